@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.18)
+project(pt2bridge VERSION 0.1.0 LANGUAGES C)
+
+option(PT2BRIDGE_TESTS "Build the unit tests" OFF)
+option(PT2BRIDGE_SANITIZE "Build with ASan and UBSan" OFF)
+option(PT2BRIDGE_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Release or Debug" FORCE)
+endif()
+set(CMAKE_C_FLAGS_RELEASE "-O2") # without NDEBUG: a crash on our own bug is better than a wrong model
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(PT2BRIDGE_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -g)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+# Before 1.4, protobuf-c copies nested messages while packing, so weights could not be streamed.
+pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET libprotobuf-c>=1.4.0 libzip json-c libisal)
+add_subdirectory(proto)
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
+# No fused multiply-add, so that folded constants have the same bytes on every processor.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wno-missing-field-initializers $<$<BOOL:${PT2BRIDGE_WERROR}>:-Werror>)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS proto/*.c bridge/*.c exporters/*.c importers/*.c)
+add_library(libpt2bridge STATIC ${library_sources})
+set_target_properties(libpt2bridge PROPERTIES OUTPUT_NAME pt2bridge)
+target_include_directories(libpt2bridge PUBLIC "${PROJECT_SOURCE_DIR}")
+target_compile_definitions(libpt2bridge PRIVATE P2B_VERSION="${PROJECT_VERSION}")
+target_link_libraries(libpt2bridge PUBLIC onnx_bindings PkgConfig::DEPENDENCIES m)

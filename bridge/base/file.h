@@ -1,0 +1,31 @@
+/* Files that close with the context. Every function fails with P2B_SYSTEM and the system's reason. */
+#ifndef P2B_FILE_H
+#define P2B_FILE_H
+
+#include "bridge/base/context.h"
+
+typedef struct {
+    const char *path;
+    int descriptor;
+    int64_t size;
+} p2b_file;
+
+p2b_file *p2b_file_open(p2b_context *ctx, const char *path);
+/* An empty file without a name, in the system's temporary folder. */
+p2b_file *p2b_file_scratch(p2b_context *ctx);
+/* Reading past the end is P2B_INVALID. */
+void p2b_file_read(p2b_context *ctx, const p2b_file *file, int64_t offset, void *bytes, size_t size);
+void p2b_file_append(p2b_context *ctx, p2b_file *file, const void *bytes, size_t size);
+
+/* Closes the descriptor, if it is not negative, when the context closes. */
+p2b_file *p2b_file_new(p2b_context *ctx, const char *path);
+/* "cannot VERB PATH: the reason in errno" */
+_Noreturn void p2b_fail_errno(p2b_context *ctx, const char *verb, const char *path);
+
+bool p2b_same_file(const char *path, const char *other);
+/* The absolute path with links followed, or `path` itself if nothing is there. */
+const char *p2b_resolve_path(p2b_context *ctx, const char *path);
+const char *p2b_folder_of(p2b_context *ctx, const char *path);
+const char *p2b_name_of(const char *path);
+
+#endif

@@ -1,0 +1,25 @@
+/* The stated limits on input. Each is far above what real models bring; docs/limits.md lists them. */
+#ifndef P2B_LIMITS_H
+#define P2B_LIMITS_H
+
+#include <stdint.h>
+
+enum {
+    P2B_MAX_RANK = 64,
+    P2B_MAX_JSON_BYTES = 512 << 20,
+    P2B_MAX_JSON_RECORD_BYTES = 16 << 20, /* one argument or type; json-c's tree is 23 times its text */
+    P2B_MAX_JSON_DEPTH = 512,
+    P2B_MAX_GRAPH_DEPTH = 16,
+    P2B_MAX_EXPRESSION_DEPTH = 200,
+    P2B_MAX_EXPRESSION_TERMS = 20000,
+    P2B_MAX_VIEW_CHAIN = 256, /* views between a write and the tensor that it changes */
+    P2B_MAX_UNROLLING = 4096, /* steps that one operator may be spelled out in */
+};
+
+#define P2B_MAX_TENSOR_BYTES (INT64_C(1) << 48)
+/* Overlapping views let a small archive describe huge weights. They may take this many times their storages... */
+#define P2B_MAX_VIEW_GROWTH 16
+/* ...plus this much. */
+#define P2B_VIEW_ALLOWANCE (INT64_C(1) << 30)
+
+#endif

@@ -1,0 +1,18 @@
+/* Output files that appear whole or not at all. Until it is committed, an output has no name. */
+#ifndef P2B_OUTPUT_H
+#define P2B_OUTPUT_H
+
+#include "bridge/base/context.h"
+
+typedef struct p2b_output p2b_output;
+
+/* `size` is what will be written: the space is claimed at once. */
+p2b_output *p2b_output_create(p2b_context *ctx, const char *path, int64_t size);
+void p2b_output_write(p2b_output *output, const void *bytes, size_t size);
+/* Writes zeros up to `offset`. */
+void p2b_output_pad(p2b_output *output, int64_t offset);
+
+/* Replaces the older files with `output` and its `companion`, which may be NULL: both or neither. */
+void p2b_output_commit(p2b_output *output, p2b_output *companion);
+
+#endif

@@ -1,0 +1,65 @@
+#include "bridge/base/report.h"
+
+#include "bridge/base/map.h"
+#include "bridge/base/text.h"
+
+void p2b_note_refusal(p2b_context *ctx, const char *operator_name, const char *reason, const char *place)
+{
+    if (!ctx->refusals_by_cause)
+        ctx->refusals_by_cause = p2b_map_new(ctx);
+    const char *cause = p2b_format(ctx, "%s %s", operator_name, reason ? reason : "");
+    p2b_refusal *refusal = p2b_map_get(ctx->refusals_by_cause, cause);
+    if (!refusal) {
+        refusal = P2B_NEW(ctx, p2b_refusal, 1);
+        *refusal = (p2b_refusal){operator_name, reason ? p2b_format(ctx, "%s", reason) : NULL, place, 0};
+        p2b_map_put(ctx->refusals_by_cause, cause, refusal);
+        P2B_PUSH(ctx, ctx->refusals, refusal);
+    }
+    refusal->uses++;
+}
+
+void p2b_fail_if_refused(p2b_context *ctx)
+{
+    if (ctx->refusals.count)
+        p2b_fail(ctx, P2B_UNSUPPORTED, "the model uses unsupported operators:");
+}
+
+void p2b_warn(p2b_context *ctx, const char *warning)
+{
+    P2B_PUSH(ctx, ctx->warnings, warning);
+}
+
+void p2b_make_printable(char *text)
+{
+    for (unsigned char *at = (unsigned char *)text; *at; at++) {
+        if (*at < 0x20 || *at == 0x7f)
+            *at = '?';
+        else if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) /* the C1 controls, in UTF-8 */
+            at[0] = at[1] = '?';
+    }
+}
+
+static void add_line(p2b_context *ctx, p2b_buffer *report, char *line)
+{
+    p2b_make_printable(line);
+    p2b_append(ctx, report, "%s%s", report->count ? "\n" : "", line);
+}
+
+static char *describe(p2b_context *ctx, const p2b_refusal *refusal)
+{
+    return p2b_format(ctx, "  %s (%zu %s) %s%s%s", refusal->operator_name, refusal->uses,
+                      refusal->uses == 1 ? "use" : "uses", refusal->place, refusal->reason ? ": " : "",
+                      refusal->reason ? refusal->reason : "");
+}
+
+const char *p2b_report(p2b_context *ctx, p2b_status status)
+{
+    p2b_buffer report = {0};
+    if (status != P2B_OK)
+        add_line(ctx, &report, ctx->message);
+    for (size_t i = 0; status == P2B_UNSUPPORTED && i < ctx->refusals.count; i++)
+        add_line(ctx, &report, describe(ctx, ctx->refusals.at[i]));
+    for (size_t i = 0; status == P2B_OK && i < ctx->warnings.count; i++)
+        add_line(ctx, &report, p2b_format(ctx, "warning: %s", ctx->warnings.at[i]));
+    return report.count ? report.at : "";
+}

@@ -1,0 +1,77 @@
+#include "bridge/base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void append_formatted(p2b_context *ctx, p2b_buffer *buffer, const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    if (length < 0)
+        p2b_fail(ctx, P2B_INVALID, "a name is too long");
+    buffer->at = p2b_reserve(ctx, buffer->at, buffer->count + (size_t)length + 1, &buffer->capacity, 1);
+    (void)vsnprintf(buffer->at + buffer->count, (size_t)length + 1, format, arguments);
+    buffer->count += (size_t)length;
+}
+
+char *p2b_format(p2b_context *ctx, const char *format, ...)
+{
+    p2b_buffer buffer = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    append_formatted(ctx, &buffer, format, arguments);
+    va_end(arguments);
+    return buffer.at;
+}
+
+void p2b_append(p2b_context *ctx, p2b_buffer *buffer, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    append_formatted(ctx, buffer, format, arguments);
+    va_end(arguments);
+}
+
+void p2b_append_bytes(p2b_context *ctx, p2b_buffer *buffer, const void *bytes, size_t size)
+{
+    buffer->at = p2b_reserve(ctx, buffer->at, buffer->count + size + 1, &buffer->capacity, 1);
+    if (size)
+        memcpy(buffer->at + buffer->count, bytes, size);
+    buffer->count += size;
+    buffer->at[buffer->count] = '\0';
+}
+
+char *p2b_substring(p2b_context *ctx, const char *start, size_t length)
+{
+    return memcpy(P2B_NEW(ctx, char, length + 1), start, length);
+}
+
+p2b_strings p2b_split(p2b_context *ctx, const char *text, char separator)
+{
+    p2b_strings parts = {0};
+    for (const char *end = text; *end; text = end + 1) {
+        end = strchrnul(text, separator);
+        P2B_PUSH(ctx, parts, p2b_substring(ctx, text, (size_t)(end - text)));
+    }
+    return parts;
+}
+
+bool p2b_same_text(const char *a, const char *b)
+{
+    return strcmp(a, b) == 0;
+}
+
+const char *p2b_after(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+bool p2b_ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text), tail = strlen(suffix);
+    return length >= tail && p2b_same_text(text + length - tail, suffix);
+}

@@ -1,0 +1,22 @@
+/* Strings in the arena. */
+#ifndef P2B_TEXT_H
+#define P2B_TEXT_H
+
+#include "bridge/base/context.h"
+
+/* `at` ends in a zero byte once anything has been appended. */
+typedef P2B_VECTOR(char) p2b_buffer;
+typedef P2B_VECTOR(const char *) p2b_strings;
+
+char *p2b_format(p2b_context *ctx, const char *format, ...) P2B_PRINTF(2);
+char *p2b_substring(p2b_context *ctx, const char *start, size_t length);
+void p2b_append(p2b_context *ctx, p2b_buffer *buffer, const char *format, ...) P2B_PRINTF(3);
+void p2b_append_bytes(p2b_context *ctx, p2b_buffer *buffer, const void *bytes, size_t size);
+p2b_strings p2b_split(p2b_context *ctx, const char *text, char separator);
+
+bool p2b_same_text(const char *a, const char *b);
+/* What follows `prefix` in `text`, or NULL if it does not start that way. */
+const char *p2b_after(const char *text, const char *prefix);
+bool p2b_ends_with(const char *text, const char *suffix);
+
+#endif

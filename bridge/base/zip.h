@@ -1,0 +1,44 @@
+/* Reading zip files. libzip reads the directory and inflates; stored entries are read as plain file ranges. */
+#ifndef P2B_ZIP_H
+#define P2B_ZIP_H
+
+#include "bridge/base/file.h"
+
+typedef struct p2b_zip p2b_zip;
+
+typedef struct {
+    p2b_zip *zip;
+    const char *name;
+    uint64_t index;
+    int64_t size;
+    uint32_t crc;
+    bool is_stored, is_checked;
+    const p2b_file *file; /* with `offset`, where the plain bytes are, once they have been located */
+    int64_t offset;
+} p2b_zip_entry;
+
+/* Takes bytes in order, a piece at a time. */
+typedef struct {
+    void (*take)(void *receiver, const void *bytes, size_t size);
+    void *receiver;
+} p2b_sink;
+
+/* NULL if the file has no zip directory. */
+p2b_zip *p2b_zip_open(p2b_context *ctx, const p2b_file *file);
+size_t p2b_zip_count(const p2b_zip *zip);
+const char *p2b_zip_name(const p2b_zip *zip, size_t index);
+/* NULL if there is none. One name always gives the same entry. */
+p2b_zip_entry *p2b_zip_find(p2b_zip *zip, const char *name);
+
+/* These check the entry's CRC, and name `owner` if it is wrong. */
+
+void p2b_zip_stream(p2b_zip_entry *entry, const char *owner, p2b_sink sink);
+/* The whole entry, with a zero byte after it. */
+char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit);
+/* Reads nothing if the entry has been checked before. */
+void p2b_zip_check(p2b_zip_entry *entry, const char *owner);
+
+/* Sets `file` and `offset`. A compressed entry is inflated into a scratch file. */
+void p2b_zip_locate(p2b_zip_entry *entry, const char *owner);
+
+#endif

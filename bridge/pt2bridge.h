@@ -1,0 +1,49 @@
+/* pt2bridge converts PyTorch exported programs to ONNX. This is the whole public interface.
+ * The library never prints or exits, and keeps no global state: use one job per thread. */
+#ifndef PT2BRIDGE_H
+#define PT2BRIDGE_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The values are the command's exit codes. */
+typedef enum {
+    P2B_OK = 0,
+    P2B_USAGE = 2,       /* an option is wrong, or does not fit the model */
+    P2B_UNSUPPORTED = 3, /* the input is valid, but uses something that cannot be converted */
+    P2B_INVALID = 4,     /* the input is damaged, of another kind, or past a stated limit */
+    P2B_SYSTEM = 5,      /* reading, writing or allocating failed */
+} p2b_status;
+
+/* Options for any number of conversions, and the report of the latest call. */
+typedef struct p2b_job p2b_job;
+
+const char *p2b_version(void);
+
+/* Returns NULL when memory runs out. */
+p2b_job *p2b_job_new(void);
+void p2b_job_free(p2b_job *job);
+
+/* Options are the command's flags without their dashes, such as ("fold-limit", "0"). Both strings are copied.
+ * "dim-name" adds a name each time; any other option replaces its earlier value. */
+p2b_status p2b_job_set(p2b_job *job, const char *option, const char *value);
+
+/* Converts a torch.export.save archive to ONNX. After a failure there is no new file, and older ones are untouched. */
+p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_path);
+
+/* The strings below belong to the job and last until its next p2b_job_set or conversion. */
+
+/* Why the latest call failed. After a success, its warnings, one a line; usually "". */
+const char *p2b_job_message(const p2b_job *job);
+
+/* The operators behind P2B_UNSUPPORTED, such as "aten.histc.default". NULL past the last one. */
+const char *p2b_job_unsupported(const p2b_job *job, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
