@@ -1,0 +1,77 @@
+"""Suite name: the folder that caches its cases, their recipes, and the check."""
+
+import functools
+import importlib
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import aten_ops
+import checks
+import numpy as np
+import onnx
+import onnx_ops
+import torch
+from corpus import Recipe, open_onnx, write_onnx, write_program
+
+ARCHIVES = Path(__file__).parent / "archives"
+PICKS = ((torch.float32, 0.3), (torch.float32, 0.8), (torch.int64, 0.55))
+
+
+def _zoo(kind: str, models: str = "zoo", **options: Any) -> Callable[[], Mapping[str, Recipe]]:
+    def make() -> Mapping[str, Recipe]:
+        zoo = importlib.import_module("zoo")  # slow to import
+        return getattr(zoo, kind)(importlib.import_module(models).MODELS, **options)
+
+    return make
+
+
+def export_pitfalls(module: str = "export_cases") -> dict[str, Recipe]:
+    cases = importlib.import_module(module).CASES
+    return {name: functools.partial(write_program, make=make) for name, make in cases.items()}
+
+
+def _write_import_pitfall(folder: Path, make: Callable[[], Any]) -> None:
+    model, feeds = make()
+    onnx.save(model, folder / "model.onnx")
+    run = open_onnx(folder / "model.onnx")
+    sets = [[torch.tensor(feed[v.name]) for v in model.graph.input if v.name in feed] for feed in feeds]
+    write_onnx(folder, model, [(inputs, run(inputs)) for inputs in sets])
+
+
+def import_pitfalls(module: str = "import_cases") -> dict[str, Recipe]:
+    cases = importlib.import_module(module).CASES
+    return {name: functools.partial(_write_import_pitfall, make=make) for name, make in cases.items()}
+
+
+def _copy_archive(folder: Path, archive: Path) -> None:
+    shutil.copy(archive, folder / "model.pt2")
+    arrays = np.load(archive.with_suffix(".npz"))
+    inputs, outputs = ([torch.tensor(arrays[k]) for k in sorted(arrays) if k.startswith(p)] for p in ("in", "out"))
+    torch.save([(inputs, outputs)], folder / "runs.pt")
+    shutil.copy(archive.with_suffix(".keys"), folder / "model.keys")
+
+
+def _old_archives() -> dict[str, Recipe]:
+    return {
+        f"{path.parent.name}-{path.stem}": functools.partial(_copy_archive, archive=path)
+        for path in sorted(ARCHIVES.glob("*/*.pt2"))
+    }
+
+
+SUITES = {
+    "export-models": ("models", _zoo("programs"), checks.export),
+    "export-core-aten": ("core-aten", _zoo("programs", core_aten=True), checks.export),
+    "export-wide": ("wide", _zoo("programs", "zoo_wide"), checks.export),
+    "export-wide-core-aten": ("wide-core-aten", _zoo("programs", "zoo_wide", core_aten=True), checks.export),
+    "export-ops": ("aten-ops", lambda: aten_ops.recipes(PICKS), checks.export),
+    "export-pitfalls": ("export-pitfalls", export_pitfalls, checks.export),
+    "export-versions": ("versions", _old_archives, checks.export_old),
+    "import-models": ("foreign", _zoo("foreign"), checks.import_),
+    "import-ops": ("onnx-ops", onnx_ops.recipes, checks.import_),
+    "import-pitfalls": ("import-pitfalls", import_pitfalls, checks.import_),
+    "round-trip-models": ("models", _zoo("programs"), checks.round_trip),
+    "round-trip-ops": ("aten-ops", lambda: aten_ops.recipes(PICKS), checks.round_trip),
+    "round-trip-pitfalls": ("export-pitfalls", export_pitfalls, checks.round_trip),
+}
