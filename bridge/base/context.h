@@ -45,7 +45,9 @@ typedef struct p2b_context {
     P2B_VECTOR(const char *) warnings;
 
     /* Tables that later layers fill on first use. They live here because the library has no global state. */
-    struct p2b_map *expressions, *operators, *schemas;
+    struct p2b_map *expressions, *operators;
+    void **schemas;
+    size_t fresh_sizes;
     struct json_tokener *tokener;
     struct json_object *json_tree;
 } p2b_context;

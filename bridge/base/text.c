@@ -1,7 +1,9 @@
 #include "bridge/base/text.h"
 
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static void append_formatted(p2b_context *ctx, p2b_buffer *buffer, const char *format, va_list arguments)
@@ -74,4 +76,44 @@ bool p2b_ends_with(const char *text, const char *suffix)
 {
     size_t length = strlen(text), tail = strlen(suffix);
     return length >= tail && p2b_same_text(text + length - tail, suffix);
+}
+
+bool p2b_has_word(const char *words, const char *word)
+{
+    size_t length = strlen(word);
+    for (const char *at = words; length && (at = strstr(at, word)); at++)
+        if ((at == words || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
+            return true;
+    return false;
+}
+
+/* Returns the thread's own locale, for leave_plain_locale. */
+static locale_t enter_plain_locale(p2b_context *ctx)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    if (!plain)
+        p2b_fail(ctx, P2B_SYSTEM, "out of memory");
+    return uselocale(plain);
+}
+
+static void leave_plain_locale(locale_t own)
+{
+    freelocale(uselocale(own));
+}
+
+double p2b_read_real(p2b_context *ctx, const char *text, char **end)
+{
+    locale_t own = enter_plain_locale(ctx);
+    double value = strtod(text, end);
+    leave_plain_locale(own);
+    return value;
+}
+
+const char *p2b_write_real(p2b_context *ctx, double value)
+{
+    char text[32];
+    locale_t own = enter_plain_locale(ctx);
+    (void)snprintf(text, sizeof text, "%.17g", value);
+    leave_plain_locale(own);
+    return p2b_format(ctx, "%s%s", text, strpbrk(text, ".en") ? "" : ".0");
 }

@@ -1,0 +1,131 @@
+/* One SSA structure for both ATen and ONNX graphs. */
+#ifndef P2B_GRAPH_H
+#define P2B_GRAPH_H
+
+#include "bridge/ir/sym.h"
+#include "bridge/ir/tensor.h"
+
+typedef struct p2b_value p2b_value;
+typedef struct p2b_node p2b_node;
+typedef struct p2b_graph p2b_graph;
+typedef P2B_VECTOR(p2b_value *) p2b_values;
+
+/* `at` is NULL where the sizes are not known, which is so for some ONNX values. */
+typedef struct {
+    p2b_sym **at;
+    int count;
+} p2b_sizes;
+
+/* Where a tensor lay in its storage when the program was traced. It tells which operators made views. */
+typedef struct {
+    p2b_sizes strides;
+    p2b_sym *offset;
+} p2b_layout;
+
+typedef enum {
+    P2B_TENSOR,
+    P2B_SCALAR, /* a Python number, static or symbolic; it has a dtype and no sizes, like a tensor of rank 0 */
+    P2B_LIST,
+    P2B_TEXT,
+    P2B_GRAPH,
+    P2B_KEYWORD, /* a named argument: `name` and one item */
+} p2b_value_kind;
+
+/* Any argument or result. Python's None is NULL. */
+struct p2b_value {
+    p2b_value_kind kind;
+    p2b_dtype dtype;
+    p2b_sizes sizes;
+    const char *name;
+    union {
+        struct {
+            const p2b_layout *layout;
+            const p2b_tensor *tensor; /* of a weight or a constant */
+        };
+        struct {
+            p2b_value **items;
+            size_t count;
+        };
+        p2b_sym *scalar;
+        const char *text;
+        p2b_graph *graph;
+    };
+    p2b_node *producer;
+    p2b_value *replacement; /* set by a pass; p2b_resolve follows it */
+};
+
+/* Where a node comes from, for messages. The last two may be NULL. */
+typedef struct {
+    const char *operator_name, *node_name, *module_path, *source_line;
+} p2b_origin;
+
+struct p2b_node {
+    const struct p2b_op *op;
+    p2b_value **arguments; /* ATen: in schema order. ONNX: the inputs, then a keyword for each attribute */
+    size_t argument_count;
+    p2b_value *result; /* several results are one list */
+    const p2b_origin *origin;
+    p2b_graph *graph;
+    p2b_value *written; /* ATen: the tensor that takes the result, in place or through `out=` */
+    bool keeps_dtype;   /* ATen: the result is cast to its recorded dtype, as such a write does */
+    bool is_copy;       /* ATen: a view operator's `_copy` form */
+    bool is_placed;
+};
+
+/* A subgraph is an argument of a node, and may read outer values. */
+struct p2b_graph {
+    p2b_values inputs, outputs;
+    P2B_VECTOR(p2b_node *) nodes;
+};
+
+/* Walks a vector: P2B_EACH (p2b_node *, node, graph->nodes) ... `break` is not for use in it. */
+#define P2B_EACH(type, item, vector)                                          \
+    for (size_t item##_index = 0; item##_index < (size_t)(vector).count; item##_index++) \
+        for (type item = (vector).at[item##_index], **item##_once = (void *)&item; item##_once; item##_once = NULL)
+
+p2b_sizes p2b_sizes_new(p2b_context *ctx, int count);
+p2b_sizes p2b_sizes_of(p2b_context *ctx, int count, const int64_t *numbers);
+/* These return new lists. */
+p2b_sizes p2b_sizes_part(p2b_context *ctx, p2b_sizes sizes, int start, int end);
+p2b_sizes p2b_sizes_join(p2b_context *ctx, p2b_sizes first, p2b_sizes second);
+p2b_sizes p2b_sizes_with(p2b_context *ctx, p2b_sizes sizes, int axis, p2b_sym *size);
+p2b_sizes p2b_sizes_insert(p2b_context *ctx, p2b_sizes sizes, int axis, p2b_sym *size);
+p2b_sizes p2b_sizes_remove(p2b_context *ctx, p2b_sizes sizes, int axis);
+p2b_sym *p2b_sizes_product(p2b_context *ctx, p2b_sizes sizes);
+bool p2b_sizes_equal(p2b_sizes a, p2b_sizes b);
+/* Whether all are static; if so and `numbers` is given, it gets them. */
+bool p2b_sizes_static(p2b_sizes sizes, int64_t *numbers);
+
+p2b_value *p2b_typed(p2b_context *ctx, p2b_dtype dtype, p2b_sizes sizes);
+p2b_value *p2b_constant(p2b_context *ctx, const p2b_tensor *tensor);
+p2b_value *p2b_scalar(p2b_context *ctx, p2b_sym *scalar);
+p2b_value *p2b_text(p2b_context *ctx, const char *text);
+/* `items` is copied. If it is NULL, the list holds `count` Nones. */
+p2b_value *p2b_list(p2b_context *ctx, p2b_value *const *items, size_t count);
+p2b_value *p2b_size_list(p2b_context *ctx, p2b_sizes sizes);
+p2b_value *p2b_subgraph(p2b_context *ctx, p2b_graph *graph);
+p2b_value *p2b_keyword(p2b_context *ctx, const char *name, p2b_value *value);
+/* The type of a tensor, or of a list of them, without its name or producer. */
+p2b_value *p2b_type_of(p2b_context *ctx, const p2b_value *value);
+
+/* All take NULL. */
+bool p2b_is_kind(const p2b_value *value, p2b_value_kind kind);
+/* The items of a list, no items for None, and otherwise `*value` alone. */
+p2b_values p2b_items(p2b_value **value);
+/* The value that stands for this one now. A list or keyword is updated in place. */
+p2b_value *p2b_resolve(p2b_value *value);
+
+void p2b_set_result(p2b_node *node, p2b_value *result);
+void p2b_resolve_arguments(p2b_node *node);
+/* Appends the unplaced nodes that `value` needs to their graphs, each after its arguments. C leaves the order of
+ * nested calls open, so placing nodes as they are made would give other bytes from another compiler. */
+void p2b_place(p2b_context *ctx, p2b_value *value);
+/* Calls `visit` on each tensor or scalar in `value`, looking into lists and keywords. */
+void p2b_visit(p2b_value *value, void (*visit)(void *data, p2b_value *leaf), void *data);
+/* The graph of argument `index`, or NULL. */
+p2b_graph *p2b_graph_argument(const p2b_node *node, size_t index);
+
+/* "in module encoder.0, at model.py:12" */
+const char *p2b_describe_origin(p2b_context *ctx, const p2b_origin *origin);
+
+#endif

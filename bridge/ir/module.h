@@ -1,0 +1,60 @@
+/* A whole model: its graph, its weights, and how it is called. */
+#ifndef P2B_MODULE_H
+#define P2B_MODULE_H
+
+#include "bridge/base/text.h"
+#include "bridge/ir/graph.h"
+
+typedef enum {
+    P2B_PARAMETER,
+    P2B_BUFFER,
+    P2B_NON_PERSISTENT_BUFFER, /* this and the next are outside the state dict */
+    P2B_TENSOR_CONSTANT,
+} p2b_weight_kind;
+
+typedef struct p2b_weight {
+    const char *key;
+    p2b_weight_kind kind;
+    bool requires_grad;
+    p2b_value *value;
+    const struct p2b_weight *tied_to; /* the first weight with the same value, if that is another */
+} p2b_weight;
+
+/* A weight or an input that a call changes. Its new value is an output after the user's outputs. */
+typedef struct {
+    const p2b_weight *weight;
+    size_t input; /* an index among the graph's inputs, if `weight` is NULL */
+} p2b_mutation;
+
+/* The range of a symbol or an expression, as PyTorch recorded it. */
+typedef struct {
+    p2b_sym *size;
+    int64_t min, max;
+} p2b_range;
+
+typedef struct {
+    p2b_context *ctx;
+    /* Its inputs are the user's, flattened. One that was fixed at export is a static scalar, a text or None. */
+    p2b_graph *graph;
+    P2B_VECTOR(p2b_weight *) weights; /* the state dict in its order, then the others */
+    P2B_VECTOR(p2b_mutation) mutations;
+    P2B_VECTOR(p2b_range) ranges;
+    p2b_strings input_names; /* of each input, fixed ones too */
+    p2b_strings guards;      /* further conditions on the inputs, as PyTorch words them */
+    /* PyTorch's descriptions of the nested arguments and results. The first two may be NULL. */
+    const char *input_tree, *output_tree;
+    p2b_strings argument_names;
+} p2b_module;
+
+static inline bool p2b_is_state(const p2b_weight *weight)
+{
+    return weight->kind == P2B_PARAMETER || weight->kind == P2B_BUFFER;
+}
+
+/* Whether a caller passes this input at run time. */
+static inline bool p2b_is_fed(const p2b_value *input)
+{
+    return p2b_is_kind(input, P2B_TENSOR) || (p2b_is_kind(input, P2B_SCALAR) && !p2b_is_static(input->scalar));
+}
+
+#endif

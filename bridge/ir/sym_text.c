@@ -1,0 +1,357 @@
+#include "bridge/ir/sym_text.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bridge/base/limits.h"
+#include "bridge/base/text.h"
+
+static p2b_sym *unequal(p2b_sym *a, p2b_sym *b)
+{
+    return p2b_sym_not(p2b_sym_equal(a, b));
+}
+
+static p2b_sym *more(p2b_sym *a, p2b_sym *b)
+{
+    return p2b_sym_less(b, a);
+}
+
+static p2b_sym *at_least(p2b_sym *a, p2b_sym *b)
+{
+    return p2b_sym_at_most(b, a);
+}
+
+static p2b_sym *shift_left(p2b_sym *a, p2b_sym *b)
+{
+    return p2b_sym_mul(a, p2b_sym_pow(p2b_int(a->ctx, 2), b));
+}
+
+static p2b_sym *shift_right(p2b_sym *a, p2b_sym *b)
+{
+    return p2b_sym_floordiv(a, p2b_sym_pow(p2b_int(a->ctx, 2), b));
+}
+
+/* On integers, Python's & and | work on bits, which expressions cannot. */
+static p2b_sym *both(p2b_sym *a, p2b_sym *b)
+{
+    return a->dtype == P2B_BOOL && b->dtype == P2B_BOOL ? p2b_sym_and(a, b) : NULL;
+}
+
+static p2b_sym *either(p2b_sym *a, p2b_sym *b)
+{
+    return a->dtype == P2B_BOOL && b->dtype == P2B_BOOL ? p2b_sym_or(a, b) : NULL;
+}
+
+static p2b_sym *itself(p2b_sym *a)
+{
+    return a;
+}
+
+static p2b_sym *negative(p2b_sym *a)
+{
+    return p2b_sym_times(a, -1);
+}
+
+static p2b_sym *absolute(p2b_sym *a)
+{
+    return p2b_sym_max(a, negative(a));
+}
+
+static p2b_sym *square_root(p2b_sym *a)
+{
+    return p2b_sym_pow(a, p2b_real(a->ctx, 0.5));
+}
+
+/* `names` lists each spelling. A binary function takes any number of operands, from the left. */
+static const struct {
+    const char *names;
+    p2b_sym *(*binary)(p2b_sym *, p2b_sym *);
+    p2b_sym *(*unary)(p2b_sym *);
+    p2b_sym_kind rounding;
+} FUNCTIONS[] = {
+    {"Add add + sym_sum", p2b_sym_add},
+    {"Mul mul *", p2b_sym_mul},
+    {"sub -", p2b_sym_sub},
+    {"FloorDiv CleanDiv floordiv //", p2b_sym_floordiv},
+    {"CeilDiv", p2b_sym_ceildiv},
+    {"Mod PythonMod mod %", p2b_sym_mod},
+    {"IntTrueDiv FloatTrueDiv Rational truediv /", p2b_sym_divide},
+    {"Pow PowByNatural FloatPow pow **", p2b_sym_pow},
+    {"Min min sym_min", p2b_sym_min},
+    {"Max max sym_max", p2b_sym_max},
+    {"Equality Eq eq ==", p2b_sym_equal},
+    {"Unequality Ne ne !=", unequal},
+    {"StrictLessThan lt <", p2b_sym_less},
+    {"LessThan le <=", p2b_sym_at_most},
+    {"StrictGreaterThan gt >", more},
+    {"GreaterThan ge >=", at_least},
+    {"And and_ &", both},
+    {"Or or_ |", either},
+    {"LShift lshift", shift_left},
+    {"RShift rshift", shift_right},
+    {"Not sym_not", .unary = p2b_sym_not},
+    {"Integer Identity pos", .unary = itself},
+    {"neg", .unary = negative},
+    {"Abs abs", .unary = absolute},
+    {"Float ToFloat float sym_float", .unary = p2b_sym_to_real},
+    {"OpaqueUnaryFn_sqrt sqrt sym_sqrt _sym_sqrt", .unary = square_root},
+    {"TruncToInt trunc sym_int", .rounding = P2B_SYM_TRUNC},
+    {"FloorToInt floor", .rounding = P2B_SYM_FLOOR},
+    {"CeilToInt ceiling ceil", .rounding = P2B_SYM_CEIL},
+    {"RoundToInt round", .rounding = P2B_SYM_ROUND},
+};
+
+p2b_sym *p2b_sym_call(const char *function, p2b_sym *const *operands, size_t count)
+{
+    if (count == 3 && p2b_has_word("Where where sym_ite", function))
+        return p2b_sym_where(operands[0], operands[1], operands[2]);
+    if (count == 3 && p2b_same_text(function, "ModularIndexing"))
+        return p2b_sym_mod(p2b_sym_floordiv(operands[0], operands[1]), operands[2]);
+    if (count == 1 && p2b_same_text(function, "TruncToFloat"))
+        return p2b_sym_to_real(p2b_sym_to_int(P2B_SYM_TRUNC, operands[0]));
+    for (size_t i = 0; count && i < P2B_COUNT(FUNCTIONS); i++) {
+        p2b_sym *result = operands[0];
+        if (!p2b_has_word(FUNCTIONS[i].names, function) || (count > 1) != (FUNCTIONS[i].binary != NULL))
+            continue;
+        for (size_t j = 1; result && j < count; j++)
+            result = FUNCTIONS[i].binary(result, operands[j]);
+        return FUNCTIONS[i].unary      ? FUNCTIONS[i].unary(result)
+               : FUNCTIONS[i].rounding ? p2b_sym_to_int(FUNCTIONS[i].rounding, result)
+                                       : result;
+    }
+    return NULL;
+}
+
+enum {
+    COMPARISON = 1,
+    LOGIC,
+    SUM,
+    PRODUCT,
+    SIGN,
+    POWER,
+    ATOM
+};
+
+/* Longer spellings come before their beginnings. */
+static const struct {
+    const char *spelling;
+    int precedence;
+    p2b_sym_kind kind;
+} INFIX[] = {
+    {"**", POWER, P2B_SYM_POW},
+    {"//", PRODUCT, P2B_SYM_FLOORDIV},
+    {"==", COMPARISON, P2B_SYM_EQUAL},
+    {"!=", COMPARISON},
+    {"<=", COMPARISON},
+    {">=", COMPARISON},
+    {"<", COMPARISON, P2B_SYM_LESS},
+    {">", COMPARISON},
+    {"&", LOGIC, P2B_SYM_AND},
+    {"|", LOGIC, P2B_SYM_OR},
+    {"+", SUM},
+    {"-", SUM},
+    {"*", PRODUCT},
+    {"/", PRODUCT, P2B_SYM_DIVIDE},
+    {"%", PRODUCT, P2B_SYM_MOD},
+};
+
+#define DIGITS "0123456789"
+#define WORD_CHARACTERS DIGITS "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+typedef struct {
+    p2b_context *ctx;
+    const char *text, *at;
+    int depth;
+    size_t atoms;
+} parser;
+
+static _Noreturn void fail_syntax(const parser *p)
+{
+    p2b_fail(p->ctx, P2B_INVALID, "cannot read the size expression `%.200s`", p->text);
+}
+
+static bool accept(parser *p, const char *spelling)
+{
+    p->at += strspn(p->at, " ");
+    const char *rest = p2b_after(p->at, spelling);
+    p->at = rest ? rest : p->at;
+    return rest;
+}
+
+static p2b_sym *parse_expression(parser *p, int precedence);
+
+static p2b_sym *parse_number(parser *p)
+{
+    char *end;
+    errno = 0;
+    int64_t integer = strtoll(p->at, &end, 10);
+    bool is_integer = end != p->at && *end != '.' && *end != 'e';
+    if (is_integer && errno)
+        fail_syntax(p);
+    double real = is_integer ? 0 : p2b_read_real(p->ctx, p->at, &end);
+    if (end == p->at)
+        fail_syntax(p);
+    p->at = end;
+    return is_integer ? p2b_int(p->ctx, integer) : p2b_real(p->ctx, real);
+}
+
+static p2b_sym *named(const parser *p, const char *name)
+{
+    if (p2b_has_word("True true False false", name))
+        return p2b_bool(p->ctx, *name == 'T' || *name == 't');
+    if (p2b_has_word("oo inf nan", name))
+        return p2b_real(p->ctx, *name == 'n' ? NAN : INFINITY);
+    /* PyTorch's names tell the kind: sN is a size, and zfN and zufN are floats. */
+    return p2b_symbol(p->ctx, name, *name == 'z' ? P2B_DOUBLE : P2B_INT64, *name == 's' ? 0 : INT64_MIN, INT64_MAX);
+}
+
+static p2b_sym *parse_call(parser *p, const char *function)
+{
+    P2B_VECTOR(p2b_sym *) operands = {0};
+    do {
+        p->at += strspn(p->at, " ");
+        size_t word = strspn(p->at, WORD_CHARACTERS);
+        bool is_assumption = word && p->at[word] == '=' && p->at[word + 1] != '=';
+        p->at += is_assumption ? word + 1 : 0;
+        p2b_sym *operand = parse_expression(p, 0);
+        if (!is_assumption)
+            P2B_PUSH(p->ctx, operands, operand);
+    } while (accept(p, ","));
+    if (!accept(p, ")") || !operands.count)
+        fail_syntax(p);
+    p2b_sym *result = p2b_same_text(function, "Symbol") ? operands.at[0] : p2b_sym_call(function, operands.at, operands.count);
+    /* An expression only describes, so one that is beyond us is merely unknown. */
+    return result ? result : p2b_symbol(p->ctx, p2b_format(p->ctx, "?%zu", p->ctx->fresh_sizes++), P2B_INT64, INT64_MIN, INT64_MAX);
+}
+
+static p2b_sym *parse_enclosed(parser *p, const char *closer)
+{
+    p2b_sym *inner = parse_expression(p, 0);
+    if (!accept(p, closer))
+        fail_syntax(p);
+    return inner;
+}
+
+static p2b_sym *parse_atom(parser *p)
+{
+    if (accept(p, "("))
+        return parse_enclosed(p, ")");
+    if (accept(p, "'"))
+        return parse_enclosed(p, "'");
+    if (accept(p, "~"))
+        return p2b_sym_not(parse_expression(p, SIGN));
+    if (strspn(p->at + (*p->at == '-'), DIGITS))
+        return parse_number(p);
+    if (accept(p, "-"))
+        return negative(parse_expression(p, SIGN));
+    size_t length = strspn(p->at, WORD_CHARACTERS);
+    if (!length)
+        fail_syntax(p);
+    const char *word = p2b_substring(p->ctx, p->at, length);
+    p->at += length;
+    return accept(p, "(") ? parse_call(p, word) : named(p, word);
+}
+
+static p2b_sym *parse_expression(parser *p, int precedence)
+{
+    if (++p->depth > P2B_MAX_EXPRESSION_DEPTH)
+        p2b_fail(p->ctx, P2B_INVALID, "a size expression is nested past the limit of %d levels", P2B_MAX_EXPRESSION_DEPTH);
+    if (++p->atoms > P2B_MAX_EXPRESSION_TERMS)
+        p2b_fail(p->ctx, P2B_INVALID, "a size expression is past the limit of %d terms", P2B_MAX_EXPRESSION_TERMS);
+    p2b_sym *left = parse_atom(p);
+    for (;;) {
+        size_t i = 0;
+        p->at += strspn(p->at, " ");
+        while (i < P2B_COUNT(INFIX) && !p2b_after(p->at, INFIX[i].spelling))
+            i++;
+        if (i == P2B_COUNT(INFIX) || INFIX[i].precedence <= precedence)
+            break;
+        accept(p, INFIX[i].spelling);
+        p2b_sym *right = parse_expression(p, INFIX[i].precedence == POWER ? SIGN : INFIX[i].precedence);
+        left = p2b_sym_call(INFIX[i].spelling, (p2b_sym *[]){left, right}, 2);
+        if (!left)
+            fail_syntax(p);
+    }
+    p->depth--;
+    return left;
+}
+
+p2b_sym *p2b_sym_parse(p2b_context *ctx, const char *text)
+{
+    parser p = {ctx, text, text};
+    p2b_sym *sym = parse_expression(&p, 0);
+    if (*p.at)
+        fail_syntax(&p);
+    return sym;
+}
+
+typedef struct {
+    p2b_context *ctx;
+    const p2b_map *names;
+    p2b_buffer text;
+} printer;
+
+static void print(printer *p, p2b_sym *sym, int surrounding);
+
+static void print_all(printer *p, p2b_sym *sym, const char *separator, int precedence)
+{
+    for (size_t i = 0; i < sym->count; i++) {
+        p2b_append(p->ctx, &p->text, "%s", i ? separator : "");
+        print(p, sym->operands[i], precedence);
+    }
+}
+
+static void print_polynomial(printer *p, p2b_sym *sym)
+{
+    long long number = sym->number.integer;
+    if (sym->kind == P2B_SYM_PRODUCT && number != 1)
+        p2b_append(p->ctx, &p->text, "%lld*", number);
+    print_all(p, sym, sym->kind == P2B_SYM_SUM ? " + " : "*", sym->kind == P2B_SYM_SUM ? SUM : PRODUCT);
+    if (sym->kind == P2B_SYM_SUM && number)
+        p2b_append(p->ctx, &p->text, " %c %llu", number < 0 ? '-' : '+',
+                   number < 0 ? 0 - (unsigned long long)number : (unsigned long long)number);
+}
+
+static void print(printer *p, p2b_sym *sym, int surrounding)
+{
+    static const char *const CALLED[] = {
+        [P2B_SYM_MIN] = "min",       [P2B_SYM_MAX] = "max",     [P2B_SYM_NOT] = "Not",
+        [P2B_SYM_WHERE] = "where",   [P2B_SYM_TO_REAL] = "float", [P2B_SYM_TRUNC] = "trunc",
+        [P2B_SYM_FLOOR] = "floor",   [P2B_SYM_CEIL] = "ceil",   [P2B_SYM_ROUND] = "round",
+    };
+    const char *name = p->names ? p2b_map_get_for(p->names, sym) : NULL, *spelling = NULL;
+    int precedence = sym->kind == P2B_SYM_SUM ? SUM : sym->kind == P2B_SYM_PRODUCT ? PRODUCT : ATOM;
+    for (size_t i = 0; sym->count && i < P2B_COUNT(INFIX); i++)
+        if (INFIX[i].kind == sym->kind) {
+            spelling = INFIX[i].spelling;
+            precedence = INFIX[i].precedence;
+        }
+    bool is_enclosed = !name && (precedence <= surrounding || (surrounding == POWER && sym->number.real < 0));
+    p2b_append(p->ctx, &p->text, "%s", is_enclosed ? "(" : "");
+    if (name || sym->name) {
+        p2b_append(p->ctx, &p->text, "%s", name ? name : sym->name);
+    } else if (sym->kind == P2B_SYM_CONSTANT) {
+        p2b_append(p->ctx, &p->text, "%s",
+                   sym->dtype == P2B_DOUBLE ? p2b_write_real(p->ctx, sym->number.real)
+                   : sym->dtype == P2B_BOOL ? (sym->min ? "True" : "False")
+                                            : p2b_format(p->ctx, "%lld", (long long)sym->min));
+    } else if (spelling) {
+        print_all(p, sym, spelling, precedence);
+    } else if (CALLED[sym->kind]) {
+        p2b_append(p->ctx, &p->text, "%s(", CALLED[sym->kind]);
+        print_all(p, sym, ", ", 0);
+        p2b_append(p->ctx, &p->text, ")");
+    } else {
+        print_polynomial(p, sym);
+    }
+    p2b_append(p->ctx, &p->text, "%s", is_enclosed ? ")" : "");
+}
+
+const char *p2b_sym_print(p2b_sym *sym, const p2b_map *names)
+{
+    printer p = {sym->ctx, names};
+    print(&p, sym, 0);
+    return p.text.at;
+}

@@ -1,0 +1,38 @@
+/* Evaluates ONNX nodes whose inputs are constants. Every ATen operator ends as these, so none needs its own kernel. */
+#ifndef P2B_FOLD_H
+#define P2B_FOLD_H
+
+#include "bridge/ops/op.h"
+
+struct p2b_folding {
+    p2b_context *ctx;
+    const p2b_node *node;
+    p2b_dtype dtype; /* of the result */
+    int64_t limit;
+};
+
+/* The result of `node`, which has one. NULL if an input is not a constant in the arena (weights never are), the
+ * operator has no kernel, the result would take more than `limit` bytes, or the node would fail at run time. */
+const p2b_tensor *p2b_fold(p2b_context *ctx, const p2b_node *node, int64_t limit);
+
+/* For onnx.def. */
+typedef p2b_tensor *p2b_kernel(const p2b_folding *f);
+p2b_kernel p2b_fold_elementwise, p2b_fold_range, p2b_fold_reduction, p2b_fold_cumsum, p2b_fold_matmul,
+    p2b_fold_reshape, p2b_fold_squeeze, p2b_fold_unsqueeze, p2b_fold_expand, p2b_fold_transpose, p2b_fold_slice,
+    p2b_fold_concat, p2b_fold_pad, p2b_fold_gather, p2b_fold_scatter;
+
+/* For the kernels. */
+
+/* NULL for an input that is left out. */
+const p2b_tensor *p2b_folded_input(const p2b_folding *f, size_t index);
+int64_t p2b_integer_attribute(const p2b_node *node, const char *name, int64_t fallback);
+/* NULL past the limit. */
+p2b_tensor *p2b_folded_result(const p2b_folding *f, int rank, const int64_t *sizes);
+/* `x` as the first `rank` of `sizes`. NULL if it does not broadcast to them, or past the limit in elements. */
+p2b_tensor *p2b_fold_broadcast(const p2b_folding *f, const p2b_tensor *x, int rank, const int64_t *sizes);
+/* Widens `*rank` and `sizes`, which has room for any rank, to what they broadcast to with these. */
+void p2b_broadcast_numbers(int *rank, int64_t *sizes, int other_rank, const int64_t *other_sizes);
+/* The product of the sizes from `start` up to `end`. */
+int64_t p2b_extent(const p2b_tensor *x, int start, int end);
+
+#endif
