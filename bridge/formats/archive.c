@@ -1,0 +1,121 @@
+#include "bridge/formats/archive.h"
+
+#include <string.h>
+
+#include "bridge/base/limits.h"
+#include "bridge/base/text.h"
+
+#define HOW_TO_SAVE "save one with torch.export.save(torch.export.export(model, inputs), path)"
+
+static _Noreturn void fail_kind(const p2b_archive *archive, const char *kind)
+{
+    p2b_fail(archive->ctx, P2B_INVALID, "%s is %s", archive->file->path, kind);
+}
+
+static const char *kind_by_first_bytes(const p2b_archive *archive)
+{
+    char start[32] = {0};
+    int64_t size = archive->file->size;
+    p2b_file_read(archive->ctx, archive->file, 0, start, size < (int64_t)sizeof start ? (size_t)size : sizeof start - 1);
+    if (p2b_after(start, "PK"))
+        return "cut short or damaged: its zip directory is missing";
+    if (p2b_after(start, "version https://git-lfs"))
+        return "a Git LFS pointer, not the model: run `git lfs pull`";
+    if (p2b_after(start, "\x1f\x8b"))
+        return "compressed with gzip: unpack it first";
+    if (p2b_after(start + sizeof(uint64_t), "{\""))
+        return "a safetensors file, which holds no graph: " HOW_TO_SAVE;
+    if (*start == '\x80')
+        return "a pickle, not an exported program: " HOW_TO_SAVE;
+    if (*start == '\x08')
+        return "an ONNX model by its looks, not a .pt2 archive";
+    return size ? "not a .pt2 archive: " HOW_TO_SAVE : "empty";
+}
+
+static bool has_entry_with(const p2b_archive *archive, const char *part)
+{
+    for (size_t i = 0; i < p2b_zip_count(archive->zip); i++)
+        if (strstr(p2b_zip_name(archive->zip, i), part))
+            return true;
+    return false;
+}
+
+static _Noreturn void fail_old_layout(const p2b_archive *archive, const char *versions)
+{
+    p2b_fail(archive->ctx, P2B_UNSUPPORTED, "%s was saved by PyTorch %s: export the model again with 2.9 or later",
+             archive->file->path, versions);
+}
+
+static _Noreturn void fail_without_root(const p2b_archive *archive)
+{
+    if (has_entry_with(archive, "serialized_exported_program.json"))
+        fail_old_layout(archive, "2.7 or earlier");
+    fail_kind(archive, has_entry_with(archive, "constants.pkl") ? "a TorchScript module, not an exported program: " HOW_TO_SAVE
+                       : has_entry_with(archive, "data.pkl")    ? "a torch.save checkpoint, which holds no graph: " HOW_TO_SAVE
+                       : has_entry_with(archive, ".pt2")        ? "a zip file around a .pt2 archive: unpack it first"
+                                                                : "a zip file, but not a .pt2 archive: " HOW_TO_SAVE);
+}
+
+/* The root is the file's first name, and zipping it again can add or remove folders. */
+static void find_root(p2b_archive *archive)
+{
+    static const char MARKER[] = "archive_format";
+    for (size_t i = 0; i < p2b_zip_count(archive->zip); i++) {
+        const char *name = p2b_zip_name(archive->zip, i);
+        size_t length = p2b_ends_with(name, MARKER) ? strlen(name) - strlen(MARKER) : SIZE_MAX;
+        if (length == SIZE_MAX || (length && name[length - 1] != '/' && name[length - 1] != '\\'))
+            continue;
+        if (archive->root && p2b_after(name, p2b_format(archive->ctx, "%sextra", archive->root)))
+            continue;
+        if (archive->root)
+            fail_kind(archive, "a zip file with several archives in it: keep one");
+        archive->root = p2b_substring(archive->ctx, name, length);
+    }
+    if (!archive->root)
+        fail_without_root(archive);
+    archive->separator = has_entry_with(archive, "models\\model.json") ? '\\' : '/';
+}
+
+static void check_contents(const p2b_archive *archive)
+{
+    enum {
+        WORD_LIMIT = 64
+    };
+    p2b_zip_entry *byte_order = p2b_archive_find(archive, "byteorder");
+    if (!p2b_archive_find(archive, "models/model.json"))
+        fail_kind(archive, has_entry_with(archive, "aotinductor") ? "an AOTInductor package, which holds no graph: " HOW_TO_SAVE
+                           : has_entry_with(archive, "models/")   ? "an archive with no program called `model`"
+                                                                  : "an archive with no program in it: saving it failed");
+    if (p2b_archive_find(archive, "data/weights/model.pt"))
+        fail_old_layout(archive, "2.8");
+    if (byte_order && p2b_after(p2b_zip_load(byte_order, WORD_LIMIT), "big"))
+        p2b_fail(archive->ctx, P2B_UNSUPPORTED, "%s was saved on a big-endian machine", archive->file->path);
+}
+
+p2b_archive *p2b_archive_open(p2b_context *ctx, const p2b_file *file)
+{
+    p2b_archive *archive = P2B_NEW(ctx, p2b_archive, 1);
+    *archive = (p2b_archive){ctx, file, file->size ? p2b_zip_open(ctx, file) : NULL};
+    if (!archive->zip)
+        fail_kind(archive, kind_by_first_bytes(archive));
+    find_root(archive);
+    check_contents(archive);
+    return archive;
+}
+
+p2b_zip_entry *p2b_archive_find(const p2b_archive *archive, const char *path)
+{
+    char *name = p2b_format(archive->ctx, "%s%s", archive->root, path);
+    for (char *at = name + strlen(archive->root); (at = strchr(at, '/')); at++)
+        *at = archive->separator;
+    return p2b_zip_find(archive->zip, name);
+}
+
+p2b_span p2b_archive_json(const p2b_archive *archive, const char *path)
+{
+    p2b_zip_entry *entry = p2b_archive_find(archive, path);
+    if (!entry)
+        p2b_fail(archive->ctx, P2B_INVALID, "%s is damaged: it has no %s", archive->file->path, path);
+    const char *text = p2b_zip_load(entry, P2B_MAX_JSON_BYTES), *unmarked = p2b_after(text, "\xef\xbb\xbf");
+    return (p2b_span){unmarked ? unmarked : text, text + entry->size};
+}

@@ -1,0 +1,22 @@
+/* The zip container of a .pt2 file. */
+#ifndef P2B_ARCHIVE_H
+#define P2B_ARCHIVE_H
+
+#include "bridge/base/json.h"
+#include "bridge/base/zip.h"
+
+typedef struct {
+    p2b_context *ctx;
+    const p2b_file *file;
+    p2b_zip *zip;
+    const char *root; /* "" or a folder with its separator */
+    char separator;
+} p2b_archive;
+
+/* Any other kind of file fails, with a message that names the kind. */
+p2b_archive *p2b_archive_open(p2b_context *ctx, const p2b_file *file);
+/* `path` starts below the root. NULL if there is no such entry. */
+p2b_zip_entry *p2b_archive_find(const p2b_archive *archive, const char *path);
+p2b_span p2b_archive_json(const p2b_archive *archive, const char *path);
+
+#endif
