@@ -47,7 +47,7 @@ typedef struct p2b_context {
     /* Tables that later layers fill on first use. They live here because the library has no global state. */
     struct p2b_map *expressions, *operators;
     void **schemas;
-    size_t fresh_sizes;
+    size_t fresh_symbols;
     struct json_tokener *tokener;
     struct json_object *json_tree;
 } p2b_context;

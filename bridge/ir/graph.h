@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     p2b_sizes strides;
     p2b_sym *offset;
+    const char *device;
 } p2b_layout;
 
 typedef enum {

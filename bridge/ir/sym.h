@@ -52,8 +52,8 @@ p2b_sym *p2b_real(p2b_context *ctx, double value);
 p2b_sym *p2b_bool(p2b_context *ctx, bool value);
 /* One name is one symbol. Its first mention fixes the dtype and the range, so no bound can go stale. */
 p2b_sym *p2b_symbol(p2b_context *ctx, const char *name, p2b_dtype dtype, int64_t min, int64_t max);
-/* A size that no expression describes. */
-p2b_sym *p2b_fresh_size(p2b_context *ctx, int64_t max);
+/* A number that no expression describes. Its name starts with a question mark. */
+p2b_sym *p2b_fresh_symbol(p2b_context *ctx, p2b_dtype dtype, int64_t min, int64_t max);
 
 /* Operands of mixed dtypes are promoted. Overflow and division by zero are P2B_INVALID. */
 p2b_sym *p2b_sym_add(p2b_sym *a, p2b_sym *b);

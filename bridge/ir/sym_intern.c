@@ -150,9 +150,9 @@ p2b_sym *p2b_symbol(p2b_context *ctx, const char *name, p2b_dtype dtype, int64_t
     return *slot;
 }
 
-p2b_sym *p2b_fresh_size(p2b_context *ctx, int64_t max)
+p2b_sym *p2b_fresh_symbol(p2b_context *ctx, p2b_dtype dtype, int64_t min, int64_t max)
 {
-    return p2b_symbol(ctx, p2b_format(ctx, "?%zu", ctx->fresh_sizes++), P2B_INT64, 0, max);
+    return p2b_symbol(ctx, p2b_format(ctx, "?%zu", ctx->fresh_symbols++), dtype, min, max);
 }
 
 static p2b_sym *create(p2b_context *ctx, struct p2b_expression made)

@@ -223,7 +223,7 @@ static p2b_sym *parse_call(parser *p, const char *function)
         fail_syntax(p);
     p2b_sym *result = p2b_same_text(function, "Symbol") ? operands.at[0] : p2b_sym_call(function, operands.at, operands.count);
     /* An expression only describes, so one that is beyond us is merely unknown. */
-    return result ? result : p2b_symbol(p->ctx, p2b_format(p->ctx, "?%zu", p->ctx->fresh_sizes++), P2B_INT64, INT64_MIN, INT64_MAX);
+    return result ? result : p2b_fresh_symbol(p->ctx, P2B_INT64, INT64_MIN, INT64_MAX);
 }
 
 static p2b_sym *parse_enclosed(parser *p, const char *closer)

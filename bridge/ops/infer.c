@@ -261,7 +261,7 @@ p2b_value *p2b_infer_nonzero(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     p2b_sizes sizes = p2b_sizes_new(c->ctx, 2);
-    sizes.at[0] = p2b_fresh_size(c->ctx, p2b_sizes_product(c->ctx, x->sizes)->max);
+    sizes.at[0] = p2b_fresh_symbol(c->ctx, P2B_INT64, 0, p2b_sizes_product(c->ctx, x->sizes)->max);
     sizes.at[1] = p2b_int(c->ctx, p2b_rank(x));
     return p2b_typed(c->ctx, P2B_INT64, sizes);
 }

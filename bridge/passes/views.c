@@ -1,6 +1,7 @@
 #include "bridge/passes/views.h"
 
 #include "bridge/base/limits.h"
+#include "bridge/base/text.h"
 
 static double example(p2b_sym *sym)
 {
@@ -38,6 +39,8 @@ static bool lie_alike(const p2b_value *a, const p2b_value *b)
 {
     if (!p2b_is_kind(a, P2B_TENSOR) || !p2b_is_kind(b, P2B_TENSOR))
         return false;
+    if (a->layout && b->layout && !p2b_same_text(a->layout->device, b->layout->device))
+        return false;
     placement first = placement_of(a, true), second = placement_of(b, true);
     for (int i = 0; i < first.rank && first.rank == second.rank; i++)
         if (first.sizes[i] != second.sizes[i] || first.strides[i] != second.strides[i])
@@ -74,7 +77,20 @@ p2b_value **p2b_viewed_argument(p2b_call *c, size_t index)
     return makes_view(c, sources.at[position]) ? &sources.at[position] : NULL;
 }
 
-p2b_value *p2b_replay_view(const p2b_call *c, size_t index, p2b_value *source)
+static bool is_split(const p2b_op *op)
+{
+    return op->id == ATEN_split || op->id == ATEN_split_with_sizes || op->id == ATEN_chunk;
+}
+
+static p2b_sym *start_of_piece(const p2b_call *c, size_t index, int axis)
+{
+    p2b_sym *start = p2b_int(c->ctx, 0);
+    for (size_t i = 0; i < index; i++)
+        start = p2b_sym_add(start, p2b_size(c, c->node->result->items[i], axis));
+    return start;
+}
+
+p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source)
 {
     p2b_context *ctx = c->ctx;
     if (c->node->op->view == P2B_VIEW_MAYBE)
@@ -82,6 +98,13 @@ p2b_value *p2b_replay_view(const p2b_call *c, size_t index, p2b_value *source)
     p2b_value *original = p2b_items(&c->node->result).at[index];
     if (c->node->op->view != P2B_VIEW_ALWAYS)
         return ATEN(c, view, source, original->sizes);
+    if (c->node->op->id == ATEN_unbind)
+        return ATEN(c, select, source, p2b_any(c, "dim"), (int64_t)index);
+    if (is_split(c->node->op)) {
+        int axis = p2b_arg_axis(c, "dim", p2b_rank(source));
+        p2b_sym *start = start_of_piece(c, index, axis);
+        return ATEN(c, slice, source, axis, start, p2b_sym_add(start, p2b_size(c, original, axis)));
+    }
 
     p2b_node *node = p2b_duplicate(ctx, c->node, 1, sizeof *node);
     p2b_value *first = node->arguments[0], *result = p2b_type_of(ctx, node->result);
@@ -106,9 +129,7 @@ static p2b_value *scatter_by_position(p2b_call *c, size_t index, p2b_value *sour
 static p2b_value *write_into_piece(p2b_call *c, size_t index, p2b_value *source, p2b_value *update)
 {
     int axis = p2b_arg_axis(c, "dim", p2b_rank(source));
-    p2b_sym *start = p2b_int(c->ctx, 0);
-    for (size_t i = 0; i < index; i++)
-        start = p2b_sym_add(start, p2b_size(c, c->node->result->items[i], axis));
+    p2b_sym *start = start_of_piece(c, index, axis);
     return ATEN(c, slice_scatter, source, update, axis, start, p2b_sym_add(start, p2b_size(c, update, axis)));
 }
 
@@ -117,6 +138,8 @@ p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, 
     int rank = p2b_rank(source);
     if (c->node->op->view != P2B_VIEW_ALWAYS && c->node->op->view != P2B_VIEW_MAYBE)
         return ATEN(c, view, update, source->sizes);
+    if (is_split(c->node->op))
+        return write_into_piece(c, index, source, update);
     switch (c->node->op->id) {
     case ATEN_slice:
         return ATEN(c, slice_scatter, source, update, p2b_any(c, "dim"), p2b_any(c, "start"), p2b_any(c, "end"), p2b_any(c, "step"));
@@ -124,10 +147,6 @@ p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, 
         return ATEN(c, select_scatter, source, update, p2b_any(c, "dim"), p2b_any(c, "index"));
     case ATEN_unbind:
         return ATEN(c, select_scatter, source, update, p2b_any(c, "dim"), (int64_t)index);
-    case ATEN_split:
-    case ATEN_split_with_sizes:
-    case ATEN_chunk:
-        return write_into_piece(c, index, source, update);
     case ATEN_permute:
         return ATEN(c, permute, update, p2b_inverse_order(c, p2b_arg_sizes(c, "dims")));
     case ATEN_transpose:

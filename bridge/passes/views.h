@@ -8,7 +8,7 @@
 p2b_value **p2b_viewed_argument(p2b_call *c, size_t index);
 
 /* Makes result `index` of the call's node anew, as a view of `source`. */
-p2b_value *p2b_replay_view(const p2b_call *c, size_t index, p2b_value *source);
+p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source);
 
 /* `source` with `update` written into the part that result `index` of the call's node shows. */
 p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, p2b_value *update);

@@ -1,0 +1,174 @@
+/* Walks the ATen graphs, and puts each node's ONNX results in the place of its own. */
+#include "bridge/passes/passes.h"
+#include "exporters/lowering.h"
+
+enum {
+    WORKING_FACTOR = 8
+};
+
+static const p2b_rule *const FAMILIES[] = {
+    p2b_activation_rules, p2b_arithmetic_rules, p2b_attention_rules,  p2b_control_rules,       p2b_convolution_rules,
+    p2b_copy_rules,       p2b_einsum_rules,     p2b_elementary_rules, p2b_factory_rules,       p2b_indexing_rules,
+    p2b_logic_rules,      p2b_normalization_rules, p2b_padding_rules, p2b_pooling_rules,       p2b_product_rules,
+    p2b_random_rules,     p2b_recurrent_rules,  p2b_reduction_rules,  p2b_resizing_rules,      p2b_scatter_rules,
+    p2b_shape_rules,      p2b_slicing_rules,    p2b_sorting_rules,    p2b_statistics_rules,
+};
+
+static void check_dtype(void *call, p2b_value *value)
+{
+    if (!value->dtype)
+        p2b_refuse(call, "it has a sparse tensor, or a dtype that ONNX lacks");
+    if (p2b_dtypes[value->dtype].category == P2B_COMPLEX)
+        p2b_refuse(call, "complex tensors are not supported");
+}
+
+static int64_t working_limit(const p2b_lowering *lowering, p2b_value *result)
+{
+    int64_t limit = lowering->fold_limit;
+    P2B_EACH (p2b_value *, item, p2b_items(&result)) {
+        double bytes = item ? (double)p2b_dtypes[item->dtype].size : 0;
+        for (int axis = 0; item && axis < p2b_rank(item); axis++)
+            bytes *= p2b_is_static(item->sizes.at[axis]) ? item->sizes.at[axis]->number.real : INFINITY;
+        if (!(bytes <= (double)limit))
+            return limit;
+    }
+    return limit < INT64_MAX / WORKING_FACTOR ? limit * WORKING_FACTOR : limit;
+}
+
+static void lower_node(void *data)
+{
+    p2b_call *c = data;
+    p2b_lowering *lowering = p2b_lowering_of(c);
+    p2b_value *recorded = c->node->result;
+    p2b_resolve_arguments(c->node);
+    p2b_visit(recorded, check_dtype, c);
+    for (size_t i = 0; i < c->node->argument_count; i++)
+        p2b_visit(c->node->arguments[i], check_dtype, c);
+    lowering->working_limit = working_limit(lowering, recorded);
+    p2b_value *result = p2b_apply_rule(c);
+    P2B_EACH (p2b_value *, folded, lowering->oversized)
+        folded->tensor = NULL;
+    lowering->oversized.count = 0;
+
+    P2B_EACH (p2b_value *, old, p2b_items(&recorded)) {
+        p2b_value *new = p2b_items(&result).at[old_index];
+        if (!p2b_is_kind(old, P2B_TENSOR))
+            continue;
+        old->replacement = new;
+        if (!new->name && new->producer) {
+            new->name = old->name;
+            new->sizes = old->sizes;
+        }
+    }
+    p2b_place(c->ctx, result);
+}
+
+static void lower_nodes(const p2b_call *c, const p2b_graph *graph)
+{
+    P2B_EACH (p2b_node *, node, graph->nodes) {
+        p2b_lowering *lowering = p2b_lowering_of(c);
+        p2b_graph *open = lowering->builder.graph;
+        p2b_scope *scope = lowering->scope;
+        p2b_attempt(c->ctx, node, lower_node, &(p2b_call){c->ctx, c->builder, node});
+        /* A refusal may have left a subgraph open. */
+        lowering->builder.graph = open;
+        lowering->scope = scope;
+    }
+}
+
+p2b_graph *p2b_open_graph(const p2b_call *c)
+{
+    p2b_lowering *lowering = p2b_lowering_of(c);
+    p2b_scope scope = {lowering->scope, p2b_map_new(c->ctx), p2b_map_new(c->ctx)};
+    lowering->scope = p2b_duplicate(c->ctx, &scope, 1, sizeof scope);
+    return lowering->builder.graph = P2B_NEW(c->ctx, p2b_graph, 1);
+}
+
+void p2b_close_graph(const p2b_call *c, p2b_graph *outer, p2b_values outputs)
+{
+    p2b_lowering *lowering = p2b_lowering_of(c);
+    lowering->builder.graph->outputs = outputs;
+    p2b_place(c->ctx, p2b_list(c->ctx, outputs.at, outputs.count));
+    lowering->builder.graph = outer;
+    lowering->scope = lowering->scope->outer;
+}
+
+p2b_values p2b_lower_body(const p2b_call *c, p2b_graph *body, p2b_values operands)
+{
+    p2b_values outputs = {0};
+    p2b_require(c, body->inputs.count == operands.count, "a subgraph does not match its operands");
+    P2B_EACH (p2b_value *, input, body->inputs) {
+        p2b_value *operand = operands.at[input_index];
+        p2b_require(c, input && operand && input->dtype && operand->dtype, "a subgraph does not match its operands");
+        if (input->kind == P2B_SCALAR) {
+            p2b_note_source(c, input->scalar, p2b_cast(c, operand, operand->dtype), -1);
+            continue;
+        }
+        p2b_require(c, p2b_rank(input) == p2b_rank(operand), "a subgraph does not match its operands");
+        input->replacement = operand;
+        for (int axis = 0; axis < p2b_rank(input); axis++)
+            p2b_note_source(c, input->sizes.at[axis], operand, axis);
+    }
+    lower_nodes(c, body);
+    P2B_EACH (p2b_value *, output, body->outputs) {
+        if (!output || !output->dtype)
+            p2b_refuse(c, "a subgraph returns something that is no tensor");
+        P2B_PUSH(c->ctx, outputs, p2b_cast(c, p2b_resolve(output), output->dtype));
+    }
+    return outputs;
+}
+
+/* A Python float is float32 as an output, as torch.as_tensor would make it. */
+static p2b_value *lower_output(const p2b_call *c, p2b_value *output)
+{
+    if (p2b_is_kind(output, P2B_SCALAR))
+        return p2b_cast(c, output, output->dtype == P2B_DOUBLE ? P2B_FLOAT : output->dtype);
+    return p2b_resolve(output);
+}
+
+/* Plain symbols go first, so that a size such as s0 + s1 is computed from them. */
+static void note_input_sizes(const p2b_call *c, p2b_values inputs, bool are_derived)
+{
+    P2B_EACH (p2b_value *, input, inputs)
+        for (int axis = 0; p2b_is_kind(input, P2B_TENSOR) && axis < p2b_rank(input); axis++)
+            if (are_derived == (input->sizes.at[axis]->count > 0))
+                p2b_note_source(c, input->sizes.at[axis], input, axis);
+}
+
+static void lower_inputs(const p2b_call *c, const p2b_module *module, p2b_graph *lowered)
+{
+    note_input_sizes(c, module->graph->inputs, false);
+    P2B_EACH (p2b_value *, input, module->graph->inputs) {
+        if (p2b_is_kind(input, P2B_TENSOR) && !input->dtype)
+            p2b_refuse(c, "the input `%s` is sparse, or has a dtype that ONNX lacks", input->name);
+        if (p2b_is_fed(input) && input->kind == P2B_SCALAR) {
+            p2b_sym *number = input->scalar;
+            input = p2b_type_of(c->ctx, input);
+            p2b_note_source(c, number, input, -1);
+        }
+        P2B_PUSH(c->ctx, lowered->inputs, input);
+    }
+    note_input_sizes(c, module->graph->inputs, true);
+}
+
+void p2b_lower(p2b_module *module, int64_t fold_limit)
+{
+    static const p2b_origin BOUNDARY = {"output", "output"};
+    p2b_context *ctx = module->ctx;
+    p2b_lowering *lowering = P2B_NEW(ctx, p2b_lowering, 1);
+    *lowering = (p2b_lowering){{.lower = p2b_apply_rule}, .constants = p2b_map_new(ctx), .fold_limit = fold_limit};
+    for (size_t i = 0; i < P2B_COUNT(FAMILIES); i++)
+        for (const p2b_rule *rule = FAMILIES[i]; rule->op; rule++)
+            lowering->rules[rule->op] = rule;
+
+    p2b_call c = {ctx, &lowering->builder, &(p2b_node){.origin = &BOUNDARY}};
+    p2b_graph *lowered = p2b_open_graph(&c);
+    p2b_values outputs = {0};
+    lower_inputs(&c, module, lowered);
+    lower_nodes(&c, module->graph);
+    lowering->working_limit = fold_limit;
+    P2B_EACH (p2b_value *, output, module->graph->outputs)
+        P2B_PUSH(ctx, outputs, lower_output(&c, output));
+    p2b_close_graph(&c, NULL, outputs);
+    module->graph = lowered;
+}

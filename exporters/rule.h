@@ -1,0 +1,62 @@
+/* What a rule for an ATen operator works with.
+ * Before a rule runs, the driver casts the operands as the row in aten.def says. Afterwards it refuses the node if an
+ * argument was not read, and checks the result against the recorded type. */
+#ifndef P2B_RULE_H
+#define P2B_RULE_H
+
+#include <math.h>
+
+#include "bridge/base/limits.h"
+#include "bridge/base/text.h"
+#include "bridge/ops/build.h"
+#include "bridge/ops/infer.h"
+
+typedef enum {
+    P2B_AS_GIVEN,
+    P2B_WIDENED, /* half floats are computed in float32 and rounded once, as PyTorch's kernel does */
+} p2b_precision;
+
+typedef struct {
+    p2b_op_id op;
+    p2b_value *(*lower)(p2b_call *c); /* several results are one list */
+    p2b_precision precision;
+} p2b_rule;
+
+/* One table for each file in rules/, ending in an empty row. */
+extern const p2b_rule p2b_activation_rules[], p2b_arithmetic_rules[], p2b_attention_rules[], p2b_control_rules[],
+    p2b_convolution_rules[], p2b_copy_rules[], p2b_einsum_rules[], p2b_elementary_rules[], p2b_factory_rules[],
+    p2b_indexing_rules[], p2b_logic_rules[], p2b_normalization_rules[], p2b_padding_rules[], p2b_pooling_rules[],
+    p2b_product_rules[], p2b_random_rules[], p2b_recurrent_rules[], p2b_reduction_rules[], p2b_resizing_rules[],
+    p2b_scatter_rules[], p2b_shape_rules[], p2b_slicing_rules[], p2b_sorting_rules[], p2b_statistics_rules[];
+
+/* Emits an ONNX node, or the constant that it folds to. Attributes are KEY(c, name, value), and None leaves one out.
+ * Numbers and lists of sizes become tensors of the dtype that onnx.def asks for. Only an element-wise result has
+ * sizes: give others theirs with p2b_shaped before they reach ATEN(). */
+#define ONNX(c, op, ...) p2b_emit(c, ONNX_##op, P2B_VALUES(c, __VA_ARGS__), NULL)
+
+/* `results` is for operators with any number of them: a list of new values with their dtypes. */
+p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments, size_t count, p2b_value *results);
+p2b_value *p2b_shaped(p2b_value *value, p2b_sizes sizes);
+/* A constant of rank 0 or 1 from static expressions. */
+p2b_value *p2b_literal(const p2b_call *c, p2b_dtype dtype, int rank, p2b_sizes numbers);
+
+/* Tensors that compute expressions at run time: an int64 vector, and one number of rank 0. */
+p2b_value *p2b_size_tensor(const p2b_call *c, p2b_sizes sizes);
+p2b_value *p2b_number_tensor(const p2b_call *c, p2b_sym *number, p2b_dtype dtype);
+/* A new size, whose value is the only element of an int64 tensor. */
+p2b_sym *p2b_size_from(const p2b_call *c, p2b_value *tensor);
+
+/* Whether `x` is a static scalar or a folded constant of rank 0, and then which. */
+bool p2b_known_number(const p2b_value *x, p2b_number *number);
+bool p2b_is_number(const p2b_value *x, double value);
+
+/* `x` with `axis` replaced by the axes of `positions`, which pick along it. */
+p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *positions);
+
+/* For control flow: between these, nodes go into a new graph, which may read the outer values. */
+p2b_graph *p2b_open_graph(const p2b_call *c);
+void p2b_close_graph(const p2b_call *c, p2b_graph *outer, p2b_values outputs);
+/* Lowers an ATen subgraph into the open graph, and returns its outputs as tensors. */
+p2b_values p2b_lower_body(const p2b_call *c, p2b_graph *body, p2b_values operands);
+
+#endif

@@ -1,0 +1,51 @@
+/* Operators that pass their elements on, or only check them. */
+#include "exporters/rule.h"
+
+static p2b_value *unchanged(p2b_call *c)
+{
+    return p2b_self(c);
+}
+
+static p2b_value *convert(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *model = p2b_optional(c, "other");
+    p2b_dtype dtype = p2b_arg_dtype(c, model ? model->dtype : x->dtype);
+    p2b_ignore(c, "copy");
+    if (x->dtype == dtype)
+        return x;
+    /* As in PyTorch, a number that is too large becomes NaN or infinity. */
+    return ONNX(c, Cast, x, KEY(c, to, dtype), KEY(c, saturate, p2b_is_float8(dtype) ? P2B_VALUE(c, 0) : NULL));
+}
+
+static p2b_value *copy(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *source = p2b_cast(c, p2b_arg(c, "src"), x->dtype);
+    int surplus = p2b_rank(source) - p2b_rank(x);
+    if (surplus > 0)
+        source = ATEN(c, view, source, p2b_sizes_part(c->ctx, source->sizes, surplus, p2b_rank(source)));
+    return ATEN(c, expand, source, x->sizes);
+}
+
+/* ONNX cannot fail on purpose. What such a check says of sizes is among the ranges in the metadata. */
+static p2b_value *drop_check(p2b_call *c)
+{
+    p2b_ignore(c, "self a assert_msg size stride dtype min max");
+    return NULL;
+}
+
+const p2b_rule p2b_copy_rules[] = {
+    {ATEN_alias, unchanged},
+    {ATEN_clone, unchanged},
+    {ATEN_contiguous, unchanged},
+    {ATEN_item, unchanged},
+    {ATEN__to_copy, convert},
+    {ATEN_to, convert},
+    {ATEN_to_other, convert},
+    {ATEN_type_as, convert},
+    {ATEN_copy, copy},
+    {ATEN__assert_scalar, drop_check},
+    {ATEN__assert_async, drop_check},
+    {ATEN__assert_tensor_metadata, drop_check},
+    {ATEN_sym_constrain_range, drop_check},
+    {0},
+};

@@ -1,0 +1,142 @@
+#include "exporters/rule.h"
+
+/* The result's type says all that `self`, `size` and `dtype` do, and ONNX has no strides. */
+static p2b_value *filled_with(p2b_call *c, p2b_value *fill)
+{
+    p2b_ignore(c, "self size dtype stride physical_layout");
+    return ATEN(c, expand, p2b_cast(c, fill, p2b_result(c)->dtype), p2b_result(c)->sizes);
+}
+
+static p2b_value *full(p2b_call *c)
+{
+    p2b_value *fill = p2b_arg(c, "fill_value value");
+    return filled_with(c, fill->kind == P2B_TENSOR ? ATEN(c, view, fill, p2b_sizes_new(c->ctx, 0)) : fill);
+}
+
+/* Also for `empty`, which may hold anything. */
+static p2b_value *zeros(p2b_call *c)
+{
+    return filled_with(c, P2B_VALUE(c, 0));
+}
+
+static p2b_value *ones(p2b_call *c)
+{
+    return filled_with(c, P2B_VALUE(c, 1));
+}
+
+static p2b_dtype result_dtype(p2b_call *c)
+{
+    return p2b_arg_dtype(c, p2b_result(c)->dtype);
+}
+
+static p2b_value *scalar_tensor(p2b_call *c)
+{
+    p2b_require(c, p2b_self(c)->kind == P2B_SCALAR, "the first argument must be a number");
+    return p2b_number_tensor(c, p2b_self(c)->scalar, result_dtype(c));
+}
+
+/* ONNX's Range adds up its steps, which drifts for reals. */
+static p2b_value *arange(p2b_call *c)
+{
+    p2b_value *start = p2b_optional(c, "start"), *step = p2b_arg(c, "step");
+    p2b_dtype dtype = result_dtype(c);
+    p2b_sizes sizes = p2b_result(c)->sizes;
+    p2b_ignore(c, "end");
+    bool is_real = dtype != P2B_INT64 && (step->dtype == P2B_DOUBLE || (start && start->dtype == P2B_DOUBLE));
+    p2b_value *x = p2b_cast(c, p2b_shaped(ONNX(c, Range, 0, sizes.at[0], 1), sizes), is_real ? P2B_DOUBLE : P2B_INT64);
+    x = ATEN(c, mul, x, p2b_cast(c, step, x->dtype));
+    return p2b_cast(c, !start || p2b_is_number(start, 0) ? x : ATEN(c, add, x, p2b_cast(c, start, x->dtype)), dtype);
+}
+
+/* Each half counts from its own end, as in PyTorch, so both ends are exact. */
+static p2b_value *evenly_spaced(p2b_call *c, p2b_dtype of_ends, p2b_dtype dtype)
+{
+    p2b_sym *count = p2b_arg_size(c, "steps"), *one = p2b_int(c->ctx, 1), *last = p2b_sym_plus(count, -1);
+    p2b_value *start = p2b_cast(c, p2b_cast(c, p2b_arg(c, "start"), of_ends), dtype);
+    p2b_value *end = p2b_cast(c, p2b_cast(c, p2b_arg(c, "end"), of_ends), dtype), *index = p2b_iota(c, count);
+    p2b_value *step = ATEN(c, div, ATEN(c, sub, end, start), p2b_sym_max(last, one));
+    p2b_value *is_early = ATEN(c, lt, index, p2b_sym_max(p2b_sym_over(count, 2), one));
+    p2b_value *distance = p2b_cast(c, ATEN(c, where, is_early, index, ATEN(c, sub, index, last)), P2B_DOUBLE);
+    p2b_value *from = p2b_cast(c, ATEN(c, where, is_early, start, end), P2B_DOUBLE);
+    return ATEN(c, add, from, ATEN(c, mul, distance, step)); /* rounded once, like PyTorch's fused multiply-add */
+}
+
+static p2b_value *linspace(p2b_call *c)
+{
+    p2b_dtype dtype = result_dtype(c);
+    return p2b_cast(c, evenly_spaced(c, dtype, dtype == P2B_FLOAT || p2b_is_half(dtype) ? P2B_FLOAT : P2B_DOUBLE), dtype);
+}
+
+static p2b_value *logspace(p2b_call *c)
+{
+    p2b_dtype dtype = result_dtype(c);
+    return p2b_cast(c, ATEN(c, pow, p2b_arg(c, "base"), evenly_spaced(c, dtype, P2B_DOUBLE)), dtype);
+}
+
+/* Compares the column of each element with its row plus `offset`. */
+static p2b_value *compare_with_diagonal(p2b_call *c, p2b_op_id comparison, p2b_sym *rows, p2b_sym *columns, p2b_sym *offset)
+{
+    p2b_value *row = ATEN(c, unsqueeze, ATEN(c, arange, offset, p2b_sym_add(offset, rows)), 1);
+    return p2b_build(c, comparison, P2B_VALUES(c, p2b_iota(c, columns), row));
+}
+
+static p2b_value *eye(p2b_call *c)
+{
+    p2b_sym *rows = p2b_arg_size(c, "n"), *columns = p2b_optional_size(c, "m");
+    return p2b_cast(c, compare_with_diagonal(c, ATEN_eq, rows, columns ? columns : rows, p2b_int(c->ctx, 0)), result_dtype(c));
+}
+
+static p2b_value *triangle(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    p2b_value *is_kept = compare_with_diagonal(c, c->node->op->id == ATEN_tril ? ATEN_le : ATEN_ge, p2b_size(c, x, -2),
+                                          p2b_size(c, x, -1), p2b_arg_size(c, "diagonal"));
+    return x->dtype == P2B_BOOL ? ATEN(c, logical_and, is_kept, x) : ATEN(c, where, is_kept, x, 0);
+}
+
+static p2b_value *cosine_window(p2b_call *c)
+{
+    bool is_hann = c->node->op->id == ATEN_hann_window;
+    p2b_sym *length = p2b_arg_size(c, "window_length"), *one = p2b_int(c->ctx, 1);
+    p2b_sym *period = p2b_real_or(c, "periodic", true) != 0 ? length : p2b_sym_plus(length, -1);
+    p2b_value *turns = ATEN(c, div, p2b_cast(c, p2b_iota(c, length), P2B_DOUBLE), p2b_sym_max(period, one));
+    p2b_value *wave = ATEN(c, mul, ATEN(c, cos, ATEN(c, mul, turns, 2 * M_PI)), p2b_real_or(c, "beta", is_hann ? 0.5 : 0.46));
+    p2b_value *window = ATEN(c, sub, p2b_real_or(c, "alpha", is_hann ? 0.5 : 0.54), wave);
+    return p2b_cast(c, ATEN(c, where, p2b_sym_equal(length, one), 1, window), result_dtype(c));
+}
+
+static p2b_value *one_hot(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    p2b_sym *classes = p2b_arg_size(c, "num_classes");
+    if (p2b_is(classes, -1))
+        classes = p2b_size_from(c, ATEN(c, add, ATEN(c, amax, x), 1));
+    return p2b_cast(c, ATEN(c, eq, ATEN(c, unsqueeze, x, -1), p2b_iota(c, classes)), P2B_INT64);
+}
+
+const p2b_rule p2b_factory_rules[] = {
+    {ATEN_full, full},
+    {ATEN_new_full, full},
+    {ATEN_full_like, full},
+    {ATEN_fill, full},
+    {ATEN_zeros, zeros},
+    {ATEN_new_zeros, zeros},
+    {ATEN_zeros_like, zeros},
+    {ATEN_zero, zeros},
+    {ATEN_empty_strided, zeros},
+    {ATEN_empty_permuted, zeros},
+    {ATEN_ones, ones},
+    {ATEN_new_ones, ones},
+    {ATEN_ones_like, ones},
+    {ATEN_scalar_tensor, scalar_tensor},
+    {ATEN_arange, arange},
+    {ATEN_linspace, linspace},
+    {ATEN_logspace, logspace},
+    {ATEN_eye, eye},
+    {ATEN_tril, triangle},
+    {ATEN_triu, triangle},
+    {ATEN_hann_window, cosine_window},
+    {ATEN_hamming_window, cosine_window},
+    {ATEN_one_hot, one_hot},
+    {0},
+};

@@ -1,0 +1,192 @@
+/* Taking regular parts of a tensor, and joining tensors. */
+#include "exporters/rule.h"
+
+/* ONNX's Slice wraps and clamps its bounds as PyTorch does. */
+static p2b_value *slice(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *start = p2b_any(c, "start"), *end = p2b_any(c, "end");
+    p2b_slice part = p2b_slice_of(c, x);
+    bool is_dense = p2b_is(part.step, 1);
+    if (is_dense && p2b_is(part.start, 0) && part.end == x->sizes.at[part.axis])
+        return x;
+    return ONNX(c, Slice, x, start ? LIST(c, p2b_arg_size(c, "start")) : LIST(c, 0),
+                end ? LIST(c, p2b_arg_size(c, "end")) : LIST(c, INT64_MAX), LIST(c, part.axis), is_dense ? NULL : LIST(c, part.step));
+}
+
+static p2b_value *select_one(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    return ONNX(c, Gather, x, p2b_arg_size(c, "index"), KEY(c, axis, p2b_arg_axis(c, "dim", p2b_rank(x))));
+}
+
+static p2b_value *narrow(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    p2b_sym *start = p2b_from_front(p2b_arg_size(c, "start"), p2b_size(c, x, axis));
+    return ATEN(c, slice, x, axis, start, p2b_sym_add(start, p2b_arg_size(c, "length")));
+}
+
+static p2b_value *split_into(p2b_call *c, p2b_value *x, int axis, p2b_sizes lengths)
+{
+    p2b_value *pieces = p2b_list(c->ctx, NULL, (size_t)lengths.count);
+    p2b_sym *start = p2b_int(c->ctx, 0);
+    bool folds = x->kind == P2B_TENSOR && x->tensor && x->tensor->elements;
+    if (lengths.count <= 1)
+        return p2b_list(c->ctx, &x, (size_t)lengths.count);
+    for (int i = 0; i < lengths.count; i++) {
+        p2b_sym *end = p2b_sym_add(start, lengths.at[i]);
+        pieces->items[i] = folds ? ATEN(c, slice, x, axis, start, end)
+                                 : p2b_typed(c->ctx, x->dtype, p2b_sizes_with(c->ctx, x->sizes, axis, lengths.at[i]));
+        start = end;
+    }
+    return folds ? pieces : p2b_emit(c, ONNX_Split, P2B_VALUES(c, x, lengths, KEY(c, axis, axis)), pieces);
+}
+
+/* Room for the length of each recorded piece. Tracing fixed their number, so the graph does too. */
+static p2b_sizes piece_lengths(p2b_call *c)
+{
+    size_t count = p2b_items(&c->node->result).count;
+    return (p2b_sizes){P2B_NEW(c->ctx, p2b_sym *, count), (int)count};
+}
+
+static p2b_value *split(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    if (p2b_is_kind(p2b_any(c, "split_size split_sizes"), P2B_LIST))
+        return split_into(c, x, axis, p2b_arg_sizes(c, "split_size split_sizes"));
+    p2b_sym *size = p2b_size(c, x, axis);
+    p2b_sym *usual = p2b_any(c, "chunks") ? p2b_sym_ceildiv(size, p2b_arg_size(c, "chunks")) : p2b_arg_size(c, "split_size");
+    p2b_sizes lengths = piece_lengths(c);
+    for (int i = 0; i < lengths.count; i++)
+        lengths.at[i] = i < lengths.count - 1 ? usual : p2b_sym_sub(size, p2b_sym_times(usual, i));
+    return split_into(c, x, axis, lengths);
+}
+
+static p2b_value *split_evenly(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    p2b_sizes lengths = piece_lengths(c);
+    for (int i = 0; i < lengths.count; i++)
+        lengths.at[i] = p2b_sym_ceildiv(p2b_sym_plus(p2b_size(c, x, axis), -i), p2b_arg_size(c, "sections"));
+    return split_into(c, x, axis, lengths);
+}
+
+static p2b_value *split_at(p2b_call *c)
+{
+    p2b_sizes cuts = p2b_arg_sizes(c, "indices");
+    p2b_value *pieces = p2b_list(c->ctx, NULL, (size_t)cuts.count + 1);
+    for (int i = 0; i <= cuts.count; i++)
+        pieces->items[i] = ATEN(c, slice, p2b_self(c), p2b_any(c, "dim"), i ? cuts.at[i - 1] : NULL, i < cuts.count ? cuts.at[i] : NULL);
+    return pieces;
+}
+
+static p2b_value *unbind(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *pieces = p2b_list(c->ctx, NULL, p2b_items(&c->node->result).count);
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    p2b_require(c, p2b_static(c, p2b_size(c, x, axis), "the number of pieces") == (int64_t)pieces->count, "the node has the wrong number of results");
+    for (size_t i = 0; i < pieces->count; i++)
+        pieces->items[i] = ATEN(c, select, x, axis, (int64_t)i);
+    return pieces;
+}
+
+static p2b_value *unfold(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    int axis = p2b_arg_axis(c, "dimension", p2b_rank(x));
+    p2b_sym *length = p2b_arg_size(c, "size"), *step = p2b_arg_size(c, "step");
+    if (!p2b_rank(x))
+        return ATEN(c, slice, p2b_flatten(c, x), 0, 0, length);
+    p2b_value *starts = ATEN(c, arange, 0, p2b_sym_plus(p2b_sym_sub(x->sizes.at[axis], length), 1), step);
+    return p2b_move_axis(c, p2b_take_along(c, x, axis, ATEN(c, add, ATEN(c, unsqueeze, starts, 1), p2b_iota(c, length))), axis + 1, -1);
+}
+
+/* In a flattened matrix, a diagonal is a slice whose step is one more than a row. */
+static p2b_value *diagonal(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    int64_t offset = p2b_arg_int(c, "offset");
+    p2b_sym *zero = p2b_int(c->ctx, 0), *shift = p2b_int(c->ctx, offset);
+    x = ATEN(c, movedim, x, LIST(c, p2b_any(c, "dim1"), p2b_any(c, "dim2")), LIST(c, -2, -1));
+    p2b_sym *rows = p2b_size(c, x, -2), *columns = p2b_size(c, x, -1);
+    p2b_sym *length = offset >= 0 ? p2b_sym_min(rows, p2b_sym_sub(columns, shift)) : p2b_sym_min(p2b_sym_add(rows, shift), columns);
+    p2b_sym *first = offset >= 0 ? shift : p2b_sym_mul(p2b_sym_sub(zero, shift), columns);
+    p2b_value *positions = ATEN(c, add, ATEN(c, mul, p2b_iota(c, p2b_sym_max(length, zero)), p2b_sym_plus(columns, 1)), first);
+    return ATEN(c, index_select, ATEN(c, flatten, x, -2), -1, positions);
+}
+
+/* Functionalization has made `self` the storage. */
+static p2b_value *as_strided(p2b_call *c)
+{
+    p2b_value *storage = p2b_self(c);
+    p2b_sizes sizes = p2b_arg_sizes(c, "size"), strides = p2b_arg_sizes(c, "stride");
+    p2b_sym *offset = p2b_arg_size(c, "storage_offset"), *dense = p2b_int(c->ctx, 1);
+    p2b_require(c, sizes.count == strides.count, "each size needs a stride");
+    p2b_value *positions = p2b_cast(c, P2B_VALUE(c, offset), P2B_INT64);
+    bool is_row_major = true;
+    for (int axis = sizes.count - 1; axis >= 0; dense = p2b_sym_mul(dense, sizes.at[axis--])) {
+        is_row_major &= p2b_is(sizes.at[axis], 1) || strides.at[axis] == dense;
+        p2b_value *steps = ATEN(c, mul, p2b_iota(c, sizes.at[axis]), strides.at[axis]);
+        positions = ATEN(c, add, positions, p2b_along(c, steps, axis, sizes.count));
+    }
+    if (is_row_major)
+        return ATEN(c, view, ATEN(c, slice, storage, 0, offset, p2b_sym_add(offset, dense)), sizes);
+    return p2b_take_along(c, storage, 0, positions);
+}
+
+static p2b_value *concatenate(p2b_call *c)
+{
+    p2b_values parts = {0};
+    int rank = p2b_rank(p2b_result(c)), axis = rank == 1 && p2b_any(c, "dim") ? 0 : p2b_arg_axis(c, "dim", rank);
+    p2b_values all = p2b_arg_list(c, "tensors");
+    P2B_EACH (p2b_value *, part, all)
+        if (p2b_rank(part) == rank && !p2b_is(part->sizes.at[axis], 0))
+            P2B_PUSH(c->ctx, parts, part);
+    if (parts.count <= 1)
+        return parts.count ? parts.at[0] : ATEN(c, zeros, p2b_result(c)->sizes, p2b_result(c)->dtype);
+    P2B_PUSH(c->ctx, parts, KEY(c, axis, axis));
+    return p2b_emit(c, ONNX_Concat, parts.at, parts.count, NULL);
+}
+
+static p2b_value *stack(p2b_call *c)
+{
+    p2b_values all = p2b_arg_list(c, "tensors");
+    p2b_value *parts = p2b_list(c->ctx, NULL, all.count), *axis = p2b_any(c, "dim");
+    P2B_EACH (p2b_value *, part, all)
+        parts->items[part_index] = ATEN(c, unsqueeze, part, axis);
+    return ATEN(c, cat, parts, axis);
+}
+
+static p2b_value *stack_as_named(p2b_call *c)
+{
+    p2b_op_id op = c->node->op->id, widen = op == ATEN_hstack ? ATEN_atleast_1d : op == ATEN_vstack ? ATEN_atleast_2d : ATEN_atleast_3d;
+    p2b_values all = p2b_arg_list(c, "tensors");
+    p2b_value *parts = p2b_list(c->ctx, NULL, all.count);
+    P2B_EACH (p2b_value *, part, all)
+        parts->items[part_index] = p2b_build(c, widen, P2B_VALUES(c, part));
+    return ATEN(c, cat, parts, op == ATEN_dstack ? 2 : op == ATEN_hstack && p2b_rank(parts->items[0]) > 1);
+}
+
+const p2b_rule p2b_slicing_rules[] = {
+    {ATEN_slice, slice},
+    {ATEN_select, select_one},
+    {ATEN_narrow, narrow},
+    {ATEN_split, split},
+    {ATEN_split_with_sizes, split},
+    {ATEN_chunk, split},
+    {ATEN_tensor_split, split_evenly},
+    {ATEN_tensor_split_at, split_at},
+    {ATEN_unbind, unbind},
+    {ATEN_unfold, unfold},
+    {ATEN_diagonal, diagonal},
+    {ATEN_as_strided, as_strided},
+    {ATEN_cat, concatenate},
+    {ATEN_stack, stack},
+    {ATEN_hstack, stack_as_named},
+    {ATEN_vstack, stack_as_named},
+    {ATEN_dstack, stack_as_named},
+    {0},
+};
