@@ -162,3 +162,9 @@ p2b_value *p2b_apply_rule(p2b_call *c)
             results.at[i] = p2b_cast(c, results.at[i], narrow);
     return result;
 }
+
+void p2b_limit_unrolling(const p2b_call *c, int64_t steps)
+{
+    if (steps < 0 || steps > P2B_MAX_UNROLLING)
+        p2b_fail(c->ctx, P2B_INVALID, "%lld steps are outside the limits of 0 to %d", (long long)steps, P2B_MAX_UNROLLING);
+}

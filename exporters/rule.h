@@ -53,6 +53,11 @@ bool p2b_is_number(const p2b_value *x, double value);
 /* `x` with `axis` replaced by the axes of `positions`, which pick along it. */
 p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *positions);
 
+/* How many elements a reduction over `axes` takes for each result. */
+p2b_sym *p2b_reduced_count(const p2b_call *c, const p2b_value *x, p2b_axes axes);
+/* Call this before spelling out `steps` steps. */
+void p2b_limit_unrolling(const p2b_call *c, int64_t steps);
+
 /* For control flow: between these, nodes go into a new graph, which may read the outer values. */
 p2b_graph *p2b_open_graph(const p2b_call *c);
 void p2b_close_graph(const p2b_call *c, p2b_graph *outer, p2b_values outputs);

@@ -1,0 +1,169 @@
+#include "exporters/rule.h"
+
+/* Half-precision inputs may come with float32 weights; then all is computed in float32. */
+static p2b_value *input_of(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    for (size_t i = 1; i < c->node->argument_count; i++)
+        if (p2b_is_kind(c->node->arguments[i], P2B_TENSOR) && c->node->arguments[i]->dtype != x->dtype && p2b_is_half(x->dtype))
+            return p2b_cast(c, x, P2B_FLOAT);
+    return x;
+}
+
+/* The argument in the dtype of `x`, or if it is None, `sizes` times `fill`. */
+static p2b_value *or_filled(p2b_call *c, const char *name, const p2b_value *x, p2b_sizes sizes, int fill)
+{
+    p2b_value *given = p2b_optional(c, name);
+    return given ? p2b_cast(c, given, x->dtype) : ATEN(c, full, sizes, fill, x->dtype);
+}
+
+/* Gives the results their recorded dtypes and sizes, in which statistics differ between devices and forms. */
+static p2b_value *as_recorded(p2b_call *c, p2b_value *all)
+{
+    p2b_values recorded = p2b_items(&c->node->result);
+    p2b_require(c, recorded.count && recorded.count <= all->count, "the node has the wrong number of results");
+    P2B_EACH (p2b_value *, type, recorded) {
+        p2b_value **result = &all->items[type_index];
+        if (type && type_index && p2b_is(p2b_sizes_product(c->ctx, type->sizes), 0))
+            *result = ATEN(c, zeros, type->sizes, type->dtype);
+        else if (type)
+            *result = p2b_cast(c, type_index ? ATEN(c, view, *result, type->sizes) : *result, type->dtype);
+    }
+    return p2b_is_kind(c->node->result, P2B_LIST) ? p2b_list(c->ctx, all->items, recorded.count) : all->items[0];
+}
+
+typedef struct {
+    p2b_value *standardized, *mean, *variance, *inverse_deviation;
+} statistics;
+
+static statistics statistics_over(p2b_call *c, p2b_value *x, p2b_axes axes)
+{
+    p2b_sizes listed = p2b_axis_list(c->ctx, axes);
+    x = p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
+    p2b_value *mean = axes ? ATEN(c, mean, x, listed, true) : x, *centred = ATEN(c, sub, x, mean), *square = ATEN(c, mul, centred, centred);
+    p2b_value *variance = axes ? ATEN(c, mean, square, listed, true) : square, *inverse = ATEN(c, rsqrt, ATEN(c, add, variance, p2b_arg(c, "eps")));
+    return (statistics){ATEN(c, mul, centred, inverse), mean, variance, inverse};
+}
+
+static p2b_value *scale_channels(p2b_call *c, p2b_value *x)
+{
+    p2b_value *weight = p2b_optional(c, "weight"), *bias = p2b_optional(c, "bias");
+    x = weight ? ATEN(c, mul, x, p2b_along(c, weight, 1, p2b_rank(x))) : x;
+    return bias ? ATEN(c, add, x, p2b_along(c, bias, 1, p2b_rank(x))) : x;
+}
+
+static p2b_value *with_running_statistics(p2b_call *c)
+{
+    p2b_value *x = input_of(c), *mean = p2b_arg(c, "running_mean"), *variance = p2b_arg(c, "running_var");
+    p2b_sizes channels = p2b_sizes_part(c->ctx, x->sizes, 1, 2);
+    p2b_value *y = ONNX(c, BatchNormalization, x, or_filled(c, "weight", x, channels, 1), or_filled(c, "bias", x, channels, 0),
+                        p2b_cast(c, mean, x->dtype), p2b_cast(c, variance, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps")));
+    p2b_ignore(c, "momentum");
+    return as_recorded(c, LIST(c, p2b_shaped(y, x->sizes), mean, ATEN(c, rsqrt, ATEN(c, add, variance, p2b_arg(c, "eps"))), mean, variance));
+}
+
+static p2b_value *moving_average(p2b_call *c, const char *name, p2b_value *latest)
+{
+    p2b_value *old = p2b_optional(c, name), *momentum = p2b_arg(c, "momentum");
+    return old ? ATEN(c, lerp, old, p2b_flatten(c, latest), momentum) : latest;
+}
+
+static p2b_value *batch_norm(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    p2b_ignore(c, "cudnn_enabled");
+    if (!p2b_flag(c, "training"))
+        return with_running_statistics(c);
+    p2b_axes axes = p2b_axis_range(0, p2b_rank(x)) & ~p2b_axis_range(1, 2);
+    statistics s = statistics_over(c, x, axes);
+    p2b_sym *count = p2b_reduced_count(c, x, axes);
+    p2b_value *unbiased = ATEN(c, mul, s.variance, p2b_sym_divide(count, p2b_sym_plus(count, -1)));
+    return as_recorded(c, LIST(c, scale_channels(c, s.standardized), s.mean, s.inverse_deviation,
+                               moving_average(c, "running_mean", s.mean), moving_average(c, "running_var", unbiased)));
+}
+
+static int first_normalized_axis(p2b_call *c)
+{
+    int axis = p2b_rank(p2b_self(c)) - p2b_arg_sizes(c, "normalized_shape").count;
+    p2b_require(c, axis >= 0 && axis < p2b_rank(p2b_self(c)), "the normalized shape does not fit the input");
+    return axis;
+}
+
+static p2b_value *layer_norm(p2b_call *c)
+{
+    p2b_value *x = input_of(c);
+    int axis = first_normalized_axis(c);
+    p2b_ignore(c, "cudnn_enable");
+    p2b_value *weight = or_filled(c, "weight", x, p2b_sizes_part(c->ctx, x->sizes, axis, p2b_rank(x)), 1);
+    p2b_value *bias = p2b_cast(c, p2b_optional(c, "bias"), x->dtype), *epsilon = KEY(c, epsilon, p2b_arg_real(c, "eps"));
+    bool is_empty = p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0);
+    p2b_value *y = is_empty ? x : p2b_shaped(ONNX(c, LayerNormalization, x, weight, bias, KEY(c, axis, axis - p2b_rank(x)), epsilon), x->sizes);
+    if (c->node->op->id == ATEN_layer_norm)
+        return as_recorded(c, LIST(c, y));
+    statistics s = statistics_over(c, x, p2b_axis_range(axis, p2b_rank(x)));
+    return as_recorded(c, LIST(c, y, s.mean, s.inverse_deviation));
+}
+
+static p2b_value *rms_norm(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *weight = p2b_optional(c, "weight");
+    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(first_normalized_axis(c), p2b_rank(x)));
+    p2b_value *power = ATEN(c, add, ATEN(c, mean, ATEN(c, pow, x, 2), axes, true), p2b_real_or(c, "eps", p2b_dtypes[x->dtype].epsilon));
+    p2b_value *y = ATEN(c, div, x, ATEN(c, sqrt, power));
+    return as_recorded(c, LIST(c, weight ? ATEN(c, mul, y, weight) : y));
+}
+
+/* Standardizes each group of channels as one instance. */
+static p2b_value *normalize_groups(p2b_call *c, p2b_sym *count)
+{
+    p2b_value *x = input_of(c);
+    p2b_sym *length = p2b_sym_mul(p2b_sym_floordiv(p2b_size(c, x, 1), count), p2b_reduced_count(c, x, p2b_axis_range(2, p2b_rank(x))));
+    p2b_value *groups = ATEN(c, view, x, LIST(c, p2b_size(c, x, 0), count, length));
+    statistics s = statistics_over(c, groups, p2b_axis_range(2, 3));
+    if (x->dtype != P2B_DOUBLE && !p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0))
+        s.standardized = p2b_shaped(ONNX(c, InstanceNormalization, groups, ATEN(c, ones, count, x->dtype), ATEN(c, zeros, count, x->dtype),
+                                         KEY(c, epsilon, p2b_arg_real(c, "eps"))), groups->sizes);
+    return as_recorded(c, LIST(c, scale_channels(c, ATEN(c, view, s.standardized, x->sizes)), s.mean, s.inverse_deviation));
+}
+
+static p2b_value *group_norm(p2b_call *c)
+{
+    p2b_ignore(c, "N C HxW cudnn_enabled"); /* the first three repeat the input's sizes */
+    return normalize_groups(c, p2b_arg_size(c, "num_groups group"));
+}
+
+static p2b_value *instance_norm(p2b_call *c)
+{
+    p2b_ignore(c, "momentum cudnn_enabled");
+    if (!p2b_flag(c, "use_input_stats"))
+        return with_running_statistics(c);
+    if (p2b_optional(c, "running_mean"))
+        p2b_refuse(c, "updating its running statistics is not supported: call eval() before exporting");
+    return normalize_groups(c, p2b_size(c, p2b_self(c), 1));
+}
+
+/* As in PyTorch, an axis of -1 means the whole tensor. */
+static p2b_value *weight_norm(p2b_call *c)
+{
+    p2b_value *direction = p2b_self(c);
+    int rank = p2b_rank(direction), kept = p2b_arg_int(c, "dim") == -1 ? -1 : p2b_arg_axis(c, "dim", rank);
+    p2b_axes axes = p2b_axis_range(0, rank) & ~p2b_axis_range(kept, kept + 1);
+    p2b_value *length = axes ? ATEN(c, linalg_vector_norm, direction, 2, p2b_axis_list(c->ctx, axes), true) : ATEN(c, abs, direction);
+    return as_recorded(c, LIST(c, ATEN(c, mul, direction, ATEN(c, div, p2b_arg(c, "g"), length)), length));
+}
+
+const p2b_rule p2b_normalization_rules[] = {
+    {ATEN_batch_norm, batch_norm},
+    {ATEN_native_batch_norm, batch_norm},
+    {ATEN__native_batch_norm_legit_no_training, batch_norm},
+    {ATEN__native_batch_norm_legit_functional, batch_norm},
+    {ATEN_layer_norm, layer_norm},
+    {ATEN_native_layer_norm, layer_norm},
+    {ATEN_rms_norm, rms_norm, P2B_WIDENED},
+    {ATEN_group_norm, group_norm, P2B_WIDENED},
+    {ATEN_native_group_norm, group_norm, P2B_WIDENED},
+    {ATEN_instance_norm, instance_norm, P2B_WIDENED},
+    {ATEN__weight_norm, weight_norm, P2B_WIDENED},
+    {ATEN__weight_norm_interface, weight_norm, P2B_WIDENED},
+    {0},
+};

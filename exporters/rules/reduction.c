@@ -1,0 +1,173 @@
+/* Sums, extremes and scans. */
+#include "exporters/rule.h"
+
+static p2b_axes reduced_axes(p2b_call *c)
+{
+    return p2b_arg_axes(c, "dim", p2b_rank(p2b_self(c)));
+}
+
+static p2b_value *reduce(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes)
+{
+    bool keeps_axes = p2b_flag(c, "keepdim");
+    if (!axes)
+        return x;
+    p2b_value *y = p2b_emit(c, op, P2B_VALUES(c, x, p2b_axis_list(c->ctx, axes), KEY(c, keepdims, keeps_axes)), NULL);
+    return p2b_shaped(y, p2b_reduced_sizes(c, x->sizes, axes, keeps_axes));
+}
+
+p2b_sym *p2b_reduced_count(const p2b_call *c, const p2b_value *x, p2b_axes axes)
+{
+    return p2b_sizes_product(c->ctx, p2b_reduced_sizes(c, x->sizes, ~axes, false));
+}
+
+static p2b_value *accumulated(p2b_call *c)
+{
+    p2b_ignore(c, "dtype");
+    return p2b_cast(c, p2b_self(c), p2b_result(c)->dtype);
+}
+
+static p2b_value *total(p2b_call *c)
+{
+    p2b_value *x = accumulated(c);
+    if (x->dtype == P2B_BOOL)
+        return p2b_build(c, c->node->op->id == ATEN_sum ? ATEN_any : ATEN_all,
+                         P2B_VALUES(c, x, p2b_axis_list(c->ctx, reduced_axes(c)), p2b_flag(c, "keepdim")));
+    p2b_value *wide = p2b_is_real(x->dtype) ? x : p2b_cast(c, x, P2B_INT64); /* narrower ones then wrap in the cast */
+    return p2b_cast(c, reduce(c, c->node->op->id == ATEN_sum ? ONNX_ReduceSum : ONNX_ReduceProd, wide, reduced_axes(c)), x->dtype);
+}
+
+/* The mean of nothing is NaN, which ReduceMean does not give. */
+static p2b_value *mean(p2b_call *c)
+{
+    p2b_value *x = accumulated(c);
+    p2b_sym *count = p2b_reduced_count(c, x, reduced_axes(c));
+    if (count->min > 0)
+        return reduce(c, ONNX_ReduceMean, x, reduced_axes(c));
+    p2b_value *wide = p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
+    return p2b_cast(c, ATEN(c, div, reduce(c, ONNX_ReduceSum, wide, reduced_axes(c)), count), x->dtype);
+}
+
+static p2b_value *any_along(p2b_call *c, p2b_value *is_set, p2b_axes axes)
+{
+    if (p2b_reduced_count(c, is_set, axes)->min > 0)
+        return p2b_cast(c, reduce(c, ONNX_ReduceMax, p2b_cast(c, is_set, P2B_UINT8), axes), P2B_BOOL);
+    return p2b_cast(c, reduce(c, ONNX_ReduceSum, p2b_cast(c, is_set, P2B_INT64), axes), P2B_BOOL);
+}
+
+static p2b_value *any_or_all(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *is_set = p2b_cast(c, x, P2B_BOOL);
+    p2b_axes axes = p2b_any(c, "dim") && !p2b_arg_sizes(c, "dim").count ? 0 : reduced_axes(c);
+    p2b_value *answer = c->node->op->id == ATEN_any ? any_along(c, is_set, axes)
+                                                    : ATEN(c, logical_not, any_along(c, ATEN(c, logical_not, is_set), axes));
+    return p2b_cast(c, answer, x->dtype == P2B_UINT8 ? P2B_UINT8 : P2B_BOOL);
+}
+
+static p2b_value *count_nonzero(p2b_call *c)
+{
+    return ATEN(c, sum, p2b_cast(c, p2b_self(c), P2B_BOOL), p2b_any(c, "dim"));
+}
+
+/* In PyTorch a NaN wins. In ONNX Runtime that depends on where it stands. */
+static p2b_value *extreme(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *y = reduce(c, c->node->op->id == ATEN_amax ? ONNX_ReduceMax : ONNX_ReduceMin, x, reduced_axes(c));
+    return p2b_is_real(x->dtype) ? ATEN(c, where, any_along(c, ATEN(c, isnan, x), reduced_axes(c)), NAN, y) : y;
+}
+
+static p2b_value *both_extremes(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *axis = p2b_any(c, "dim"), *keeps_axes = p2b_any(c, "keepdim");
+    return LIST(c, ATEN(c, amin, x, axis, keeps_axes), ATEN(c, amax, x, axis, keeps_axes));
+}
+
+static p2b_value *position_of_extreme(p2b_call *c)
+{
+    p2b_value *x = p2b_any(c, "dim") ? ATEN(c, atleast_1d, p2b_self(c)) : p2b_flatten(c, p2b_self(c));
+    int axis = p2b_any(c, "dim") ? p2b_arg_axis(c, "dim", p2b_rank(x)) : 0;
+    p2b_sizes sizes = p2b_sizes_with(c->ctx, x->sizes, axis, p2b_int(c->ctx, 1));
+    p2b_value *along = KEY(c, axis, axis);
+    p2b_value *found = p2b_shaped(c->node->op->id == ATEN_argmax ? ONNX(c, ArgMax, x, along) : ONNX(c, ArgMin, x, along), sizes);
+    if (p2b_is_real(x->dtype)) {
+        p2b_value *is_nan = ATEN(c, isnan, x);
+        found = ATEN(c, where, ATEN(c, any, is_nan, axis, true), ATEN(c, argmax, is_nan, axis, true), found);
+    }
+    p2b_ignore(c, "keepdim");
+    return ATEN(c, view, found, p2b_result(c)->sizes);
+}
+
+static p2b_value *extreme_with_position(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *axis = p2b_any(c, "dim");
+    p2b_value *found = c->node->op->id == ATEN_max_dim ? ATEN(c, argmax, x, axis, true) : ATEN(c, argmin, x, axis, true);
+    p2b_sizes sizes = p2b_reduced_sizes(c, x->sizes, reduced_axes(c), p2b_flag(c, "keepdim"));
+    return LIST(c, ATEN(c, view, ATEN(c, gather, x, axis, found), sizes), ATEN(c, view, found, sizes));
+}
+
+static p2b_value *log_sum_exp(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *axes = p2b_any(c, "dim"), *shift = P2B_VALUE(c, 0);
+    if (p2b_reduced_count(c, x, reduced_axes(c))->max > 0) {
+        shift = ATEN(c, amax, x, axes, true);
+        shift = ATEN(c, where, ATEN(c, isinf, shift), 0, shift);
+    }
+    p2b_value *y = ATEN(c, add, ATEN(c, log, ATEN(c, sum, ATEN(c, exp, ATEN(c, sub, x, shift)), axes, true)), shift);
+    return ATEN(c, view, y, p2b_reduced_sizes(c, x->sizes, reduced_axes(c), p2b_flag(c, "keepdim")));
+}
+
+static p2b_value *running_sum(p2b_call *c)
+{
+    p2b_value *x = accumulated(c);
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    return p2b_rank(x) ? ONNX(c, CumSum, x, axis) : x;
+}
+
+/* Each step multiplies in the products from twice as far back. */
+static p2b_value *running_product(p2b_call *c)
+{
+    p2b_value *x = accumulated(c);
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    p2b_sym *length = p2b_size(c, x, axis);
+    p2b_value *y = p2b_move_axis(c, x, axis, -1);
+    for (int64_t reach = 1; reach < length->max && reach <= INT32_MAX; reach *= 2) {
+        p2b_value *padded = ATEN(c, constant_pad_nd, y, LIST(c, p2b_sym_min(length, p2b_int(c->ctx, reach)), 0), 1);
+        y = ATEN(c, mul, y, ATEN(c, slice, padded, -1, 0, length));
+    }
+    return p2b_move_axis(c, y, -1, axis);
+}
+
+static p2b_value *differences(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *before = p2b_optional(c, "prepend"), *after = p2b_optional(c, "append");
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    int64_t order = p2b_arg_int(c, "n");
+    p2b_limit_unrolling(c, order);
+    x = order && before ? ATEN(c, cat, LIST(c, before, x), axis) : x;
+    x = order && after ? ATEN(c, cat, LIST(c, x, after), axis) : x;
+    for (int64_t i = 0; i < order; i++) {
+        p2b_value *later = ATEN(c, slice, x, axis, 1), *earlier = ATEN(c, slice, x, axis, 0, -1);
+        x = x->dtype == P2B_BOOL ? ATEN(c, logical_xor, later, earlier) : ATEN(c, sub, later, earlier);
+    }
+    return x;
+}
+
+const p2b_rule p2b_reduction_rules[] = {
+    {ATEN_sum, total},
+    {ATEN_prod, total},
+    {ATEN_mean, mean},
+    {ATEN_any, any_or_all},
+    {ATEN_all, any_or_all},
+    {ATEN_count_nonzero, count_nonzero},
+    {ATEN_amax, extreme},
+    {ATEN_amin, extreme},
+    {ATEN_aminmax, both_extremes},
+    {ATEN_argmax, position_of_extreme},
+    {ATEN_argmin, position_of_extreme},
+    {ATEN_max_dim, extreme_with_position},
+    {ATEN_min_dim, extreme_with_position},
+    {ATEN_logsumexp, log_sum_exp, P2B_WIDENED},
+    {ATEN_cumsum, running_sum, P2B_WIDENED},
+    {ATEN_cumprod, running_product, P2B_WIDENED},
+    {ATEN_diff, differences},
+    {0},
+};

@@ -1,0 +1,212 @@
+/* Interpolation. A given scale factor, not the ratio of the sizes, decides where PyTorch samples. */
+#include "exporters/rule.h"
+
+enum {
+    MOST_AXES = 3,
+    LARGEST_EXACT_FACTOR = 8 /* up to here, i * (1.0f / k) rounds as i / k does */
+};
+
+typedef struct {
+    p2b_value *x;
+    int count;
+    p2b_sizes sizes;           /* of the result */
+    double factors[MOST_AXES]; /* 0 where the ratio of the sizes says the same */
+} target;
+
+static double given_factor(p2b_call *c, int axis, int count)
+{
+    p2b_value *list = p2b_any(c, "scale_factors");
+    p2b_values factors = p2b_items(&list);
+    p2b_number factor;
+    if (!list)
+        return p2b_real_or(c, axis ? "scales_w" : "scales_h", 0);
+    p2b_require(c, factors.count == (size_t)count, "each axis needs a scale factor");
+    if (!p2b_known_number(factors.at[axis], &factor))
+        p2b_refuse(c, "a scale factor must not depend on a dynamic size");
+    return factor.real;
+}
+
+static target read_target(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    p2b_sizes given = p2b_arg_sizes(c, "output_size");
+    target t = {x, p2b_rank(x) - 2, p2b_sizes_part(c->ctx, x->sizes, 0, p2b_rank(x))};
+    p2b_require(c, t.count >= 1 && t.count <= MOST_AXES && (!given.count || given.count == t.count), "the input has the wrong rank");
+    for (int i = 0; i < t.count; i++) {
+        double factor = given_factor(c, i, t.count);
+        p2b_require(c, given.count || factor > 0, "each axis needs a size or a scale factor");
+        p2b_sym *size = x->sizes.at[i + 2], *by = p2b_real(c->ctx, factor);
+        p2b_sym *exact = p2b_sym_mul(size, factor == floor(factor) ? p2b_sym_to_int(P2B_SYM_TRUNC, by) : by);
+        p2b_sym *result = t.sizes.at[i + 2] = given.count ? given.at[i] : p2b_sym_to_int(P2B_SYM_TRUNC, exact);
+        t.factors[i] = factor <= 0 || p2b_is(p2b_sym_equal(exact, result), true) ? 0 : factor;
+    }
+    return t;
+}
+
+static p2b_value *scale_list(p2b_call *c, const target *t, const double *factors)
+{
+    p2b_sizes scales = p2b_sizes_new(c->ctx, t->sizes.count);
+    for (int axis = 0; axis < scales.count; axis++)
+        scales.at[axis] = p2b_real(c->ctx, axis < 2 ? 1 : factors[axis - 2]);
+    return P2B_VALUE(c, scales);
+}
+
+/* Scales for Resize, if each axis grows by a small whole factor. */
+static p2b_value *whole_scales(p2b_call *c, const target *t)
+{
+    double factors[MOST_AXES];
+    for (int i = 0; i < t->count; i++) {
+        int factor = 1;
+        while (factor <= LARGEST_EXACT_FACTOR && p2b_sym_times(t->x->sizes.at[i + 2], factor) != t->sizes.at[i + 2])
+            factor++;
+        if (factor > LARGEST_EXACT_FACTOR || t->factors[i] != 0)
+            return NULL;
+        factors[i] = factor;
+    }
+    return scale_list(c, t, factors);
+}
+
+/* How far apart the samples of one axis lie, in float32 as PyTorch has it. */
+static p2b_value *sample_distance(p2b_call *c, const target *t, int i)
+{
+    if (t->factors[i] != 0)
+        return p2b_cast(c, P2B_VALUE(c, 1 / t->factors[i]), P2B_FLOAT);
+    return ATEN(c, div, p2b_cast(c, P2B_VALUE(c, t->x->sizes.at[i + 2]), P2B_FLOAT), t->sizes.at[i + 2]);
+}
+
+/* Resize rounds its positions otherwise than PyTorch, which picks the wrong neighbour now and then. */
+static p2b_value *nearest(p2b_call *c)
+{
+    target t = read_target(c);
+    p2b_value *x = t.x, *scales = whole_scales(c, &t);
+    bool is_centred = c->node->op->id == ATEN_upsample_nearest_exact || c->node->op->id == ATEN__upsample_nearest_exact2d;
+    if (scales)
+        return ONNX(c, Resize, x, NULL, scales, KEY(c, coordinate_transformation_mode, "asymmetric"), KEY(c, nearest_mode, "floor"));
+    for (int i = 0; i < t.count; i++) {
+        p2b_value *index = p2b_cast(c, p2b_iota(c, t.sizes.at[i + 2]), P2B_FLOAT);
+        index = ATEN(c, mul, is_centred ? ATEN(c, add, index, 0.5) : index, sample_distance(c, &t, i));
+        x = ATEN(c, index_select, x, i + 2, ATEN(c, minimum, p2b_cast(c, index, P2B_INT64), p2b_sym_plus(x->sizes.at[i + 2], -1)));
+    }
+    return x;
+}
+
+/* The weight of a cubic tap at `distance`, which lies between 0 and 1, or with `is_far`, between 1 and 2. */
+static p2b_value *cubic_weight(p2b_call *c, p2b_value *distance, bool is_far)
+{
+    static const double NEAR[] = {1.25, -2.25, 0, 1}, FAR[] = {-0.75, 3.75, -6, 3};
+    const double *coefficients = is_far ? FAR : NEAR;
+    p2b_value *weight = P2B_VALUE(c, coefficients[0]);
+    for (size_t i = 1; i < P2B_COUNT(NEAR); i++)
+        weight = ATEN(c, add, ATEN(c, mul, distance, weight), coefficients[i]);
+    return weight;
+}
+
+/* For a factor that Resize cannot take: it would round the size in float32, and skip an axis that keeps its size. */
+static p2b_value *interpolate_axis(p2b_call *c, const target *t, p2b_value *x, int i, bool is_cubic)
+{
+    p2b_sym *size = x->sizes.at[i + 2], *count = t->sizes.at[i + 2];
+    p2b_value *index = p2b_cast(c, p2b_iota(c, count), x->dtype), *y = NULL;
+    p2b_value *position = ATEN(c, sub, ATEN(c, mul, ATEN(c, add, index, 0.5), sample_distance(c, t, i)), 0.5);
+    if (!is_cubic)
+        position = ATEN(c, where, p2b_sym_equal(size, count), index, ATEN(c, maximum, position, 0));
+    p2b_value *below = ATEN(c, floor, position);
+    for (int tap = -is_cubic; tap <= 1 + is_cubic; tap++) {
+        p2b_value *source = ATEN(c, add, below, tap), *distance = ATEN(c, abs, ATEN(c, sub, position, source));
+        p2b_value *weight = is_cubic ? cubic_weight(c, distance, tap < 0 || tap > 1) : ATEN(c, sub, 1, distance);
+        source = ATEN(c, clamp, p2b_cast(c, source, P2B_INT64), 0, p2b_sym_plus(size, -1));
+        p2b_value *part = ATEN(c, mul, ATEN(c, index_select, x, i + 2, source), p2b_along(c, weight, i + 2, p2b_rank(x)));
+        y = y ? ATEN(c, add, y, part) : part;
+    }
+    return y;
+}
+
+static p2b_value *interpolate(p2b_call *c, bool is_cubic, bool is_antialiased)
+{
+    target t = read_target(c);
+    bool aligns_corners = p2b_flag(c, "align_corners"), has_factor = false;
+    if (!p2b_is_real(t.x->dtype))
+        p2b_refuse(c, "interpolating integers is not supported");
+    for (int i = 0; i < t.count; i++)
+        has_factor |= t.factors[i] != 0 && !aligns_corners;
+    if (is_antialiased && (has_factor || aligns_corners))
+        p2b_refuse(c, "antialiasing is supported with an output size or an exact factor, and without align_corners");
+    if (has_factor) {
+        p2b_value *x = t.x;
+        for (int i = 0; i < t.count; i++)
+            x = interpolate_axis(c, &t, x, i, is_cubic);
+        return x;
+    }
+    p2b_value *scales = whole_scales(c, &t), *antialias = is_antialiased ? P2B_VALUE(c, 1) : NULL;
+    return ONNX(c, Resize, t.x, NULL, scales, scales ? NULL : P2B_VALUE(c, t.sizes), KEY(c, antialias, antialias),
+                KEY(c, coordinate_transformation_mode, aligns_corners ? "align_corners" : "half_pixel"),
+                KEY(c, cubic_coeff_a, is_antialiased ? -0.5 : -0.75), KEY(c, exclude_outside, antialias),
+                KEY(c, mode, is_cubic ? "cubic" : "linear"));
+}
+
+static p2b_value *linear(p2b_call *c)
+{
+    return interpolate(c, false, false);
+}
+
+static p2b_value *cubic(p2b_call *c)
+{
+    return interpolate(c, true, false);
+}
+
+static p2b_value *antialiased_linear(p2b_call *c)
+{
+    return interpolate(c, false, true);
+}
+
+static p2b_value *antialiased_cubic(p2b_call *c)
+{
+    return interpolate(c, true, true);
+}
+
+static p2b_value *grid_sample(p2b_call *c)
+{
+    static const char *const MODES[] = {"bilinear", "nearest", "bicubic"}, *const PADDINGS[] = {"zeros", "border", "reflection"};
+    uint64_t mode = (uint64_t)p2b_arg_int(c, "interpolation_mode"), padding = (uint64_t)p2b_arg_int(c, "padding_mode");
+    p2b_require(c, mode < P2B_COUNT(MODES) && padding < P2B_COUNT(PADDINGS), "a mode is unknown");
+    if (p2b_rank(p2b_self(c)) != 4)
+        p2b_refuse(c, "only images are supported, not volumes");
+    return ONNX(c, GridSample, p2b_self(c), p2b_arg(c, "grid"), KEY(c, align_corners, p2b_flag(c, "align_corners")),
+                KEY(c, mode, MODES[mode]), KEY(c, padding_mode, PADDINGS[padding]));
+}
+
+/* Each point is the last column of theta, plus each other column times the point's coordinate from -1 to 1. */
+static p2b_value *affine_grid(p2b_call *c)
+{
+    p2b_value *theta = p2b_self(c);
+    p2b_sizes sizes = p2b_arg_sizes(c, "size");
+    int count = sizes.count - 2;
+    p2b_require(c, count == 2 || count == 3, "the grid must have two or three axes");
+    for (int i = 0; i < count; i++)
+        theta = ATEN(c, unsqueeze, theta, 1);
+    p2b_value *grid = ATEN(c, select, theta, -1, count);
+    for (int i = 0; i < count; i++) {
+        p2b_sym *size = sizes.at[i + 2], *last = p2b_sym_plus(size, -1);
+        p2b_value *steps = p2b_cast(c, ATEN(c, sub, ATEN(c, mul, p2b_iota(c, size), 2), last), theta->dtype);
+        p2b_value *line = ATEN(c, div, steps, p2b_flag(c, "align_corners") ? p2b_sym_max(last, p2b_int(c->ctx, 1)) : size);
+        grid = ATEN(c, add, grid, ATEN(c, mul, p2b_along(c, line, i + 1, sizes.count), ATEN(c, select, theta, -1, count - 1 - i)));
+    }
+    return grid;
+}
+
+const p2b_rule p2b_resizing_rules[] = {
+    {ATEN_upsample_nearest, nearest},
+    {ATEN_upsample_nearest2d, nearest},
+    {ATEN_upsample_nearest_exact, nearest},
+    {ATEN__upsample_nearest_exact2d, nearest},
+    {ATEN_upsample_linear, linear, P2B_WIDENED},
+    {ATEN_upsample_bilinear2d, linear, P2B_WIDENED},
+    {ATEN_upsample_cubic, cubic, P2B_WIDENED},
+    {ATEN_upsample_bicubic2d, cubic, P2B_WIDENED},
+    {ATEN_upsample_linear_aa, antialiased_linear, P2B_WIDENED},
+    {ATEN__upsample_bilinear2d_aa, antialiased_linear, P2B_WIDENED},
+    {ATEN_upsample_cubic_aa, antialiased_cubic, P2B_WIDENED},
+    {ATEN__upsample_bicubic2d_aa, antialiased_cubic, P2B_WIDENED},
+    {ATEN_grid_sampler, grid_sample},
+    {ATEN_affine_grid_generator, affine_grid, P2B_WIDENED},
+    {0},
+};
