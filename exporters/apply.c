@@ -21,7 +21,8 @@ static void check_type(const p2b_call *c, const p2b_value *ours, const p2b_value
     for (int axis = 0; agrees && axis < p2b_rank(ours); axis++)
         agrees = p2b_may_agree(ours->sizes.at[axis], expected->sizes.at[axis]);
     if (!agrees)
-        p2b_refuse(c, "its result would be %s, but %s is recorded", describe_type(c->ctx, ours), describe_type(c->ctx, expected));
+        p2b_refuse(c, "its result would be %s, but %s is recorded", describe_type(c->ctx, ours),
+                   describe_type(c->ctx, expected));
 }
 
 static void find_real_tensor(void *data, p2b_value *operand)
@@ -88,7 +89,8 @@ static p2b_value *cast_all(const p2b_call *c, p2b_value *argument, p2b_dtype dty
             list->items[i] = cast_all(c, list->items[i], dtype, only_halves);
         return list;
     }
-    return argument && argument->dtype && (!only_halves || p2b_is_half(argument->dtype)) ? p2b_cast(c, argument, dtype) : argument;
+    return argument && argument->dtype && (!only_halves || p2b_is_half(argument->dtype)) ? p2b_cast(c, argument, dtype)
+                                                                                         : argument;
 }
 
 /* Returns the half dtype that was widened, if any was. */
@@ -99,8 +101,8 @@ static p2b_dtype prepare_operands(p2b_call *c, p2b_precision precision)
     p2b_dtype first_real = first_real_dtype(node), dtype = promotion ? p2b_operand_dtype(c, promotion) : first_real;
     if (promotion && has_default_dtype(c, dtype))
         dtype = p2b_result(c)->dtype;
-    bool widens = p2b_is_half(dtype) &&
-                  (precision == P2B_WIDENED || (promotion && promotion != P2B_COMPARING && has_inexact_number(c, dtype)));
+    bool widens = p2b_is_half(dtype) && (precision == P2B_WIDENED ||
+                                         (promotion && promotion != P2B_COMPARING && has_inexact_number(c, dtype)));
     for (size_t i = 0; (promotion || widens) && i < node->argument_count; i++)
         if (p2b_is_promoted(c, i))
             node->arguments[i] = cast_all(c, node->arguments[i], widens ? P2B_FLOAT : dtype, !promotion);
@@ -166,5 +168,6 @@ p2b_value *p2b_apply_rule(p2b_call *c)
 void p2b_limit_unrolling(const p2b_call *c, int64_t steps)
 {
     if (steps < 0 || steps > P2B_MAX_UNROLLING)
-        p2b_fail(c->ctx, P2B_INVALID, "%lld steps are outside the limits of 0 to %d", (long long)steps, P2B_MAX_UNROLLING);
+        p2b_fail(c->ctx, P2B_INVALID, "%lld steps are outside the limits of 0 to %d", (long long)steps,
+                 P2B_MAX_UNROLLING);
 }

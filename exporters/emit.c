@@ -132,8 +132,9 @@ static p2b_value *new_results(const p2b_call *c, const p2b_node *node, p2b_dtype
     size_t count = 0;
     for (const char *letter = node->op->outputs; *letter; letter++) {
         assert(count < P2B_COUNT(results));
-        results[count++] = p2b_typed(c->ctx, dtype_of_letter(node, *letter, main, P2B_NO_DTYPE),
-                                     node->op->fold == p2b_fold_elementwise ? elementwise_sizes(c, node) : (p2b_sizes){0});
+        results[count++] =
+            p2b_typed(c->ctx, dtype_of_letter(node, *letter, main, P2B_NO_DTYPE),
+                      node->op->fold == p2b_fold_elementwise ? elementwise_sizes(c, node) : (p2b_sizes){0});
     }
     return count == 1 ? results[0] : p2b_list(c->ctx, results, count);
 }
@@ -148,7 +149,8 @@ p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments
     for (size_t i = 0; i < p2b_input_count(node); i++) {
         p2b_value *input = node->arguments[i];
         if (input)
-            node->arguments[i] = as_tensor(c, input, dtype_of_letter(node, p2b_signature_letter(node->op->inputs, i), main, input->dtype));
+            node->arguments[i] = as_tensor(
+                c, input, dtype_of_letter(node, p2b_signature_letter(node->op->inputs, i), main, input->dtype));
     }
     p2b_set_result(node, results ? results : new_results(c, node, main));
 

@@ -7,11 +7,11 @@ enum {
 };
 
 static const p2b_rule *const FAMILIES[] = {
-    p2b_activation_rules, p2b_arithmetic_rules, p2b_attention_rules,  p2b_control_rules,       p2b_convolution_rules,
-    p2b_copy_rules,       p2b_einsum_rules,     p2b_elementary_rules, p2b_factory_rules,       p2b_indexing_rules,
-    p2b_logic_rules,      p2b_normalization_rules, p2b_padding_rules, p2b_pooling_rules,       p2b_product_rules,
-    p2b_random_rules,     p2b_recurrent_rules,  p2b_reduction_rules,  p2b_resizing_rules,      p2b_scatter_rules,
-    p2b_shape_rules,      p2b_slicing_rules,    p2b_sorting_rules,    p2b_statistics_rules,
+    p2b_activation_rules, p2b_arithmetic_rules,    p2b_attention_rules,  p2b_control_rules,    p2b_convolution_rules,
+    p2b_copy_rules,       p2b_einsum_rules,        p2b_elementary_rules, p2b_factory_rules,    p2b_indexing_rules,
+    p2b_logic_rules,      p2b_normalization_rules, p2b_padding_rules,    p2b_pooling_rules,    p2b_product_rules,
+    p2b_random_rules,     p2b_recurrent_rules,     p2b_reduction_rules,  p2b_resizing_rules,   p2b_scatter_rules,
+    p2b_shape_rules,      p2b_slicing_rules,       p2b_sorting_rules,    p2b_statistics_rules,
 };
 
 static void check_dtype(void *call, p2b_value *value)
@@ -55,7 +55,7 @@ static void lower_node(void *data)
         if (!p2b_is_kind(old, P2B_TENSOR))
             continue;
         old->replacement = new;
-        if (!new->name && new->producer) {
+        if (!new->name &&new->producer) {
             new->name = old->name;
             new->sizes = old->sizes;
         }

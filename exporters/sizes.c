@@ -43,9 +43,11 @@ static void solve(const p2b_call *c, p2b_sym *size, p2b_sym *known)
             add_source(c, size->operands[i], (source){.solution = p2b_sym_to_int(P2B_SYM_TRUNC, known)});
     for (size_t i = 0; size->dtype == P2B_INT64 && i < (size->kind == P2B_SYM_SUM ? size->count : 1); i++) {
         int64_t scale, shift;
-        p2b_sym *term = size->kind == P2B_SYM_SUM ? size->operands[i] : size, *symbol = p2b_sym_linear(term, &scale, &shift);
+        p2b_sym *term = size->kind == P2B_SYM_SUM ? size->operands[i] : size,
+                *symbol = p2b_sym_linear(term, &scale, &shift);
         if (symbol && !is_computable(c, symbol) && is_computable(c, p2b_sym_sub(size, term)))
-            add_source(c, symbol, (source){.solution = p2b_sym_over(p2b_sym_sub(known, p2b_sym_sub(size, term)), scale)});
+            add_source(c, symbol,
+                       (source){.solution = p2b_sym_over(p2b_sym_sub(known, p2b_sym_sub(size, term)), scale)});
     }
 }
 
@@ -86,16 +88,18 @@ static p2b_value *compute_polynomial(const p2b_call *c, p2b_sym *sym)
     p2b_value *total = operand(c, sym, 0);
     for (size_t i = 1; i < sym->count; i++)
         total = p2b_emit(c, op, P2B_VALUES(c, total, operand(c, sym, i)), NULL);
-    return sym->number.integer == (op == ONNX_Mul) ? total : p2b_emit(c, op, P2B_VALUES(c, total, sym->number.integer), NULL);
+    return sym->number.integer == (op == ONNX_Mul) ? total
+                                                   : p2b_emit(c, op, P2B_VALUES(c, total, sym->number.integer), NULL);
 }
 
 static p2b_value *compute(const p2b_call *c, p2b_sym *sym)
 {
     static const p2b_op_id TWINS[] = {
-        [P2B_SYM_FLOORDIV] = ONNX_Div, [P2B_SYM_MOD] = ONNX_Mod,     [P2B_SYM_DIVIDE] = ONNX_Div, [P2B_SYM_POW] = ONNX_Pow,
-        [P2B_SYM_MIN] = ONNX_Min,      [P2B_SYM_MAX] = ONNX_Max,     [P2B_SYM_EQUAL] = ONNX_Equal, [P2B_SYM_LESS] = ONNX_Less,
-        [P2B_SYM_AND] = ONNX_And,      [P2B_SYM_OR] = ONNX_Or,       [P2B_SYM_NOT] = ONNX_Not,    [P2B_SYM_WHERE] = ONNX_Where,
-        [P2B_SYM_FLOOR] = ONNX_Floor,  [P2B_SYM_CEIL] = ONNX_Ceil,   [P2B_SYM_ROUND] = ONNX_Round,
+        [P2B_SYM_FLOORDIV] = ONNX_Div, [P2B_SYM_MOD] = ONNX_Mod,   [P2B_SYM_DIVIDE] = ONNX_Div,
+        [P2B_SYM_POW] = ONNX_Pow,      [P2B_SYM_MIN] = ONNX_Min,   [P2B_SYM_MAX] = ONNX_Max,
+        [P2B_SYM_EQUAL] = ONNX_Equal,  [P2B_SYM_LESS] = ONNX_Less, [P2B_SYM_AND] = ONNX_And,
+        [P2B_SYM_OR] = ONNX_Or,        [P2B_SYM_NOT] = ONNX_Not,   [P2B_SYM_WHERE] = ONNX_Where,
+        [P2B_SYM_FLOOR] = ONNX_Floor,  [P2B_SYM_CEIL] = ONNX_Ceil, [P2B_SYM_ROUND] = ONNX_Round,
     };
     if (sym->kind == P2B_SYM_SUM || sym->kind == P2B_SYM_PRODUCT)
         return compute_polynomial(c, sym);

@@ -16,7 +16,8 @@ static const char *kind_by_first_bytes(const p2b_archive *archive)
 {
     char start[32] = {0};
     int64_t size = archive->file->size;
-    p2b_file_read(archive->ctx, archive->file, 0, start, size < (int64_t)sizeof start ? (size_t)size : sizeof start - 1);
+    p2b_file_read(archive->ctx, archive->file, 0, start,
+                  size < (int64_t)sizeof start ? (size_t)size : sizeof start - 1);
     if (p2b_after(start, "PK"))
         return "cut short or damaged: its zip directory is missing";
     if (p2b_after(start, "version https://git-lfs"))
@@ -50,10 +51,11 @@ static _Noreturn void fail_without_root(const p2b_archive *archive)
 {
     if (has_entry_with(archive, "serialized_exported_program.json"))
         fail_old_layout(archive, "2.7 or earlier");
-    fail_kind(archive, has_entry_with(archive, "constants.pkl") ? "a TorchScript module, not an exported program: " HOW_TO_SAVE
-                       : has_entry_with(archive, "data.pkl")    ? "a torch.save checkpoint, which holds no graph: " HOW_TO_SAVE
-                       : has_entry_with(archive, ".pt2")        ? "a zip file around a .pt2 archive: unpack it first"
-                                                                : "a zip file, but not a .pt2 archive: " HOW_TO_SAVE);
+    fail_kind(archive,
+              has_entry_with(archive, "constants.pkl") ? "a TorchScript module, not an exported program: " HOW_TO_SAVE
+              : has_entry_with(archive, "data.pkl")    ? "a torch.save checkpoint, which holds no graph: " HOW_TO_SAVE
+              : has_entry_with(archive, ".pt2")        ? "a zip file around a .pt2 archive: unpack it first"
+                                                       : "a zip file, but not a .pt2 archive: " HOW_TO_SAVE);
 }
 
 /* The root is the file's first name, and zipping it again can add or remove folders. */
@@ -83,9 +85,10 @@ static void check_contents(const p2b_archive *archive)
     };
     p2b_zip_entry *byte_order = p2b_archive_find(archive, "byteorder");
     if (!p2b_archive_find(archive, "models/model.json"))
-        fail_kind(archive, has_entry_with(archive, "aotinductor") ? "an AOTInductor package, which holds no graph: " HOW_TO_SAVE
-                           : has_entry_with(archive, "models/")   ? "an archive with no program called `model`"
-                                                                  : "an archive with no program in it: saving it failed");
+        fail_kind(archive, has_entry_with(archive, "aotinductor")
+                               ? "an AOTInductor package, which holds no graph: " HOW_TO_SAVE
+                           : has_entry_with(archive, "models/") ? "an archive with no program called `model`"
+                                                                : "an archive with no program in it: saving it failed");
     if (p2b_archive_find(archive, "data/weights/model.pt"))
         fail_old_layout(archive, "2.8");
     if (byte_order && p2b_after(p2b_zip_load(byte_order, WORD_LIMIT), "big"))

@@ -38,7 +38,9 @@ static p2b_value *read_name(reader *r, json_object *name_text)
     binding *found = p2b_map_get(r->bindings, name);
     if (!found || !found->value != r->is_defining)
         p2b_fail(r->ctx, P2B_INVALID, "the value `%s` %s", name,
-                 !found ? "has no recorded type" : found->value ? "is defined twice" : "is used before it is defined");
+                 !found         ? "has no recorded type"
+                 : found->value ? "is defined twice"
+                                : "is used before it is defined");
     if (r->is_defining) {
         /* Its type is read later: parsing that now would free the tree that is being walked. */
         found->value = p2b_text(r->ctx, name);
@@ -71,7 +73,8 @@ static p2b_value *read_variant(reader *r, const char *variant, json_object *payl
     if (literal)
         return p2b_scalar(ctx, literal);
     if (p2b_has_word("as_ints as_floats as_bools as_strings as_tensors as_optional_tensors as_sym_ints as_sym_floats "
-                     "as_sym_bools", variant)) {
+                     "as_sym_bools",
+                     variant)) {
         const char *singular = p2b_substring(ctx, variant, strlen(variant) - 1);
         p2b_value *list = p2b_list(ctx, NULL, p2b_json_length(ctx, payload));
         for (size_t i = 0; i < list->count; i++)
@@ -153,7 +156,8 @@ static p2b_sym *evaluate(const reader *r, const statement *s)
     if (first->layout && p2b_same_text(name, "aten.sym_storage_offset.default"))
         return first->layout->offset;
     bool is_size = p2b_same_text(name, "aten.sym_size.int");
-    if (numbers.count != 1 || !first->sizes.count || !(is_size || (first->layout && p2b_same_text(name, "aten.sym_stride.int"))))
+    if (numbers.count != 1 || !first->sizes.count ||
+        !(is_size || (first->layout && p2b_same_text(name, "aten.sym_stride.int"))))
         return NULL;
     p2b_call call = {r->ctx};
     int axis = p2b_axis(&call, p2b_static(&call, numbers.at[0], "the axis of a size"), first->sizes.count);
@@ -222,7 +226,8 @@ static statement read_statement(reader *r, p2b_span text)
 {
     p2b_context *ctx = r->ctx;
     p2b_span target, inputs, outputs, metadata, name, argument;
-    P2B_JSON_FIELDS(ctx, text, {"target", &target}, {"inputs", &inputs}, {"outputs", &outputs}, {"metadata", &metadata, true});
+    P2B_JSON_FIELDS(ctx, text, {"target", &target}, {"inputs", &inputs}, {"outputs", &outputs},
+                    {"metadata", &metadata, true});
     p2b_origin *origin = P2B_NEW(ctx, p2b_origin, 1);
     statement s = {origin};
     const char *spelled = p2b_span_text(ctx, target), *shorter = p2b_after(spelled, "torch.ops.");
@@ -253,7 +258,8 @@ static void read_node(reader *r, p2b_span text)
         add_node(r, &s, form);
     }
     if (!computed && (!form->op || r->refusal))
-        p2b_note_refusal(r->ctx, s.origin->operator_name, form->op ? r->refusal : NULL, p2b_describe_origin(r->ctx, s.origin));
+        p2b_note_refusal(r->ctx, s.origin->operator_name, form->op ? r->refusal : NULL,
+                         p2b_describe_origin(r->ctx, s.origin));
 }
 
 static void index_types(reader *r, p2b_span table, bool is_tensor)
@@ -271,19 +277,22 @@ static p2b_values read_boundary(reader *r, p2b_span list, bool is_inputs)
         if (p2b_is_kind(value, P2B_LIST) || p2b_is_kind(value, P2B_GRAPH))
             r->refusal = "it is not one tensor or number";
     if (r->refusal)
-        p2b_fail(r->ctx, P2B_UNSUPPORTED, "a graph's %s cannot be converted: %s", is_inputs ? "input" : "output", r->refusal);
+        p2b_fail(r->ctx, P2B_UNSUPPORTED, "a graph's %s cannot be converted: %s", is_inputs ? "input" : "output",
+                 r->refusal);
     return values;
 }
 
 static p2b_graph *read_graph(reader outer, p2b_span text)
 {
     p2b_context *ctx = outer.ctx;
-    reader r = {ctx, outer.types, outer.origins, outer.forms, outer.depth + 1, P2B_NEW(ctx, p2b_graph, 1), p2b_map_new(ctx)};
+    reader r = {
+        ctx, outer.types, outer.origins, outer.forms, outer.depth + 1, P2B_NEW(ctx, p2b_graph, 1), p2b_map_new(ctx)};
     if (r.depth > P2B_MAX_GRAPH_DEPTH)
         p2b_fail(ctx, P2B_INVALID, "graphs are nested past the limit of %d levels", P2B_MAX_GRAPH_DEPTH);
     p2b_span inputs, outputs, nodes, tensors, integers, truths, reals;
-    P2B_JSON_FIELDS(ctx, text, {"inputs", &inputs}, {"outputs", &outputs}, {"nodes", &nodes}, {"tensor_values", &tensors},
-                    {"sym_int_values", &integers, true}, {"sym_bool_values", &truths, true}, {"sym_float_values", &reals, true});
+    P2B_JSON_FIELDS(ctx, text, {"inputs", &inputs}, {"outputs", &outputs}, {"nodes", &nodes},
+                    {"tensor_values", &tensors}, {"sym_int_values", &integers, true},
+                    {"sym_bool_values", &truths, true}, {"sym_float_values", &reals, true});
     index_types(&r, tensors, true);
     index_types(&r, integers, false);
     index_types(&r, truths, false);

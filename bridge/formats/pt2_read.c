@@ -24,7 +24,8 @@ static void check_version(p2b_context *ctx, p2b_span version)
 {
     long long major = p2b_json_integer(ctx, p2b_json_get(ctx, p2b_json_parse(ctx, version), "major"));
     if (major != SCHEMA_MAJOR)
-        p2b_fail(ctx, P2B_UNSUPPORTED, "the archive has schema version %lld, and only %d is known", major, SCHEMA_MAJOR);
+        p2b_fail(ctx, P2B_UNSUPPORTED, "the archive has schema version %lld, and only %d is known", major,
+                 SCHEMA_MAJOR);
 }
 
 static int64_t read_bound(json_object *range, const char *key, int64_t no_bound)
@@ -168,7 +169,8 @@ static void read_call_structure(reader *r, p2b_span calls)
     p2b_span signature = {0}, inputs, outputs, names;
     if (p2b_json_next(&outermost))
         P2B_JSON_FIELDS(ctx, outermost.value, {"signature", &signature, true});
-    P2B_JSON_FIELDS(ctx, signature, {"in_spec", &inputs, true}, {"out_spec", &outputs, true}, {"forward_arg_names", &names, true});
+    P2B_JSON_FIELDS(ctx, signature, {"in_spec", &inputs, true}, {"out_spec", &outputs, true},
+                    {"forward_arg_names", &names, true});
     r->module->input_tree = inputs.start ? p2b_span_text(ctx, inputs) : NULL;
     r->module->output_tree = outputs.start ? p2b_span_text(ctx, outputs) : NULL;
     r->module->argument_names = read_strings(ctx, names);
@@ -179,8 +181,8 @@ static void read_program(void *data)
     reader *r = data;
     p2b_context *ctx = r->ctx;
     p2b_span body, ranges, version, guards, graph, signature, calls, inputs, outputs;
-    P2B_JSON_FIELDS(ctx, r->program, {"schema_version", &version}, {"graph_module", &body}, {"range_constraints", &ranges},
-                    {"guards_code", &guards, true});
+    P2B_JSON_FIELDS(ctx, r->program, {"schema_version", &version}, {"graph_module", &body},
+                    {"range_constraints", &ranges}, {"guards_code", &guards, true});
     check_version(ctx, version);
     P2B_JSON_FIELDS(ctx, body, {"graph", &graph}, {"signature", &signature}, {"module_call_graph", &calls, true});
     P2B_JSON_FIELDS(ctx, signature, {"input_specs", &inputs}, {"output_specs", &outputs});
@@ -201,6 +203,7 @@ p2b_module *p2b_read_pt2(p2b_context *ctx, const p2b_file *file)
     r.program = p2b_archive_json(archive, "models/model.json");
     p2b_status status = p2b_guard(ctx, read_program, &r);
     if (status != P2B_OK)
-        p2b_fail(ctx, status, "%s: %s%s", file->path, status == P2B_INVALID ? "in models/model.json, " : "", ctx->message);
+        p2b_fail(ctx, status, "%s: %s%s", file->path, status == P2B_INVALID ? "in models/model.json, " : "",
+                 ctx->message);
     return module;
 }

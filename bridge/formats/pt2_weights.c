@@ -36,16 +36,22 @@ static p2b_tensor *locate(reader *r, const char *key, const p2b_value *type, con
         fail_weight(r, P2B_INVALID, key, "has a symbolic or negative size, stride or offset");
 
     p2b_tensor *tensor = P2B_NEW(ctx, p2b_tensor, 1);
-    *tensor = (p2b_tensor){type->dtype, rank, sizes, p2b_count_elements(ctx, type->dtype, rank, sizes),
-                           .blob = p2b_archive_find(r->archive, path), .strides = strides,
-                           .offset = type->layout->offset->min, .owner = p2b_format(ctx, "the weight `%s`", key)};
+    *tensor = (p2b_tensor){type->dtype,
+                           rank,
+                           sizes,
+                           p2b_count_elements(ctx, type->dtype, rank, sizes),
+                           .blob = p2b_archive_find(r->archive, path),
+                           .strides = strides,
+                           .offset = type->layout->offset->min,
+                           .owner = p2b_format(ctx, "the weight `%s`", key)};
     if (!tensor->count)
         return tensor;
     if (!tensor->blob)
         fail_weight(r, P2B_INVALID, key, p2b_format(ctx, "is missing: there is no %s", path));
     if (!tensor->blob->size)
         fail_weight(r, P2B_INVALID, key, "has no data: it was a meta or fake tensor when the archive was saved");
-    if (p2b_view_span(rank, sizes, strides) > tensor->blob->size / (int64_t)p2b_dtypes[type->dtype].size - tensor->offset)
+    if (p2b_view_span(rank, sizes, strides) >
+        tensor->blob->size / (int64_t)p2b_dtypes[type->dtype].size - tensor->offset)
         fail_weight(r, P2B_INVALID, key, "is cut short: it reaches past the end of its data");
     return tensor;
 }
@@ -91,7 +97,10 @@ static void read_weight(reader *r, const char *key, p2b_span record, const char 
     P2B_JSON_FIELDS(ctx, meta, {"requires_grad", &requires_grad, true});
 
     p2b_weight *weight = P2B_NEW(ctx, p2b_weight, 1);
-    *weight = (p2b_weight){key, !is_state ? P2B_TENSOR_CONSTANT : read_truth(ctx, is_parameter) ? P2B_PARAMETER : P2B_BUFFER,
+    *weight = (p2b_weight){key,
+                           !is_state                       ? P2B_TENSOR_CONSTANT
+                           : read_truth(ctx, is_parameter) ? P2B_PARAMETER
+                                                           : P2B_BUFFER,
                            read_truth(ctx, requires_grad), p2b_read_tensor_type(r->types, meta)};
     weight->value->name = key;
     weight->value->tensor = locate(r, key, weight->value, p2b_format(ctx, "%s/%s", folder, p2b_span_text(ctx, path)));

@@ -80,7 +80,7 @@ struct p2b_graph {
 };
 
 /* Walks a vector: P2B_EACH (p2b_node *, node, graph->nodes) ... `break` is not for use in it. */
-#define P2B_EACH(type, item, vector)                                          \
+#define P2B_EACH(type, item, vector)                                                     \
     for (size_t item##_index = 0; item##_index < (size_t)(vector).count; item##_index++) \
         for (type item = (vector).at[item##_index], **item##_once = (void *)&item; item##_once; item##_once = NULL)
 

@@ -221,7 +221,8 @@ static p2b_sym *parse_call(parser *p, const char *function)
     } while (accept(p, ","));
     if (!accept(p, ")") || !operands.count)
         fail_syntax(p);
-    p2b_sym *result = p2b_same_text(function, "Symbol") ? operands.at[0] : p2b_sym_call(function, operands.at, operands.count);
+    p2b_sym *result =
+        p2b_same_text(function, "Symbol") ? operands.at[0] : p2b_sym_call(function, operands.at, operands.count);
     /* An expression only describes, so one that is beyond us is merely unknown. */
     return result ? result : p2b_fresh_symbol(p->ctx, P2B_INT64, INT64_MIN, INT64_MAX);
 }
@@ -257,7 +258,8 @@ static p2b_sym *parse_atom(parser *p)
 static p2b_sym *parse_expression(parser *p, int precedence)
 {
     if (++p->depth > P2B_MAX_EXPRESSION_DEPTH)
-        p2b_fail(p->ctx, P2B_INVALID, "a size expression is nested past the limit of %d levels", P2B_MAX_EXPRESSION_DEPTH);
+        p2b_fail(p->ctx, P2B_INVALID, "a size expression is nested past the limit of %d levels",
+                 P2B_MAX_EXPRESSION_DEPTH);
     if (++p->atoms > P2B_MAX_EXPRESSION_TERMS)
         p2b_fail(p->ctx, P2B_INVALID, "a size expression is past the limit of %d terms", P2B_MAX_EXPRESSION_TERMS);
     p2b_sym *left = parse_atom(p);
@@ -317,9 +319,9 @@ static void print_polynomial(printer *p, p2b_sym *sym)
 static void print(printer *p, p2b_sym *sym, int surrounding)
 {
     static const char *const CALLED[] = {
-        [P2B_SYM_MIN] = "min",       [P2B_SYM_MAX] = "max",     [P2B_SYM_NOT] = "Not",
-        [P2B_SYM_WHERE] = "where",   [P2B_SYM_TO_REAL] = "float", [P2B_SYM_TRUNC] = "trunc",
-        [P2B_SYM_FLOOR] = "floor",   [P2B_SYM_CEIL] = "ceil",   [P2B_SYM_ROUND] = "round",
+        [P2B_SYM_MIN] = "min",     [P2B_SYM_MAX] = "max",       [P2B_SYM_NOT] = "Not",
+        [P2B_SYM_WHERE] = "where", [P2B_SYM_TO_REAL] = "float", [P2B_SYM_TRUNC] = "trunc",
+        [P2B_SYM_FLOOR] = "floor", [P2B_SYM_CEIL] = "ceil",     [P2B_SYM_ROUND] = "round",
     };
     const char *name = p->names ? p2b_map_get_for(p->names, sym) : NULL, *spelling = NULL;
     int precedence = sym->kind == P2B_SYM_SUM ? SUM : sym->kind == P2B_SYM_PRODUCT ? PRODUCT : ATOM;

@@ -52,7 +52,8 @@ int64_t p2b_view_span(int rank, const int64_t *sizes, const int64_t *strides)
         if (!sizes[axis])
             return 0;
     for (int axis = 0; axis < rank; axis++)
-        if (__builtin_mul_overflow(sizes[axis] - 1, strides[axis], &reach) || __builtin_add_overflow(span, reach, &span))
+        if (__builtin_mul_overflow(sizes[axis] - 1, strides[axis], &reach) ||
+            __builtin_add_overflow(span, reach, &span))
             return INT64_MAX;
     return span;
 }

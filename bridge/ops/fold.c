@@ -178,7 +178,8 @@ static p2b_number compute(const p2b_node *node, bool is_real, const p2b_number *
     if (is_real)
         return p2b_real_number(compute_real(node->op, x[0].real, x[1].real, x[2].real));
     bool follows_divisor = node->op->id == ONNX_Mod && !p2b_integer_attribute(node, "fmod", 0);
-    return p2b_integer_number((int64_t)compute_integer(node->op, x[0].integer, x[1].integer, x[2].integer, follows_divisor));
+    return p2b_integer_number(
+        (int64_t)compute_integer(node->op, x[0].integer, x[1].integer, x[2].integer, follows_divisor));
 }
 
 p2b_tensor *p2b_fold_elementwise(const p2b_folding *f)
@@ -264,11 +265,13 @@ p2b_tensor *p2b_fold_reduction(const p2b_folding *f)
     p2b_number *totals = P2B_NEW(f->ctx, p2b_number, (size_t)result->count);
     for (int64_t at = 0; at < x->count; at++) {
         bool is_first;
-        p2b_number *total = totals + reduced_position(x, kept, at, &is_first), next = p2b_load(x->dtype, x->elements, at);
+        p2b_number *total = totals + reduced_position(x, kept, at, &is_first),
+                   next = p2b_load(x->dtype, x->elements, at);
         *total = is_first ? next : combine(f->node->op->id, x->dtype, *total, next);
     }
     for (int64_t at = 0, terms = x->count / result->count; at < result->count; at++)
-        p2b_store(f->dtype, result->elements, at, is_mean ? p2b_real_number(totals[at].real / (double)terms) : totals[at]);
+        p2b_store(f->dtype, result->elements, at,
+                  is_mean ? p2b_real_number(totals[at].real / (double)terms) : totals[at]);
     return result;
 }
 

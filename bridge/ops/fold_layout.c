@@ -150,7 +150,8 @@ p2b_tensor *p2b_fold_slice(const p2b_folding *f)
     for (int64_t i = 0; i < p2b_folded_input(f, 1)->count; i++) {
         int64_t axis = integers(f, 3)[i], step = p2b_folded_input(f, 4) ? integers(f, 4)[i] : 1, size = x->sizes[axis];
         int64_t most = step > 0 ? size : size - 1;
-        int64_t start = clamped(integers(f, 1)[i], size, 0, most), end = clamped(integers(f, 2)[i], size, -(step < 0), most);
+        int64_t start = clamped(integers(f, 1)[i], size, 0, most),
+                end = clamped(integers(f, 2)[i], size, -(step < 0), most);
         int64_t distance = step > 0 ? end - start : start - end;
         part.sizes[axis] = distance > 0 && size ? (distance - 1) / (step > 0 ? step : -step) + 1 : 0;
         part.offset += start * part.strides[axis];
@@ -234,7 +235,8 @@ p2b_tensor *p2b_fold_scatter(const p2b_folding *f)
     const p2b_tensor *x = p2b_folded_input(f, 0), *indices = p2b_folded_input(f, 1), *updates = p2b_folded_input(f, 2);
     int scattered = (int)p2b_integer_attribute(f->node, "axis", 0);
     view whole = view_of(x);
-    bool is_plain = !p2b_attribute(f->node, "reduction") && indices->rank == x->rank && indices->count == updates->count;
+    bool is_plain =
+        !p2b_attribute(f->node, "reduction") && indices->rank == x->rank && indices->count == updates->count;
     p2b_tensor *result = is_plain ? copy_out(f, x, &whole) : NULL;
     for (int64_t at = 0; result && at < indices->count; at++) {
         int64_t position = 0, rest = at;

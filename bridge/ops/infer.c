@@ -153,7 +153,8 @@ p2b_value *p2b_infer_squeeze(p2b_call *c)
 p2b_value *p2b_infer_unsqueeze(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
-    return like_self(c, p2b_sizes_insert(c->ctx, x->sizes, p2b_arg_axis(c, "dim", p2b_rank(x) + 1), p2b_int(c->ctx, 1)));
+    return like_self(c,
+                     p2b_sizes_insert(c->ctx, x->sizes, p2b_arg_axis(c, "dim", p2b_rank(x) + 1), p2b_int(c->ctx, 1)));
 }
 
 p2b_value *p2b_infer_expand(p2b_call *c)
@@ -240,7 +241,8 @@ p2b_value *p2b_infer_pad(p2b_call *c)
     p2b_sizes pads = p2b_arg_sizes(c, "pad padding"), sizes = p2b_self(c)->sizes;
     p2b_require(c, pads.count % 2 == 0 && pads.count / 2 <= sizes.count, "the padding must be a pair for each axis");
     for (int i = 0, axis = sizes.count - 1; i < pads.count; i += 2, axis--)
-        sizes = p2b_sizes_with(c->ctx, sizes, axis, p2b_sym_add(sizes.at[axis], p2b_sym_add(pads.at[i], pads.at[i + 1])));
+        sizes =
+            p2b_sizes_with(c->ctx, sizes, axis, p2b_sym_add(sizes.at[axis], p2b_sym_add(pads.at[i], pads.at[i + 1])));
     return like_self(c, sizes);
 }
 
@@ -319,7 +321,8 @@ p2b_value *p2b_infer_matmul(p2b_call *c)
     if (a.count == 1)
         return like_self(c, p2b_sizes_remove(ctx, b, b.count - 2));
     p2b_sizes batch = p2b_broadcast(c, p2b_sizes_part(ctx, a, 0, a.count - 2), p2b_sizes_part(ctx, b, 0, b.count - 2));
-    return like_self(c, p2b_sizes_join(ctx, batch, (p2b_sizes){(p2b_sym *[]){a.at[a.count - 2], b.at[b.count - 1]}, 2}));
+    return like_self(c,
+                     p2b_sizes_join(ctx, batch, (p2b_sizes){(p2b_sym *[]){a.at[a.count - 2], b.at[b.count - 1]}, 2}));
 }
 
 p2b_value *p2b_infer_convolution(p2b_call *c)
@@ -331,7 +334,8 @@ p2b_value *p2b_infer_convolution(p2b_call *c)
     p2b_sizes dilation = p2b_arg_window(c, "dilation", count, 1);
     bool is_transposed = p2b_flag(c, "transposed");
     p2b_sizes extra = is_transposed ? p2b_arg_window(c, "output_padding", count, 0) : padding;
-    p2b_sym *channels = is_transposed ? p2b_sym_mul(weight->sizes.at[1], p2b_arg_size(c, "groups")) : weight->sizes.at[0];
+    p2b_sym *channels =
+        is_transposed ? p2b_sym_mul(weight->sizes.at[1], p2b_arg_size(c, "groups")) : weight->sizes.at[0];
     p2b_sizes sizes = p2b_sizes_with(c->ctx, x->sizes, 1, channels);
     for (int i = 0; i < count; i++) {
         p2b_sym *reach = p2b_sym_mul(p2b_sym_plus(weight->sizes.at[i + 2], -1), dilation.at[i]);

@@ -107,8 +107,9 @@ p2b_op_form p2b_find_op(p2b_context *ctx, const char *name)
     p2b_op_form form = {find_overload(ctx, base, overload)};
     form.is_in_place = is_special ? p2b_after(base, "__i") != NULL : p2b_ends_with(base, "_");
     if (!form.op && form.is_in_place)
-        form.op = find_overload(ctx, is_special ? p2b_format(ctx, "__%s", base + strlen("__i")) : p2b_substring(ctx, base, length - 1),
-                                overload);
+        form.op = find_overload(
+            ctx, is_special ? p2b_format(ctx, "__%s", base + strlen("__i")) : p2b_substring(ctx, base, length - 1),
+            overload);
     if (!form.op && p2b_ends_with(base, "_copy")) {
         form.op = find_overload(ctx, p2b_substring(ctx, base, length - strlen("_copy")), overload);
         form.op = form.op && form.op->view ? form.op : NULL;

@@ -74,7 +74,8 @@ static void write(pass *p, alias *a, p2b_value *update)
 {
     check_writable(&(p2b_call){p->ctx, &p->builder, p->node}, p, a);
     for (; a->parent; a = a->parent) {
-        update = p2b_write_through_view(&(p2b_call){p->ctx, &p->builder, a->view}, a->index, current(p, a->parent), update);
+        update =
+            p2b_write_through_view(&(p2b_call){p->ctx, &p->builder, a->view}, a->index, current(p, a->parent), update);
         p2b_place(p->ctx, update);
     }
     a->current = update;
@@ -90,7 +91,8 @@ static bool add_node(pass *p, p2b_node *node)
         p2b_value **source = p2b_is_kind(result, P2B_TENSOR) ? p2b_viewed_argument(&c, result_index) : NULL;
         alias *parent = source ? alias_of(p, *source) : NULL;
         if (parent)
-            *alias_of(p, result) = (alias){parent->base, parent, node, result_index, result, result, parent->base->version, parent->depth + 1};
+            *alias_of(p, result) = (alias){parent->base,          parent,           node, result_index, result, result,
+                                           parent->base->version, parent->depth + 1};
         has_views |= parent != NULL;
     }
     for (size_t i = 0; i < node->argument_count; i++)
@@ -107,7 +109,10 @@ static void address_base(pass *p, p2b_call *c)
     p2b_require(c, x->kind == P2B_TENSOR, "the first argument must be a tensor");
     p2b_value *base = alias_of(p, x)->base->first;
     p2b_sym *zero = p2b_int(c->ctx, 0), *given = p2b_optional_size(c, "storage_offset");
-    p2b_sym *offset = p2b_sym_sub(given ? given : x->layout ? x->layout->offset : zero, base->layout ? base->layout->offset : zero);
+    p2b_sym *offset = p2b_sym_sub(given       ? given
+                                  : x->layout ? x->layout->offset
+                                              : zero,
+                                  base->layout ? base->layout->offset : zero);
     if (offset->max < 0)
         p2b_refuse(c, "it reads storage before the start of its tensor");
     p2b_value *ordered = ATEN(c, permute, base, p2b_memory_order(c, base));
@@ -115,7 +120,8 @@ static void address_base(pass *p, p2b_call *c)
     p2b_value *flat = p2b_flatten(c, ordered);
     add_node(p, flat->producer);
     c->node->arguments[0] = flat;
-    c->node->arguments[p2b_find_parameter(p2b_schema_of(c->ctx, c->node->op), "storage_offset")] = p2b_scalar(c->ctx, offset);
+    c->node->arguments[p2b_find_parameter(p2b_schema_of(c->ctx, c->node->op), "storage_offset")] =
+        p2b_scalar(c->ctx, offset);
 }
 
 /* In training, batch norm updates its running statistics, though its schema does not say so. */
@@ -125,7 +131,8 @@ static void add_training_batch_norm(pass *p, p2b_call *c)
     enum {
         FIRST_STATISTIC = 3
     };
-    p2b_node *node = p2b_node_new(c->ctx, &p2b_ops[ATEN__native_batch_norm_legit_functional], c->node->graph, c->node->origin);
+    p2b_node *node =
+        p2b_node_new(c->ctx, &p2b_ops[ATEN__native_batch_norm_legit_functional], c->node->graph, c->node->origin);
     p2b_value *results = p2b_list(c->ctx, NULL, FIRST_STATISTIC + P2B_COUNT(STATISTICS));
     p2b_values own = p2b_items(&c->node->result);
     for (size_t i = 0; i < node->argument_count; i++)
@@ -226,7 +233,8 @@ void p2b_functionalize(p2b_module *module)
     P2B_EACH (p2b_weight *, weight, module->weights) {
         const p2b_zip_entry *blob = weight->value->tensor->blob;
         if (!weight->tied_to)
-            p2b_map_put_for(p.blob_users, blob, p2b_map_get_for(p.blob_users, blob) ? (void *)p.blob_users : weight->value);
+            p2b_map_put_for(p.blob_users, blob,
+                            p2b_map_get_for(p.blob_users, blob) ? (void *)p.blob_users : weight->value);
     }
     rewrite_nodes(&p, module->graph);
     P2B_EACH (p2b_weight *, weight, module->weights)

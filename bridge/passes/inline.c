@@ -61,7 +61,8 @@ static void add_autocasts(p2b_call *c)
     const p2b_op *op = c->node->op;
     p2b_values results = p2b_items(&c->node->result);
     p2b_dtype dtype = results.count && p2b_is_kind(results.at[0], P2B_TENSOR) ? results.at[0]->dtype : P2B_NO_DTYPE;
-    bool sets_own_dtype = op->view || c->node->written || p2b_any(c, "dtype") || p2b_has_parameter(c, "true_graph body");
+    bool sets_own_dtype =
+        op->view || c->node->written || p2b_any(c, "dtype") || p2b_has_parameter(c, "true_graph body");
     if (sets_own_dtype || !(dtype == P2B_FLOAT || (p2b_is_half(dtype) && op->is_autocast)))
         return;
     for (size_t i = 0; i < c->node->argument_count; i++) {

@@ -72,7 +72,8 @@ p2b_value **p2b_viewed_argument(p2b_call *c, size_t index)
     bool is_unclear = c->node->op->view == P2B_VIEW_MAYBE;
     p2b_values sources = p2b_items(&c->node->arguments[is_unclear]);
     size_t position = p2b_is_kind(c->node->arguments[0], P2B_LIST) ? index : 0;
-    if (position >= sources.count || (is_unclear && sources.count > 1) || !p2b_is_kind(sources.at[position], P2B_TENSOR))
+    if (position >= sources.count || (is_unclear && sources.count > 1) ||
+        !p2b_is_kind(sources.at[position], P2B_TENSOR))
         return NULL;
     return makes_view(c, sources.at[position]) ? &sources.at[position] : NULL;
 }
@@ -142,7 +143,8 @@ p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, 
         return write_into_piece(c, index, source, update);
     switch (c->node->op->id) {
     case ATEN_slice:
-        return ATEN(c, slice_scatter, source, update, p2b_any(c, "dim"), p2b_any(c, "start"), p2b_any(c, "end"), p2b_any(c, "step"));
+        return ATEN(c, slice_scatter, source, update, p2b_any(c, "dim"), p2b_any(c, "start"), p2b_any(c, "end"),
+                    p2b_any(c, "step"));
     case ATEN_select:
         return ATEN(c, select_scatter, source, update, p2b_any(c, "dim"), p2b_any(c, "index"));
     case ATEN_unbind:
@@ -163,7 +165,8 @@ p2b_sizes p2b_memory_order(const p2b_call *c, const p2b_value *x)
     p2b_axes left = p2b_axis_range(0, p2b_rank(x));
     for (int place = p2b_rank(x) - 1; x->layout && place >= 0; place--) {
         int axis = p2b_rank(x) - 1;
-        while (axis >= 0 && !(p2b_has_axis(left, axis) && (example(x->sizes.at[axis]) <= 1 || example(x->layout->strides.at[axis]) == dense)))
+        while (axis >= 0 && !(p2b_has_axis(left, axis) &&
+                              (example(x->sizes.at[axis]) <= 1 || example(x->layout->strides.at[axis]) == dense)))
             axis--;
         if (axis < 0 && dense > 0)
             p2b_refuse(c, "it reads the storage of a tensor that has gaps or overlaps");

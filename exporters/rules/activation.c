@@ -83,7 +83,10 @@ static p2b_value *self_gated(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     p2b_op_id op = c->node->op->id;
-    return ATEN(c, mul, x, op == ATEN_silu ? ATEN(c, sigmoid, x) : op == ATEN_hardswish ? ATEN(c, hardsigmoid, x) : ATEN(c, tanh, like(x, ONNX(c, Softplus, x))));
+    return ATEN(c, mul, x,
+                op == ATEN_silu        ? ATEN(c, sigmoid, x)
+                : op == ATEN_hardswish ? ATEN(c, hardsigmoid, x)
+                                       : ATEN(c, tanh, like(x, ONNX(c, Softplus, x))));
 }
 
 static p2b_value *softplus(p2b_call *c)
@@ -102,7 +105,8 @@ static p2b_value *log_sigmoid(p2b_call *c)
 static p2b_value *shrink(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *limit = p2b_arg(c, "lambd");
-    p2b_value *outside = c->node->op->id == ATEN_hardshrink ? x : ATEN(c, sub, x, ATEN(c, mul, ATEN(c, sign, x), limit));
+    p2b_value *outside =
+        c->node->op->id == ATEN_hardshrink ? x : ATEN(c, sub, x, ATEN(c, mul, ATEN(c, sign, x), limit));
     return ATEN(c, where, ATEN(c, le, ATEN(c, abs, x), limit), 0, outside);
 }
 
@@ -117,7 +121,8 @@ static p2b_value *glu(p2b_call *c)
     p2b_value *x = p2b_self(c);
     int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
     p2b_sym *half = p2b_sym_over(p2b_size(c, x, axis), 2);
-    return ATEN(c, mul, ATEN(c, slice, x, axis, 0, half), ATEN(c, sigmoid, ATEN(c, slice, x, axis, half, p2b_sym_times(half, 2))));
+    return ATEN(c, mul, ATEN(c, slice, x, axis, 0, half),
+                ATEN(c, sigmoid, ATEN(c, slice, x, axis, half, p2b_sym_times(half, 2))));
 }
 
 static p2b_value *softmax(p2b_call *c)

@@ -41,20 +41,23 @@ static p2b_value *divide_rounded(p2b_call *c)
     if (p2b_same_text(mode, "floor"))
         return ATEN(c, floor_divide, x, y);
     p2b_require(c, p2b_same_text(mode, "trunc"), "the rounding mode is unknown");
-    return p2b_is_real(dtype) ? ATEN(c, trunc, ATEN(c, div, x, y)) : ONNX(c, Div, p2b_cast(c, x, dtype), p2b_cast(c, y, dtype));
+    return p2b_is_real(dtype) ? ATEN(c, trunc, ATEN(c, div, x, y))
+                              : ONNX(c, Div, p2b_cast(c, x, dtype), p2b_cast(c, y, dtype));
 }
 
 /* ONNX Runtime takes fmod of integers through doubles, which loses digits. */
 static p2b_value *truncated_remainder(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
-    return p2b_is_real(x->dtype) ? ONNX(c, Mod, x, y, KEY(c, fmod, 1)) : ONNX(c, Sub, x, ONNX(c, Mul, ONNX(c, Div, x, y), y));
+    return p2b_is_real(x->dtype) ? ONNX(c, Mod, x, y, KEY(c, fmod, 1))
+                                 : ONNX(c, Sub, x, ONNX(c, Mul, ONNX(c, Div, x, y), y));
 }
 
 /* Where dividing towards zero, which left `rest`, differs from dividing downwards. */
 static p2b_value *rounded_up(p2b_call *c, p2b_value *rest, p2b_value *divisor)
 {
-    return ATEN(c, logical_and, ATEN(c, ne, rest, 0), ATEN(c, logical_xor, ATEN(c, lt, rest, 0), ATEN(c, lt, divisor, 0)));
+    return ATEN(c, logical_and, ATEN(c, ne, rest, 0),
+                ATEN(c, logical_xor, ATEN(c, lt, rest, 0), ATEN(c, lt, divisor, 0)));
 }
 
 static p2b_value *floored_remainder(p2b_call *c)
@@ -106,7 +109,8 @@ static p2b_value *power(p2b_call *c)
     if (x->dtype == P2B_BOOL)
         return ATEN(c, logical_or, x, ATEN(c, logical_not, y));
     if (!p2b_is_real(x->dtype))
-        return p2b_known_number(y, &exponent) && exponent.integer >= 0 ? power_by_squaring(c, x, exponent.integer) : integer_power(c, x, y);
+        return p2b_known_number(y, &exponent) && exponent.integer >= 0 ? power_by_squaring(c, x, exponent.integer)
+                                                                       : integer_power(c, x, y);
     return p2b_is_number(y, 0.5) ? ATEN(c, sqrt, x) : p2b_is_number(y, -0.5) ? ATEN(c, rsqrt, x) : ONNX(c, Pow, x, y);
 }
 
@@ -132,7 +136,8 @@ static p2b_value *clamp(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *low = p2b_optional(c, "min"), *high = p2b_optional(c, "max");
     p2b_number least, most;
-    if (p2b_known_number(low, &least) && p2b_known_number(high, &most) && least.real <= most.real && x->dtype != P2B_BOOL)
+    if (p2b_known_number(low, &least) && p2b_known_number(high, &most) && least.real <= most.real &&
+        x->dtype != P2B_BOOL)
         return ONNX(c, Clip, x, low, high);
     x = low ? ATEN(c, maximum, x, low) : x;
     return high ? ATEN(c, minimum, x, high) : x;
@@ -141,7 +146,8 @@ static p2b_value *clamp(p2b_call *c)
 static p2b_value *add_product(p2b_call *c)
 {
     p2b_value *first = scaled(c, p2b_arg(c, "tensor1"), "value"), *second = p2b_arg(c, "tensor2");
-    return ATEN(c, add, p2b_self(c), c->node->op->id == ATEN_addcmul ? ATEN(c, mul, first, second) : ATEN(c, div, first, second));
+    return ATEN(c, add, p2b_self(c),
+                c->node->op->id == ATEN_addcmul ? ATEN(c, mul, first, second) : ATEN(c, div, first, second));
 }
 
 /* Starts from the nearer end, so that a weight of 1 gives that end exactly. */
@@ -157,7 +163,8 @@ static p2b_value *interpolate(p2b_call *c)
 static p2b_value *sign(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *is_positive = p2b_cast(c, ATEN(c, gt, x, 0), x->dtype);
-    return p2b_dtypes[x->dtype].is_signed ? ATEN(c, sub, is_positive, p2b_cast(c, ATEN(c, lt, x, 0), x->dtype)) : is_positive;
+    return p2b_dtypes[x->dtype].is_signed ? ATEN(c, sub, is_positive, p2b_cast(c, ATEN(c, lt, x, 0), x->dtype))
+                                          : is_positive;
 }
 
 static p2b_value *rounded(p2b_call *c)

@@ -33,8 +33,10 @@ static p2b_value *emit_if(p2b_call *c, p2b_value *condition, p2b_graph *then, p2
 {
     p2b_require(c, then->outputs.count == otherwise->outputs.count, "the branches have different results");
     P2B_EACH (p2b_value *, output, then->outputs)
-        p2b_require(c, output->dtype == otherwise->outputs.at[output_index]->dtype, "the branches have different results");
-    return p2b_emit(c, ONNX_If, P2B_VALUES(c, condition, KEY(c, else_branch, otherwise), KEY(c, then_branch, then)), results_like(c, then->outputs));
+        p2b_require(c, output->dtype == otherwise->outputs.at[output_index]->dtype,
+                    "the branches have different results");
+    return p2b_emit(c, ONNX_If, P2B_VALUES(c, condition, KEY(c, else_branch, otherwise), KEY(c, then_branch, then)),
+                    results_like(c, then->outputs));
 }
 
 static p2b_value *cond(p2b_call *c)
@@ -62,9 +64,11 @@ static p2b_value *while_loop(p2b_call *c)
         P2B_PUSH(ctx, carried, p2b_type_of(ctx, value));
     }
     p2b_graph *outer = c->builder->graph, *round = p2b_open_graph(c);
-    p2b_value *counters[] = {p2b_typed(ctx, P2B_INT64, p2b_sizes_new(ctx, 0)), p2b_typed(ctx, P2B_BOOL, p2b_sizes_new(ctx, 0))};
+    p2b_value *counters[] = {p2b_typed(ctx, P2B_INT64, p2b_sizes_new(ctx, 0)),
+                             p2b_typed(ctx, P2B_BOOL, p2b_sizes_new(ctx, 0))};
     round->inputs = joined(c, (p2b_values){counters, 2}, carried);
-    p2b_values operands = joined(c, carried, listed(c, "extra")), answers = p2b_lower_body(c, p2b_arg_graph(c, "condition"), operands);
+    p2b_values operands = joined(c, carried, listed(c, "extra")),
+               answers = p2b_lower_body(c, p2b_arg_graph(c, "condition"), operands);
     p2b_require(c, answers.count == 1, "the condition must have one result");
     p2b_value *goes_on = truth(c, answers.at[0]);
     p2b_graph *work = branch(c, p2b_arg_graph(c, "body"), operands);

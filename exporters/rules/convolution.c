@@ -6,13 +6,15 @@ static p2b_value *convolution(p2b_call *c)
     p2b_value *x = p2b_self(c), *weight = p2b_arg(c, "weight"), *bias = p2b_optional(c, "bias");
     int count = p2b_rank(weight) - 2;
     bool is_transposed = p2b_flag(c, "transposed");
-    p2b_sizes padding = p2b_arg_window(c, "padding", count, 0), kernel = p2b_sizes_part(c->ctx, weight->sizes, 2, count + 2);
+    p2b_sizes padding = p2b_arg_window(c, "padding", count, 0),
+              kernel = p2b_sizes_part(c->ctx, weight->sizes, 2, count + 2);
     p2b_ignore(c, "output_padding"); /* unless transposed */
     return p2b_emit(c, is_transposed ? ONNX_ConvTranspose : ONNX_Conv,
                     P2B_VALUES(c, x, weight, bias, KEY(c, dilations, p2b_arg_window(c, "dilation", count, 1)),
                                KEY(c, group, p2b_arg_size(c, "groups")),
                                KEY(c, kernel_shape, p2b_sizes_static(kernel, NULL) ? P2B_VALUE(c, kernel) : NULL),
-                               KEY(c, output_padding, is_transposed ? P2B_VALUE(c, p2b_arg_window(c, "output_padding", count, 0)) : NULL),
+                               KEY(c, output_padding,
+                                   is_transposed ? P2B_VALUE(c, p2b_arg_window(c, "output_padding", count, 0)) : NULL),
                                KEY(c, pads, p2b_sizes_join(c->ctx, padding, padding)),
                                KEY(c, strides, p2b_arg_window(c, "stride", count, 1))),
                     NULL);
@@ -23,8 +25,9 @@ static p2b_value *convolve(p2b_call *c, p2b_value *x, p2b_value *padding)
 {
     p2b_value *weight = p2b_arg(c, "weight"), *extra = p2b_any(c, "output_padding");
     bool is_batched = p2b_rank(x) == p2b_rank(weight);
-    p2b_value *y = ATEN(c, convolution, is_batched ? x : ATEN(c, unsqueeze, x, 0), weight, p2b_any(c, "bias"), p2b_any(c, "stride"),
-                        padding, p2b_any(c, "dilation"), extra != NULL, extra, p2b_any(c, "groups"));
+    p2b_value *y =
+        ATEN(c, convolution, is_batched ? x : ATEN(c, unsqueeze, x, 0), weight, p2b_any(c, "bias"),
+             p2b_any(c, "stride"), padding, p2b_any(c, "dilation"), extra != NULL, extra, p2b_any(c, "groups"));
     return is_batched ? y : ATEN(c, squeeze, y, 0);
 }
 
@@ -40,7 +43,8 @@ static p2b_value *with_named_padding(p2b_call *c)
     const char *name = p2b_arg_text(c, "padding", "valid");
     p2b_require(c, p2b_has_word("valid same", name), "the padding is unknown");
     int count = p2b_rank(weight) - 2;
-    p2b_sizes dilation = p2b_arg_window(c, "dilation", count, 1), padding = p2b_sizes_new(c->ctx, count), odd = p2b_sizes_new(c->ctx, 2 * count);
+    p2b_sizes dilation = p2b_arg_window(c, "dilation", count, 1), padding = p2b_sizes_new(c->ctx, count),
+              odd = p2b_sizes_new(c->ctx, 2 * count);
     for (int i = 0, pair = odd.count - 2; i < count; i++, pair -= 2) {
         p2b_sym *reach = p2b_sym_mul(dilation.at[i], p2b_sym_plus(weight->sizes.at[i + 2], -1));
         p2b_sym *total = p2b_sym_times(reach, p2b_same_text(name, "same"));
@@ -93,7 +97,8 @@ static p2b_value *columns_to_image(p2b_call *c)
     p2b_value *positions = block_positions(c, image.at);
     p2b_sym *channels = p2b_sym_floordiv(p2b_size(c, x, -2), positions->sizes.at[0]);
     p2b_value *blocks = ATEN(c, flatten, ATEN(c, unflatten, x, -2, LIST(c, channels, positions->sizes.at[0])), -2);
-    p2b_value *canvas = ATEN(c, new_zeros, x, p2b_sizes_with(ctx, blocks->sizes, p2b_rank(blocks) - 1, p2b_sizes_product(ctx, image)));
+    p2b_value *canvas =
+        ATEN(c, new_zeros, x, p2b_sizes_with(ctx, blocks->sizes, p2b_rank(blocks) - 1, p2b_sizes_product(ctx, image)));
     p2b_value *sums = ATEN(c, index_add, canvas, -1, p2b_flatten(c, positions), blocks);
     return ATEN(c, constant_pad_nd, ATEN(c, unflatten, sums, -1, image), image_padding(c, -1));
 }

@@ -79,7 +79,8 @@ static labelled simplify(contraction *e, labelled x)
     for (int axis = 0; labels[axis]; axis++) {
         int first = axis_of(labels, labels[axis]);
         if (first < axis) {
-            const char *rest = p2b_format(c->ctx, "%.*s%.*s%s%c", first, labels, axis - first - 1, labels + first + 1, labels + axis + 1, labels[axis]);
+            const char *rest = p2b_format(c->ctx, "%.*s%.*s%s%c", first, labels, axis - first - 1, labels + first + 1,
+                                          labels + axis + 1, labels[axis]);
             return simplify(e, (labelled){ATEN(c, diagonal, x.tensor, 0, first, axis), rest});
         }
     }
@@ -99,14 +100,17 @@ static labelled sum_lone_axes(const contraction *e, labelled x, const char *part
     const char *lone = choose(e, x.labels, partner, false, false);
     if (!*lone)
         return x;
-    return (labelled){ATEN(e->c, sum, x.tensor, axes_of(e->c, x.labels, lone), false, x.tensor->dtype), choose(e, x.labels, lone, false, -1)};
+    return (labelled){ATEN(e->c, sum, x.tensor, axes_of(e->c, x.labels, lone), false, x.tensor->dtype),
+                      choose(e, x.labels, lone, false, -1)};
 }
 
-static p2b_value *as_matrices(const contraction *e, labelled x, const char *batch, const char *rows, const char *columns)
+static p2b_value *as_matrices(const contraction *e, labelled x, const char *batch, const char *rows,
+                              const char *columns)
 {
     p2b_context *ctx = e->c->ctx;
     p2b_sym *matrix[] = {p2b_sizes_product(ctx, sizes_of(e, rows)), p2b_sizes_product(ctx, sizes_of(e, columns))};
-    p2b_value *ordered = ATEN(e->c, permute, x.tensor, axes_of(e->c, x.labels, p2b_format(ctx, "%s%s%s", batch, rows, columns)));
+    p2b_value *ordered =
+        ATEN(e->c, permute, x.tensor, axes_of(e->c, x.labels, p2b_format(ctx, "%s%s%s", batch, rows, columns)));
     return ATEN(e->c, view, ordered, p2b_sizes_join(ctx, sizes_of(e, batch), (p2b_sizes){matrix, 2}));
 }
 
@@ -152,7 +156,8 @@ static p2b_value *einsum(p2b_call *c)
 {
     const char *equation = p2b_arg_text(c, "equation", ""), *arrow = strstr(equation, "->");
     p2b_values tensors = p2b_arg_list(c, "tensors");
-    p2b_strings terms = p2b_split(c->ctx, arrow ? p2b_substring(c->ctx, equation, (size_t)(arrow - equation)) : equation, ',');
+    p2b_strings terms =
+        p2b_split(c->ctx, arrow ? p2b_substring(c->ctx, equation, (size_t)(arrow - equation)) : equation, ',');
     labelled *operands = P2B_NEW(c->ctx, labelled, tensors.count);
     contraction mentions = {c};
     int most_hidden = 0;
@@ -169,7 +174,8 @@ static p2b_value *einsum(p2b_call *c)
     for (int letter = FIRST_LETTER; letter < LABELS; letter++)
         if (mentions.uses[letter] == 1)
             p2b_append(c->ctx, &implied, "%c", letter);
-    return contract(c, operands, tensors.count, expand_ellipsis(c, arrow ? arrow + strlen("->") : implied.at, most_hidden));
+    return contract(c, operands, tensors.count,
+                    expand_ellipsis(c, arrow ? arrow + strlen("->") : implied.at, most_hidden));
 }
 
 static p2b_value *tensordot(p2b_call *c)
@@ -183,9 +189,11 @@ static p2b_value *tensordot(p2b_call *c)
         right[axis] = (char)(axis < p2b_rank(y) ? 1 + p2b_rank(x) + axis : 0);
     }
     for (int i = 0; i < own.count; i++)
-        right[p2b_axis(c, p2b_static(c, other.at[i], "an axis"), p2b_rank(y))] = left[p2b_axis(c, p2b_static(c, own.at[i], "an axis"), p2b_rank(x))];
+        right[p2b_axis(c, p2b_static(c, other.at[i], "an axis"), p2b_rank(y))] =
+            left[p2b_axis(c, p2b_static(c, own.at[i], "an axis"), p2b_rank(x))];
     contraction e = {c};
-    const char *output = p2b_format(c->ctx, "%s%s", choose(&e, left, right, false, -1), choose(&e, right, left, false, -1));
+    const char *output =
+        p2b_format(c->ctx, "%s%s", choose(&e, left, right, false, -1), choose(&e, right, left, false, -1));
     return contract(c, (labelled[]){{x, left}, {y, right}}, 2, output);
 }
 

@@ -64,7 +64,8 @@ static p2b_value *evenly_spaced(p2b_call *c, p2b_dtype of_ends, p2b_dtype dtype)
 static p2b_value *linspace(p2b_call *c)
 {
     p2b_dtype dtype = result_dtype(c);
-    return p2b_cast(c, evenly_spaced(c, dtype, dtype == P2B_FLOAT || p2b_is_half(dtype) ? P2B_FLOAT : P2B_DOUBLE), dtype);
+    return p2b_cast(c, evenly_spaced(c, dtype, dtype == P2B_FLOAT || p2b_is_half(dtype) ? P2B_FLOAT : P2B_DOUBLE),
+                    dtype);
 }
 
 static p2b_value *logspace(p2b_call *c)
@@ -74,7 +75,8 @@ static p2b_value *logspace(p2b_call *c)
 }
 
 /* Compares the column of each element with its row plus `offset`. */
-static p2b_value *compare_with_diagonal(p2b_call *c, p2b_op_id comparison, p2b_sym *rows, p2b_sym *columns, p2b_sym *offset)
+static p2b_value *compare_with_diagonal(p2b_call *c, p2b_op_id comparison, p2b_sym *rows, p2b_sym *columns,
+                                        p2b_sym *offset)
 {
     p2b_value *row = ATEN(c, unsqueeze, ATEN(c, arange, offset, p2b_sym_add(offset, rows)), 1);
     return p2b_build(c, comparison, P2B_VALUES(c, p2b_iota(c, columns), row));
@@ -83,14 +85,15 @@ static p2b_value *compare_with_diagonal(p2b_call *c, p2b_op_id comparison, p2b_s
 static p2b_value *eye(p2b_call *c)
 {
     p2b_sym *rows = p2b_arg_size(c, "n"), *columns = p2b_optional_size(c, "m");
-    return p2b_cast(c, compare_with_diagonal(c, ATEN_eq, rows, columns ? columns : rows, p2b_int(c->ctx, 0)), result_dtype(c));
+    return p2b_cast(c, compare_with_diagonal(c, ATEN_eq, rows, columns ? columns : rows, p2b_int(c->ctx, 0)),
+                    result_dtype(c));
 }
 
 static p2b_value *triangle(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     p2b_value *is_kept = compare_with_diagonal(c, c->node->op->id == ATEN_tril ? ATEN_le : ATEN_ge, p2b_size(c, x, -2),
-                                          p2b_size(c, x, -1), p2b_arg_size(c, "diagonal"));
+                                               p2b_size(c, x, -1), p2b_arg_size(c, "diagonal"));
     return x->dtype == P2B_BOOL ? ATEN(c, logical_and, is_kept, x) : ATEN(c, where, is_kept, x, 0);
 }
 
@@ -100,7 +103,8 @@ static p2b_value *cosine_window(p2b_call *c)
     p2b_sym *length = p2b_arg_size(c, "window_length"), *one = p2b_int(c->ctx, 1);
     p2b_sym *period = p2b_real_or(c, "periodic", true) != 0 ? length : p2b_sym_plus(length, -1);
     p2b_value *turns = ATEN(c, div, p2b_cast(c, p2b_iota(c, length), P2B_DOUBLE), p2b_sym_max(period, one));
-    p2b_value *wave = ATEN(c, mul, ATEN(c, cos, ATEN(c, mul, turns, 2 * M_PI)), p2b_real_or(c, "beta", is_hann ? 0.5 : 0.46));
+    p2b_value *wave =
+        ATEN(c, mul, ATEN(c, cos, ATEN(c, mul, turns, 2 * M_PI)), p2b_real_or(c, "beta", is_hann ? 0.5 : 0.46));
     p2b_value *window = ATEN(c, sub, p2b_real_or(c, "alpha", is_hann ? 0.5 : 0.54), wave);
     return p2b_cast(c, ATEN(c, where, p2b_sym_equal(length, one), 1, window), result_dtype(c));
 }

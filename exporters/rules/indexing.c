@@ -3,7 +3,8 @@
 
 p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *positions)
 {
-    p2b_sizes before = p2b_sizes_part(c->ctx, x->sizes, 0, axis), after = p2b_sizes_part(c->ctx, x->sizes, axis + 1, p2b_rank(x));
+    p2b_sizes before = p2b_sizes_part(c->ctx, x->sizes, 0, axis),
+              after = p2b_sizes_part(c->ctx, x->sizes, axis + 1, p2b_rank(x));
     p2b_sizes sizes = p2b_sizes_join(c->ctx, p2b_sizes_join(c->ctx, before, positions->sizes), after);
     positions = positions->dtype == P2B_INT32 ? positions : p2b_cast(c, positions, P2B_INT64);
     return p2b_shaped(ONNX(c, Gather, x, positions, KEY(c, axis, axis)), sizes);
@@ -25,7 +26,8 @@ static p2b_value *embedding(p2b_call *c)
 static p2b_value *gather(p2b_call *c)
 {
     p2b_value *x = ATEN(c, atleast_1d, p2b_self(c)), *index = p2b_arg(c, "index");
-    p2b_value *positions = p2b_cast(c, ATEN(c, atleast_1d, index), P2B_INT64), *axis = KEY(c, axis, p2b_arg_axis(c, "dim", p2b_rank(x)));
+    p2b_value *positions = p2b_cast(c, ATEN(c, atleast_1d, index), P2B_INT64),
+              *axis = KEY(c, axis, p2b_arg_axis(c, "dim", p2b_rank(x)));
     p2b_ignore(c, "sparse_grad");
     if (p2b_is(p2b_sizes_product(c->ctx, index->sizes), 0))
         return ATEN(c, zeros, index->sizes, x->dtype);
@@ -45,14 +47,16 @@ static p2b_value *take_along_dim(p2b_call *c)
         return ATEN(c, take, x, p2b_any(c, "dim") ? index : p2b_flatten(c, index));
     int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
     p2b_sizes sizes = p2b_broadcast(c, p2b_sizes_with(c->ctx, x->sizes, axis, p2b_int(c->ctx, 1)), index->sizes);
-    return ATEN(c, gather, ATEN(c, expand, x, p2b_sizes_with(c->ctx, sizes, axis, x->sizes.at[axis])), axis, ATEN(c, expand, index, sizes));
+    return ATEN(c, gather, ATEN(c, expand, x, p2b_sizes_with(c->ctx, sizes, axis, x->sizes.at[axis])), axis,
+                ATEN(c, expand, index, sizes));
 }
 
 static p2b_value *subscripted(p2b_call *c)
 {
     p2b_subscript subscript = p2b_read_subscript(c, p2b_self(c));
     p2b_value *ordered = ATEN(c, permute, p2b_self(c), subscript.order);
-    return p2b_take_along(c, p2b_merge_indexed_axes(c, &subscript, ordered), subscript.first, p2b_merged_positions(c, &subscript, ordered));
+    return p2b_take_along(c, p2b_merge_indexed_axes(c, &subscript, ordered), subscript.first,
+                          p2b_merged_positions(c, &subscript, ordered));
 }
 
 static p2b_value *masked_select(p2b_call *c)
@@ -83,17 +87,20 @@ static p2b_value *repeated_indices(p2b_call *c)
     p2b_value *counts = p2b_self(c), *ends = ATEN(c, cumsum, counts, 0);
     p2b_sym *total = p2b_optional_size(c, "output_size");
     total = total ? total : p2b_size_from(c, ATEN(c, sum, counts));
-    p2b_value *marks = ATEN(c, scatter_add, ATEN(c, zeros, p2b_sym_plus(total, 1), P2B_INT64), 0, ends, ATEN(c, ones_like, ends));
+    p2b_value *marks =
+        ATEN(c, scatter_add, ATEN(c, zeros, p2b_sym_plus(total, 1), P2B_INT64), 0, ends, ATEN(c, ones_like, ends));
     return p2b_cast(c, ATEN(c, slice, ATEN(c, cumsum, marks, 0), 0, 0, total), counts->dtype);
 }
 
 static p2b_value *repeat_interleave(p2b_call *c)
 {
-    p2b_value *x = p2b_any(c, "dim") ? ATEN(c, atleast_1d, p2b_self(c)) : p2b_flatten(c, p2b_self(c)), *counts = p2b_arg(c, "repeats");
+    p2b_value *x = p2b_any(c, "dim") ? ATEN(c, atleast_1d, p2b_self(c)) : p2b_flatten(c, p2b_self(c)),
+              *counts = p2b_arg(c, "repeats");
     int axis = p2b_any(c, "dim") ? p2b_arg_axis(c, "dim", p2b_rank(x)) : 0;
     p2b_value *total = p2b_any(c, "output_size");
     if (counts->kind == P2B_TENSOR)
-        return ATEN(c, index_select, x, axis, ATEN(c, repeat_indices, ATEN(c, expand, counts, x->sizes.at[axis]), total));
+        return ATEN(c, index_select, x, axis,
+                    ATEN(c, repeat_indices, ATEN(c, expand, counts, x->sizes.at[axis]), total));
     p2b_sizes wide = p2b_sizes_insert(c->ctx, x->sizes, axis + 1, p2b_arg_size(c, "repeats"));
     return ATEN(c, flatten, ATEN(c, expand, ATEN(c, unsqueeze, x, axis + 1), wide), axis, axis + 1);
 }

@@ -34,7 +34,8 @@ static p2b_value *is_close(p2b_call *c)
 static p2b_value *sign_bit(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *is_negative = ATEN(c, lt, x, 0);
-    return p2b_is_real(x->dtype) ? ATEN(c, logical_or, is_negative, ATEN(c, lt, ATEN(c, reciprocal, x), 0)) : is_negative;
+    return p2b_is_real(x->dtype) ? ATEN(c, logical_or, is_negative, ATEN(c, lt, ATEN(c, reciprocal, x), 0))
+                                 : is_negative;
 }
 
 static p2b_value *nan_to_number(p2b_call *c)
@@ -65,7 +66,8 @@ static p2b_value *bitwise(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = p2b_optional(c, "other");
     bool is_bool = x->dtype == P2B_BOOL;
-    p2b_require(c, !p2b_is_real(x->dtype) && (y || c->node->op->id == ATEN_bitwise_not), "the operands must be integers");
+    p2b_require(c, !p2b_is_real(x->dtype) && (y || c->node->op->id == ATEN_bitwise_not),
+                "the operands must be integers");
     switch (c->node->op->id) {
     case ATEN_bitwise_and:
         return is_bool ? ONNX(c, And, x, y) : ONNX(c, BitwiseAnd, x, y);

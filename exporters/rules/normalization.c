@@ -5,7 +5,8 @@ static p2b_value *input_of(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     for (size_t i = 1; i < c->node->argument_count; i++)
-        if (p2b_is_kind(c->node->arguments[i], P2B_TENSOR) && c->node->arguments[i]->dtype != x->dtype && p2b_is_half(x->dtype))
+        if (p2b_is_kind(c->node->arguments[i], P2B_TENSOR) && c->node->arguments[i]->dtype != x->dtype &&
+            p2b_is_half(x->dtype))
             return p2b_cast(c, x, P2B_FLOAT);
     return x;
 }
@@ -40,8 +41,10 @@ static statistics statistics_over(p2b_call *c, p2b_value *x, p2b_axes axes)
 {
     p2b_sizes listed = p2b_axis_list(c->ctx, axes);
     x = p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
-    p2b_value *mean = axes ? ATEN(c, mean, x, listed, true) : x, *centred = ATEN(c, sub, x, mean), *square = ATEN(c, mul, centred, centred);
-    p2b_value *variance = axes ? ATEN(c, mean, square, listed, true) : square, *inverse = ATEN(c, rsqrt, ATEN(c, add, variance, p2b_arg(c, "eps")));
+    p2b_value *mean = axes ? ATEN(c, mean, x, listed, true) : x, *centred = ATEN(c, sub, x, mean),
+              *square = ATEN(c, mul, centred, centred);
+    p2b_value *variance = axes ? ATEN(c, mean, square, listed, true) : square,
+              *inverse = ATEN(c, rsqrt, ATEN(c, add, variance, p2b_arg(c, "eps")));
     return (statistics){ATEN(c, mul, centred, inverse), mean, variance, inverse};
 }
 
@@ -56,10 +59,12 @@ static p2b_value *with_running_statistics(p2b_call *c)
 {
     p2b_value *x = input_of(c), *mean = p2b_arg(c, "running_mean"), *variance = p2b_arg(c, "running_var");
     p2b_sizes channels = p2b_sizes_part(c->ctx, x->sizes, 1, 2);
-    p2b_value *y = ONNX(c, BatchNormalization, x, or_filled(c, "weight", x, channels, 1), or_filled(c, "bias", x, channels, 0),
-                        p2b_cast(c, mean, x->dtype), p2b_cast(c, variance, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps")));
+    p2b_value *y =
+        ONNX(c, BatchNormalization, x, or_filled(c, "weight", x, channels, 1), or_filled(c, "bias", x, channels, 0),
+             p2b_cast(c, mean, x->dtype), p2b_cast(c, variance, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps")));
     p2b_ignore(c, "momentum");
-    return as_recorded(c, LIST(c, p2b_shaped(y, x->sizes), mean, ATEN(c, rsqrt, ATEN(c, add, variance, p2b_arg(c, "eps"))), mean, variance));
+    return as_recorded(c, LIST(c, p2b_shaped(y, x->sizes), mean,
+                               ATEN(c, rsqrt, ATEN(c, add, variance, p2b_arg(c, "eps"))), mean, variance));
 }
 
 static p2b_value *moving_average(p2b_call *c, const char *name, p2b_value *latest)
@@ -95,9 +100,13 @@ static p2b_value *layer_norm(p2b_call *c)
     int axis = first_normalized_axis(c);
     p2b_ignore(c, "cudnn_enable");
     p2b_value *weight = or_filled(c, "weight", x, p2b_sizes_part(c->ctx, x->sizes, axis, p2b_rank(x)), 1);
-    p2b_value *bias = p2b_cast(c, p2b_optional(c, "bias"), x->dtype), *epsilon = KEY(c, epsilon, p2b_arg_real(c, "eps"));
+    p2b_value *bias = p2b_cast(c, p2b_optional(c, "bias"), x->dtype),
+              *epsilon = KEY(c, epsilon, p2b_arg_real(c, "eps"));
     bool is_empty = p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0);
-    p2b_value *y = is_empty ? x : p2b_shaped(ONNX(c, LayerNormalization, x, weight, bias, KEY(c, axis, axis - p2b_rank(x)), epsilon), x->sizes);
+    p2b_value *y =
+        is_empty ? x
+                 : p2b_shaped(ONNX(c, LayerNormalization, x, weight, bias, KEY(c, axis, axis - p2b_rank(x)), epsilon),
+                              x->sizes);
     if (c->node->op->id == ATEN_layer_norm)
         return as_recorded(c, LIST(c, y));
     statistics s = statistics_over(c, x, p2b_axis_range(axis, p2b_rank(x)));
@@ -108,7 +117,8 @@ static p2b_value *rms_norm(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *weight = p2b_optional(c, "weight");
     p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(first_normalized_axis(c), p2b_rank(x)));
-    p2b_value *power = ATEN(c, add, ATEN(c, mean, ATEN(c, pow, x, 2), axes, true), p2b_real_or(c, "eps", p2b_dtypes[x->dtype].epsilon));
+    p2b_value *power = ATEN(c, add, ATEN(c, mean, ATEN(c, pow, x, 2), axes, true),
+                            p2b_real_or(c, "eps", p2b_dtypes[x->dtype].epsilon));
     p2b_value *y = ATEN(c, div, x, ATEN(c, sqrt, power));
     return as_recorded(c, LIST(c, weight ? ATEN(c, mul, y, weight) : y));
 }
@@ -117,13 +127,16 @@ static p2b_value *rms_norm(p2b_call *c)
 static p2b_value *normalize_groups(p2b_call *c, p2b_sym *count)
 {
     p2b_value *x = input_of(c);
-    p2b_sym *length = p2b_sym_mul(p2b_sym_floordiv(p2b_size(c, x, 1), count), p2b_reduced_count(c, x, p2b_axis_range(2, p2b_rank(x))));
+    p2b_sym *length = p2b_sym_mul(p2b_sym_floordiv(p2b_size(c, x, 1), count),
+                                  p2b_reduced_count(c, x, p2b_axis_range(2, p2b_rank(x))));
     p2b_value *groups = ATEN(c, view, x, LIST(c, p2b_size(c, x, 0), count, length));
     statistics s = statistics_over(c, groups, p2b_axis_range(2, 3));
     if (x->dtype != P2B_DOUBLE && !p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0))
-        s.standardized = p2b_shaped(ONNX(c, InstanceNormalization, groups, ATEN(c, ones, count, x->dtype), ATEN(c, zeros, count, x->dtype),
-                                         KEY(c, epsilon, p2b_arg_real(c, "eps"))), groups->sizes);
-    return as_recorded(c, LIST(c, scale_channels(c, ATEN(c, view, s.standardized, x->sizes)), s.mean, s.inverse_deviation));
+        s.standardized = p2b_shaped(ONNX(c, InstanceNormalization, groups, ATEN(c, ones, count, x->dtype),
+                                         ATEN(c, zeros, count, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps"))),
+                                    groups->sizes);
+    return as_recorded(
+        c, LIST(c, scale_channels(c, ATEN(c, view, s.standardized, x->sizes)), s.mean, s.inverse_deviation));
 }
 
 static p2b_value *group_norm(p2b_call *c)
@@ -148,7 +161,8 @@ static p2b_value *weight_norm(p2b_call *c)
     p2b_value *direction = p2b_self(c);
     int rank = p2b_rank(direction), kept = p2b_arg_int(c, "dim") == -1 ? -1 : p2b_arg_axis(c, "dim", rank);
     p2b_axes axes = p2b_axis_range(0, rank) & ~p2b_axis_range(kept, kept + 1);
-    p2b_value *length = axes ? ATEN(c, linalg_vector_norm, direction, 2, p2b_axis_list(c->ctx, axes), true) : ATEN(c, abs, direction);
+    p2b_value *length =
+        axes ? ATEN(c, linalg_vector_norm, direction, 2, p2b_axis_list(c->ctx, axes), true) : ATEN(c, abs, direction);
     return as_recorded(c, LIST(c, ATEN(c, mul, direction, ATEN(c, div, p2b_arg(c, "g"), length)), length));
 }
 

@@ -21,7 +21,8 @@ static p2b_value *source_positions(p2b_call *c, const char *mode, p2b_sym *size,
     if (p2b_same_text(mode, "edge"))
         return ATEN(c, clamp, positions, 0, last);
     /* Circular padding wraps around what is left after cutting. */
-    p2b_sym *first = p2b_sym_max(p2b_sym_times(before, -1), zero), *left = p2b_sym_add(p2b_sym_sub(size, first), p2b_sym_min(after, zero));
+    p2b_sym *first = p2b_sym_max(p2b_sym_times(before, -1), zero),
+            *left = p2b_sym_add(p2b_sym_sub(size, first), p2b_sym_min(after, zero));
     return ATEN(c, add, ATEN(c, remainder, ATEN(c, sub, positions, first), left), first);
 }
 
@@ -53,7 +54,11 @@ static p2b_value *pad(p2b_call *c)
     p2b_require(c, p2b_has_word("constant reflect replicate circular", mode), "the padding mode is unknown");
     if (p2b_same_text(mode, "constant"))
         return pad_in_mode(c, mode, fill ? fill : P2B_VALUE(c, 0));
-    return pad_in_mode(c, p2b_same_text(mode, "replicate") ? "edge" : p2b_same_text(mode, "circular") ? "wrap" : mode, NULL);
+    return pad_in_mode(c,
+                       p2b_same_text(mode, "replicate")  ? "edge"
+                       : p2b_same_text(mode, "circular") ? "wrap"
+                                                         : mode,
+                       NULL);
 }
 
 static p2b_value *reflect(p2b_call *c)

@@ -32,14 +32,17 @@ static window read_window(p2b_call *c, const p2b_value *x)
     window w = {count, p2b_arg_window(c, "kernel_size", count, 1), .before = p2b_arg_window(c, "padding", count, 0),
                 .after = p2b_sizes_new(ctx, count), .sizes = x->sizes};
     w.stride = p2b_arg_sizes(c, "stride").count ? p2b_arg_window(c, "stride", count, 1) : w.kernel;
-    w.dilation = p2b_any(c, "dilation") ? p2b_arg_window(c, "dilation", count, 1) : p2b_sizes_of(ctx, count, (int64_t[MOST_AXES]){1, 1, 1});
+    w.dilation = p2b_any(c, "dilation") ? p2b_arg_window(c, "dilation", count, 1)
+                                        : p2b_sizes_of(ctx, count, (int64_t[MOST_AXES]){1, 1, 1});
     bool rounds_up = p2b_flag(c, "ceil_mode");
     for (int i = 0; i < count; i++) {
         p2b_sym *reach = p2b_sym_plus(p2b_sym_mul(p2b_sym_plus(w.kernel.at[i], -1), w.dilation.at[i]), 1);
-        p2b_sym *end = p2b_sym_add(x->sizes.at[i + 2], w.before.at[i]), *room = p2b_sym_sub(p2b_sym_add(end, w.before.at[i]), reach);
+        p2b_sym *end = p2b_sym_add(x->sizes.at[i + 2], w.before.at[i]),
+                *room = p2b_sym_sub(p2b_sym_add(end, w.before.at[i]), reach);
         p2b_sym *last = p2b_sym_floordiv(room, w.stride.at[i]);
         if (rounds_up) /* a window must start before the padding at the end */
-            last = p2b_sym_min(p2b_sym_ceildiv(room, w.stride.at[i]), p2b_sym_floordiv(p2b_sym_plus(end, -1), w.stride.at[i]));
+            last = p2b_sym_min(p2b_sym_ceildiv(room, w.stride.at[i]),
+                               p2b_sym_floordiv(p2b_sym_plus(end, -1), w.stride.at[i]));
         p2b_sym *overhang = p2b_sym_max(p2b_sym_sub(p2b_sym_mul(last, w.stride.at[i]), room), p2b_int(ctx, 0));
         w.after.at[i] = rounds_up ? p2b_sym_add(w.before.at[i], overhang) : w.before.at[i];
         w.sizes = p2b_sizes_with(ctx, w.sizes, i + 2, p2b_sym_plus(last, 1));
@@ -84,12 +87,14 @@ static p2b_value *max_pool(p2b_call *c)
     if (!pads_itself(&w))
         source = padded(c, x, w.before, w.after, lowest);
     p2b_value *both = ONNX(c, MaxPool, source, KEY(c, dilations, w.dilation), KEY(c, kernel_shape, w.kernel),
-                           KEY(c, pads, source == x ? P2B_VALUE(c, p2b_sizes_join(c->ctx, w.before, w.after)) : NULL), KEY(c, strides, w.stride));
+                           KEY(c, pads, source == x ? P2B_VALUE(c, p2b_sizes_join(c->ctx, w.before, w.after)) : NULL),
+                           KEY(c, strides, w.stride));
     p2b_value *y = like_input(c, p2b_shaped(both->items[0], w.sizes));
     if (!p2b_is_kind(c->node->result, P2B_LIST))
         return y;
     /* ONNX counts positions through the whole tensor, and PyTorch within one plane. */
-    p2b_value *found = ATEN(c, remainder, p2b_shaped(both->items[1], w.sizes), p2b_sizes_product(c->ctx, spatial_sizes(c, source)));
+    p2b_value *found =
+        ATEN(c, remainder, p2b_shaped(both->items[1], w.sizes), p2b_sizes_product(c->ctx, spatial_sizes(c, source)));
     if (source != x)
         found = ATEN(c, take, padded(c, positions_in_plane(c, x), w.before, w.after, P2B_VALUE(c, 0)), found);
     return LIST(c, y, like_input(c, found));
@@ -99,7 +104,8 @@ static p2b_value *average(p2b_call *c, p2b_value *x, const window *w, p2b_value 
 {
     p2b_value *y = ONNX(c, AveragePool, x, KEY(c, count_include_pad, counts_padding), KEY(c, kernel_shape, w->kernel),
                         KEY(c, pads, pads), KEY(c, strides, w->stride));
-    return p2b_shaped(y, p2b_sizes_join(c->ctx, p2b_sizes_part(c->ctx, x->sizes, 0, 2), p2b_sizes_part(c->ctx, w->sizes, 2, w->sizes.count)));
+    return p2b_shaped(y, p2b_sizes_join(c->ctx, p2b_sizes_part(c->ctx, x->sizes, 0, 2),
+                                        p2b_sizes_part(c->ctx, w->sizes, 2, w->sizes.count)));
 }
 
 /* The share of each window that counts: the input, the padding if asked, and never the overhang. */
@@ -121,7 +127,8 @@ static p2b_value *average_pool(p2b_call *c)
     if (!p2b_is_real(x->dtype))
         p2b_refuse(c, "averages of integers are not supported");
     if (!divisor && pads_itself(&w) && (!counts_padding || p2b_sizes_equal(w.before, w.after)))
-        return like_input(c, average(c, x, &w, P2B_VALUE(c, p2b_sizes_join(c->ctx, w.before, w.after)), counts_padding));
+        return like_input(c,
+                          average(c, x, &w, P2B_VALUE(c, p2b_sizes_join(c->ctx, w.before, w.after)), counts_padding));
     p2b_value *y = average(c, padded(c, x, w.before, w.after, P2B_VALUE(c, 0)), &w, NULL, true);
     if (divisor)
         return like_input(c, ATEN(c, div, ATEN(c, mul, y, p2b_sizes_product(c->ctx, w.kernel)), divisor));
@@ -140,7 +147,8 @@ static bins bins_of(p2b_call *c, p2b_sym *size, p2b_sym *count)
     p2b_value *first = ATEN(c, div_rounded, scaled, count, "trunc");
     p2b_value *last = ATEN(c, div_rounded, ATEN(c, add, scaled, p2b_sym_plus(size, -1)), count, "trunc");
     p2b_value *positions = ATEN(c, add, first, p2b_iota(c, longest));
-    return (bins){ATEN(c, minimum, positions, last), ATEN(c, le, positions, last), ATEN(c, add, ATEN(c, sub, last, first), 1)};
+    return (bins){ATEN(c, minimum, positions, last), ATEN(c, le, positions, last),
+                  ATEN(c, add, ATEN(c, sub, last, first), 1)};
 }
 
 static p2b_sizes bin_counts(p2b_call *c)
@@ -155,7 +163,8 @@ static p2b_sizes bin_counts(p2b_call *c)
 /* Gives false unless all bins are alike, so that they are a pool's windows. */
 static bool as_window(p2b_call *c, const p2b_value *x, p2b_sizes counts, window *w)
 {
-    *w = (window){counts.count, p2b_sizes_new(c->ctx, counts.count), .sizes = p2b_sizes_join(c->ctx, p2b_sizes_part(c->ctx, x->sizes, 0, 2), counts)};
+    *w = (window){counts.count, p2b_sizes_new(c->ctx, counts.count),
+                  .sizes = p2b_sizes_join(c->ctx, p2b_sizes_part(c->ctx, x->sizes, 0, 2), counts)};
     w->stride = w->kernel;
     for (int i = 0; i < counts.count; i++) {
         w->kernel.at[i] = p2b_sym_floordiv(x->sizes.at[i + 2], counts.at[i]);
@@ -192,7 +201,8 @@ static p2b_value *adaptive_max_pool(p2b_call *c)
     p2b_value *x = with_batch(c), *found = ATEN(c, expand, positions_in_plane(c, x), x->sizes);
     p2b_sizes counts = bin_counts(c);
     for (int axis = p2b_rank(x) - 1; axis >= 2; axis--) {
-        p2b_value *positions = bins_of(c, x->sizes.at[axis], counts.at[axis - 2]).positions, *taken = p2b_take_along(c, x, axis, positions);
+        p2b_value *positions = bins_of(c, x->sizes.at[axis], counts.at[axis - 2]).positions,
+                  *taken = p2b_take_along(c, x, axis, positions);
         p2b_value *best = ATEN(c, unsqueeze, ATEN(c, argmax, taken, axis + 1), axis + 1);
         x = ATEN(c, amax, taken, axis + 1);
         found = ATEN(c, squeeze, ATEN(c, gather, p2b_take_along(c, found, axis, positions), axis + 1, best), axis + 1);

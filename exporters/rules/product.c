@@ -20,7 +20,8 @@ static p2b_value *linear(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *weight = p2b_arg(c, "weight"), *bias = p2b_optional(c, "bias");
     if (suits_gemm(x, weight, bias))
-        return p2b_shaped(ONNX(c, Gemm, x, weight, bias, KEY(c, transB, 1)), p2b_sizes_with(c->ctx, x->sizes, 1, weight->sizes.at[0]));
+        return p2b_shaped(ONNX(c, Gemm, x, weight, bias, KEY(c, transB, 1)),
+                          p2b_sizes_with(c->ctx, x->sizes, 1, weight->sizes.at[0]));
     p2b_value *product = ATEN(c, matmul, x, ATEN(c, t, weight));
     return bias ? ATEN(c, add, product, bias) : product;
 }
@@ -48,7 +49,8 @@ static p2b_value *outer(p2b_call *c)
 static p2b_value *bilinear(p2b_call *c)
 {
     p2b_value *bias = p2b_optional(c, "bias");
-    p2b_value *product = ATEN(c, einsum, "...i,oij,...j->...o", LIST(c, p2b_self(c), p2b_arg(c, "weight"), p2b_arg(c, "input2")));
+    p2b_value *product =
+        ATEN(c, einsum, "...i,oij,...j->...o", LIST(c, p2b_self(c), p2b_arg(c, "weight"), p2b_arg(c, "input2")));
     return bias ? ATEN(c, add, product, bias) : product;
 }
 

@@ -4,7 +4,8 @@
 static p2b_value *draw(p2b_call *c, p2b_op_id op, p2b_sizes sizes, p2b_dtype dtype)
 {
     p2b_value *model = ATEN(c, zeros, sizes, P2B_FLOAT);
-    return p2b_shaped(p2b_emit(c, op, P2B_VALUES(c, model, KEY(c, dtype, dtype == P2B_DOUBLE ? dtype : P2B_FLOAT)), NULL), sizes);
+    return p2b_shaped(
+        p2b_emit(c, op, P2B_VALUES(c, model, KEY(c, dtype, dtype == P2B_DOUBLE ? dtype : P2B_FLOAT)), NULL), sizes);
 }
 
 static p2b_value *draw_like_result(p2b_call *c, p2b_op_id op, p2b_dtype dtype)
@@ -35,7 +36,8 @@ static p2b_value *normal(p2b_call *c)
 static p2b_value *integers(p2b_call *c)
 {
     p2b_sym *low = p2b_any(c, "low") ? p2b_arg_size(c, "low") : p2b_int(c->ctx, 0);
-    p2b_value *x = ATEN(c, mul, draw_like_result(c, ONNX_RandomUniformLike, P2B_DOUBLE), p2b_sym_sub(p2b_arg_size(c, "high"), low));
+    p2b_value *x = ATEN(c, mul, draw_like_result(c, ONNX_RandomUniformLike, P2B_DOUBLE),
+                        p2b_sym_sub(p2b_arg_size(c, "high"), low));
     return p2b_cast(c, ATEN(c, add, p2b_cast(c, x, P2B_INT64), low), p2b_result(c)->dtype);
 }
 

@@ -32,7 +32,8 @@ static p2b_value *gate(p2b_call *c, p2b_value *all, int axis, int index)
 static state step(p2b_call *c, const cell *weights, p2b_value *x, state old)
 {
     p2b_value *fed = ATEN(c, linear, x, weights->input, weights->input_bias);
-    p2b_value *recalled = ATEN(c, linear, old.hidden, weights->hidden, weights->hidden_bias), *sum = ATEN(c, add, fed, recalled);
+    p2b_value *recalled = ATEN(c, linear, old.hidden, weights->hidden, weights->hidden_bias),
+              *sum = ATEN(c, add, fed, recalled);
     if (kind_of(c) == TANH || kind_of(c) == RELU)
         return (state){kind_of(c) == TANH ? ATEN(c, tanh, sum) : ATEN(c, relu, sum)};
     p2b_value *first = ATEN(c, sigmoid, gate(c, sum, -1, 0)), *second = ATEN(c, sigmoid, gate(c, sum, -1, 1));
@@ -65,8 +66,12 @@ static p2b_value *single_step(p2b_call *c)
 static p2b_value *in_onnx_order(p2b_call *c, p2b_value *weight)
 {
     if (kind_of(c) == LSTM)
-        return ATEN(c, cat, LIST(c, gate(c, weight, 0, 0), gate(c, weight, 0, 3), gate(c, weight, 0, 1), gate(c, weight, 0, 2)));
-    return kind_of(c) == GRU ? ATEN(c, cat, LIST(c, gate(c, weight, 0, 1), gate(c, weight, 0, 0), gate(c, weight, 0, 2))) : weight;
+        return ATEN(
+            c, cat,
+            LIST(c, gate(c, weight, 0, 0), gate(c, weight, 0, 3), gate(c, weight, 0, 1), gate(c, weight, 0, 2)));
+    return kind_of(c) == GRU
+               ? ATEN(c, cat, LIST(c, gate(c, weight, 0, 1), gate(c, weight, 0, 0), gate(c, weight, 0, 2)))
+               : weight;
 }
 
 static p2b_value *emit_layer(p2b_call *c, const cell *cells, int directions, p2b_value *x, state *s)
@@ -78,18 +83,27 @@ static p2b_value *emit_layer(p2b_call *c, const cell *cells, int directions, p2b
         hiddens[i] = in_onnx_order(c, cells[i].hidden);
         activations[i] = p2b_text(ctx, kind_of(c) == RELU ? "Relu" : "Tanh");
         if (cells[i].input_bias)
-            biases[i] = ATEN(c, cat, LIST(c, in_onnx_order(c, cells[i].input_bias), in_onnx_order(c, cells[i].hidden_bias)));
+            biases[i] =
+                ATEN(c, cat, LIST(c, in_onnx_order(c, cells[i].input_bias), in_onnx_order(c, cells[i].hidden_bias)));
     }
     size_t count = (size_t)directions;
-    p2b_value *all = p2b_emit(c, kind_of(c) == LSTM ? ONNX_LSTM : kind_of(c) == GRU ? ONNX_GRU : ONNX_RNN,
+    p2b_value *all = p2b_emit(
+        c,
+        kind_of(c) == LSTM  ? ONNX_LSTM
+        : kind_of(c) == GRU ? ONNX_GRU
+                            : ONNX_RNN,
         P2B_VALUES(c, x, ATEN(c, stack, p2b_list(ctx, inputs, count)), ATEN(c, stack, p2b_list(ctx, hiddens, count)),
                    biases[0] ? ATEN(c, stack, p2b_list(ctx, biases, count)) : NULL, NULL, s->hidden, s->memory,
                    KEY(c, activations, kind_of(c) >= TANH ? p2b_list(ctx, activations, count) : NULL),
-                   KEY(c, direction, directions == 2 ? "bidirectional" : "forward"), KEY(c, hidden_size, p2b_size(c, s->hidden, 2)),
-                   KEY(c, linear_before_reset, kind_of(c) == GRU ? P2B_VALUE(c, 1) : NULL)), NULL);
+                   KEY(c, direction, directions == 2 ? "bidirectional" : "forward"),
+                   KEY(c, hidden_size, p2b_size(c, s->hidden, 2)),
+                   KEY(c, linear_before_reset, kind_of(c) == GRU ? P2B_VALUE(c, 1) : NULL)),
+        NULL);
     p2b_sizes sizes = s->hidden->sizes;
     *s = (state){p2b_shaped(all->items[1], sizes), s->memory ? p2b_shaped(all->items[2], sizes) : NULL};
-    return ATEN(c, flatten, p2b_swap_axes(c, p2b_shaped(all->items[0], p2b_sizes_insert(ctx, sizes, 0, p2b_size(c, x, 0))), 1, 2), 2);
+    return ATEN(c, flatten,
+                p2b_swap_axes(c, p2b_shaped(all->items[0], p2b_sizes_insert(ctx, sizes, 0, p2b_size(c, x, 0))), 1, 2),
+                2);
 }
 
 /* ONNX's LSTM has no projection, so such a layer is spelled out step by step. */
@@ -126,7 +140,8 @@ static cell *read_cells(p2b_call *c, int64_t count)
     cell *cells = P2B_NEW(c->ctx, cell, (size_t)count);
     for (size_t i = 0; i < (size_t)count; i++) {
         p2b_value **own = all.at + i * each;
-        cells[i] = (cell){own[0], own[1], has_biases ? own[2] : NULL, has_biases ? own[3] : NULL, each > plain ? own[plain] : NULL};
+        cells[i] = (cell){own[0], own[1], has_biases ? own[2] : NULL, has_biases ? own[3] : NULL,
+                          each > plain ? own[plain] : NULL};
     }
     return cells;
 }
@@ -142,14 +157,16 @@ static p2b_value *layers(p2b_call *c)
     state initial = initial_state(c);
     p2b_ignore(c, "dropout train"); /* with one layer */
     for (int64_t layer = 0, first = 0; layer < count; layer++, first += directions) {
-        state s = {ATEN(c, narrow, initial.hidden, 0, first, directions), initial.memory ? ATEN(c, narrow, initial.memory, 0, first, directions) : NULL};
+        state s = {ATEN(c, narrow, initial.hidden, 0, first, directions),
+                   initial.memory ? ATEN(c, narrow, initial.memory, 0, first, directions) : NULL};
         x = layer ? ATEN(c, dropout, x, p2b_any(c, "dropout"), p2b_any(c, "train")) : x;
         x = (cells->projection ? unroll_layer : emit_layer)(c, cells + first, directions, x, &s);
         hiddens->items[layer] = s.hidden;
         memories->items[layer] = s.memory;
     }
     x = p2b_swap_axes(c, x, 0, time_axis);
-    return initial.memory ? LIST(c, x, ATEN(c, cat, hiddens), ATEN(c, cat, memories)) : LIST(c, x, ATEN(c, cat, hiddens));
+    return initial.memory ? LIST(c, x, ATEN(c, cat, hiddens), ATEN(c, cat, memories))
+                          : LIST(c, x, ATEN(c, cat, hiddens));
 }
 
 const p2b_rule p2b_recurrent_rules[] = {

@@ -33,7 +33,8 @@ static p2b_value *total(p2b_call *c)
         return p2b_build(c, c->node->op->id == ATEN_sum ? ATEN_any : ATEN_all,
                          P2B_VALUES(c, x, p2b_axis_list(c->ctx, reduced_axes(c)), p2b_flag(c, "keepdim")));
     p2b_value *wide = p2b_is_real(x->dtype) ? x : p2b_cast(c, x, P2B_INT64); /* narrower ones then wrap in the cast */
-    return p2b_cast(c, reduce(c, c->node->op->id == ATEN_sum ? ONNX_ReduceSum : ONNX_ReduceProd, wide, reduced_axes(c)), x->dtype);
+    return p2b_cast(c, reduce(c, c->node->op->id == ATEN_sum ? ONNX_ReduceSum : ONNX_ReduceProd, wide, reduced_axes(c)),
+                    x->dtype);
 }
 
 /* The mean of nothing is NaN, which ReduceMean does not give. */
@@ -58,8 +59,9 @@ static p2b_value *any_or_all(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *is_set = p2b_cast(c, x, P2B_BOOL);
     p2b_axes axes = p2b_any(c, "dim") && !p2b_arg_sizes(c, "dim").count ? 0 : reduced_axes(c);
-    p2b_value *answer = c->node->op->id == ATEN_any ? any_along(c, is_set, axes)
-                                                    : ATEN(c, logical_not, any_along(c, ATEN(c, logical_not, is_set), axes));
+    p2b_value *answer = c->node->op->id == ATEN_any
+                            ? any_along(c, is_set, axes)
+                            : ATEN(c, logical_not, any_along(c, ATEN(c, logical_not, is_set), axes));
     return p2b_cast(c, answer, x->dtype == P2B_UINT8 ? P2B_UINT8 : P2B_BOOL);
 }
 
@@ -71,7 +73,8 @@ static p2b_value *count_nonzero(p2b_call *c)
 /* In PyTorch a NaN wins. In ONNX Runtime that depends on where it stands. */
 static p2b_value *extreme(p2b_call *c)
 {
-    p2b_value *x = p2b_self(c), *y = reduce(c, c->node->op->id == ATEN_amax ? ONNX_ReduceMax : ONNX_ReduceMin, x, reduced_axes(c));
+    p2b_value *x = p2b_self(c),
+              *y = reduce(c, c->node->op->id == ATEN_amax ? ONNX_ReduceMax : ONNX_ReduceMin, x, reduced_axes(c));
     return p2b_is_real(x->dtype) ? ATEN(c, where, any_along(c, ATEN(c, isnan, x), reduced_axes(c)), NAN, y) : y;
 }
 
@@ -87,7 +90,8 @@ static p2b_value *position_of_extreme(p2b_call *c)
     int axis = p2b_any(c, "dim") ? p2b_arg_axis(c, "dim", p2b_rank(x)) : 0;
     p2b_sizes sizes = p2b_sizes_with(c->ctx, x->sizes, axis, p2b_int(c->ctx, 1));
     p2b_value *along = KEY(c, axis, axis);
-    p2b_value *found = p2b_shaped(c->node->op->id == ATEN_argmax ? ONNX(c, ArgMax, x, along) : ONNX(c, ArgMin, x, along), sizes);
+    p2b_value *found =
+        p2b_shaped(c->node->op->id == ATEN_argmax ? ONNX(c, ArgMax, x, along) : ONNX(c, ArgMin, x, along), sizes);
     if (p2b_is_real(x->dtype)) {
         p2b_value *is_nan = ATEN(c, isnan, x);
         found = ATEN(c, where, ATEN(c, any, is_nan, axis, true), ATEN(c, argmax, is_nan, axis, true), found);
@@ -99,7 +103,8 @@ static p2b_value *position_of_extreme(p2b_call *c)
 static p2b_value *extreme_with_position(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *axis = p2b_any(c, "dim");
-    p2b_value *found = c->node->op->id == ATEN_max_dim ? ATEN(c, argmax, x, axis, true) : ATEN(c, argmin, x, axis, true);
+    p2b_value *found =
+        c->node->op->id == ATEN_max_dim ? ATEN(c, argmax, x, axis, true) : ATEN(c, argmin, x, axis, true);
     p2b_sizes sizes = p2b_reduced_sizes(c, x->sizes, reduced_axes(c), p2b_flag(c, "keepdim"));
     return LIST(c, ATEN(c, view, ATEN(c, gather, x, axis, found), sizes), ATEN(c, view, found, sizes));
 }

@@ -31,7 +31,8 @@ static target read_target(p2b_call *c)
     p2b_value *x = p2b_self(c);
     p2b_sizes given = p2b_arg_sizes(c, "output_size");
     target t = {x, p2b_rank(x) - 2, p2b_sizes_part(c->ctx, x->sizes, 0, p2b_rank(x))};
-    p2b_require(c, t.count >= 1 && t.count <= MOST_AXES && (!given.count || given.count == t.count), "the input has the wrong rank");
+    p2b_require(c, t.count >= 1 && t.count <= MOST_AXES && (!given.count || given.count == t.count),
+                "the input has the wrong rank");
     for (int i = 0; i < t.count; i++) {
         double factor = given_factor(c, i, t.count);
         p2b_require(c, given.count || factor > 0, "each axis needs a size or a scale factor");
@@ -79,13 +80,16 @@ static p2b_value *nearest(p2b_call *c)
 {
     target t = read_target(c);
     p2b_value *x = t.x, *scales = whole_scales(c, &t);
-    bool is_centred = c->node->op->id == ATEN_upsample_nearest_exact || c->node->op->id == ATEN__upsample_nearest_exact2d;
+    bool is_centred =
+        c->node->op->id == ATEN_upsample_nearest_exact || c->node->op->id == ATEN__upsample_nearest_exact2d;
     if (scales)
-        return ONNX(c, Resize, x, NULL, scales, KEY(c, coordinate_transformation_mode, "asymmetric"), KEY(c, nearest_mode, "floor"));
+        return ONNX(c, Resize, x, NULL, scales, KEY(c, coordinate_transformation_mode, "asymmetric"),
+                    KEY(c, nearest_mode, "floor"));
     for (int i = 0; i < t.count; i++) {
         p2b_value *index = p2b_cast(c, p2b_iota(c, t.sizes.at[i + 2]), P2B_FLOAT);
         index = ATEN(c, mul, is_centred ? ATEN(c, add, index, 0.5) : index, sample_distance(c, &t, i));
-        x = ATEN(c, index_select, x, i + 2, ATEN(c, minimum, p2b_cast(c, index, P2B_INT64), p2b_sym_plus(x->sizes.at[i + 2], -1)));
+        x = ATEN(c, index_select, x, i + 2,
+                 ATEN(c, minimum, p2b_cast(c, index, P2B_INT64), p2b_sym_plus(x->sizes.at[i + 2], -1)));
     }
     return x;
 }
@@ -114,7 +118,8 @@ static p2b_value *interpolate_axis(p2b_call *c, const target *t, p2b_value *x, i
         p2b_value *source = ATEN(c, add, below, tap), *distance = ATEN(c, abs, ATEN(c, sub, position, source));
         p2b_value *weight = is_cubic ? cubic_weight(c, distance, tap < 0 || tap > 1) : ATEN(c, sub, 1, distance);
         source = ATEN(c, clamp, p2b_cast(c, source, P2B_INT64), 0, p2b_sym_plus(size, -1));
-        p2b_value *part = ATEN(c, mul, ATEN(c, index_select, x, i + 2, source), p2b_along(c, weight, i + 2, p2b_rank(x)));
+        p2b_value *part =
+            ATEN(c, mul, ATEN(c, index_select, x, i + 2, source), p2b_along(c, weight, i + 2, p2b_rank(x)));
         y = y ? ATEN(c, add, y, part) : part;
     }
     return y;
@@ -165,7 +170,8 @@ static p2b_value *antialiased_cubic(p2b_call *c)
 
 static p2b_value *grid_sample(p2b_call *c)
 {
-    static const char *const MODES[] = {"bilinear", "nearest", "bicubic"}, *const PADDINGS[] = {"zeros", "border", "reflection"};
+    static const char *const MODES[] = {"bilinear", "nearest", "bicubic"}, *const PADDINGS[] = {"zeros", "border",
+                                                                                                "reflection"};
     uint64_t mode = (uint64_t)p2b_arg_int(c, "interpolation_mode"), padding = (uint64_t)p2b_arg_int(c, "padding_mode");
     p2b_require(c, mode < P2B_COUNT(MODES) && padding < P2B_COUNT(PADDINGS), "a mode is unknown");
     if (p2b_rank(p2b_self(c)) != 4)
@@ -187,8 +193,10 @@ static p2b_value *affine_grid(p2b_call *c)
     for (int i = 0; i < count; i++) {
         p2b_sym *size = sizes.at[i + 2], *last = p2b_sym_plus(size, -1);
         p2b_value *steps = p2b_cast(c, ATEN(c, sub, ATEN(c, mul, p2b_iota(c, size), 2), last), theta->dtype);
-        p2b_value *line = ATEN(c, div, steps, p2b_flag(c, "align_corners") ? p2b_sym_max(last, p2b_int(c->ctx, 1)) : size);
-        grid = ATEN(c, add, grid, ATEN(c, mul, p2b_along(c, line, i + 1, sizes.count), ATEN(c, select, theta, -1, count - 1 - i)));
+        p2b_value *line =
+            ATEN(c, div, steps, p2b_flag(c, "align_corners") ? p2b_sym_max(last, p2b_int(c->ctx, 1)) : size);
+        grid = ATEN(c, add, grid,
+                    ATEN(c, mul, p2b_along(c, line, i + 1, sizes.count), ATEN(c, select, theta, -1, count - 1 - i)));
     }
     return grid;
 }

@@ -3,26 +3,32 @@
 #include "exporters/rules/subscript.h"
 
 /* `reduction` is ONNX's, or NULL to overwrite. `source` may be a number, or larger than `index`. */
-static p2b_value *scatter_elements(p2b_call *c, p2b_value *x, int axis, p2b_value *index, p2b_value *source, const char *reduction)
+static p2b_value *scatter_elements(p2b_call *c, p2b_value *x, int axis, p2b_value *index, p2b_value *source,
+                                   const char *reduction)
 {
     if (p2b_is(p2b_sizes_product(c->ctx, index->sizes), 0))
         return x;
     p2b_value *rows = ATEN(c, atleast_1d, x);
     index = p2b_cast(c, ATEN(c, atleast_1d, index), P2B_INT64);
-    source = p2b_rank(source) ? p2b_cast(c, source, x->dtype) : ATEN(c, expand, p2b_cast(c, source, x->dtype), index->sizes);
+    source =
+        p2b_rank(source) ? p2b_cast(c, source, x->dtype) : ATEN(c, expand, p2b_cast(c, source, x->dtype), index->sizes);
     p2b_require(c, p2b_rank(index) == p2b_rank(rows) && p2b_rank(source) == p2b_rank(rows), "the ranks differ");
     for (int i = 0; i < p2b_rank(index); i++)
         source = ATEN(c, slice, source, i, 0, index->sizes.at[i]);
     /* ONNX Runtime has no reductions on bools or half floats. */
-    p2b_dtype dtype = !reduction ? x->dtype : x->dtype == P2B_BOOL ? P2B_INT32 : p2b_is_half(x->dtype) ? P2B_FLOAT : x->dtype;
-    p2b_value *y = ONNX(c, ScatterElements, p2b_cast(c, rows, dtype), index, p2b_cast(c, source, dtype), KEY(c, axis, axis),
-                        KEY(c, reduction, reduction ? P2B_VALUE(c, reduction) : NULL));
+    p2b_dtype dtype = !reduction              ? x->dtype
+                      : x->dtype == P2B_BOOL  ? P2B_INT32
+                      : p2b_is_half(x->dtype) ? P2B_FLOAT
+                                              : x->dtype;
+    p2b_value *y = ONNX(c, ScatterElements, p2b_cast(c, rows, dtype), index, p2b_cast(c, source, dtype),
+                        KEY(c, axis, axis), KEY(c, reduction, reduction ? P2B_VALUE(c, reduction) : NULL));
     return ATEN(c, view, p2b_cast(c, p2b_shaped(y, rows->sizes), x->dtype), x->sizes);
 }
 
 static const char *onnx_reduction(p2b_call *c, const char *name)
 {
-    static const char *const NAMES[][2] = {{"add sum mean", "add"}, {"multiply prod", "mul"}, {"amax", "max"}, {"amin", "min"}};
+    static const char *const NAMES[][2] = {
+        {"add sum mean", "add"}, {"multiply prod", "mul"}, {"amax", "max"}, {"amin", "min"}};
     for (size_t i = 0; name && i < P2B_COUNT(NAMES); i++)
         if (p2b_has_word(NAMES[i][0], name))
             return NAMES[i][1];
@@ -33,8 +39,10 @@ static const char *onnx_reduction(p2b_call *c, const char *name)
 static p2b_value *scatter(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
-    const char *reduction = onnx_reduction(c, p2b_arg_text(c, "reduce", c->node->op->id == ATEN_scatter_add ? "add" : NULL));
-    return scatter_elements(c, x, p2b_arg_axis(c, "dim", p2b_rank(x)), p2b_arg(c, "index"), p2b_arg(c, "src value"), reduction);
+    const char *reduction =
+        onnx_reduction(c, p2b_arg_text(c, "reduce", c->node->op->id == ATEN_scatter_add ? "add" : NULL));
+    return scatter_elements(c, x, p2b_arg_axis(c, "dim", p2b_rank(x)), p2b_arg(c, "index"), p2b_arg(c, "src value"),
+                            reduction);
 }
 
 static p2b_value *scatter_reduce(p2b_call *c)
@@ -45,10 +53,12 @@ static p2b_value *scatter_reduce(p2b_call *c)
     bool includes_self = p2b_flag(c, "include_self"), is_extreme = p2b_has_word("max min", reduction);
     /* For an extreme, any of a slot's own values is as good a start as a neutral one. */
     if (!includes_self)
-        x = scatter_elements(c, x, axis, index, is_extreme ? source : P2B_VALUE(c, p2b_same_text(reduction, "mul")), NULL);
+        x = scatter_elements(c, x, axis, index, is_extreme ? source : P2B_VALUE(c, p2b_same_text(reduction, "mul")),
+                             NULL);
     p2b_value *y = scatter_elements(c, x, axis, index, source, reduction);
     if (is_extreme && p2b_is_real(x->dtype))
-        return ATEN(c, where, scatter_elements(c, ATEN(c, isnan, x), axis, index, ATEN(c, isnan, source), "add"), NAN, y);
+        return ATEN(c, where, scatter_elements(c, ATEN(c, isnan, x), axis, index, ATEN(c, isnan, source), "add"), NAN,
+                    y);
     if (!p2b_same_text(name, "mean"))
         return y;
     p2b_value *counts = scatter_elements(c, ATEN(c, full_like, x, includes_self), axis, index, P2B_VALUE(c, 1), "add");
@@ -56,7 +66,8 @@ static p2b_value *scatter_reduce(p2b_call *c)
 }
 
 /* Writes whole slices: `source` broadcasts to `x` with one slice for each of the `positions`. */
-static p2b_value *scatter_slices(p2b_call *c, p2b_value *x, int axis, p2b_value *positions, p2b_value *source, const char *reduction)
+static p2b_value *scatter_slices(p2b_call *c, p2b_value *x, int axis, p2b_value *positions, p2b_value *source,
+                                 const char *reduction)
 {
     p2b_value *rows = ATEN(c, atleast_1d, x);
     p2b_sizes sizes = p2b_sizes_with(c->ctx, rows->sizes, axis, p2b_sizes_product(c->ctx, positions->sizes));
@@ -69,7 +80,8 @@ static p2b_value *write_at_index(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *source = p2b_arg(c, "source value"), *factor = p2b_optional(c, "alpha");
     source = factor ? ATEN(c, mul, source, p2b_cast(c, factor, source->dtype)) : source;
-    return scatter_slices(c, x, p2b_arg_axis(c, "dim", p2b_rank(x)), p2b_arg(c, "index"), source, factor ? "add" : NULL);
+    return scatter_slices(c, x, p2b_arg_axis(c, "dim", p2b_rank(x)), p2b_arg(c, "index"), source,
+                          factor ? "add" : NULL);
 }
 
 /* x[..., mask] = number needs no positions. NULL for any other write. */
@@ -80,7 +92,8 @@ static p2b_value *put_by_mask(p2b_call *c, p2b_value *x, p2b_value *values)
     size_t axis = 0;
     while (axis < all.count && !all.at[axis])
         axis++;
-    if (axis + 1 != all.count || all.at[axis]->dtype != P2B_BOOL || !p2b_is(p2b_sizes_product(c->ctx, values->sizes), 1))
+    if (axis + 1 != all.count || all.at[axis]->dtype != P2B_BOOL ||
+        !p2b_is(p2b_sizes_product(c->ctx, values->sizes), 1))
         return NULL;
     p2b_value *mask = all.at[axis], *number = ATEN(c, view, values, p2b_sizes_new(c->ctx, 0));
     while (p2b_rank(mask) < p2b_rank(x) - (int)axis)
@@ -91,7 +104,8 @@ static p2b_value *put_by_mask(p2b_call *c, p2b_value *x, p2b_value *values)
 static p2b_value *index_put(p2b_call *c)
 {
     p2b_context *ctx = c->ctx;
-    p2b_value *x = p2b_self(c), *values = p2b_cast(c, p2b_arg(c, "values"), x->dtype), *masked = put_by_mask(c, x, values);
+    p2b_value *x = p2b_self(c), *values = p2b_cast(c, p2b_arg(c, "values"), x->dtype),
+              *masked = put_by_mask(c, x, values);
     if (masked)
         return masked;
     p2b_subscript subscript = p2b_read_subscript(c, x);
@@ -108,10 +122,12 @@ static p2b_value *index_put(p2b_call *c)
 
 static p2b_value *masked_scatter(p2b_call *c)
 {
-    p2b_value *both = ATEN(c, broadcast_tensors, LIST(c, p2b_self(c), p2b_arg(c, "mask"))), *x = both->items[0], *mask = both->items[1];
+    p2b_value *both = ATEN(c, broadcast_tensors, LIST(c, p2b_self(c), p2b_arg(c, "mask"))), *x = both->items[0],
+              *mask = both->items[1];
     /* The count so far is 0 before the first hit, so the source gets an element in front. */
     p2b_value *source = ATEN(c, constant_pad_nd, p2b_flatten(c, p2b_arg(c, "source")), LIST(c, 1, 0));
-    return ATEN(c, where, mask, ATEN(c, take, source, ATEN(c, view, ATEN(c, cumsum, p2b_flatten(c, mask), 0), x->sizes)), x);
+    return ATEN(c, where, mask,
+                ATEN(c, take, source, ATEN(c, view, ATEN(c, cumsum, p2b_flatten(c, mask), 0), x->sizes)), x);
 }
 
 static p2b_value *slice_scatter(p2b_call *c)
@@ -136,7 +152,8 @@ static p2b_value *diagonal_scatter(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *all = ATEN(c, view, p2b_iota(c, p2b_sizes_product(c->ctx, x->sizes)), x->sizes);
     p2b_value *positions = ATEN(c, diagonal, all, p2b_any(c, "offset"), p2b_any(c, "dim1"), p2b_any(c, "dim2"));
-    return ATEN(c, view, scatter_slices(c, p2b_flatten(c, x), 0, positions, p2b_flatten(c, p2b_arg(c, "src")), NULL), x->sizes);
+    return ATEN(c, view, scatter_slices(c, p2b_flatten(c, x), 0, positions, p2b_flatten(c, p2b_arg(c, "src")), NULL),
+                x->sizes);
 }
 
 static p2b_value *diag_embed(p2b_call *c)
@@ -144,7 +161,8 @@ static p2b_value *diag_embed(p2b_call *c)
     p2b_value *x = p2b_self(c);
     p2b_sym *offset = p2b_arg_size(c, "offset");
     p2b_sym *side = p2b_sym_add(p2b_size(c, x, -1), p2b_sym_max(offset, p2b_sym_times(offset, -1)));
-    p2b_sizes sizes = p2b_sizes_insert(c->ctx, p2b_sizes_with(c->ctx, x->sizes, p2b_rank(x) - 1, side), p2b_rank(x), side);
+    p2b_sizes sizes =
+        p2b_sizes_insert(c->ctx, p2b_sizes_with(c->ctx, x->sizes, p2b_rank(x) - 1, side), p2b_rank(x), side);
     p2b_value *matrices = ATEN(c, diagonal_scatter, ATEN(c, zeros, sizes, x->dtype), x, offset, -2, -1);
     return ATEN(c, movedim, matrices, LIST(c, -2, -1), LIST(c, p2b_any(c, "dim1"), p2b_any(c, "dim2")));
 }

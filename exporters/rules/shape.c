@@ -112,7 +112,8 @@ static p2b_value *meshgrid(p2b_call *c)
     p2b_values vectors = p2b_arg_list(c, "tensors"), lines = {0};
     bool swaps = p2b_same_text(p2b_arg_text(c, "indexing", "ij"), "xy") && vectors.count > 1;
     P2B_EACH (p2b_value *, x, vectors)
-        P2B_PUSH(c->ctx, lines, p2b_along(c, x, (int)(swaps && x_index < 2 ? 1 - x_index : x_index), (int)vectors.count));
+        P2B_PUSH(c->ctx, lines,
+                 p2b_along(c, x, (int)(swaps && x_index < 2 ? 1 - x_index : x_index), (int)vectors.count));
     return broadcast_all(c, lines);
 }
 
@@ -152,7 +153,8 @@ static p2b_value *transpose_matrices(p2b_call *c)
 static p2b_value *move_axes(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
-    p2b_sizes from = p2b_arg_sizes(c, "source"), to = p2b_arg_sizes(c, "destination"), order = p2b_sizes_new(c->ctx, p2b_rank(x));
+    p2b_sizes from = p2b_arg_sizes(c, "source"), to = p2b_arg_sizes(c, "destination"),
+              order = p2b_sizes_new(c->ctx, p2b_rank(x));
     p2b_require(c, from.count == to.count, "each source needs a destination");
     if (!from.count || !order.count)
         return x;
@@ -265,7 +267,8 @@ static p2b_value *pixel_unshuffle(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     p2b_sym *factor = p2b_arg_size(c, "downscale_factor"), *channels = p2b_size(c, x, -3);
-    p2b_sym *height = p2b_sym_floordiv(p2b_size(c, x, -2), factor), *width = p2b_sym_floordiv(p2b_size(c, x, -1), factor);
+    p2b_sym *height = p2b_sym_floordiv(p2b_size(c, x, -2), factor),
+            *width = p2b_sym_floordiv(p2b_size(c, x, -1), factor);
     return shuffle(c, x, (p2b_sym *[]){channels, height, factor, width, factor}, (int[]){0, 2, 4, 1, 3},
                    (p2b_sym *[]){p2b_sym_mul(channels, p2b_sym_mul(factor, factor)), height, width});
 }

@@ -10,7 +10,8 @@ static p2b_value *slice(p2b_call *c)
     if (is_dense && p2b_is(part.start, 0) && part.end == x->sizes.at[part.axis])
         return x;
     return ONNX(c, Slice, x, start ? LIST(c, p2b_arg_size(c, "start")) : LIST(c, 0),
-                end ? LIST(c, p2b_arg_size(c, "end")) : LIST(c, INT64_MAX), LIST(c, part.axis), is_dense ? NULL : LIST(c, part.step));
+                end ? LIST(c, p2b_arg_size(c, "end")) : LIST(c, INT64_MAX), LIST(c, part.axis),
+                is_dense ? NULL : LIST(c, part.step));
 }
 
 static p2b_value *select_one(p2b_call *c)
@@ -57,7 +58,8 @@ static p2b_value *split(p2b_call *c)
     if (p2b_is_kind(p2b_any(c, "split_size split_sizes"), P2B_LIST))
         return split_into(c, x, axis, p2b_arg_sizes(c, "split_size split_sizes"));
     p2b_sym *size = p2b_size(c, x, axis);
-    p2b_sym *usual = p2b_any(c, "chunks") ? p2b_sym_ceildiv(size, p2b_arg_size(c, "chunks")) : p2b_arg_size(c, "split_size");
+    p2b_sym *usual =
+        p2b_any(c, "chunks") ? p2b_sym_ceildiv(size, p2b_arg_size(c, "chunks")) : p2b_arg_size(c, "split_size");
     p2b_sizes lengths = piece_lengths(c);
     for (int i = 0; i < lengths.count; i++)
         lengths.at[i] = i < lengths.count - 1 ? usual : p2b_sym_sub(size, p2b_sym_times(usual, i));
@@ -79,7 +81,8 @@ static p2b_value *split_at(p2b_call *c)
     p2b_sizes cuts = p2b_arg_sizes(c, "indices");
     p2b_value *pieces = p2b_list(c->ctx, NULL, (size_t)cuts.count + 1);
     for (int i = 0; i <= cuts.count; i++)
-        pieces->items[i] = ATEN(c, slice, p2b_self(c), p2b_any(c, "dim"), i ? cuts.at[i - 1] : NULL, i < cuts.count ? cuts.at[i] : NULL);
+        pieces->items[i] = ATEN(c, slice, p2b_self(c), p2b_any(c, "dim"), i ? cuts.at[i - 1] : NULL,
+                                i < cuts.count ? cuts.at[i] : NULL);
     return pieces;
 }
 
@@ -87,7 +90,8 @@ static p2b_value *unbind(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *pieces = p2b_list(c->ctx, NULL, p2b_items(&c->node->result).count);
     int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
-    p2b_require(c, p2b_static(c, p2b_size(c, x, axis), "the number of pieces") == (int64_t)pieces->count, "the node has the wrong number of results");
+    p2b_require(c, p2b_static(c, p2b_size(c, x, axis), "the number of pieces") == (int64_t)pieces->count,
+                "the node has the wrong number of results");
     for (size_t i = 0; i < pieces->count; i++)
         pieces->items[i] = ATEN(c, select, x, axis, (int64_t)i);
     return pieces;
@@ -101,7 +105,8 @@ static p2b_value *unfold(p2b_call *c)
     if (!p2b_rank(x))
         return ATEN(c, slice, p2b_flatten(c, x), 0, 0, length);
     p2b_value *starts = ATEN(c, arange, 0, p2b_sym_plus(p2b_sym_sub(x->sizes.at[axis], length), 1), step);
-    return p2b_move_axis(c, p2b_take_along(c, x, axis, ATEN(c, add, ATEN(c, unsqueeze, starts, 1), p2b_iota(c, length))), axis + 1, -1);
+    return p2b_move_axis(
+        c, p2b_take_along(c, x, axis, ATEN(c, add, ATEN(c, unsqueeze, starts, 1), p2b_iota(c, length))), axis + 1, -1);
 }
 
 /* In a flattened matrix, a diagonal is a slice whose step is one more than a row. */
@@ -112,9 +117,11 @@ static p2b_value *diagonal(p2b_call *c)
     p2b_sym *zero = p2b_int(c->ctx, 0), *shift = p2b_int(c->ctx, offset);
     x = ATEN(c, movedim, x, LIST(c, p2b_any(c, "dim1"), p2b_any(c, "dim2")), LIST(c, -2, -1));
     p2b_sym *rows = p2b_size(c, x, -2), *columns = p2b_size(c, x, -1);
-    p2b_sym *length = offset >= 0 ? p2b_sym_min(rows, p2b_sym_sub(columns, shift)) : p2b_sym_min(p2b_sym_add(rows, shift), columns);
+    p2b_sym *length =
+        offset >= 0 ? p2b_sym_min(rows, p2b_sym_sub(columns, shift)) : p2b_sym_min(p2b_sym_add(rows, shift), columns);
     p2b_sym *first = offset >= 0 ? shift : p2b_sym_mul(p2b_sym_sub(zero, shift), columns);
-    p2b_value *positions = ATEN(c, add, ATEN(c, mul, p2b_iota(c, p2b_sym_max(length, zero)), p2b_sym_plus(columns, 1)), first);
+    p2b_value *positions =
+        ATEN(c, add, ATEN(c, mul, p2b_iota(c, p2b_sym_max(length, zero)), p2b_sym_plus(columns, 1)), first);
     return ATEN(c, index_select, ATEN(c, flatten, x, -2), -1, positions);
 }
 
@@ -162,7 +169,9 @@ static p2b_value *stack(p2b_call *c)
 
 static p2b_value *stack_as_named(p2b_call *c)
 {
-    p2b_op_id op = c->node->op->id, widen = op == ATEN_hstack ? ATEN_atleast_1d : op == ATEN_vstack ? ATEN_atleast_2d : ATEN_atleast_3d;
+    p2b_op_id op = c->node->op->id, widen = op == ATEN_hstack   ? ATEN_atleast_1d
+                                            : op == ATEN_vstack ? ATEN_atleast_2d
+                                                                : ATEN_atleast_3d;
     p2b_values all = p2b_arg_list(c, "tensors");
     p2b_value *parts = p2b_list(c->ctx, NULL, all.count);
     P2B_EACH (p2b_value *, part, all)

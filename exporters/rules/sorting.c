@@ -14,7 +14,8 @@ static p2b_value *top(p2b_call *c, p2b_sym *count, bool is_descending)
     }
     if (p2b_is_real(x->dtype))
         keys = ATEN(c, where, ATEN(c, isnan, x), INFINITY, ATEN(c, minimum, x, p2b_dtypes[x->dtype].largest));
-    p2b_value *found = ONNX(c, TopK, keys, LIST(c, count), KEY(c, axis, axis), KEY(c, largest, is_descending))->items[1];
+    p2b_value *found =
+        ONNX(c, TopK, keys, LIST(c, count), KEY(c, axis, axis), KEY(c, largest, is_descending))->items[1];
     found = p2b_shaped(found, p2b_sizes_with(c->ctx, x->sizes, axis, count));
     return LIST(c, ATEN(c, gather, x, axis, found), found);
 }

@@ -8,7 +8,8 @@ static p2b_value *moments(p2b_call *c)
     p2b_value *correction = p2b_optional(c, "correction unbiased");
     p2b_require(c, !correction || correction->kind == P2B_SCALAR, "the correction must be a number");
     p2b_sym *count = p2b_reduced_count(c, x, p2b_arg_axes(c, "dim", p2b_rank(x)));
-    p2b_sym *freedom = p2b_sym_max(p2b_sym_sub(count, correction ? correction->scalar : p2b_int(c->ctx, 1)), p2b_int(c->ctx, 0));
+    p2b_sym *freedom =
+        p2b_sym_max(p2b_sym_sub(count, correction ? correction->scalar : p2b_int(c->ctx, 1)), p2b_int(c->ctx, 0));
     p2b_value *mean = ATEN(c, mean, x, axes, true), *deviation = ATEN(c, sub, x, mean);
     p2b_value *variance = ATEN(c, div, ATEN(c, sum, ATEN(c, mul, deviation, deviation), axes, keeps_axes), freedom);
     return LIST(c, variance, ATEN(c, view, mean, variance->sizes));
@@ -56,14 +57,16 @@ static p2b_value *vector_norm(p2b_call *c)
 static p2b_value *vector_or_matrix_norm(p2b_call *c)
 {
     p2b_value *x = in_result_dtype(c);
-    p2b_sizes axes = p2b_any(c, "dim") ? p2b_arg_sizes(c, "dim") : p2b_axis_list(c->ctx, p2b_axis_range(0, p2b_rank(x)));
+    p2b_sizes axes =
+        p2b_any(c, "dim") ? p2b_arg_sizes(c, "dim") : p2b_axis_list(c->ctx, p2b_axis_range(0, p2b_rank(x)));
     if (!p2b_any(c, "ord") || axes.count != 2)
         return vector_norm(c);
     double order = p2b_arg_real(c, "ord");
     if (fabs(order) != 1 && !isinf(order))
         p2b_refuse(c, "a matrix norm of this order needs singular values");
     p2b_value *sums = ATEN(c, sum, ATEN(c, abs, x), axes.at[isinf(order) != 0], true);
-    return order > 0 ? ATEN(c, amax, sums, axes, p2b_any(c, "keepdim")) : ATEN(c, amin, sums, axes, p2b_any(c, "keepdim"));
+    return order > 0 ? ATEN(c, amax, sums, axes, p2b_any(c, "keepdim"))
+                     : ATEN(c, amin, sums, axes, p2b_any(c, "keepdim"));
 }
 
 static p2b_value *cosine_similarity(p2b_call *c)

@@ -41,8 +41,9 @@ p2b_subscript p2b_read_subscript(p2b_call *c, const p2b_value *x)
     p2b_axes all = p2b_axis_range(0, p2b_rank(x));
     bool are_neighbours = indexed == p2b_axis_range(first, first + (int)subscript.indices.count);
     subscript.first = are_neighbours ? first : 0;
-    subscript.order = are_neighbours ? p2b_axis_list(c->ctx, all)
-                                     : p2b_sizes_join(c->ctx, p2b_axis_list(c->ctx, indexed), p2b_axis_list(c->ctx, all & ~indexed));
+    subscript.order =
+        are_neighbours ? p2b_axis_list(c->ctx, all)
+                       : p2b_sizes_join(c->ctx, p2b_axis_list(c->ctx, indexed), p2b_axis_list(c->ctx, all & ~indexed));
     return subscript;
 }
 
