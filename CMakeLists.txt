@@ -34,3 +34,15 @@ set_target_properties(libpt2bridge PROPERTIES OUTPUT_NAME pt2bridge)
 target_include_directories(libpt2bridge PUBLIC "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(libpt2bridge PRIVATE P2B_VERSION="${PROJECT_VERSION}")
 target_link_libraries(libpt2bridge PUBLIC onnx_bindings PkgConfig::DEPENDENCIES m)
+
+add_executable(pt2bridge tools/main.c)
+target_link_libraries(pt2bridge PRIVATE libpt2bridge)
+
+include(GNUInstallDirs)
+install(TARGETS pt2bridge libpt2bridge)
+install(FILES bridge/pt2bridge.h TYPE INCLUDE)
+
+if(PT2BRIDGE_TESTS)
+    enable_testing()
+    add_subdirectory(tests/unit)
+endif()

@@ -51,13 +51,15 @@ static void lower_node(void *data)
     lowering->oversized.count = 0;
 
     P2B_EACH (p2b_value *, old, p2b_items(&recorded)) {
-        p2b_value *new = p2b_items(&result).at[old_index];
+        p2b_value *lowered = p2b_items(&result).at[old_index];
+        if (p2b_is_kind(old, P2B_SCALAR) && old->scalar->name && p2b_is_kind(lowered, P2B_TENSOR))
+            P2B_PUSH(c->ctx, lowering->module->numbers, ((p2b_boxed_number){lowered, old->scalar}));
         if (!p2b_is_kind(old, P2B_TENSOR))
             continue;
-        old->replacement = new;
-        if (!new->name &&new->producer) {
-            new->name = old->name;
-            new->sizes = old->sizes;
+        old->replacement = lowered;
+        if (!lowered->name && lowered->producer) {
+            lowered->name = old->name;
+            lowered->sizes = old->sizes;
         }
     }
     p2b_place(c->ctx, result);
@@ -135,7 +137,7 @@ static void note_input_sizes(const p2b_call *c, p2b_values inputs, bool are_deri
                 p2b_note_source(c, input->sizes.at[axis], input, axis);
 }
 
-static void lower_inputs(const p2b_call *c, const p2b_module *module, p2b_graph *lowered)
+static void lower_inputs(const p2b_call *c, p2b_module *module, p2b_graph *lowered)
 {
     note_input_sizes(c, module->graph->inputs, false);
     P2B_EACH (p2b_value *, input, module->graph->inputs) {
@@ -145,6 +147,7 @@ static void lower_inputs(const p2b_call *c, const p2b_module *module, p2b_graph 
             p2b_sym *number = input->scalar;
             input = p2b_type_of(c->ctx, input);
             p2b_note_source(c, number, input, -1);
+            P2B_PUSH(c->ctx, module->numbers, ((p2b_boxed_number){input, number}));
         }
         P2B_PUSH(c->ctx, lowered->inputs, input);
     }
@@ -156,7 +159,8 @@ void p2b_lower(p2b_module *module, int64_t fold_limit)
     static const p2b_origin BOUNDARY = {"output", "output"};
     p2b_context *ctx = module->ctx;
     p2b_lowering *lowering = P2B_NEW(ctx, p2b_lowering, 1);
-    *lowering = (p2b_lowering){{.lower = p2b_apply_rule}, .constants = p2b_map_new(ctx), .fold_limit = fold_limit};
+    *lowering =
+        (p2b_lowering){{.lower = p2b_apply_rule}, module, .constants = p2b_map_new(ctx), .fold_limit = fold_limit};
     for (size_t i = 0; i < P2B_COUNT(FAMILIES); i++)
         for (const p2b_rule *rule = FAMILIES[i]; rule->op; rule++)
             lowering->rules[rule->op] = rule;
@@ -170,5 +174,7 @@ void p2b_lower(p2b_module *module, int64_t fold_limit)
     P2B_EACH (p2b_value *, output, module->graph->outputs)
         P2B_PUSH(ctx, outputs, lower_output(&c, output));
     p2b_close_graph(&c, NULL, outputs);
+    module->arguments = module->graph->inputs;
+    module->results = module->graph->outputs;
     module->graph = lowered;
 }

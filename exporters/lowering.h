@@ -14,6 +14,7 @@ typedef struct p2b_scope {
 
 typedef struct {
     p2b_builder builder;
+    p2b_module *module;
     const p2b_rule *rules[P2B_OP_COUNT];
     p2b_scope *scope;
     p2b_map *constants;

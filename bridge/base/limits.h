@@ -14,6 +14,7 @@ enum {
     P2B_MAX_EXPRESSION_TERMS = 20000,
     P2B_MAX_VIEW_CHAIN = 256, /* views between a write and the tensor that it changes */
     P2B_MAX_UNROLLING = 4096, /* steps that one operator may be spelled out in */
+    P2B_MAX_FOLD_LIMIT = 1 << 30,
 };
 
 #define P2B_MAX_TENSOR_BYTES (INT64_C(1) << 48)

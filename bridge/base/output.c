@@ -12,7 +12,8 @@
 #include "bridge/base/text.h"
 
 enum {
-    BUFFER_SIZE = 256 * 1024
+    BUFFER_SIZE = 256 * 1024,
+    DIRECT_SIZE = 64 * 1024, /* from here on, a write of its own is cheaper than a copy */
 };
 
 struct p2b_output {
@@ -84,6 +85,11 @@ static void flush(p2b_output *output)
 
 void p2b_output_write(p2b_output *output, const void *bytes, size_t size)
 {
+    if (size >= DIRECT_SIZE) {
+        flush(output);
+        p2b_file_append(output->ctx, output->file, bytes, size);
+        return;
+    }
     while (size) {
         size_t taken = size < BUFFER_SIZE - output->buffered ? size : BUFFER_SIZE - output->buffered;
         memcpy(output->buffer + output->buffered, bytes, taken);

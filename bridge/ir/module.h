@@ -32,6 +32,12 @@ typedef struct {
     int64_t min, max;
 } p2b_range;
 
+/* ONNX: a tensor of one element that was a Python number in the program, such as the result of item(). */
+typedef struct {
+    p2b_value *tensor;
+    p2b_sym *number;
+} p2b_boxed_number;
+
 typedef struct {
     p2b_context *ctx;
     /* Its inputs are the user's, flattened. One that was fixed at export is a static scalar, a text or None. */
@@ -44,6 +50,11 @@ typedef struct {
     /* PyTorch's descriptions of the nested arguments and results. The first two may be NULL. */
     const char *input_tree, *output_tree;
     p2b_strings argument_names;
+
+    /* ONNX */
+    P2B_VECTOR(p2b_boxed_number) numbers;
+    p2b_values arguments, results; /* the program's own inputs and outputs, which tell tensors from numbers */
+    p2b_map *size_names;           /* by expression */
 } p2b_module;
 
 static inline bool p2b_is_state(const p2b_weight *weight)

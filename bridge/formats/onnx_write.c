@@ -1,0 +1,169 @@
+#include "bridge/formats/onnx_write.h"
+
+#include <sys/stat.h>
+
+#include "bridge/base/output.h"
+#include "bridge/base/report.h"
+#include "bridge/formats/onnx_message.h"
+#include "proto/stream.h"
+
+enum {
+    SMALLEST_EXTERNAL = 1024, /* shape inference cannot read external data, so small tensors stay in the model */
+    ALIGNMENT = 4096,         /* lets a runtime map the weights */
+};
+
+typedef struct {
+    p2b_context *ctx;
+    p2b_onnx_message message;
+    p2b_streamer *streamer;
+    p2b_map *markers;
+    p2b_output *model;
+    const uint8_t *piece;
+    size_t piece_size;
+} writer;
+
+static void write_to(void *output, const void *bytes, size_t size)
+{
+    p2b_output_write(output, bytes, size);
+}
+
+static void write_piece(void *data)
+{
+    writer *w = data;
+    const p2b_tensor *tensor = p2b_map_get_for(w->markers, w->piece);
+    if (tensor)
+        p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, w->model});
+    else
+        p2b_output_write(w->model, w->piece, w->piece_size);
+}
+
+/* A failure must not jump out of protobuf-c. */
+static bool take_piece(void *data, const uint8_t *bytes, size_t size)
+{
+    writer *w = data;
+    w->piece = bytes;
+    w->piece_size = size;
+    return p2b_guard(w->ctx, write_piece, w) == P2B_OK;
+}
+
+static void refer(p2b_context *ctx, p2b_stored_tensor stored, const char *location, int64_t offset)
+{
+    Onnx__StringStringEntryProto *entries[] = {
+        p2b_onnx_entry(ctx, "location", location),
+        p2b_onnx_entry(ctx, "offset", p2b_format(ctx, "%lld", (long long)offset)),
+        p2b_onnx_entry(ctx, "length", p2b_format(ctx, "%lld", (long long)p2b_tensor_bytes(stored.tensor))),
+    };
+    Onnx__TensorProto *message = stored.message;
+    message->has_raw_data = false;
+    message->has_data_location = true;
+    message->data_location = ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
+    message->n_external_data = P2B_COUNT(entries);
+    message->external_data = p2b_duplicate(ctx, entries, P2B_COUNT(entries), sizeof(void *));
+}
+
+static bool is_large(const p2b_tensor *tensor)
+{
+    return tensor->blob && p2b_tensor_bytes(tensor) >= SMALLEST_EXTERNAL;
+}
+
+static int64_t aligned(int64_t offset)
+{
+    return (offset + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+/* Returns the data file's size. */
+static int64_t refer_to_file(writer *w, const char *name)
+{
+    int64_t end = 0;
+    for (size_t i = 0; i < w->message.tensors.count; i++) {
+        p2b_stored_tensor stored = w->message.tensors.at[i];
+        if (!is_large(stored.tensor))
+            continue;
+        refer(w->ctx, stored, name, aligned(end));
+        end = aligned(end) + p2b_tensor_bytes(stored.tensor);
+    }
+    return end;
+}
+
+static void write_data_file(writer *w, p2b_output *data)
+{
+    int64_t end = 0;
+    for (size_t i = 0; i < w->message.tensors.count; i++) {
+        const p2b_tensor *tensor = w->message.tensors.at[i].tensor;
+        if (!is_large(tensor))
+            continue;
+        p2b_output_pad(data, aligned(end));
+        p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, data});
+        end = aligned(end) + p2b_tensor_bytes(tensor);
+    }
+}
+
+/* Readers of ONNX take external data only from a plain file in the model's folder. */
+static const char *archive_location(p2b_context *ctx, const p2b_file *archive, const char *path)
+{
+    const char *real = p2b_resolve_path(ctx, archive->path);
+    struct stat facts;
+    if (!p2b_same_file(p2b_folder_of(ctx, real), p2b_folder_of(ctx, path)))
+        p2b_fail(ctx, P2B_USAGE, "--weights archive needs %s in the same folder as %s", path, real);
+    if (fstat(archive->descriptor, &facts) == 0 && facts.st_nlink > 1)
+        p2b_warn(ctx, p2b_format(ctx, "%s has several hard links, so the onnx package will not read weights from it",
+                                 archive->path));
+    return p2b_name_of(real);
+}
+
+static void refer_to_archive(writer *w, const char *name)
+{
+    size_t copied = 0;
+    for (size_t i = 0; i < w->message.tensors.count; i++) {
+        p2b_stored_tensor stored = w->message.tensors.at[i];
+        const p2b_tensor *tensor = stored.tensor;
+        if (!is_large(tensor))
+            continue;
+        if (!tensor->blob->is_stored || !p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides)) {
+            copied++;
+            continue;
+        }
+        p2b_zip_check(tensor->blob, tensor->owner);
+        refer(w->ctx, stored, name, tensor->blob->offset + tensor->offset * (int64_t)p2b_dtypes[tensor->dtype].size);
+    }
+    if (copied)
+        p2b_warn(w->ctx,
+                 p2b_format(w->ctx, "weights that are compressed or strided in %s were copied into the model: %zu",
+                            name, copied));
+}
+
+/* protobuf-c cuts lengths to 32 bits, but only in their prefixes, so a size that is too large stays too large. */
+static int64_t model_size(const writer *w)
+{
+    return (int64_t)onnx__model_proto__get_packed_size(w->message.model);
+}
+
+void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const char *path, p2b_weights_place place)
+{
+    p2b_context *ctx = module->ctx;
+    writer w = {ctx, p2b_onnx_message_of(module), p2b_streamer_new(ctx), p2b_map_new(ctx)};
+    const char *data_path = p2b_format(ctx, "%s.data", path);
+    int64_t size = model_size(&w), data_size = 0;
+    if (place == P2B_WEIGHTS_BY_SIZE)
+        place = size < INT32_MAX ? P2B_WEIGHTS_INLINE : P2B_WEIGHTS_FILE;
+    if (place == P2B_WEIGHTS_FILE && p2b_same_file(data_path, archive->path))
+        p2b_fail(ctx, P2B_USAGE, "the weights in %s would replace the input", data_path);
+    if (place == P2B_WEIGHTS_FILE)
+        data_size = refer_to_file(&w, p2b_name_of(data_path));
+    if (place == P2B_WEIGHTS_ARCHIVE)
+        refer_to_archive(&w, archive_location(ctx, archive, path));
+    size = place == P2B_WEIGHTS_INLINE ? size : model_size(&w);
+    if (size >= INT32_MAX)
+        p2b_fail(ctx, P2B_INVALID, "the model would have %lld bytes, past ONNX's limit of 2 GiB%s", (long long)size,
+                 place == P2B_WEIGHTS_FILE ? "" : ": use --weights file");
+
+    w.model = p2b_output_create(ctx, path, size);
+    p2b_output *data = place == P2B_WEIGHTS_FILE ? p2b_output_create(ctx, data_path, data_size) : NULL;
+    if (data)
+        write_data_file(&w, data);
+    for (size_t i = 0; i < w.message.tensors.count; i++)
+        p2b_map_put_for(w.markers, w.message.tensors.at[i].tensor, w.message.tensors.at[i].tensor);
+    if (!p2b_pack_pieces(&w.message.model->base, take_piece, &w))
+        p2b_fail(ctx, ctx->status, "%s", ctx->message);
+    p2b_output_commit(w.model, data);
+}

@@ -1,0 +1,105 @@
+#include "bridge/job.h"
+
+#include <stdlib.h>
+
+#include "bridge/base/file.h"
+#include "bridge/base/report.h"
+
+struct p2b_job {
+    p2b_context lasting, latest; /* the first holds the options */
+    p2b_options options;
+    p2b_status status;
+    const char *message;
+};
+
+const char *p2b_version(void)
+{
+    return P2B_VERSION;
+}
+
+p2b_job *p2b_job_new(void)
+{
+    p2b_job *job = malloc(sizeof *job);
+    if (!job)
+        return NULL;
+    *job = (p2b_job){.options = {.fold_limit = P2B_DEFAULT_FOLD_LIMIT}, .message = ""};
+    p2b_context_open(&job->lasting);
+    p2b_context_open(&job->latest);
+    return job;
+}
+
+void p2b_job_free(p2b_job *job)
+{
+    if (!job)
+        return;
+    p2b_context_close(&job->latest);
+    p2b_context_close(&job->lasting);
+    free(job);
+}
+
+typedef struct {
+    p2b_job *job;
+    const char *option, *value;
+} setting;
+
+static void apply_setting(void *data)
+{
+    const setting *s = data;
+    if (!s->option || !s->value)
+        p2b_fail(&s->job->lasting, P2B_USAGE, "an option needs a name and a value");
+    p2b_set_option(&s->job->lasting, &s->job->options, s->option, s->value);
+}
+
+p2b_status p2b_job_set(p2b_job *job, const char *option, const char *value)
+{
+    job->status = p2b_guard(&job->lasting, apply_setting, &(setting){job, option, value});
+    p2b_make_printable(job->lasting.message);
+    job->message = job->status == P2B_OK ? "" : job->lasting.message;
+    return job->status;
+}
+
+typedef struct {
+    p2b_conversion conversion;
+    void (*convert)(const p2b_conversion *);
+} task;
+
+static void run_task(void *data)
+{
+    const task *t = data;
+    const p2b_conversion *conversion = &t->conversion;
+    if (!conversion->source || !conversion->target || !*conversion->source || !*conversion->target)
+        p2b_fail(conversion->ctx, P2B_USAGE, "a conversion needs the paths of its input and its output");
+    if (p2b_same_file(conversion->source, conversion->target))
+        p2b_fail(conversion->ctx, P2B_USAGE, "the output %s would replace the input", conversion->target);
+    t->convert(conversion);
+}
+
+static void write_report(void *data)
+{
+    p2b_job *job = data;
+    job->message = p2b_report(&job->latest, job->status);
+}
+
+p2b_status p2b_job_run(p2b_job *job, void (*convert)(const p2b_conversion *), const char *source, const char *target)
+{
+    p2b_context *ctx = &job->latest;
+    p2b_context_close(ctx);
+    p2b_context_open(ctx);
+    job->status = p2b_guard(ctx, run_task, &(task){{ctx, &job->options, source, target}, convert});
+    p2b_release_resources(ctx);
+    if (p2b_guard(ctx, write_report, job) != P2B_OK)
+        job->message = ctx->message;
+    return job->status;
+}
+
+const char *p2b_job_message(const p2b_job *job)
+{
+    return job->message;
+}
+
+const char *p2b_job_unsupported(const p2b_job *job, size_t index)
+{
+    const p2b_context *ctx = &job->latest;
+    return job->status == P2B_UNSUPPORTED && index < ctx->refusals.count ? ctx->refusals.at[index]->operator_name
+                                                                         : NULL;
+}

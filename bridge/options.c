@@ -1,0 +1,106 @@
+#include "bridge/options.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bridge/base/limits.h"
+
+typedef struct {
+    p2b_context *ctx;
+    p2b_options *options;
+    const char *option, *value;
+} setting;
+
+static void expect(const setting *s, bool holds, const char *form)
+{
+    if (!holds)
+        p2b_fail(s->ctx, P2B_USAGE, "--%s takes %s, not `%s`", s->option, form, s->value);
+}
+
+/* Without the spaces that people type after a comma. */
+static const char *trimmed(const setting *s, const char *start, const char *end)
+{
+    while (start < end && *start == ' ')
+        start++;
+    while (start < end && end[-1] == ' ')
+        end--;
+    return p2b_substring(s->ctx, start, (size_t)(end - start));
+}
+
+static int64_t read_integer(const setting *s, const char *text, const char *form)
+{
+    char *end;
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    expect(s, end != text && !end[strspn(end, " ")] && !errno, form);
+    return number;
+}
+
+static p2b_strings read_names(const setting *s)
+{
+    p2b_strings names = p2b_split(s->ctx, s->value, ',');
+    for (size_t i = 0; i < names.count; i++) {
+        names.at[i] = trimmed(s, names.at[i], strchr(names.at[i], 0));
+        expect(s, *names.at[i], "names between commas");
+    }
+    return names;
+}
+
+static void set_fold_limit(const setting *s)
+{
+    const char *form = p2b_format(s->ctx, "a number of bytes from 0 to %d", P2B_MAX_FOLD_LIMIT);
+    int64_t limit = read_integer(s, s->value, form);
+    expect(s, limit >= 0 && limit <= P2B_MAX_FOLD_LIMIT, form);
+    s->options->fold_limit = limit;
+}
+
+static void set_weights(const setting *s)
+{
+    p2b_weights_place place = p2b_same_text(s->value, "inline")    ? P2B_WEIGHTS_INLINE
+                              : p2b_same_text(s->value, "file")    ? P2B_WEIGHTS_FILE
+                              : p2b_same_text(s->value, "archive") ? P2B_WEIGHTS_ARCHIVE
+                                                                   : P2B_WEIGHTS_BY_SIZE;
+    expect(s, place != P2B_WEIGHTS_BY_SIZE, "inline, file or archive");
+    s->options->weights = place;
+}
+
+static void set_input_names(const setting *s)
+{
+    s->options->input_names = read_names(s);
+}
+
+static void set_output_names(const setting *s)
+{
+    s->options->output_names = read_names(s);
+}
+
+static void add_dim_name(const setting *s)
+{
+    static const char FORM[] = "INPUT:AXIS=NAME, such as x:0=batch";
+    const char *equals = strrchr(s->value, '=');
+    const char *colon = equals ? memrchr(s->value, ':', (size_t)(equals - s->value)) : NULL;
+    expect(s, colon, FORM);
+    p2b_dim_name dim = {trimmed(s, s->value, colon), trimmed(s, equals + 1, strchr(equals, 0)),
+                        read_integer(s, trimmed(s, colon + 1, equals), FORM)};
+    expect(s, *dim.input && *dim.name, FORM);
+    P2B_PUSH(s->ctx, s->options->dim_names, dim);
+}
+
+static const struct {
+    const char *name;
+    void (*set)(const setting *s);
+} OPTIONS[] = {
+    {"fold-limit", set_fold_limit},     {"weights", set_weights},   {"input-names", set_input_names},
+    {"output-names", set_output_names}, {"dim-name", add_dim_name},
+};
+
+void p2b_set_option(p2b_context *ctx, p2b_options *options, const char *option, const char *value)
+{
+    for (size_t i = 0; i < P2B_COUNT(OPTIONS); i++)
+        if (p2b_same_text(option, OPTIONS[i].name)) {
+            OPTIONS[i].set(&(setting){ctx, options, option, value});
+            return;
+        }
+    p2b_fail(ctx, P2B_USAGE, "there is no option --%s", option);
+}

@@ -1,0 +1,33 @@
+/* The options of a conversion, and how their text is read. */
+#ifndef P2B_OPTIONS_H
+#define P2B_OPTIONS_H
+
+#include "bridge/base/text.h"
+
+enum {
+    P2B_DEFAULT_FOLD_LIMIT = 16384
+};
+
+typedef enum {
+    P2B_WEIGHTS_BY_SIZE,
+    P2B_WEIGHTS_INLINE,
+    P2B_WEIGHTS_FILE,
+    P2B_WEIGHTS_ARCHIVE,
+} p2b_weights_place;
+
+typedef struct {
+    const char *input, *name;
+    int64_t axis;
+} p2b_dim_name;
+
+typedef struct {
+    int64_t fold_limit;
+    p2b_weights_place weights;
+    p2b_strings input_names, output_names; /* empty unless given */
+    P2B_VECTOR(p2b_dim_name) dim_names;
+} p2b_options;
+
+/* Fails with P2B_USAGE, and then leaves the options as they were. */
+void p2b_set_option(p2b_context *ctx, p2b_options *options, const char *option, const char *value);
+
+#endif

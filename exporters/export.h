@@ -1,0 +1,17 @@
+/* The passes that finish an ONNX module after lowering. */
+#ifndef P2B_EXPORT_H
+#define P2B_EXPORT_H
+
+#include "bridge/ir/module.h"
+#include "bridge/options.h"
+
+/* Casts around the nodes whose dtype ONNX or ONNX Runtime's CPU provider does not take. Refusals are noted. */
+void p2b_fill_runtime_gaps(p2b_module *module);
+
+/* Gives each value its name in the file, and each output a value of its own. State keeps its keys. */
+void p2b_name_values(p2b_module *module, const p2b_options *options);
+
+/* Applies --dim-name, once the inputs have their names. */
+void p2b_name_sizes(p2b_module *module, const p2b_options *options);
+
+#endif
