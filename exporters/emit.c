@@ -107,7 +107,7 @@ static void take_arguments(const p2b_call *c, p2b_node *node, p2b_value *const *
 {
     node->arguments = P2B_NEW(c->ctx, p2b_value *, count);
     for (size_t i = 0; i < count && !p2b_is_kind(arguments[i], P2B_KEYWORD); i++) {
-        assert(p2b_signature_letter(node->op->inputs, i));
+        assert(!arguments[i] || p2b_signature_letter(node->op->inputs, i));
         node->arguments[i] = arguments[i];
         node->argument_count = arguments[i] ? i + 1 : node->argument_count;
     }
