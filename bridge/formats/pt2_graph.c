@@ -170,6 +170,8 @@ static void bind_by_name(reader *r, p2b_node *node, const statement *s)
     for (size_t i = 0; i < s->arguments.count; i++) {
         const char *name = s->names.at[i];
         int index = p2b_find_parameter(schema, name);
+        if (index < 0 && p2b_same_text(name, "self") && p2b_find_parameter(schema, "input") == 0)
+            index = 0; /* as the in-place form calls it */
         if (index >= 0)
             node->arguments[index] = s->arguments.at[i];
         else if (p2b_same_text(name, "out") && p2b_is_kind(s->arguments.at[i], P2B_TENSOR))
