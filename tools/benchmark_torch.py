@@ -1,0 +1,55 @@
+"""The benchmark's steps that need PyTorch: `make MODEL OUT.pt2`, and the peer's `export IN.pt2 OUT.onnx`."""
+
+import logging
+import sys
+import warnings
+from pathlib import Path
+
+import torch
+
+Example = tuple[torch.nn.Module, torch.Tensor]
+
+
+class FirstOutput(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: torch.Tensor) -> torch.Tensor:
+        first: torch.Tensor = self.model(input_ids)[0]
+        return first
+
+
+def example(name: str) -> Example:
+    # Imported here, so that the peer's time does not include them.
+    import torchvision
+    import transformers
+
+    if name == "resnet50":
+        return torchvision.models.resnet50(), torch.randn(2, 3, 224, 224)
+    tokens = torch.randint(1000, (2, 16))
+    if name == "bert":
+        return FirstOutput(transformers.BertModel(transformers.BertConfig())), tokens
+    config = transformers.LlamaConfig(
+        hidden_size=2048, intermediate_size=5632, num_hidden_layers=10, num_key_value_heads=4, use_cache=False
+    )
+    return FirstOutput(transformers.LlamaForCausalLM(config)), tokens
+
+
+def make(name: str, target: Path) -> None:
+    torch.manual_seed(0)
+    model, inputs = example(name)
+    dynamic = dict.fromkeys(range(1 if name == "resnet50" else 2), torch.export.Dim.AUTO)
+    draft = target.with_name("draft.pt2")
+    torch.export.save(torch.export.export(model.eval(), (inputs,), dynamic_shapes=(dynamic,)), draft)
+    draft.rename(target)
+
+
+def export(source: str, target: Path) -> None:
+    torch.onnx.export(torch.export.load(source), f=target, verbose=False)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    {"make": make, "export": export}[sys.argv[1]](sys.argv[2], Path(sys.argv[3]))
