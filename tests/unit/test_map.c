@@ -1,0 +1,52 @@
+#include "bridge/base/names.h"
+#include "tests/unit/support.h"
+
+TEST(keeps_values_and_slots_while_it_grows)
+{
+    static char values[5000];
+    p2b_map *map = p2b_map_new(ctx);
+    void **first = p2b_map_slot(map, "first", strlen("first"));
+    assert_null(*first);
+    for (size_t i = 0; i < sizeof values; i++)
+        p2b_map_put(map, p2b_format(ctx, "key%zu", i), &values[i]);
+    for (size_t i = 0; i < sizeof values; i++)
+        assert_ptr_equal(p2b_map_get(map, p2b_format(ctx, "key%zu", i)), &values[i]);
+    assert_null(p2b_map_get(map, "key"));
+    assert_ptr_equal(p2b_map_slot(map, "first", strlen("first")), first);
+}
+
+TEST(keys_are_copied_bytes)
+{
+    p2b_map *map = p2b_map_new(ctx);
+    char key[] = {'a', 0, 'b'};
+    *p2b_map_slot(map, key, sizeof key) = key;
+    key[2] = 'c';
+    assert_ptr_equal(p2b_map_find(map, "a\0b", 3), key);
+    assert_null(p2b_map_find(map, key, sizeof key));
+    assert_null(p2b_map_get(map, "a"));
+    p2b_map_put(map, "", "old");
+    p2b_map_put(map, "", "new");
+    assert_string_equal(p2b_map_get(map, ""), "new");
+}
+
+TEST(objects_are_told_apart_by_identity)
+{
+    p2b_map *map = p2b_map_new(ctx);
+    int twins[2] = {7, 7};
+    p2b_map_put_for(map, &twins[0], "first");
+    assert_string_equal(p2b_map_get_for(map, &twins[0]), "first");
+    assert_null(p2b_map_get_for(map, &twins[1]));
+}
+
+TEST(unique_names_pass_over_claimed_ones)
+{
+    p2b_map *names = p2b_map_new(ctx);
+    assert_true(p2b_claim_name(ctx, names, "x_1"));
+    assert_false(p2b_claim_name(ctx, names, "x_1"));
+    assert_string_equal(p2b_unique_name(ctx, names, "x"), "x");
+    assert_string_equal(p2b_unique_name(ctx, names, "x"), "x_2");
+    assert_string_equal(p2b_unique_name(ctx, names, "x_2"), "x_2_1");
+}
+
+RUN_TESTS(CASE(keeps_values_and_slots_while_it_grows), CASE(keys_are_copied_bytes),
+          CASE(objects_are_told_apart_by_identity), CASE(unique_names_pass_over_claimed_ones))
