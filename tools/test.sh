@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Runs the unit tests, the end-to-end tests and the acceptance suites, all under ASan and UBSan.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source tools/install.sh
+
+# Suite, percentage that must pass (the rest may only be refused), and the cases of a run without --full.
+SUITES='
+export-models     100  ^(squeezenet1_1|lstm|bert|llama)$
+export-core-aten  100  ^(gpt2|mobilenet_v3_small)$
+export-pitfalls   0    .
+export-ops        0    none
+'
+
+case "$*" in
+'') full= ;;
+--full) full=--full ;;
+*)
+    echo "Usage: tools/test.sh [--full]" >&2
+    echo "Uses \$PT2BRIDGE_PYTHON if it is set, and otherwise installs PyTorch in .venv." >&2
+    exit 2
+    ;;
+esac
+
+install_packages "${BUILD_PACKAGES[@]}" libcmocka-dev
+find_python
+build build-test -DCMAKE_BUILD_TYPE=Debug -DPT2BRIDGE_TESTS=ON -DPT2BRIDGE_SANITIZE=ON \
+    -DPT2BRIDGE_ONNX_PROTO="$onnx_proto"
+export PT2BRIDGE_TOOL=$PWD/build-test/pt2bridge
+
+failed=()
+(cd build-test && ctest --output-on-failure) || failed+=(unit)
+"$python" -m pytest --quiet $full || failed+=(end-to-end)
+while read -r -u 3 suite least cases; do
+    [[ -z $full ]] || cases=.
+    [[ -n $suite && $cases != none ]] || continue
+    "$python" tests/acceptance/judge.py "$suite" --tool "$PT2BRIDGE_TOOL" --min "$least" --only "$cases" ||
+        failed+=("$suite")
+done 3<<<"$SUITES"
+
+if ((${#failed[@]})); then
+    echo "Failed: ${failed[*]}" >&2
+    exit 1
+fi
+echo "All tests passed in $SECONDS s."
