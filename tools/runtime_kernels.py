@@ -29,6 +29,8 @@ def runnable(name: str, position: int) -> set[str]:
             kernels |= set(kernel.type_constraints[variable])
     if "tensor(float)" in kernels:
         kernels.add("tensor(float16)")  # the runtime adds these casts itself
+    if name in ("GRU", "LSTM"):
+        kernels.discard("tensor(double)")  # registered, but it fails when it runs
     return allowed & kernels
 
 

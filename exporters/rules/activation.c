@@ -68,9 +68,17 @@ static p2b_value *gelu(p2b_call *c)
         step = ATEN(c, tanh, ATEN(c, mul, cubic, sqrt(2 / M_PI)));
     } else {
         p2b_require(c, p2b_same_text(approximation, "none"), "the approximation is unknown");
-        step = ATEN(c, erf, ATEN(c, div, x, M_SQRT2));
+        step = ONNX(c, Erf, ATEN(c, div, x, M_SQRT2));
     }
     return ATEN(c, mul, ATEN(c, mul, x, 0.5), ATEN(c, add, step, 1));
+}
+
+/* ONNX Runtime fuses x * Sigmoid(x) into an operator that it lacks for float64. */
+static p2b_value *sigmoid(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    return x->dtype == P2B_DOUBLE ? ATEN(c, reciprocal, ATEN(c, add, ATEN(c, exp, ATEN(c, neg, x)), 1))
+                                  : ONNX(c, Sigmoid, x);
 }
 
 static p2b_value *hardsigmoid(p2b_call *c)
@@ -125,6 +133,13 @@ static p2b_value *glu(p2b_call *c)
                 ATEN(c, sigmoid, ATEN(c, slice, x, axis, half, p2b_sym_times(half, 2))));
 }
 
+/* ONNX Runtime takes the logarithm in float32, and drops a NaN there. */
+static p2b_value *log_softmax_of_doubles(p2b_call *c, p2b_value *x, p2b_value *axis)
+{
+    x = ATEN(c, sub, x, ATEN(c, amax, x, axis, true));
+    return ATEN(c, sub, x, ATEN(c, log, ATEN(c, sum, ATEN(c, exp, x), axis, true)));
+}
+
 static p2b_value *softmax(p2b_call *c)
 {
     p2b_op_id op = c->node->op->id;
@@ -132,6 +147,8 @@ static p2b_value *softmax(p2b_call *c)
     p2b_value *axis = KEY(c, axis, p2b_arg_axis(c, "dim", p2b_rank(x)));
     p2b_ignore(c, "dtype half_to_float");
     bool is_log = op == ATEN_log_softmax || op == ATEN__log_softmax;
+    if (is_log && x->dtype == P2B_DOUBLE && !p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0))
+        return log_softmax_of_doubles(c, x, p2b_any(c, "dim"));
     return ATEN(c, view, like(rows, is_log ? ONNX(c, LogSoftmax, rows, axis) : ONNX(c, Softmax, rows, axis)), x->sizes);
 }
 
@@ -152,12 +169,13 @@ const p2b_rule p2b_activation_rules[] = {
     {ATEN_selu, selu},
     {ATEN_celu, celu},
     {ATEN_gelu, gelu, P2B_WIDENED},
+    {ATEN_sigmoid, sigmoid},
     {ATEN_hardsigmoid, hardsigmoid},
     {ATEN_hardswish, self_gated, P2B_WIDENED},
     {ATEN_silu, self_gated, P2B_WIDENED},
     {ATEN_mish, self_gated, P2B_WIDENED},
     {ATEN_softplus, softplus, P2B_WIDENED},
-    {ATEN_log_sigmoid, log_sigmoid},
+    {ATEN_log_sigmoid, log_sigmoid, P2B_WIDENED},
     {ATEN_hardshrink, shrink},
     {ATEN_softshrink, shrink, P2B_WIDENED},
     {ATEN_threshold, threshold},

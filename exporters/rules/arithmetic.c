@@ -124,6 +124,16 @@ static p2b_value *square(p2b_call *c)
     return ATEN(c, pow, p2b_self(c), 2);
 }
 
+/* ONNX Runtime's Max, Min and Clip misjudge two int64 numbers that differ first in bit 31. */
+static p2b_value *extreme(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
+    bool is_max = c->node->op->id == ATEN_maximum;
+    if (x->dtype == P2B_INT64)
+        return ATEN(c, where, is_max ? ATEN(c, gt, x, y) : ATEN(c, lt, x, y), x, y);
+    return is_max ? ONNX(c, Max, x, y) : ONNX(c, Min, x, y);
+}
+
 static p2b_value *extreme_without_nan(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
@@ -137,7 +147,7 @@ static p2b_value *clamp(p2b_call *c)
     p2b_value *x = p2b_self(c), *low = p2b_optional(c, "min"), *high = p2b_optional(c, "max");
     p2b_number least, most;
     if (p2b_known_number(low, &least) && p2b_known_number(high, &most) && least.real <= most.real &&
-        x->dtype != P2B_BOOL)
+        x->dtype != P2B_BOOL && x->dtype != P2B_INT64)
         return ONNX(c, Clip, x, low, high);
     x = low ? ATEN(c, maximum, x, low) : x;
     return high ? ATEN(c, minimum, x, high) : x;
@@ -211,6 +221,8 @@ const p2b_rule p2b_arithmetic_rules[] = {
     {ATEN_pow, power},
     {ATEN_float_power, float_power},
     {ATEN_square, square},
+    {ATEN_maximum, extreme},
+    {ATEN_minimum, extreme},
     {ATEN_fmax, extreme_without_nan},
     {ATEN_fmin, extreme_without_nan},
     {ATEN_clamp, clamp},

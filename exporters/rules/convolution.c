@@ -1,22 +1,35 @@
 /* Convolutions, and the sliding blocks of unfold and fold. */
 #include "exporters/rule.h"
 
+/* ONNX wants the output padding to be less than the stride. Each whole stride of it is one more input, of zero. */
+static p2b_value *take_output_padding(p2b_call *c, p2b_value **x, p2b_sizes stride)
+{
+    p2b_sizes extra = p2b_arg_window(c, "output_padding", stride.count, 0),
+              pairs = p2b_sizes_new(c->ctx, 2 * extra.count);
+    for (int i = 0, pair = pairs.count - 2; i < extra.count; i++, pair -= 2) {
+        pairs.at[pair] = p2b_int(c->ctx, 0);
+        pairs.at[pair + 1] = p2b_sym_floordiv(extra.at[i], stride.at[i]);
+        extra = p2b_sizes_with(c->ctx, extra, i, p2b_sym_mod(extra.at[i], stride.at[i]));
+    }
+    *x = ATEN(c, constant_pad_nd, *x, pairs);
+    return P2B_VALUE(c, extra);
+}
+
 static p2b_value *convolution(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *weight = p2b_arg(c, "weight"), *bias = p2b_optional(c, "bias");
     int count = p2b_rank(weight) - 2;
     bool is_transposed = p2b_flag(c, "transposed");
-    p2b_sizes padding = p2b_arg_window(c, "padding", count, 0),
+    p2b_sizes padding = p2b_arg_window(c, "padding", count, 0), stride = p2b_arg_window(c, "stride", count, 1),
               kernel = p2b_sizes_part(c->ctx, weight->sizes, 2, count + 2);
+    p2b_value *extra = is_transposed ? take_output_padding(c, &x, stride) : NULL;
     p2b_ignore(c, "output_padding"); /* unless transposed */
     return p2b_emit(c, is_transposed ? ONNX_ConvTranspose : ONNX_Conv,
                     P2B_VALUES(c, x, weight, bias, KEY(c, dilations, p2b_arg_window(c, "dilation", count, 1)),
                                KEY(c, group, p2b_arg_size(c, "groups")),
                                KEY(c, kernel_shape, p2b_sizes_static(kernel, NULL) ? P2B_VALUE(c, kernel) : NULL),
-                               KEY(c, output_padding,
-                                   is_transposed ? P2B_VALUE(c, p2b_arg_window(c, "output_padding", count, 0)) : NULL),
-                               KEY(c, pads, p2b_sizes_join(c->ctx, padding, padding)),
-                               KEY(c, strides, p2b_arg_window(c, "stride", count, 1))),
+                               KEY(c, output_padding, extra), KEY(c, pads, p2b_sizes_join(c->ctx, padding, padding)),
+                               KEY(c, strides, stride)),
                     NULL);
 }
 

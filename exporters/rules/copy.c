@@ -13,8 +13,9 @@ static p2b_value *convert(p2b_call *c)
     p2b_ignore(c, "copy");
     if (x->dtype == dtype)
         return x;
-    /* As in PyTorch, a number that is too large becomes NaN or infinity. */
-    return ONNX(c, Cast, x, KEY(c, to, dtype), KEY(c, saturate, p2b_is_float8(dtype) ? P2B_VALUE(c, 0) : NULL));
+    /* PyTorch turns a number that is too large into NaN or infinity, except in e4m3fn, which saturates as Cast does. */
+    bool overflows = p2b_is_float8(dtype) && dtype != P2B_FLOAT8_E4M3FN;
+    return ONNX(c, Cast, x, KEY(c, to, dtype), KEY(c, saturate, overflows ? P2B_VALUE(c, 0) : NULL));
 }
 
 static p2b_value *copy(p2b_call *c)

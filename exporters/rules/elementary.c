@@ -78,6 +78,13 @@ static p2b_value *hypotenuse(p2b_call *c)
     return ATEN(c, where, ATEN(c, logical_or, ATEN(c, isinf, x), ATEN(c, isinf, y)), INFINITY, length);
 }
 
+/* ONNX Runtime's Erf turns NaN into a number. */
+static p2b_value *error_function(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    return ATEN(c, where, ATEN(c, isnan, x), x, ONNX(c, Erf, x));
+}
+
 static p2b_value *convert_angle(p2b_call *c)
 {
     return ATEN(c, mul, p2b_self(c), c->node->op->id == ATEN_deg2rad ? M_PI / 180 : 180 / M_PI);
@@ -96,6 +103,7 @@ const p2b_rule p2b_elementary_rules[] = {
     {ATEN_atan2, angle_of_point, P2B_WIDENED},
     {ATEN_sinc, sinc, P2B_WIDENED},
     {ATEN_hypot, hypotenuse, P2B_WIDENED},
+    {ATEN_erf, error_function},
     {ATEN_deg2rad, convert_angle},
     {ATEN_rad2deg, convert_angle},
     {0},

@@ -77,6 +77,10 @@ static p2b_value *batch_norm(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     p2b_ignore(c, "cudnn_enabled");
+    if (p2b_rank(x) == 1 && p2b_is(x->sizes.at[0], 0)) { /* PyTorch lets this pass, though it has no channels */
+        p2b_ignore(c, "weight bias running_mean running_var training momentum eps");
+        return as_recorded(c, LIST(c, x, x, x, x, x));
+    }
     if (!p2b_flag(c, "training"))
         return with_running_statistics(c);
     p2b_axes axes = p2b_axis_range(0, p2b_rank(x)) & ~p2b_axis_range(1, 2);

@@ -79,25 +79,40 @@ static p2b_value *positions_in_plane(p2b_call *c, const p2b_value *x)
     return ATEN(c, view, p2b_iota(c, p2b_sizes_product(c->ctx, spatial_sizes(c, x))), spatial_sizes(c, x));
 }
 
+/* Result 0 has the maxima, and result 1 their positions in the whole of `x`, with its padding if a node adds that. */
+static p2b_value *emit_max_pool(p2b_call *c, p2b_value *x, const window *w, size_t result)
+{
+    p2b_value *lowest = p2b_is_real(x->dtype) ? P2B_VALUE(c, -INFINITY) : P2B_VALUE(c, p2b_lowest_integer(x->dtype));
+    p2b_value *pads = pads_itself(w) ? P2B_VALUE(c, p2b_sizes_join(c->ctx, w->before, w->after)) : NULL;
+    p2b_value *both =
+        ONNX(c, MaxPool, pads ? x : padded(c, x, w->before, w->after, lowest), KEY(c, dilations, w->dilation),
+             KEY(c, kernel_shape, w->kernel), KEY(c, pads, pads), KEY(c, strides, w->stride));
+    return p2b_shaped(both->items[result], w->sizes);
+}
+
+/* ONNX Runtime finds no position in a window that holds only NaN or its dtype's lowest number. */
+static p2b_value *pooling_keys(p2b_call *c, p2b_value *x)
+{
+    const p2b_dtype_facts *facts = &p2b_dtypes[x->dtype];
+    if (!p2b_is_real(x->dtype))
+        return p2b_cast(c, x, P2B_DOUBLE);
+    return ATEN(c, where, ATEN(c, isnan, x), INFINITY,
+                ATEN(c, clamp, x, -facts->largest * (1 - facts->epsilon), facts->largest));
+}
+
 static p2b_value *max_pool(p2b_call *c)
 {
-    p2b_value *x = with_batch(c), *source = x;
+    p2b_value *x = with_batch(c);
     window w = read_window(c, x);
-    p2b_value *lowest = p2b_is_real(x->dtype) ? P2B_VALUE(c, -INFINITY) : P2B_VALUE(c, p2b_lowest_integer(x->dtype));
-    if (!pads_itself(&w))
-        source = padded(c, x, w.before, w.after, lowest);
-    p2b_value *both = ONNX(c, MaxPool, source, KEY(c, dilations, w.dilation), KEY(c, kernel_shape, w.kernel),
-                           KEY(c, pads, source == x ? P2B_VALUE(c, p2b_sizes_join(c->ctx, w.before, w.after)) : NULL),
-                           KEY(c, strides, w.stride));
-    p2b_value *y = like_input(c, p2b_shaped(both->items[0], w.sizes));
+    p2b_value *y = like_input(c, emit_max_pool(c, x, &w, 0));
     if (!p2b_is_kind(c->node->result, P2B_LIST))
         return y;
-    /* ONNX counts positions through the whole tensor, and PyTorch within one plane. */
+    /* PyTorch counts positions within one plane. */
+    p2b_value *plane = positions_in_plane(c, x);
+    plane = pads_itself(&w) ? plane : padded(c, plane, w.before, w.after, P2B_VALUE(c, 0));
     p2b_value *found =
-        ATEN(c, remainder, p2b_shaped(both->items[1], w.sizes), p2b_sizes_product(c->ctx, spatial_sizes(c, source)));
-    if (source != x)
-        found = ATEN(c, take, padded(c, positions_in_plane(c, x), w.before, w.after, P2B_VALUE(c, 0)), found);
-    return LIST(c, y, like_input(c, found));
+        ATEN(c, remainder, emit_max_pool(c, pooling_keys(c, x), &w, 1), p2b_sizes_product(c->ctx, plane->sizes));
+    return LIST(c, y, like_input(c, pads_itself(&w) ? found : ATEN(c, take, plane, found)));
 }
 
 static p2b_value *average(p2b_call *c, p2b_value *x, const window *w, p2b_value *pads, bool counts_padding)

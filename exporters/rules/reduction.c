@@ -37,12 +37,22 @@ static p2b_value *total(p2b_call *c)
                     x->dtype);
 }
 
+/* ONNX Runtime takes the ReduceMean of any Pow for part of a normalization, and fuses that as if the exponent were 2
+ * and, in any dtype but float32, as if epsilon were 1e-5. */
+static bool would_fuse_wrongly(const p2b_value *x)
+{
+    const p2b_node *power = x->producer;
+    while (power && power->op->id == ONNX_Cast)
+        power = power->arguments[0]->producer;
+    return power && power->op->id == ONNX_Pow && !(x->dtype == P2B_FLOAT && p2b_is_number(power->arguments[1], 2));
+}
+
 /* The mean of nothing is NaN, which ReduceMean does not give. */
 static p2b_value *mean(p2b_call *c)
 {
     p2b_value *x = accumulated(c);
     p2b_sym *count = p2b_reduced_count(c, x, reduced_axes(c));
-    if (count->min > 0)
+    if (count->min > 0 && !would_fuse_wrongly(x))
         return reduce(c, ONNX_ReduceMean, x, reduced_axes(c));
     p2b_value *wide = p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
     return p2b_cast(c, ATEN(c, div, reduce(c, ONNX_ReduceSum, wide, reduced_axes(c)), count), x->dtype);
@@ -70,11 +80,26 @@ static p2b_value *count_nonzero(p2b_call *c)
     return ATEN(c, sum, p2b_cast(c, p2b_self(c), P2B_BOOL), p2b_any(c, "dim"));
 }
 
+/* ONNX Runtime's ReduceMax and ReduceMin misjudge two int64 numbers that differ first in bit 31. */
+static p2b_value *extreme_by_position(p2b_call *c, p2b_op_id search)
+{
+    p2b_value *x = p2b_self(c);
+    p2b_axes axes = reduced_axes(c);
+    for (int axis = p2b_rank(x) - 1; axis >= 0; axis--)
+        if (p2b_has_axis(axes, axis))
+            x = ATEN(c, gather, x, axis, p2b_build(c, search, P2B_VALUES(c, x, axis, (bool)true)));
+    p2b_ignore(c, "keepdim");
+    return ATEN(c, view, x, p2b_result(c)->sizes);
+}
+
 /* In PyTorch a NaN wins. In ONNX Runtime that depends on where it stands. */
 static p2b_value *extreme(p2b_call *c)
 {
-    p2b_value *x = p2b_self(c),
-              *y = reduce(c, c->node->op->id == ATEN_amax ? ONNX_ReduceMax : ONNX_ReduceMin, x, reduced_axes(c));
+    p2b_value *x = p2b_self(c);
+    bool is_max = c->node->op->id == ATEN_amax, folds = x->tensor && x->tensor->elements;
+    if (x->dtype == P2B_INT64 && !folds)
+        return extreme_by_position(c, is_max ? ATEN_argmax : ATEN_argmin);
+    p2b_value *y = reduce(c, is_max ? ONNX_ReduceMax : ONNX_ReduceMin, x, reduced_axes(c));
     return p2b_is_real(x->dtype) ? ATEN(c, where, any_along(c, ATEN(c, isnan, x), reduced_axes(c)), NAN, y) : y;
 }
 

@@ -3,8 +3,12 @@
 
 enum {
     MOST_AXES = 3,
+    SMALL_IMAGE = 128,       /* in height plus width */
     LARGEST_EXACT_FACTOR = 8 /* up to here, i * (1.0f / k) rounds as i / k does */
 };
+
+/* Of the cubic filter, at a distance of 1. */
+static const double PLAIN_SLOPE = -0.75, ANTIALIASED_SLOPE = -0.5;
 
 typedef struct {
     p2b_value *x;
@@ -75,6 +79,18 @@ static p2b_value *sample_distance(p2b_call *c, const target *t, int i)
     return ATEN(c, div, p2b_cast(c, P2B_VALUE(c, t->x->sizes.at[i + 2]), P2B_FLOAT), t->sizes.at[i + 2]);
 }
 
+/* For a small image, PyTorch's kernel disregards the factor of an axis that keeps or doubles its size. */
+static p2b_value *nearest_distance(p2b_call *c, const target *t, int i)
+{
+    p2b_value *distance = sample_distance(c, t, i);
+    if (t->count != 2 || t->factors[i] == 0)
+        return distance;
+    p2b_sym *is_small = p2b_sym_at_most(p2b_sym_add(t->sizes.at[2], t->sizes.at[3]), p2b_int(c->ctx, SMALL_IMAGE));
+    int whole = t->factors[i] < 2 ? 1 : 2;
+    p2b_sym *is_whole = p2b_sym_equal(t->sizes.at[i + 2], p2b_sym_times(t->x->sizes.at[i + 2], whole));
+    return ATEN(c, where, p2b_sym_and(is_small, is_whole), 1.0 / whole, distance);
+}
+
 /* Resize rounds its positions otherwise than PyTorch, which picks the wrong neighbour now and then. */
 static p2b_value *nearest(p2b_call *c)
 {
@@ -87,7 +103,8 @@ static p2b_value *nearest(p2b_call *c)
                     KEY(c, nearest_mode, "floor"));
     for (int i = 0; i < t.count; i++) {
         p2b_value *index = p2b_cast(c, p2b_iota(c, t.sizes.at[i + 2]), P2B_FLOAT);
-        index = ATEN(c, mul, is_centred ? ATEN(c, add, index, 0.5) : index, sample_distance(c, &t, i));
+        index = is_centred ? ATEN(c, mul, ATEN(c, add, index, 0.5), sample_distance(c, &t, i))
+                           : ATEN(c, mul, index, nearest_distance(c, &t, i));
         x = ATEN(c, index_select, x, i + 2,
                  ATEN(c, minimum, p2b_cast(c, index, P2B_INT64), p2b_sym_plus(x->sizes.at[i + 2], -1)));
     }
@@ -95,14 +112,50 @@ static p2b_value *nearest(p2b_call *c)
 }
 
 /* The weight of a cubic tap at `distance`, which lies between 0 and 1, or with `is_far`, between 1 and 2. */
-static p2b_value *cubic_weight(p2b_call *c, p2b_value *distance, bool is_far)
+static p2b_value *cubic_weight(p2b_call *c, p2b_value *distance, double slope, bool is_far)
 {
-    static const double NEAR[] = {1.25, -2.25, 0, 1}, FAR[] = {-0.75, 3.75, -6, 3};
-    const double *coefficients = is_far ? FAR : NEAR;
+    const double near[] = {slope + 2, -slope - 3, 0, 1}, far[] = {slope, -5 * slope, 8 * slope, -4 * slope};
+    const double *coefficients = is_far ? far : near;
     p2b_value *weight = P2B_VALUE(c, coefficients[0]);
-    for (size_t i = 1; i < P2B_COUNT(NEAR); i++)
+    for (size_t i = 1; i < P2B_COUNT(near); i++)
         weight = ATEN(c, add, ATEN(c, mul, distance, weight), coefficients[i]);
     return weight;
+}
+
+static p2b_value *filter_weight(p2b_call *c, p2b_value *distance, bool is_cubic)
+{
+    if (!is_cubic)
+        return ATEN(c, relu, ATEN(c, sub, 1, distance));
+    p2b_value *far = cubic_weight(c, ATEN(c, minimum, distance, 2), ANTIALIASED_SLOPE, true);
+    return ATEN(c, where, ATEN(c, lt, distance, 1), cubic_weight(c, distance, ANTIALIASED_SLOPE, false), far);
+}
+
+static p2b_sym *sample_spacing(p2b_call *c, const target *t, int i)
+{
+    p2b_sym *size = t->x->sizes.at[i + 2], *count = t->sizes.at[i + 2], *one = p2b_int(c->ctx, 1);
+    if (!p2b_flag(c, "align_corners"))
+        return t->factors[i] != 0 ? p2b_real(c->ctx, 1 / t->factors[i]) : p2b_sym_divide(size, count);
+    p2b_sym *gaps = p2b_sym_plus(count, -1);
+    return p2b_sym_divide(p2b_sym_mul(p2b_sym_plus(size, -1), p2b_sym_min(gaps, one)), p2b_sym_max(gaps, one));
+}
+
+/* Antialiasing stretches the filter over the space between samples, and scales what lies inside the image to 1. */
+static p2b_value *filter_axis(p2b_call *c, const target *t, p2b_value *x, int i, bool is_cubic)
+{
+    p2b_sym *size = x->sizes.at[i + 2], *count = t->sizes.at[i + 2];
+    p2b_sym *spacing = p2b_sym_where(p2b_sym_equal(size, count), p2b_real(c->ctx, 1), sample_spacing(c, t, i));
+    p2b_sym *stretch = p2b_sym_max(spacing, p2b_real(c->ctx, 1));
+    p2b_sym *reach = p2b_sym_to_int(P2B_SYM_CEIL, p2b_sym_times(stretch, 1 + is_cubic));
+    p2b_value *index = p2b_cast(c, ATEN(c, unsqueeze, p2b_iota(c, count), 1), x->dtype);
+    p2b_value *centres = ATEN(c, mul, ATEN(c, add, index, 0.5), spacing);
+    p2b_value *taps = ATEN(c, add, p2b_cast(c, centres, P2B_INT64),
+                           ATEN(c, arange, p2b_sym_times(reach, -1), p2b_sym_plus(reach, 1)));
+    p2b_value *inside = ATEN(c, clamp, taps, 0, p2b_sym_plus(size, -1));
+    p2b_value *distance = ATEN(c, div, ATEN(c, abs, ATEN(c, add, ATEN(c, sub, taps, centres), 0.5)), stretch);
+    p2b_value *weights = ATEN(c, where, ATEN(c, eq, inside, taps), filter_weight(c, distance, is_cubic), 0);
+    weights = ATEN(c, div, weights, ATEN(c, sum, weights, 1, true));
+    p2b_value *taken = p2b_take_along(c, p2b_move_axis(c, x, i + 2, -1), p2b_rank(x) - 1, inside);
+    return p2b_move_axis(c, ATEN(c, sum, ATEN(c, mul, taken, weights), -1), -1, i + 2);
 }
 
 /* For a factor that Resize cannot take: it would round the size in float32, and skip an axis that keeps its size. */
@@ -116,7 +169,8 @@ static p2b_value *interpolate_axis(p2b_call *c, const target *t, p2b_value *x, i
     p2b_value *below = ATEN(c, floor, position);
     for (int tap = -is_cubic; tap <= 1 + is_cubic; tap++) {
         p2b_value *source = ATEN(c, add, below, tap), *distance = ATEN(c, abs, ATEN(c, sub, position, source));
-        p2b_value *weight = is_cubic ? cubic_weight(c, distance, tap < 0 || tap > 1) : ATEN(c, sub, 1, distance);
+        p2b_value *weight =
+            is_cubic ? cubic_weight(c, distance, PLAIN_SLOPE, tap < 0 || tap > 1) : ATEN(c, sub, 1, distance);
         source = ATEN(c, clamp, p2b_cast(c, source, P2B_INT64), 0, p2b_sym_plus(size, -1));
         p2b_value *part =
             ATEN(c, mul, ATEN(c, index_select, x, i + 2, source), p2b_along(c, weight, i + 2, p2b_rank(x)));
@@ -133,19 +187,17 @@ static p2b_value *interpolate(p2b_call *c, bool is_cubic, bool is_antialiased)
         p2b_refuse(c, "interpolating integers is not supported");
     for (int i = 0; i < t.count; i++)
         has_factor |= t.factors[i] != 0 && !aligns_corners;
-    if (is_antialiased && (has_factor || aligns_corners))
-        p2b_refuse(c, "antialiasing is supported with an output size or an exact factor, and without align_corners");
-    if (has_factor) {
+    if (has_factor || (is_antialiased && aligns_corners)) {
         p2b_value *x = t.x;
         for (int i = 0; i < t.count; i++)
-            x = interpolate_axis(c, &t, x, i, is_cubic);
+            x = (is_antialiased ? filter_axis : interpolate_axis)(c, &t, x, i, is_cubic);
         return x;
     }
     p2b_value *scales = whole_scales(c, &t), *antialias = is_antialiased ? P2B_VALUE(c, 1) : NULL;
     return ONNX(c, Resize, t.x, NULL, scales, scales ? NULL : P2B_VALUE(c, t.sizes), KEY(c, antialias, antialias),
                 KEY(c, coordinate_transformation_mode, aligns_corners ? "align_corners" : "half_pixel"),
-                KEY(c, cubic_coeff_a, is_antialiased ? -0.5 : -0.75), KEY(c, exclude_outside, antialias),
-                KEY(c, mode, is_cubic ? "cubic" : "linear"));
+                KEY(c, cubic_coeff_a, is_antialiased ? ANTIALIASED_SLOPE : PLAIN_SLOPE),
+                KEY(c, exclude_outside, antialias), KEY(c, mode, is_cubic ? "cubic" : "linear"));
 }
 
 static p2b_value *linear(p2b_call *c)

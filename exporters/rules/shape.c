@@ -78,10 +78,19 @@ static p2b_value *at_least(p2b_call *c)
     return x;
 }
 
+/* ONNX Runtime drops an Expand from size 1 to size 0 as idle, so a slice empties such an axis. */
+static p2b_value *emptied_like(p2b_call *c, p2b_value *x, p2b_sizes sizes)
+{
+    for (int back = 1; back <= p2b_rank(x); back++)
+        if (p2b_is(sizes.at[sizes.count - back], 0))
+            x = ATEN(c, slice, x, -back, 0, 0);
+    return x;
+}
+
 static p2b_value *expand(p2b_call *c)
 {
-    p2b_value *x = p2b_self(c);
     p2b_sizes sizes = inferred_sizes(c), target = p2b_sizes_part(c->ctx, sizes, 0, sizes.count);
+    p2b_value *x = emptied_like(c, p2b_self(c), sizes);
     bool grows = false;
     for (int axis = 0, own = p2b_rank(x) - sizes.count; axis < sizes.count; axis++, own++) {
         if (own >= 0 && x->sizes.at[own] == sizes.at[axis])

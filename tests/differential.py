@@ -1,0 +1,160 @@
+"""Compares many small expressions with PyTorch at once, as the outputs of one exported module."""
+
+import ctypes
+import dataclasses
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnxruntime
+import torch
+
+ONNX_DTYPES = {
+    torch.float32: 1, torch.uint8: 2, torch.int8: 3, torch.int16: 5, torch.int32: 6, torch.int64: 7, torch.bool: 9,
+    torch.float16: 10, torch.float64: 11, torch.bfloat16: 16,
+}  # fmt: skip
+TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 3e-2, torch.float32: 3e-5, torch.float64: 1e-5}
+NAMES = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten, "inf": torch.inf, "nan": torch.nan}
+
+Inputs = dict[str, torch.Tensor]
+
+
+@dataclasses.dataclass(frozen=True)
+class Family:
+    """Lines of Python over named inputs. A line is an expression, or statements and then one, between semicolons.
+
+    An input is a tensor, or sizes such as "n 4 h" for seeded random numbers. A letter takes its value from each of
+    `sizes` in turn; the first is the example. "n 4 < 3" gives indices below 3, and "n 4 ?" a mask.
+    """
+
+    inputs: Mapping[str, str | torch.Tensor]
+    text: str
+    sizes: Sequence[Mapping[str, int]] = ({},)
+
+    def make_inputs(self, sizes: Mapping[str, int], dtype: torch.dtype) -> Inputs:
+        torch.manual_seed(0)
+        return {
+            name: _random(form, sizes, dtype) if isinstance(form, str) else _given(form, dtype)
+            for name, form in self.inputs.items()
+        }
+
+    def dynamic_shapes(self) -> dict[str, Any]:
+        return {
+            name: {axis: torch.export.Dim.DYNAMIC for axis, size in enumerate(form.split()) if size.isalpha()}
+            if isinstance(form, str)
+            else None
+            for name, form in self.inputs.items()
+        }
+
+
+def _given(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return tensor.to(dtype if tensor.is_floating_point() else tensor.dtype, copy=True)
+
+
+def _random(form: str, sizes: Mapping[str, int], dtype: torch.dtype) -> torch.Tensor:
+    axes, _, bound = form.rstrip("?").partition("<")
+    shape = [sizes[size] if size.isalpha() else int(size) for size in axes.split()]
+    if bound:
+        return torch.randint(int(bound), shape)
+    if form.endswith("?") or dtype == torch.bool:
+        return torch.rand(shape) < 0.5
+    return torch.randn(shape).to(dtype) if dtype.is_floating_point else torch.randint(-9, 10, shape).to(dtype)
+
+
+def _evaluate(line: str, inputs: Inputs) -> list[torch.Tensor]:
+    statements, _, expression = line.rpartition(";")
+    names = NAMES | inputs
+    exec(statements, names)
+    return list(torch.utils._pytree.tree_leaves(eval(expression.strip(), names)))
+
+
+def _runs(line: str, inputs: Inputs) -> bool:
+    try:
+        _evaluate(line, inputs)
+    except (RuntimeError, TypeError, IndexError, ValueError):
+        return False
+    return True
+
+
+class _Lines(torch.nn.Module):
+    def __init__(self, lines: Sequence[str]) -> None:
+        super().__init__()
+        self.lines = lines
+
+    def forward(self, inputs: Inputs) -> list[torch.Tensor]:
+        return [result for line in self.lines for result in _evaluate(line, inputs)]
+
+
+def _to_runtime(tensor: torch.Tensor) -> Any:
+    """NumPy has no bfloat16, so its bits travel as integers."""
+    if tensor.dtype == torch.bfloat16:
+        bits = tensor.contiguous().view(torch.uint16).numpy()
+        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, ONNX_DTYPES[tensor.dtype])
+    return onnxruntime.OrtValue.ortvalue_from_numpy(tensor.contiguous().numpy())
+
+
+def _from_runtime(value: Any) -> torch.Tensor:
+    dtype = next(dtype for dtype, code in ONNX_DTYPES.items() if code == value.element_type())
+    tensor = torch.empty(value.shape(), dtype=dtype)
+    if tensor.numel():
+        ctypes.memmove(tensor.data_ptr(), value.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+def _difference(ours: torch.Tensor, theirs: torch.Tensor, dtype: torch.dtype) -> str:
+    tolerance = max(TOLERANCES[theirs.dtype], TOLERANCES.get(dtype, 0)) if theirs.is_floating_point() else 0
+    finite = theirs.double().nan_to_num(0, 0, 0).abs().flatten()
+    scale = max(finite.median().item(), 1) if finite.numel() else 1
+    try:
+        torch.testing.assert_close(ours, theirs, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
+    except AssertionError as error:
+        return " ".join(str(error).split())
+    return ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """One family in one form."""
+
+    family: Family
+    dtype: torch.dtype = torch.float32
+    is_dynamic: bool = False
+    is_decomposed: bool = False
+
+    def lines(self) -> list[str]:
+        """Those that PyTorch can run. Tracing freezes sizes in a "static" one, and half floats spoil a "wide" one."""
+        lines = [line.strip() for line in self.family.text.strip().splitlines()]
+        lines = [line for line in lines if not (self.is_dynamic and line.endswith("# static"))]
+        lines = [line for line in lines if not (self.dtype.itemsize < 4 and line.endswith("# wide"))]
+        example = self.family.make_inputs(self.family.sizes[0], self.dtype)
+        return [line for line in lines if self.dtype == torch.float32 or _runs(line, example)]
+
+    def save(self, lines: Sequence[str], archive: Path) -> None:
+        example = self.family.make_inputs(self.family.sizes[0], self.dtype)
+        shapes = (self.family.dynamic_shapes(),) if self.is_dynamic else None
+        program = torch.export.export(_Lines(lines), (example,), dynamic_shapes=shapes)
+        torch.export.save(program.run_decompositions() if self.is_decomposed else program, archive)
+
+    def convert(self, lines: Sequence[str], tool: Path, folder: Path) -> subprocess.CompletedProcess[str]:
+        self.save(lines, folder / "model.pt2")
+        command = [tool, "export", folder / "model.pt2", "-o", folder / "model.onnx"]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    def faults(self, lines: Sequence[str], tool: Path, folder: Path) -> Iterator[str]:
+        """Each line that ONNX Runtime answers otherwise than PyTorch, and how."""
+        done = self.convert(lines, tool, folder)
+        assert done.returncode == 0, done.stderr
+        onnx.checker.check_model(folder / "model.onnx", full_check=True)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+        for sizes in self.family.sizes if self.is_dynamic else self.family.sizes[:1]:
+            inputs = self.family.make_inputs(sizes, self.dtype)
+            feed = {port.name: _to_runtime(x) for port, x in zip(session.get_inputs(), inputs.values(), strict=True)}
+            results = iter(session.run_with_ort_values(None, feed))
+            for line in lines:
+                for index, expected in enumerate(_evaluate(line, inputs)):
+                    if difference := _difference(_from_runtime(next(results)), expected, self.dtype):
+                        yield f"{line} [{index}] at {sizes}: {difference}"
