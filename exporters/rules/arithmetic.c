@@ -146,8 +146,9 @@ static p2b_value *clamp(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *low = p2b_optional(c, "min"), *high = p2b_optional(c, "max");
     p2b_number least, most;
-    if (p2b_known_number(low, &least) && p2b_known_number(high, &most) && least.real <= most.real &&
-        x->dtype != P2B_BOOL && x->dtype != P2B_INT64)
+    /* ONNX Runtime fails to load a Relu and then a Clip of float64. */
+    bool clips = x->dtype != P2B_BOOL && x->dtype != P2B_INT64 && x->dtype != P2B_DOUBLE;
+    if (clips && p2b_known_number(low, &least) && p2b_known_number(high, &most) && least.real <= most.real)
         return ONNX(c, Clip, x, low, high);
     x = low ? ATEN(c, maximum, x, low) : x;
     return high ? ATEN(c, minimum, x, high) : x;
