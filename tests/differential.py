@@ -1,20 +1,14 @@
 """Compares many small expressions with PyTorch at once, as the outputs of one exported module."""
 
-import ctypes
 import dataclasses
-import subprocess
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import onnx
-import onnxruntime
+import support
 import torch
 
-ONNX_DTYPES = {
-    torch.float32: 1, torch.uint8: 2, torch.int8: 3, torch.int16: 5, torch.int32: 6, torch.int64: 7, torch.bool: 9,
-    torch.float16: 10, torch.float64: 11, torch.bfloat16: 16,
-}  # fmt: skip
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 3e-2, torch.float32: 3e-5, torch.float64: 1e-5}
 NAMES = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten, "inf": torch.inf, "nan": torch.nan}
 
@@ -63,9 +57,14 @@ def _random(form: str, sizes: Mapping[str, int], dtype: torch.dtype) -> torch.Te
     return torch.randn(shape).to(dtype) if dtype.is_floating_point else torch.randint(-9, 10, shape).to(dtype)
 
 
+def _fixed(like: torch.Tensor, *sizes: int) -> torch.Tensor:
+    """A constant of the program: ONNX Runtime fuses more where it knows an operand."""
+    return torch.tensor([math.sin(i * i + 1) for i in range(math.prod(sizes))], dtype=like.dtype).view(sizes)
+
+
 def _evaluate(line: str, inputs: Inputs) -> list[torch.Tensor]:
     statements, _, expression = line.rpartition(";")
-    names = NAMES | inputs
+    names = NAMES | inputs | {"fixed": _fixed}
     exec(statements, names)
     return list(torch.utils._pytree.tree_leaves(eval(expression.strip(), names)))
 
@@ -85,22 +84,6 @@ class _Lines(torch.nn.Module):
 
     def forward(self, inputs: Inputs) -> list[torch.Tensor]:
         return [result for line in self.lines for result in _evaluate(line, inputs)]
-
-
-def _to_runtime(tensor: torch.Tensor) -> Any:
-    """NumPy has no bfloat16, so its bits travel as integers."""
-    if tensor.dtype == torch.bfloat16:
-        bits = tensor.contiguous().view(torch.uint16).numpy()
-        return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, ONNX_DTYPES[tensor.dtype])
-    return onnxruntime.OrtValue.ortvalue_from_numpy(tensor.contiguous().numpy())
-
-
-def _from_runtime(value: Any) -> torch.Tensor:
-    dtype = next(dtype for dtype, code in ONNX_DTYPES.items() if code == value.element_type())
-    tensor = torch.empty(value.shape(), dtype=dtype)
-    if tensor.numel():
-        ctypes.memmove(tensor.data_ptr(), value.data_ptr(), tensor.nbytes)
-    return tensor
 
 
 def _difference(ours: torch.Tensor, theirs: torch.Tensor, dtype: torch.dtype) -> str:
@@ -131,30 +114,22 @@ class Trial:
         example = self.family.make_inputs(self.family.sizes[0], self.dtype)
         return [line for line in lines if self.dtype == torch.float32 or _runs(line, example)]
 
-    def save(self, lines: Sequence[str], archive: Path) -> None:
+    def save(self, lines: Sequence[str]) -> Path:
         example = self.family.make_inputs(self.family.sizes[0], self.dtype)
         shapes = (self.family.dynamic_shapes(),) if self.is_dynamic else None
-        program = torch.export.export(_Lines(lines), (example,), dynamic_shapes=shapes)
-        torch.export.save(program.run_decompositions() if self.is_decomposed else program, archive)
+        return support.save(_Lines(lines), (example,), dynamic_shapes=shapes, core_aten=self.is_decomposed)
 
-    def convert(self, lines: Sequence[str], tool: Path, folder: Path) -> subprocess.CompletedProcess[str]:
-        self.save(lines, folder / "model.pt2")
-        command = [tool, "export", folder / "model.pt2", "-o", folder / "model.onnx"]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
-
-    def faults(self, lines: Sequence[str], tool: Path, folder: Path) -> Iterator[str]:
+    def faults(self, lines: Sequence[str]) -> Iterator[str]:
         """Each line that ONNX Runtime answers otherwise than PyTorch, and how."""
-        done = self.convert(lines, tool, folder)
-        assert done.returncode == 0, done.stderr
-        onnx.checker.check_model(folder / "model.onnx", full_check=True)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
+        exported = support.convert(self.save(lines))
         for sizes in self.family.sizes if self.is_dynamic else self.family.sizes[:1]:
             inputs = self.family.make_inputs(sizes, self.dtype)
-            feed = {port.name: _to_runtime(x) for port, x in zip(session.get_inputs(), inputs.values(), strict=True)}
-            results = iter(session.run_with_ort_values(None, feed))
+            results = iter(exported.run(inputs))
             for line in lines:
                 for index, expected in enumerate(_evaluate(line, inputs)):
-                    if difference := _difference(_from_runtime(next(results)), expected, self.dtype):
+                    if difference := _difference(next(results), expected, self.dtype):
                         yield f"{line} [{index}] at {sizes}: {difference}"
+
+    def check(self) -> None:
+        faults = list(self.faults(self.lines()))
+        assert not faults, "\n".join(faults)

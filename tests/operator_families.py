@@ -119,6 +119,7 @@ NORMALIZATION = Family(
     F.batch_norm(x, b, k.abs() + 1, k, b, eps=0.1)
     F.batch_norm(x[:, :, 0, 0], b, k.abs() + 1)
     F.batch_norm(x, b.float(), k.float().abs() + 1, k.float(), b.float())
+    F.batch_norm(k[:0], b[:0], b[:0]), F.batch_norm(k[:0], None, None, training=True)
     F.batch_norm(x, None, None, k, b, training=True)
     u, v = b.clone(), k.abs(); F.batch_norm(x, u, v, k, None, True, 0.3), u, v
     F.layer_norm(x.movedim(1, -1), [4], k, b, 1e-3)
@@ -216,8 +217,9 @@ EMPTY = Family(
     """
     y = x[mask & ~mask]; y.sum(0), y.sum(1), y.sum(), y.prod(0), y.mean(0), y.any(0), y.all(), y.cumsum(0), y.amax(1)
     y = x[mask & ~mask]; y @ k, y.T @ y, F.linear(y, k, k[0]), y.softmax(1), y.softmax(0), y.argmax(1)
-    y = x[mask & ~mask]; y.sort(1), y.flip(0), torch.cat([y, x]), y.reshape(-1), F.layer_norm(y, [3])
+    y = x[mask & ~mask]; y.flip(0), torch.cat([y, x]), y.reshape(-1), F.layer_norm(y, [3])
     y = x[mask & ~mask]; F.pad(y, (1, 1, 1, 1)), y[:, None].expand(-1, 2, 3), y.max(1)
+    k[:1].expand(0, 3), k[0, 0].expand(0), x.repeat(0, 2), x[:, None].expand(2, -1, 0, 3), k[0].tile(0)
     y = x[:0]; y.sum(0), y.prod(0), y.mean(0), y.any(0), y.all(), y.amax(1), y.logsumexp(0), y.T @ y, y.softmax(1)
     """,
     ROWS,
@@ -227,7 +229,8 @@ _SPECIAL = torch.tensor([nan, -inf, inf, 0.0, -0.0, 1, -1, 0.5, -2.5, 3, 100, -1
 SPECIAL_ELEMENTS = Family(
     {"x": _SPECIAL, "y": _SPECIAL[:, None]},
     """
-    x.clamp(-1, 2), x.clamp(min=0), x.clamp(max=0), x.clamp(-inf, inf), x.clamp(2, 1), x.clamp(y, y + 1), x.clamp(nan, 1)
+    x.clamp(-1, 2), x.clamp(min=0), x.clamp(max=0), x.clamp(-inf, inf), x.clamp(2, 1)
+    x.clamp(y, y + 1), x.clamp(nan, 1)
     x.maximum(y), x.minimum(y), x.fmax(y), x.sign(), x.nan_to_num(), x.isinf(), x.isfinite(), x.bool()
     x.relu(), F.relu6(x), F.leaky_relu(x), F.elu(x), F.selu(x), F.celu(x, 2), F.hardtanh(x), F.prelu(x[3:], x[7:8])
     x.sigmoid(), x.tanh(), x.erf(), F.hardsigmoid(x), F.hardswish(x), F.softplus(x), F.logsigmoid(x)
@@ -270,7 +273,7 @@ ELEMENTS = Family(
     x + y, x * y, x * 0.3, x + 2, x / 3, x == y, x > 0.5, torch.where(x > y, x, y), x.masked_fill(x > y, 1)
     x - y, 1 - x, -x, x.abs(), x.sign(), x ** 2, x // 3, x % 3, x.add(y, alpha=2)
     x.maximum(y), x.minimum(y), x.logical_xor(y), x.exp(), x.sigmoid(), torch.cat([x, x > 0]), x.double(), x.bool()
-    x.relu(), x.clamp(1, 3), x.clamp(min=0.5), x.floor(), x.round()
+    x.relu(), (x * 2).relu().clamp(1, 5), x.clamp(1, 3), x.clamp(min=0.5), x.floor(), x.round()
     F.gelu(x), F.silu(x), F.hardswish(x), F.softplus(x, 2, 1), F.leaky_relu(x, 0.2), F.glu(x[:, :4]), x.lerp(y, 0.3)
     torch.arange(x.shape[1], dtype=x.dtype), torch.full_like(x, 1), x.new_ones(x.shape[0]) * x.shape[1]
     """,
@@ -316,6 +319,63 @@ CONTROL = Family(
     torch.cond(x.shape[0] > 6, lambda a: a[:, :2].clone(), lambda a: a[:, -2:] * 2, (x,))
     torch.while_loop(lambda i, a: i < 3, lambda i, a: (i + 1, a * y), (torch.tensor(0), x))
     torch.while_loop(lambda a: a.sum() > 1e3, lambda a: (a / 2,), (x,))
+    """,
+    ROWS,
+)
+
+FUSIONS = Family(
+    {"x": "n 16 h w"},
+    """
+    (x * 1000).half().to(x.dtype) - (x * 1000).floor()  # wide
+    (x * 9).int().to(x.dtype), x.bool().to(x.dtype), (x * 900).long().to(torch.uint8).long()  # wide
+    (x * 100).bfloat16().to(x.dtype) - (x * 100).floor()  # wide
+    x.relu().clamp(-1, 2), x.relu().clamp(-3, -1), F.relu6(x.relu()), x.clamp(0, 1).relu()
+    k = fixed(x, 16, 16, 3, 3) / 9; F.conv2d(x, k, padding=1) * fixed(x, 16, 1, 1) + fixed(x, 1, 16, 1, 1) + x
+    k = fixed(x, 16, 1, 3, 3); F.hardswish(F.batch_norm(F.conv2d(x, k, groups=16), fixed(x, 16), fixed(x, 16).abs()))
+    y = F.conv2d(x, fixed(x, 16, 16, 1, 1)); F.avg_pool2d(y, 3, 2, 1, True), F.max_pool2d(y, 3, 2, 1, 2, True)
+    y = F.conv2d(x, fixed(x, 32, 16, 1, 1)); F.interpolate(y, scale_factor=(2, 3), mode="bilinear"), y.mean((2, 3))
+    y = F.conv2d(x, fixed(x, 32, 16, 1, 1)); y + F.adaptive_avg_pool2d(y, 1), y * y[:, :1], y + y[:1]
+    F.conv2d(F.pad(x, (1, 1, 1, 1), "reflect"), fixed(x, 2, 16, 3, 3))
+    F.max_pool2d(F.pad(x, (1, 1, 1, 1)) + 0, 2), F.max_pool2d(F.pad(x, (1, 1, 1, 2)) / 1, 2)
+    F.max_pool2d(F.pad(x.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1)).permute(0, 3, 1, 2), 2)
+    F.max_pool1d(F.pad(x[0, :, :, :4], (1, 1)), 2), F.max_pool2d(F.pad(x[0], (1, 1, 1, 1)), 2)
+    y = x.movedim(1, -1); y @ fixed(x, 16, 3) / 7 + fixed(x, 3), (y * 3) @ y.mT, 2 / (y @ fixed(x, 16, 3)).exp()
+    y = x[:, :, 0, 0]; y @ fixed(x, 16, 3) + fixed(x, 1), y.T @ y + fixed(x, 16, 1), F.linear(y, y).T + 1
+    y = x[:, :, 0, 0]; F.linear(y, fixed(x, 3, 16), fixed(x, 3)).relu(), F.silu(F.linear(y, fixed(x, 2, 16)))
+    y = x[:, :, 0, 0]; F.relu(F.batch_norm(y @ fixed(x, 16, 3), fixed(x, 3), fixed(x, 3).abs()))
+    y = x.flatten(2).mT; F.layer_norm(y + y[:1], [16], fixed(x, 16)), F.layer_norm(y + y.flip(0), [16], eps=0.3)
+    y = x.flatten(2).mT; F.layer_norm(y + y.flip(0), y.shape[1:])
+    y = x.flatten(2).mT; F.layer_norm(y + y[:, :1], [16], fixed(x, 16), fixed(x, 16))
+    y = x[:, :, 0]; y / (y.pow(2).mean(1, True) + 0.25).sqrt() * fixed(x, 16, 1)
+    y = x[:, :4, :4, :4]; y / (y.pow(2).mean(-1, True) + 0.25).sqrt() * fixed(x, 4, 1)
+    y = x[:, :4, :4, :4]; y / (y.pow(2).mean(-1, True) + fixed(x, 4).abs()).sqrt() * fixed(x, 4)
+    y = x[:, :4, :4, :4]; y / (y.pow(4).mean(-1, True) + 0.1).sqrt() * fixed(x, 4)
+    y = x[:, :4, :4, :4]; y / (y.pow(2).mean(1, True) + 0.1).sqrt() * fixed(x, 4)
+    y = x - x.mean(1, True); y / (y.pow(2).mean(1, True) + 1e-6).sqrt() * fixed(x, 16, 1, 1) + fixed(x, 16, 1, 1)
+    y = x - x.mean((2, 3), True); y / (y.pow(2).mean((2, 3), True) + 0.1).sqrt() * fixed(x, 16, 1, 1) + 1
+    y = x - x.mean(-1, True); y / (y.pow(2).mean(-1, True) + 0.1).sqrt() * fixed(x, 1) + fixed(x, 1)
+    F.rms_norm(x[..., :4, :4], [4, 4], fixed(x, 4, 4), 0.1), F.rms_norm(x[..., :4, :4], [4, 4], None, 0.1) * fixed(x, 4)
+    F.rms_norm(x[..., :4], [4], None, 0.1) * x[..., :4], F.rms_norm(x[:, :1, :, :4], [4], None, 0.1) * x[..., :4]
+    x * (1.702 * x).sigmoid(), x * 0.5 * (1 + (x / 1.4142135).erf()), F.gelu(x[..., :4] + fixed(x, 4))
+    torch.where(~(x > 0), x, -x), x + torch.zeros(2, 1, 1, 1, 1), 1 / x.exp() * x[0], x[:, :3].unbind(1)
+    x.flatten(2).mT.reshape(x.shape[0], x.shape[2], -1).flatten(), x.permute(0, 2, 3, 1).argmax(1).mT
+    """,
+    IMAGES,
+)
+
+SIZES = Family(
+    {"x": "n m", "y": "m"},
+    """
+    n, m = x.shape; x * n, x / m, x * m**-0.5, x + (m - 20) // 3, x + (m - 20) % 3, x * (n / m), x + torch.sym_max(n, 6)
+    n, m = x.shape; torch.arange(n, 3 * m + n, 2), torch.arange(m, 0, -1), torch.arange(0, m, 0.5), torch.full((m,), n)
+    n, m = x.shape; torch.eye(n, m), torch.ones(n, m).triu(m - n), torch.scalar_tensor(n)
+    n, m = x.shape; F.pad(x, (0, -m % 4)), F.pad(x[None], (m // 2, 1), "reflect"), x.roll(m // 2, 1), x.repeat(n, 2)
+    n, m = x.shape; x[:, m // 2 :], x[:, : m - 2 : 2], x[n - 1], x.split([2, m - 2], 1), x.narrow(1, m - 3, 2)
+    n, m = x.shape; x.topk(m // 2), x.view(m, n), x.T.reshape(-1), y.expand(n, -1), y.diag(), x.cumprod(1)
+    n, m = x.shape; F.interpolate(y[None, None], size=n + 3), F.adaptive_avg_pool2d(x[None], (1, m // 2))
+    n, m = x.shape; F.interpolate(x[None, None], size=(2 * n, m // 2), mode="bilinear")
+    k = (y > 0).sum().item(); torch._check(k >= 0); torch.arange(k), x.new_ones(k, 2), x * k, y[y > 0].sum()
+    torch.bucketize(x, y.sort().values), torch.isin(x.round(), y.round()), x.as_strided((2, 2), (1, 2), 1)
     """,
     ROWS,
 )

@@ -1,0 +1,76 @@
+"""Operators give PyTorch's answers in ONNX Runtime, or are refused."""
+
+import operator_families
+import pytest
+import support
+import torch
+import torch.nn.functional as F
+from differential import Family, Trial
+
+FAMILIES = {name.lower(): family for name, family in vars(operator_families).items() if isinstance(family, Family)}
+WITH_SIZES = [name for name, family in FAMILIES.items() if len(family.sizes) > 1]
+ANY_DTYPE = ["elements", "indexing", "reductions"]
+REAL = [name for name in FAMILIES if name not in ("large_integers", "control", "sizes")]
+
+
+def cases(names, quick):
+    """Tracing is slow, so only the `quick` ones run by default."""
+    return [pytest.param(name, marks=() if name in quick.split() else pytest.mark.full) for name in names]
+
+
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "control"])
+def test_static_sizes(name):
+    Trial(FAMILIES[name]).check()
+
+
+@pytest.mark.parametrize("name", cases(WITH_SIZES, "pooling resizing smooth_resizing indexing control sizes"))
+def test_dynamic_sizes(name):
+    Trial(FAMILIES[name], is_dynamic=True).check()
+
+
+@pytest.mark.parametrize("name", cases(FAMILIES, "pooling normalization attention indexing reductions writes"))
+def test_core_aten(name):
+    Trial(FAMILIES[name], is_decomposed=True).check()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", WITH_SIZES)
+def test_core_aten_with_dynamic_sizes(name):
+    Trial(FAMILIES[name], is_dynamic=True, is_decomposed=True).check()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
+@pytest.mark.parametrize("name", cases(REAL, "elements indexing normalization recurrent special_elements special_rows"))
+def test_other_reals(name, dtype):
+    Trial(FAMILIES[name], dtype).check()
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int16, torch.uint8, torch.bool], ids=str)
+@pytest.mark.parametrize("name", ANY_DTYPE)
+def test_integers_and_bools(name, dtype):
+    Trial(FAMILIES[name], dtype).check()
+
+
+def test_pooling_finds_a_position_among_the_lowest_bytes():
+    zeros = torch.zeros(1, 2, 4, 4, dtype=torch.uint8)
+    support.assert_same_answers(lambda x: F.max_pool2d(x, 2, 2, 1, return_indices=True), (zeros,))
+
+
+def test_a_layer_that_loses_digits_warns():
+    exported = support.export(torch.nn.GRU(2, 2).double(), (torch.randn(3, 1, 2).double(),))
+    assert "no GRU for float64" in exported.warnings
+
+
+@pytest.mark.parametrize(
+    ("function", "dtype", "reason"),
+    [
+        (lambda x: F.avg_pool2d(x, 2), torch.int64, "averages of integers"),
+        (lambda x: F.max_pool2d(x, 2), torch.int64, "no MaxPool for int64"),
+        (lambda x: F.conv2d(x, x), torch.int64, "no Conv for int64"),
+        (lambda x: F.interpolate(x, size=5, mode="bilinear"), torch.uint8, "interpolating integers"),
+        (lambda x: F.alpha_dropout(x, training=True), torch.float32, "call eval()"),
+        (lambda x: torch.linalg.norm(x[0, 0], 2), torch.float32, "singular values"),
+    ],
+)
+def test_what_cannot_be_exact_is_refused(function, dtype, reason):
+    assert reason in support.refusal(function, (torch.ones(1, 2, 4, 4, dtype=dtype),))
