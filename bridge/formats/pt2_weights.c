@@ -110,15 +110,34 @@ static void read_weight(reader *r, const char *key, p2b_span record, const char 
     P2B_PUSH(ctx, r->module->weights, weight);
 }
 
+typedef struct {
+    reader *reader;
+    const char *folder;
+    p2b_span document;
+    bool is_state;
+} table;
+
+static void read_records(void *data)
+{
+    const table *t = data;
+    p2b_context *ctx = t->reader->ctx;
+    p2b_span records;
+    P2B_JSON_FIELDS(ctx, t->document, {"config", &records});
+    for (p2b_json_cursor entry = p2b_json_members(ctx, records); p2b_json_next(&entry);)
+        read_weight(t->reader, p2b_span_text(ctx, entry.key), entry.value, t->folder, t->is_state);
+}
+
 static void read_table(reader *r, const char *name, bool is_state)
 {
     p2b_context *ctx = r->ctx;
-    const char *folder = p2b_format(ctx, "data/%s", name);
-    p2b_span table;
-    P2B_JSON_FIELDS(ctx, p2b_archive_json(r->archive, p2b_format(ctx, "%s/model_%s_config.json", folder, name)),
-                    {"config", &table});
-    for (p2b_json_cursor entry = p2b_json_members(ctx, table); p2b_json_next(&entry);)
-        read_weight(r, p2b_span_text(ctx, entry.key), entry.value, folder, is_state);
+    const char *folder = p2b_format(ctx, "data/%s", name), *archive = r->archive->file->path;
+    const char *path = p2b_format(ctx, "%s/model_%s_config.json", folder, name);
+    p2b_status status = p2b_guard(ctx, read_records, &(table){r, folder, p2b_archive_json(r->archive, path), is_state});
+    if (status == P2B_OK)
+        return;
+    /* The JSON reader does not know which file it reads. */
+    bool has_place = p2b_after(ctx->message, p2b_format(ctx, "%s: ", archive)) != NULL;
+    p2b_fail(ctx, status, "%s%s", has_place ? "" : p2b_format(ctx, "%s: in %s, ", archive, path), ctx->message);
 }
 
 p2b_map *p2b_read_weights(p2b_module *module, const p2b_archive *archive, p2b_type_reader *types)
