@@ -1,6 +1,6 @@
 """Time whole processes: pt2bridge beside cp and PyTorch's own exporter. Prints a Markdown table.
 
-Run it with a Python that has the packages of tests/environment.yml. The models take 3 GiB of disk, and stay in --folder.
+Run it with a Python that has the packages of tests/environment.yml. The models take 3 GiB, and stay in --folder.
 """
 
 import argparse

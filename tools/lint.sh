@@ -33,8 +33,10 @@ compile() {
         cmake --build build-lint --target pt2bridge --parallel "$(nproc)"
 }
 
+# The analyzer's default budget for a function is ten times this, and takes many minutes on the recursive ones.
 tidy() {
-    c_files '*.c' | xargs -0 -n 4 -P "$(nproc)" clang-tidy -p build-lint --quiet --extra-arg=-fno-caret-diagnostics
+    c_files '*.c' | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build-lint --quiet --extra-arg=-fno-caret-diagnostics \
+        --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=20000}
 }
 
 check clang-format check_format

@@ -8,12 +8,12 @@ TORCHVISION = "alexnet googlenet mnasnet0_5 mobilenet_v2 swin_v2_t"
 TIMM = """
     beit_base_patch16_224 cait_xxs24_224 coat_tiny coatnet_nano_rw_224 convit_tiny convnextv2_atto crossvit_tiny_240
     davit_tiny deit_tiny_distilled_patch16_224 dla34 dm_nfnet_f0 eca_halonext26ts eca_botnext26ts_256 edgenext_xx_small
-    efficientformerv2_s0 efficientvit_b0 efficientvit_m0 eva02_tiny_patch14_224 fastvit_t8 focalnet_tiny_srf gcvit_xxtiny
-    ghostnetv2_100 gmlp_s16_224 hiera_tiny_224 hrnet_w18_small inception_next_atto lambda_resnet26t levit_128s
-    mambaout_femto maxvit_nano_rw_256 mobilenetv4_conv_small mobilevitv2_050 mvitv2_tiny nest_tiny_jx nf_regnet_b0
-    pit_ti_224 poolformer_s12 pvt_v2_b0 regnetz_b16 repvit_m0_9 res2net50_14w_8s resnest14d resnetblur50 rexnet_100
-    sequencer2d_s skresnet18 swinv2_cr_tiny_224 tiny_vit_5m_224 tnt_s_patch16_224 tresnet_m twins_svt_small volo_d1_224
-    xcit_nano_12_p16_224 resnetv2_50d_evos vit_relpos_small_patch16_224 tf_mixnet_s
+    efficientformerv2_s0 efficientvit_b0 efficientvit_m0 eva02_tiny_patch14_224 fastvit_t8 focalnet_tiny_srf
+    gcvit_xxtiny ghostnetv2_100 gmlp_s16_224 hiera_tiny_224 hrnet_w18_small inception_next_atto lambda_resnet26t
+    levit_128s mambaout_femto maxvit_nano_rw_256 mobilenetv4_conv_small mobilevitv2_050 mvitv2_tiny nest_tiny_jx
+    nf_regnet_b0 pit_ti_224 poolformer_s12 pvt_v2_b0 regnetz_b16 repvit_m0_9 res2net50_14w_8s resnest14d resnetblur50
+    rexnet_100 sequencer2d_s skresnet18 swinv2_cr_tiny_224 tiny_vit_5m_224 tnt_s_patch16_224 tresnet_m twins_svt_small
+    volo_d1_224 xcit_nano_12_p16_224 resnetv2_50d_evos vit_relpos_small_patch16_224 tf_mixnet_s
 """
 ENCODERS = """
     albert big_bird convbert deberta electra esm fnet ibert layoutlm longformer megatron-bert mobilebert mpnet

@@ -33,7 +33,7 @@ TEST(a_bad_value_changes_nothing)
         {"fold-limit", ""},       {"fold-limit", "-1"},
         {"fold-limit", "16k"},    {"fold-limit", "99999999999999999999"},
         {"weights", "Inline"},    {"input-names", "a,,b"},
-        {"output-names", "a,"},     {"dim-name", "x=batch"},
+        {"output-names", "a,"},   {"dim-name", "x=batch"},
         {"dim-name", "x:0="},     {"dim-name", ":0=n"},
         {"dim-name", "x:zero=n"}, {"no-such-option", "1"},
     };
