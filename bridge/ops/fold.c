@@ -248,7 +248,7 @@ static int64_t reduced_position(const p2b_tensor *x, const int64_t *sizes, int64
 p2b_tensor *p2b_fold_reduction(const p2b_folding *f)
 {
     const p2b_tensor *x = p2b_folded_input(f, 0), *axes = p2b_folded_input(f, 1);
-    int64_t kept[P2B_MAX_RANK], sizes[P2B_MAX_RANK];
+    int64_t kept[P2B_MAX_RANK] = {0}, sizes[P2B_MAX_RANK];
     int rank = 0;
     for (int axis = 0; axis < x->rank; axis++) {
         bool is_reduced = false;
@@ -297,7 +297,7 @@ p2b_tensor *p2b_fold_matmul(const p2b_folding *f)
     const p2b_tensor *a = p2b_folded_input(f, 0), *b = p2b_folded_input(f, 1);
     if (b->rank > 2 || a->sizes[a->rank - 1] != b->sizes[0])
         return NULL;
-    int64_t sizes[P2B_MAX_RANK], depth = b->sizes[0], columns = b->rank == 2 ? b->sizes[1] : 1;
+    int64_t sizes[P2B_MAX_RANK] = {0}, depth = b->sizes[0], columns = b->rank == 2 ? b->sizes[1] : 1;
     for (int axis = 0; axis < a->rank; axis++)
         sizes[axis] = axis == a->rank - 1 ? columns : a->sizes[axis];
     p2b_tensor *result = p2b_folded_result(f, a->rank + b->rank - 2, sizes);

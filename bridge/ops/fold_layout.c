@@ -149,6 +149,8 @@ p2b_tensor *p2b_fold_slice(const p2b_folding *f)
     view part = view_of(x);
     for (int64_t i = 0; i < p2b_folded_input(f, 1)->count; i++) {
         int64_t axis = integers(f, 3)[i], step = p2b_folded_input(f, 4) ? integers(f, 4)[i] : 1, size = x->sizes[axis];
+        if (!step)
+            return NULL;
         int64_t most = step > 0 ? size : size - 1;
         int64_t start = clamped(integers(f, 1)[i], size, 0, most),
                 end = clamped(integers(f, 2)[i], size, -(step < 0), most);

@@ -103,7 +103,8 @@ static sample random_sample(const sample *symbols, int depth)
         return random_between(0, 1) ? symbols[random_between(0, 2)] : (sample){p2b_int(ctx, constant), constant};
     }
     sample a = random_sample(symbols, depth - 1), b = random_sample(symbols, (int)random_between(0, depth - 1));
-    switch (random_between(0, b.value ? 8 : 6)) {
+    int64_t choice = random_between(0, 8), quotient = b.value ? floor_divide(a.value, b.value) : 0;
+    switch (b.value ? choice : choice % 7) {
     case 0:
         return (sample){p2b_sym_add(a.sym, b.sym), a.value + b.value};
     case 1:
@@ -121,9 +122,9 @@ static sample random_sample(const sample *symbols, int depth)
         return (sample){p2b_sym_where(p2b_sym_equal(a.sym, b.sym), symbols->sym, a.sym),
                         a.value == b.value ? symbols->value : a.value};
     case 7:
-        return (sample){p2b_sym_floordiv(a.sym, b.sym), floor_divide(a.value, b.value)};
+        return (sample){p2b_sym_floordiv(a.sym, b.sym), quotient};
     default:
-        return (sample){p2b_sym_mod(a.sym, b.sym), a.value - floor_divide(a.value, b.value) * b.value};
+        return (sample){p2b_sym_mod(a.sym, b.sym), a.value - quotient * b.value};
     }
 }
 
