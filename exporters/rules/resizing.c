@@ -59,7 +59,7 @@ static p2b_value *scale_list(p2b_call *c, const target *t, const double *factors
 /* Scales for Resize, if each axis grows by a small whole factor. */
 static p2b_value *whole_scales(p2b_call *c, const target *t)
 {
-    double factors[MOST_AXES];
+    double factors[MOST_AXES] = {0};
     for (int i = 0; i < t->count; i++) {
         int factor = 1;
         while (factor <= LARGEST_EXACT_FACTOR && p2b_sym_times(t->x->sizes.at[i + 2], factor) != t->sizes.at[i + 2])
