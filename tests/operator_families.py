@@ -220,6 +220,7 @@ EMPTY = Family(
     y = x[mask & ~mask]; y.flip(0), torch.cat([y, x]), y.reshape(-1), F.layer_norm(y, [3])
     y = x[mask & ~mask]; F.pad(y, (1, 1, 1, 1)), y[:, None].expand(-1, 2, 3), y.max(1)
     k[:1].expand(0, 3), k[0, 0].expand(0), x.repeat(0, 2), x[:, None].expand(2, -1, 0, 3), k[0].tile(0)
+    (torch.ones(0, 3) * k[:1]).sin(), (x[:, :1] + torch.zeros(0)).sin(), k[:0].long() ** k[:0].long()
     y = x[:0]; y.sum(0), y.prod(0), y.mean(0), y.any(0), y.all(), y.amax(1), y.logsumexp(0), y.T @ y, y.softmax(1)
     """,
     ROWS,
@@ -297,7 +298,8 @@ WRITES = Family(
     y = x.clone(); v = y[:, 1]; y.mul_(2); v.add_(1); y, v
     y = x.clone(); y.transpose(0, 2)[1:].relu_(); y.permute(1, 2, 0)[0].zero_(); y
     y = x.clone(); y.view(-1)[1::3] = 0; y.flatten(1)[:, 2].fill_(3); y.unsqueeze(1).neg_(); y
-    y = x.clone(); a, b = y.chunk(2, 1); a.copy_(b); b.add_(a); y.unbind(1)[2].mul_(3); y, a
+    y = x.clone(); a, b = y.chunk(2, 1); a.mul_(b); b.add_(a); y.unbind(1)[2].mul_(3); y, a
+    y = x.clone(); a, b = y.chunk(2, 1); a.copy_(b); y  # static
     y = x.clone(); y.diagonal(0, 1, 2).add_(1); y.narrow(2, 1, 2).sub_(1); y.mT[:, 0] = 2; y
     y = x.clone(); v = y.mT.reshape(-1); v.add_(1); u = y.contiguous(); u.add_(2); y, v
     y = x.clone(); v = y[:, :1].expand(-1, 3, -1); y.add_(1); v * 1
