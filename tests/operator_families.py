@@ -298,8 +298,7 @@ WRITES = Family(
     y = x.clone(); v = y[:, 1]; y.mul_(2); v.add_(1); y, v
     y = x.clone(); y.transpose(0, 2)[1:].relu_(); y.permute(1, 2, 0)[0].zero_(); y
     y = x.clone(); y.view(-1)[1::3] = 0; y.flatten(1)[:, 2].fill_(3); y.unsqueeze(1).neg_(); y
-    y = x.clone(); a, b = y.chunk(2, 1); a.mul_(b); b.add_(a); y.unbind(1)[2].mul_(3); y, a
-    y = x.clone(); a, b = y.chunk(2, 1); a.copy_(b); y  # static
+    y = x.clone(); a, b = y.chunk(2, 1); a.copy_(b); b.add_(a); y.unbind(1)[2].mul_(3); y, a  # static
     y = x.clone(); y.diagonal(0, 1, 2).add_(1); y.narrow(2, 1, 2).sub_(1); y.mT[:, 0] = 2; y
     y = x.clone(); v = y.mT.reshape(-1); v.add_(1); u = y.contiguous(); u.add_(2); y, v
     y = x.clone(); v = y[:, :1].expand(-1, 3, -1); y.add_(1); v * 1

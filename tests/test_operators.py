@@ -18,17 +18,17 @@ def cases(names, quick):
     return [pytest.param(name, marks=() if name in quick.split() else pytest.mark.full) for name in names]
 
 
-@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "control"])
+@pytest.mark.parametrize("name", FAMILIES)
 def test_static_sizes(name):
     Trial(FAMILIES[name]).check()
 
 
-@pytest.mark.parametrize("name", cases(WITH_SIZES, "pooling resizing smooth_resizing indexing control sizes"))
+@pytest.mark.parametrize("name", cases(WITH_SIZES, "pooling resizing indexing sizes"))
 def test_dynamic_sizes(name):
     Trial(FAMILIES[name], is_dynamic=True).check()
 
 
-@pytest.mark.parametrize("name", cases(FAMILIES, "pooling normalization attention indexing reductions writes"))
+@pytest.mark.parametrize("name", cases(FAMILIES, "pooling normalization reductions"))
 def test_core_aten(name):
     Trial(FAMILIES[name], is_decomposed=True).check()
 
@@ -40,7 +40,7 @@ def test_core_aten_with_dynamic_sizes(name):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
-@pytest.mark.parametrize("name", cases(REAL, "elements indexing normalization recurrent special_elements special_rows"))
+@pytest.mark.parametrize("name", cases(REAL, "elements normalization special_elements special_rows"))
 def test_other_reals(name, dtype):
     Trial(FAMILIES[name], dtype).check()
 
@@ -49,6 +49,10 @@ def test_other_reals(name, dtype):
 @pytest.mark.parametrize("name", ANY_DTYPE)
 def test_integers_and_bools(name, dtype):
     Trial(FAMILIES[name], dtype).check()
+
+
+def test_recurrent_layers_run_in_float64():
+    Trial(FAMILIES["recurrent"], torch.float64).check()
 
 
 def test_pooling_finds_a_position_among_the_lowest_bytes():
