@@ -100,7 +100,7 @@ def _from_runtime(value):
 
 
 def _boxed(leaf):
-    return torch.tensor(leaf, dtype=torch.float64) if isinstance(leaf, float) else torch.as_tensor(leaf).detach()
+    return torch.as_tensor(leaf).detach()
 
 
 @dataclass

@@ -49,8 +49,8 @@ def test_a_dynamic_integer_is_an_input():
 def test_numbers_as_results():
     assert_same_answers(
         lambda x: (x.sum().item(), x.argmax().item(), 1.5, True),
-        (torch.tensor([1.0, 2.5]).double(),),
-        other_inputs=[(torch.tensor([-1.0, -2.0]).double(),)],
+        (torch.tensor([1.0, 2.5]),),
+        other_inputs=[(torch.tensor([-1.0, -2.0]),)],
     )
 
 
