@@ -49,6 +49,8 @@ static p2b_value *coin_flips(p2b_call *c, p2b_sizes sizes, p2b_value *chance)
 static p2b_value *bernoulli(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *chance = p2b_optional(c, "p");
+    if (!chance && p2b_has_parameter(c, "p")) /* the default of bernoulli_ */
+        chance = P2B_VALUE(c, 0.5);
     return p2b_cast(c, coin_flips(c, x->sizes, chance ? chance : x), x->dtype);
 }
 
