@@ -87,12 +87,48 @@ static void add_dim_name(const setting *s)
     P2B_PUSH(s->ctx, s->options->dim_names, dim);
 }
 
+static void add_dim(const setting *s)
+{
+    static const char FORM[] = "NAME=N or NAME=MIN..MAX, such as batch=1..64";
+    const char *equals = strrchr(s->value, '='), *end = strchr(s->value, 0);
+    expect(s, equals, FORM);
+    const char *dots = strstr(equals, "..");
+    const char *low = trimmed(s, equals + 1, dots ? dots : end), *high = dots ? trimmed(s, dots + 2, end) : low;
+    p2b_dim_range dim = {trimmed(s, s->value, equals), dots && !*low ? 0 : read_integer(s, low, FORM),
+                         dots && !*high ? INT64_MAX : read_integer(s, high, FORM)};
+    expect(s, *dim.name && dim.min >= 0 && dim.min <= dim.max, FORM);
+    P2B_PUSH(s->ctx, s->options->dims, dim);
+}
+
+static void add_shape(const setting *s)
+{
+    static const char FORM[] = "INPUT=SIZES, such as image=batch,3,224,224";
+    const char *equals = strrchr(s->value, '=');
+    expect(s, equals, FORM);
+    p2b_input_shape shape = {trimmed(s, s->value, equals)};
+    p2b_strings sizes = p2b_split(s->ctx, trimmed(s, equals + 1, strchr(equals, 0)), ',');
+    expect(s, *shape.input && sizes.count <= P2B_MAX_RANK, FORM);
+    for (size_t i = 0; i < sizes.count; i++) {
+        const char *text = trimmed(s, sizes.at[i], strchr(sizes.at[i], 0));
+        p2b_dim_range size =
+            strchr("+-0123456789", *text) ? (p2b_dim_range){NULL, read_integer(s, text, FORM)} : (p2b_dim_range){text};
+        expect(s, size.min >= 0 && !strpbrk(text, "[]()"), FORM);
+        P2B_PUSH(s->ctx, shape.sizes, size);
+    }
+    P2B_PUSH(s->ctx, s->options->shapes, shape);
+}
+
 static const struct {
     const char *name;
     void (*set)(const setting *s);
 } OPTIONS[] = {
-    {"fold-limit", set_fold_limit},     {"weights", set_weights},   {"input-names", set_input_names},
-    {"output-names", set_output_names}, {"dim-name", add_dim_name},
+    {"fold-limit", set_fold_limit},
+    {"weights", set_weights},
+    {"input-names", set_input_names},
+    {"output-names", set_output_names},
+    {"dim-name", add_dim_name},
+    {"dim", add_dim},
+    {"shape", add_shape},
 };
 
 void p2b_set_option(p2b_context *ctx, p2b_options *options, const char *option, const char *value)

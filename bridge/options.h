@@ -20,11 +20,27 @@ typedef struct {
     int64_t axis;
 } p2b_dim_name;
 
+/* For --dim. In a --shape, one with no name is the fixed size `min`. */
 typedef struct {
+    const char *name;
+    int64_t min, max;
+} p2b_dim_range;
+
+typedef struct {
+    const char *input;
+    P2B_VECTOR(p2b_dim_range) sizes;
+} p2b_input_shape;
+
+typedef struct {
+    /* Export */
     int64_t fold_limit;
     p2b_weights_place weights;
     p2b_strings input_names, output_names; /* empty unless given */
     P2B_VECTOR(p2b_dim_name) dim_names;
+
+    /* Import */
+    P2B_VECTOR(p2b_dim_range) dims;
+    P2B_VECTOR(p2b_input_shape) shapes;
 } p2b_options;
 
 /* Fails with P2B_USAGE, and then leaves the options as they were. */

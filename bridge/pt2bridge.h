@@ -1,4 +1,4 @@
-/* pt2bridge converts PyTorch exported programs to ONNX. This is the whole public interface.
+/* pt2bridge converts PyTorch exported programs to ONNX and back. This is the whole public interface.
  * The library never prints or exits, and keeps no global state: use one job per thread. */
 #ifndef PT2BRIDGE_H
 #define PT2BRIDGE_H
@@ -28,11 +28,15 @@ p2b_job *p2b_job_new(void);
 void p2b_job_free(p2b_job *job);
 
 /* Options are the command's flags without their dashes, such as ("fold-limit", "0"). Both strings are copied.
- * "dim-name" adds a name each time; any other option replaces its earlier value. */
+ * "dim-name", "dim" and "shape" add to their earlier values; any other option replaces its own. A conversion uses
+ * the options of its direction. */
 p2b_status p2b_job_set(p2b_job *job, const char *option, const char *value);
 
 /* Converts a torch.export.save archive to ONNX. After a failure there is no new file, and older ones are untouched. */
 p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_path);
+
+/* Converts an ONNX model to an archive that torch.export.load opens, with the same promise on failure. */
+p2b_status p2b_import(p2b_job *job, const char *onnx_path, const char *archive_path);
 
 /* The strings below belong to the job and last until its next p2b_job_set or conversion. */
 

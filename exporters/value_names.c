@@ -20,6 +20,13 @@ static void give_unique(naming *p, p2b_value *value, const char *base)
         give(p, value, p2b_unique_name(p->ctx, p->taken, *base ? base : "value"));
 }
 
+/* The name that it had in the ONNX model that the archive was imported from, if there was one. */
+static const char *restored(const p2b_map *originals, const char *name)
+{
+    const char *original = originals ? p2b_map_get(originals, name) : NULL;
+    return original ? original : name;
+}
+
 static void claim_chosen(naming *p, p2b_strings names, const char *flag)
 {
     P2B_EACH (const char *, name, names)
@@ -37,7 +44,7 @@ static void name_inputs(naming *p, const p2b_module *module, p2b_strings chosen)
         p2b_append(p->ctx, &own_names, "%s%s", count ? ", " : ": ", module->input_names.at[input_index]);
         if (count < chosen.count)
             give(p, input, chosen.at[count]);
-        give_unique(p, input, module->input_names.at[input_index]);
+        give_unique(p, input, restored(module->onnx_inputs, module->input_names.at[input_index]));
         count++;
     }
     if (chosen.count && chosen.count != count)
@@ -78,6 +85,7 @@ static void name_outputs(naming *p, const p2b_module *module, p2b_strings chosen
     P2B_EACH (p2b_value *, output, module->graph->outputs)
         if (p2b_is_kind(output, P2B_TENSOR))
             P2B_PUSH(p->ctx, defaults, default_output_name(p, module, output_index));
+    defaults = module->output_names.count == defaults.count ? module->output_names : defaults;
     size_t count = 0, returned = defaults.count - module->mutations.count;
     if (chosen.count && chosen.count != returned && chosen.count != defaults.count)
         p2b_fail(p->ctx, P2B_USAGE, "--output-names gives %zu, but the model returns %zu%s", chosen.count, returned,
@@ -147,13 +155,16 @@ void p2b_name_values(p2b_module *module, const p2b_options *options)
     p2b_context *ctx = module->ctx;
     naming p = {ctx, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
     P2B_EACH (p2b_weight *, weight, module->weights)
-        if (p2b_is_state(weight) && p2b_claim_name(ctx, p.taken, weight->key) && !weight->tied_to)
-            give(&p, weight->value, weight->key);
+        if (p2b_is_state(weight) && !weight->tied_to)
+            give_unique(&p, weight->value, restored(module->onnx_keys, weight->key));
+    P2B_EACH (p2b_weight *, weight, module->weights)
+        if (p2b_is_state(weight) && weight->tied_to)
+            p2b_claim_name(ctx, p.taken, weight->key);
     claim_chosen(&p, options->input_names, "--input-names");
     claim_chosen(&p, options->output_names, "--output-names");
     name_inputs(&p, module, options->input_names);
     P2B_EACH (p2b_weight *, weight, module->weights)
-        give_unique(&p, weight->value, weight->key);
+        give_unique(&p, weight->value, restored(module->onnx_keys, weight->key));
     name_outputs(&p, module, options->output_names);
     name_nodes(&p, module->graph);
     /* A number whose tensor no output needs is not in the file. */

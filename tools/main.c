@@ -44,8 +44,30 @@ static const char EXPORT_HELP[] =
     "Example:\n"
     "  pt2bridge export model.pt2 -o model.onnx --input-names image --dim-name image:0=batch\n";
 
+static const struct option IMPORT_FLAGS[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"help", no_argument, NULL, 'h'},
+    {"dim", required_argument, NULL, LIBRARY_OPTION},
+    {"shape", required_argument, NULL, LIBRARY_OPTION},
+    {0},
+};
+
+static const char IMPORT_HELP[] =
+    "Usage: pt2bridge import IN.onnx -o OUT.pt2 [flags]\n"
+    "\n"
+    "Converts an ONNX model to an archive that torch.export.load opens.\n"
+    "\n"
+    "  -o, --output FILE        The archive to write\n"
+    "  --dim NAME=N             Fix a dynamic size; may be repeated\n"
+    "  --dim NAME=MIN..MAX      Bound it. Default: it stays dynamic\n"
+    "  --shape INPUT=2,3,batch  An input's shape, where the model lacks one; may be repeated\n"
+    "\n"
+    "Example:\n"
+    "  pt2bridge import model.onnx -o model.pt2 --dim batch=1..64\n";
+
 static const command COMMANDS[] = {
     {"export", "Convert a .pt2 archive to ONNX", EXPORT_HELP, EXPORT_FLAGS, p2b_export},
+    {"import", "Convert an ONNX model to a .pt2 archive", IMPORT_HELP, IMPORT_FLAGS, p2b_import},
     {0},
 };
 

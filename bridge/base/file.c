@@ -32,10 +32,12 @@ p2b_file *p2b_file_new(p2b_context *ctx, const char *path)
     return file;
 }
 
-p2b_file *p2b_file_open(p2b_context *ctx, const char *path)
+void p2b_file_wake(p2b_context *ctx, p2b_file *file)
 {
-    p2b_file *file = p2b_file_new(ctx, path);
+    const char *path = file->path;
     struct stat facts;
+    if (file->descriptor >= 0)
+        return;
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* opening a pipe would wait for a writer */
     if (file->descriptor < 0 || fstat(file->descriptor, &facts) != 0)
         p2b_fail_errno(ctx, "read", path);
@@ -43,6 +45,20 @@ p2b_file *p2b_file_open(p2b_context *ctx, const char *path)
         p2b_fail(ctx, P2B_SYSTEM, "cannot read %s: it is %s", path,
                  S_ISDIR(facts.st_mode) ? "a folder" : "not a regular file");
     file->size = facts.st_size;
+}
+
+void p2b_file_rest(p2b_file *file)
+{
+    if (!file->may_rest)
+        return;
+    close_file(file);
+    file->descriptor = -1;
+}
+
+p2b_file *p2b_file_open(p2b_context *ctx, const char *path)
+{
+    p2b_file *file = p2b_file_new(ctx, path);
+    p2b_file_wake(ctx, file);
     return file;
 }
 

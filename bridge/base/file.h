@@ -8,9 +8,13 @@ typedef struct {
     const char *path;
     int descriptor;
     int64_t size;
+    bool may_rest; /* it is closed between uses, since a model may have more such files than a process may open */
 } p2b_file;
 
 p2b_file *p2b_file_open(p2b_context *ctx, const char *path);
+/* Around each use of a file that may rest. They do nothing to any other. */
+void p2b_file_wake(p2b_context *ctx, p2b_file *file);
+void p2b_file_rest(p2b_file *file);
 /* An empty file without a name, in the system's temporary folder. */
 p2b_file *p2b_file_scratch(p2b_context *ctx);
 /* Reading past the end is P2B_INVALID. */

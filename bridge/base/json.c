@@ -183,6 +183,14 @@ const char *p2b_span_text(p2b_context *ctx, p2b_span string)
     return p2b_json_text(ctx, p2b_json_parse(ctx, string));
 }
 
+p2b_strings p2b_span_texts(p2b_context *ctx, p2b_span list)
+{
+    p2b_strings strings = {0};
+    for (p2b_json_cursor item = p2b_json_elements(ctx, list); p2b_json_next(&item);)
+        P2B_PUSH(ctx, strings, p2b_span_text(ctx, item.value));
+    return strings;
+}
+
 static json_object *typed(p2b_context *ctx, json_object *value, json_type type)
 {
     if (!json_object_is_type(value, type))

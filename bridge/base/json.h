@@ -5,7 +5,7 @@
 
 #include <json-c/json_object.h>
 
-#include "bridge/base/context.h"
+#include "bridge/base/text.h"
 
 /* The text of one value. `start` is NULL for an absent one. */
 typedef struct {
@@ -37,6 +37,7 @@ size_t p2b_span_size(p2b_span span);
 /* Whether the span is the JSON string `word`, which needs no escapes. */
 bool p2b_span_is(p2b_span span, const char *word);
 const char *p2b_span_text(p2b_context *ctx, p2b_span string);
+p2b_strings p2b_span_texts(p2b_context *ctx, p2b_span list);
 
 /* The tree lasts until the next parse, which p2b_span_text may do too. */
 json_object *p2b_json_parse(p2b_context *ctx, p2b_span record);

@@ -15,6 +15,11 @@ enum {
     P2B_MAX_VIEW_CHAIN = 256, /* views between a write and the tensor that it changes */
     P2B_MAX_UNROLLING = 4096, /* steps that one operator may be spelled out in */
     P2B_MAX_FOLD_LIMIT = 1 << 30,
+    P2B_MAX_GRAPH_BYTES = 128 << 20, /* of an ONNX model, without its weights and documentation */
+    P2B_MAX_MESSAGES = 8 << 20,
+    P2B_MAX_MESSAGE_DEPTH = 100,
+    P2B_MAX_CALL_DEPTH = 64,
+    P2B_MAX_NODES = 1 << 20, /* with functions expanded */
 };
 
 #define P2B_MAX_TENSOR_BYTES (INT64_C(1) << 48)

@@ -101,9 +101,31 @@ void p2b_output_write(p2b_output *output, const void *bytes, size_t size)
     }
 }
 
+int64_t p2b_output_size(const p2b_output *output)
+{
+    return output->file->size + (int64_t)output->buffered;
+}
+
+void p2b_output_patch(p2b_output *output, int64_t offset, const void *bytes, size_t size)
+{
+    const p2b_file *file = output->file;
+    for (size_t done = 0; done < size;) {
+        int64_t at = offset + (int64_t)done, flushed = file->size - at;
+        const char *rest = (const char *)bytes + done;
+        if (flushed <= 0) {
+            memcpy(output->buffer - flushed, rest, size - done);
+            return;
+        }
+        ssize_t put = pwrite(file->descriptor, rest, size - done < (size_t)flushed ? size - done : (size_t)flushed, at);
+        if (put < 0 && errno != EINTR)
+            p2b_fail_errno(output->ctx, "write", file->path);
+        done += put > 0 ? (size_t)put : 0;
+    }
+}
+
 void p2b_output_pad(p2b_output *output, int64_t offset)
 {
-    while (output->file->size + (int64_t)output->buffered < offset)
+    while (p2b_output_size(output) < offset)
         p2b_output_write(output, "", 1);
 }
 

@@ -1,5 +1,7 @@
 #include "bridge/formats/onnx_metadata.h"
 
+#include <string.h>
+
 #include "bridge/base/json_write.h"
 #include "bridge/ir/sym_text.h"
 
@@ -90,10 +92,18 @@ static void write_sizes(const p2b_module *module, p2b_buffer *text, p2b_named_si
     p2b_append(ctx, text, "],\"ranges\":[");
     for (size_t i = 0; i < module->ranges.count; i++) {
         p2b_range range = module->ranges.at[i];
-        if (!p2b_is_static(range.size))
-            P2B_JSON_ITEM(ctx, text, "{\"size\":%s,\"min\":%s,\"max\":%s}", expression(range.size),
-                          p2b_json_bound(ctx, range.min), p2b_json_bound(ctx, range.max));
+        if (p2b_is_static(range.size))
+            continue;
+        P2B_JSON_ITEM(ctx, text, "{\"size\":%s,\"min\":%s,\"max\":%s", expression(range.size),
+                      p2b_json_bound(ctx, range.min), p2b_json_bound(ctx, range.max));
+        if (range.size->has_example)
+            P2B_JSON_ITEM(ctx, text, "\"example\":%lld", (long long)range.size->number.integer);
+        p2b_append(ctx, text, "}");
     }
+    p2b_append(ctx, text, "],\"checks\":[");
+    P2B_EACH (p2b_sym *, check, module->checks)
+        if (!p2b_is_static(check) && !strchr(p2b_sym_print(check, NULL), '?'))
+            P2B_JSON_ITEM(ctx, text, "%s", expression(check));
     p2b_append(ctx, text, "],\"guards\":%s", p2b_json_texts(ctx, module->guards));
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "bridge/formats/pt2_graph.h"
+#include "bridge/formats/pt2_originals.h"
 #include "bridge/formats/pt2_weights.h"
 #include "bridge/ir/sym_text.h"
 
@@ -154,14 +155,6 @@ static void read_specs(reader *r, p2b_span specs, p2b_values *values,
         p2b_fail(r->ctx, P2B_INVALID, "the signature does not match the graph's inputs and outputs");
 }
 
-static p2b_strings read_strings(p2b_context *ctx, p2b_span list)
-{
-    p2b_strings strings = {0};
-    for (p2b_json_cursor item = p2b_json_elements(ctx, list); p2b_json_next(&item);)
-        P2B_PUSH(ctx, strings, p2b_span_text(ctx, item.value));
-    return strings;
-}
-
 static void read_call_structure(reader *r, p2b_span calls)
 {
     p2b_context *ctx = r->ctx;
@@ -173,7 +166,7 @@ static void read_call_structure(reader *r, p2b_span calls)
                     {"forward_arg_names", &names, true});
     r->module->input_tree = inputs.start ? p2b_span_text(ctx, inputs) : NULL;
     r->module->output_tree = outputs.start ? p2b_span_text(ctx, outputs) : NULL;
-    r->module->argument_names = read_strings(ctx, names);
+    r->module->argument_names = p2b_span_texts(ctx, names);
 }
 
 static void read_program(void *data)
@@ -187,7 +180,7 @@ static void read_program(void *data)
     P2B_JSON_FIELDS(ctx, body, {"graph", &graph}, {"signature", &signature}, {"module_call_graph", &calls, true});
     P2B_JSON_FIELDS(ctx, signature, {"input_specs", &inputs}, {"output_specs", &outputs});
     read_ranges(r, ranges);
-    r->module->guards = read_strings(ctx, guards);
+    r->module->guards = p2b_span_texts(ctx, guards);
     r->module->graph = p2b_read_graph(r->types, graph);
     read_specs(r, inputs, &r->module->graph->inputs, read_input_spec);
     read_specs(r, outputs, &r->module->graph->outputs, read_output_spec);
@@ -205,5 +198,6 @@ p2b_module *p2b_read_pt2(p2b_context *ctx, const p2b_file *file)
     if (status != P2B_OK)
         p2b_fail(ctx, status, "%s: %s%s", file->path, status == P2B_INVALID ? "in models/model.json, " : "",
                  ctx->message);
+    p2b_read_originals(module, archive);
     return module;
 }

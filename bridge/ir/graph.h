@@ -67,9 +67,10 @@ struct p2b_node {
     p2b_value *result; /* several results are one list */
     const p2b_origin *origin;
     p2b_graph *graph;
-    p2b_value *written; /* ATen: the tensor that takes the result, in place or through `out=` */
-    bool keeps_dtype;   /* ATen: the result is cast to its recorded dtype, as such a write does */
-    bool is_copy;       /* ATen: a view operator's `_copy` form */
+    p2b_value *written;   /* ATen: the tensor that takes the result, in place or through `out=` */
+    const char *overload; /* ATen: the name to write, if it is another of the row's than the first */
+    bool keeps_dtype;     /* ATen: the result is cast to its recorded dtype, as such a write does */
+    bool is_copy;         /* ATen: a view operator's `_copy` form */
     bool is_placed;
 };
 

@@ -45,16 +45,22 @@ typedef struct {
     P2B_VECTOR(p2b_weight *) weights; /* the state dict in its order, then the others */
     P2B_VECTOR(p2b_mutation) mutations;
     P2B_VECTOR(p2b_range) ranges;
-    p2b_strings input_names; /* of each input, fixed ones too */
-    p2b_strings guards;      /* further conditions on the inputs, as PyTorch words them */
+    P2B_VECTOR(p2b_sym *) checks; /* what the program asserts of its sizes */
+    p2b_strings input_names;      /* of each input, fixed ones too */
+    p2b_strings guards;           /* further conditions on the inputs, as PyTorch words them */
     /* PyTorch's descriptions of the nested arguments and results. The first two may be NULL. */
     const char *input_tree, *output_tree;
     p2b_strings argument_names;
 
+    /* The names in the ONNX model that it was imported from, or that it is exported to. The maps may be NULL. */
+    p2b_map *onnx_keys, *onnx_inputs; /* by a weight's key and an input's name, where they differ */
+    p2b_strings output_names;
+    p2b_map *size_names; /* by expression */
+
     /* ONNX */
+    const char *metadata; /* ours, as it was read */
     P2B_VECTOR(p2b_boxed_number) numbers;
     p2b_values arguments, results; /* the program's own inputs and outputs, which tell tensors from numbers */
-    p2b_map *size_names;           /* by expression */
 } p2b_module;
 
 static inline bool p2b_is_state(const p2b_weight *weight)

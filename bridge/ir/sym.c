@@ -331,12 +331,21 @@ static bool is_huge(p2b_sym *a)
     return a->min > INT64_MAX / 2 || a->max < INT64_MIN / 2;
 }
 
+/* Whether `extreme` is the least or the greatest, as `kind` says, of `a` and others. */
+static bool is_among(p2b_sym *a, p2b_sym *extreme, p2b_sym_kind kind)
+{
+    return a == extreme || (extreme->kind == kind &&
+                            (is_among(a, extreme->operands[0], kind) || is_among(a, extreme->operands[1], kind)));
+}
+
 p2b_sym *p2b_sym_less(p2b_sym *a, p2b_sym *b)
 {
     if (promote(&a, &b))
         return apply(P2B_SYM_LESS, P2B_BOOL, a, b);
     if (a->max < b->min || a->min >= b->max)
         return p2b_bool(a->ctx, a->max < b->min);
+    if (is_among(a, b, P2B_SYM_MIN) || is_among(b, a, P2B_SYM_MAX))
+        return p2b_bool(a->ctx, false);
     p2b_sym *gap = is_huge(a) || is_huge(b) ? NULL : p2b_sym_sub(b, a);
     if (gap && (gap->min > 0 || gap->max <= 0))
         return p2b_bool(a->ctx, gap->min > 0);
@@ -364,7 +373,7 @@ static p2b_sym *extreme(p2b_sym_kind kind, p2b_sym *a, p2b_sym *b)
         return kind == P2B_SYM_MIN ? a : b;
     if (!is_real && p2b_is(p2b_sym_at_most(b, a), true))
         return kind == P2B_SYM_MIN ? b : a;
-    if (a->kind == kind && (a->operands[0] == b || a->operands[1] == b))
+    if (is_among(b, a, kind))
         return a;
     return apply_symmetric(kind, a->dtype, a, b);
 }
@@ -420,6 +429,43 @@ p2b_sym *p2b_sym_to_int(p2b_sym_kind rounding, p2b_sym *a)
     if (a->dtype != P2B_DOUBLE)
         return as_number(a);
     return a->kind == P2B_SYM_TO_REAL ? a->operands[0] : apply(rounding, P2B_INT64, a, NULL);
+}
+
+p2b_sym *p2b_sym_substitute(p2b_sym *sym, const p2b_map *replacements)
+{
+    static p2b_sym *(*const BINARY[P2B_SYM_ROUND + 1])(p2b_sym *, p2b_sym *) = {
+        [P2B_SYM_SUM] = p2b_sym_add,   [P2B_SYM_PRODUCT] = p2b_sym_mul,   [P2B_SYM_FLOORDIV] = p2b_sym_floordiv,
+        [P2B_SYM_MOD] = p2b_sym_mod,   [P2B_SYM_DIVIDE] = p2b_sym_divide, [P2B_SYM_POW] = p2b_sym_pow,
+        [P2B_SYM_MIN] = p2b_sym_min,   [P2B_SYM_MAX] = p2b_sym_max,       [P2B_SYM_EQUAL] = p2b_sym_equal,
+        [P2B_SYM_LESS] = p2b_sym_less, [P2B_SYM_AND] = p2b_sym_and,       [P2B_SYM_OR] = p2b_sym_or,
+    };
+    p2b_sym *first = p2b_map_get_for(replacements, sym);
+    if (first || !sym->count)
+        return first ? first : sym;
+    first = p2b_sym_substitute(sym->operands[0], replacements);
+    if (sym->kind == P2B_SYM_WHERE)
+        return p2b_sym_where(first, p2b_sym_substitute(sym->operands[1], replacements),
+                             p2b_sym_substitute(sym->operands[2], replacements));
+    if (!BINARY[sym->kind])
+        return sym->kind == P2B_SYM_NOT       ? p2b_sym_not(first)
+               : sym->kind == P2B_SYM_TO_REAL ? p2b_sym_to_real(first)
+                                              : p2b_sym_to_int(sym->kind, first);
+    for (size_t i = 1; i < sym->count; i++)
+        first = BINARY[sym->kind](first, p2b_sym_substitute(sym->operands[i], replacements));
+    return sym->kind <= P2B_SYM_PRODUCT ? BINARY[sym->kind](first, p2b_int(sym->ctx, sym->number.integer)) : first;
+}
+
+void p2b_sym_note_least(p2b_sym *sym, int64_t least)
+{
+    int64_t rest;
+    if (sym->min >= least || sym->max <= least)
+        return;
+    ((struct p2b_expression *)sym)->min = least;
+    /* Sums are taken apart when something is added to them, so the bound must also be on what they are made of. */
+    if (sym->kind == P2B_SYM_SUM && sym->count == 1 && !__builtin_sub_overflow(least, sym->number.integer, &rest))
+        p2b_sym_note_least(sym->operands[0], rest);
+    if (sym->kind == P2B_SYM_PRODUCT && sym->count == 1 && sym->number.integer > 0)
+        p2b_sym_note_least(sym->operands[0], p2b_floor_divide(least, sym->number.integer));
 }
 
 p2b_sym *p2b_sym_linear(p2b_sym *sym, int64_t *scale, int64_t *shift)

@@ -52,6 +52,7 @@ p2b_sym *p2b_real(p2b_context *ctx, double value);
 p2b_sym *p2b_bool(p2b_context *ctx, bool value);
 /* One name is one symbol. Its first mention fixes the dtype and the range, so no bound can go stale. */
 p2b_sym *p2b_symbol(p2b_context *ctx, const char *name, p2b_dtype dtype, int64_t min, int64_t max);
+bool p2b_has_symbol(p2b_context *ctx, const char *name);
 /* A number that no expression describes. Its name starts with a question mark. */
 p2b_sym *p2b_fresh_symbol(p2b_context *ctx, p2b_dtype dtype, int64_t min, int64_t max);
 
@@ -88,8 +89,14 @@ bool p2b_is(p2b_sym *sym, double value);
 /* The symbol x of `sym` = scale * x + shift, or NULL if it has another form. */
 p2b_sym *p2b_sym_linear(p2b_sym *sym, int64_t *scale, int64_t *shift);
 
+/* `sym` with the symbols that `replacements` maps replaced, in normal form again. */
+p2b_sym *p2b_sym_substitute(p2b_sym *sym, const p2b_map *replacements);
+/* Narrows the bounds by a fact that holds in every run that does not fail, such as that a size is not negative. */
+void p2b_sym_note_least(p2b_sym *sym, int64_t least);
+
 /* Notes what `sym` was for the example inputs, if that tells a symbol's value. */
 void p2b_note_example(p2b_sym *sym, int64_t value);
+void p2b_set_example(p2b_sym *symbol, int64_t value);
 /* The value for the example inputs. Sets `*is_guess` if it needs a symbol that has none. */
 double p2b_example(p2b_sym *sym, bool *is_guess);
 /* False only if the two differ for the example inputs. */

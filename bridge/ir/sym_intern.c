@@ -150,6 +150,11 @@ p2b_sym *p2b_symbol(p2b_context *ctx, const char *name, p2b_dtype dtype, int64_t
     return *slot;
 }
 
+bool p2b_has_symbol(p2b_context *ctx, const char *name)
+{
+    return *slot_for(ctx, name, strlen(name));
+}
+
 p2b_sym *p2b_fresh_symbol(p2b_context *ctx, p2b_dtype dtype, int64_t min, int64_t max)
 {
     return p2b_symbol(ctx, p2b_format(ctx, "?%zu", ctx->fresh_symbols++), dtype, min, max);
@@ -244,6 +249,12 @@ void p2b_note_example(p2b_sym *sym, int64_t value)
         symbol->number = p2b_real_number(((double)value - (double)shift) / (double)scale);
         symbol->has_example = true;
     }
+}
+
+void p2b_set_example(p2b_sym *symbol, int64_t value)
+{
+    ((struct p2b_expression *)symbol)->has_example = false;
+    p2b_note_example(symbol, value);
 }
 
 double p2b_example(p2b_sym *sym, bool *is_guess)

@@ -151,14 +151,26 @@ static void stream_rows(p2b_streamer *s, int axis, int64_t first, p2b_sink sink)
     }
 }
 
-static void stream_range(p2b_streamer *s, const p2b_tensor *tensor, p2b_sink sink)
+static void stream_range(p2b_streamer *s, const p2b_file *file, int64_t start, int64_t bytes, p2b_sink sink)
 {
-    int64_t start = tensor->blob->offset + tensor->offset * (int64_t)p2b_dtypes[tensor->dtype].size;
-    for (int64_t done = 0, bytes = p2b_tensor_bytes(tensor); done < bytes; done += READ_BYTES) {
+    for (int64_t done = 0; done < bytes; done += READ_BYTES) {
         size_t size = (size_t)(bytes - done < READ_BYTES ? bytes - done : READ_BYTES);
-        p2b_file_read(s->ctx, tensor->blob->file, start + done, s->read, size);
+        p2b_file_read(s->ctx, file, start + done, s->read, size);
         sink.take(sink.receiver, s->read, size);
     }
+}
+
+const void *p2b_tensor_load(p2b_context *ctx, const p2b_tensor *tensor)
+{
+    if (tensor->elements)
+        return tensor->elements;
+    void *elements = p2b_allocate(ctx, (size_t)p2b_tensor_bytes(tensor), 1);
+    if (!tensor->count)
+        return elements;
+    p2b_file_wake(ctx, tensor->file);
+    p2b_file_read(ctx, tensor->file, tensor->start, elements, (size_t)p2b_tensor_bytes(tensor));
+    p2b_file_rest(tensor->file);
+    return elements;
 }
 
 void p2b_tensor_stream(p2b_streamer *streamer, const p2b_tensor *tensor, p2b_sink sink)
@@ -169,6 +181,12 @@ void p2b_tensor_stream(p2b_streamer *streamer, const p2b_tensor *tensor, p2b_sin
         sink.take(sink.receiver, tensor->elements, (size_t)p2b_tensor_bytes(tensor));
         return;
     }
+    if (tensor->file) {
+        p2b_file_wake(streamer->ctx, tensor->file);
+        stream_range(streamer, tensor->file, tensor->start, p2b_tensor_bytes(tensor), sink);
+        p2b_file_rest(tensor->file);
+        return;
+    }
     bool is_row_major = p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides);
     if (is_row_major && p2b_tensor_bytes(tensor) == tensor->blob->size) {
         p2b_zip_stream(tensor->blob, tensor->owner, sink);
@@ -177,7 +195,8 @@ void p2b_tensor_stream(p2b_streamer *streamer, const p2b_tensor *tensor, p2b_sin
     p2b_zip_locate(tensor->blob, tensor->owner);
     p2b_zip_check(tensor->blob, tensor->owner);
     if (is_row_major) {
-        stream_range(streamer, tensor, sink);
+        int64_t start = tensor->blob->offset + tensor->offset * (int64_t)p2b_dtypes[tensor->dtype].size;
+        stream_range(streamer, tensor->blob->file, start, p2b_tensor_bytes(tensor), sink);
         return;
     }
     streamer->tensor = tensor;

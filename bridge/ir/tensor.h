@@ -1,4 +1,4 @@
-/* Tensors with known elements: a strided view of an archive's blob, or a few bytes in the arena. */
+/* Tensors with known elements: a strided view of an archive's blob, a range of a file, or a few bytes in the arena. */
 #ifndef P2B_TENSOR_H
 #define P2B_TENSOR_H
 
@@ -15,6 +15,8 @@ typedef struct {
     const int64_t *strides; /* these two count elements */
     int64_t offset;
     const char *owner; /* how messages name it */
+    p2b_file *file;    /* without elements or a blob, they lie here in row-major order, from byte `start` on */
+    int64_t start;
 } p2b_tensor;
 
 /* The product of the sizes. Fails on a negative one, and past P2B_MAX_TENSOR_BYTES. */
@@ -37,5 +39,8 @@ typedef struct p2b_streamer p2b_streamer;
 p2b_streamer *p2b_streamer_new(p2b_context *ctx);
 /* Gives the elements in row-major order, and checks the CRC of the whole blob. */
 void p2b_tensor_stream(p2b_streamer *streamer, const p2b_tensor *tensor, p2b_sink sink);
+
+/* For a small tensor that is no view of a blob: its elements, in the arena. */
+const void *p2b_tensor_load(p2b_context *ctx, const p2b_tensor *tensor);
 
 #endif

@@ -9,6 +9,9 @@ struct p2b_builder {
     p2b_graph *graph;
     /* Takes each new node, and returns its result. Export lowers it at once; without this, it stays an ATen node. */
     p2b_value *(*lower)(p2b_call *call);
+    /* The size that two different ones broadcast to. Without this, dynamic ones are taken to be equal, as in PyTorch.
+     */
+    p2b_sym *(*broadcast)(const p2b_call *call, p2b_sym *first, p2b_sym *second);
 };
 
 /* Arguments are values, numbers, expressions, p2b_sizes, strings or NULL, by position or as KEY(c, name, value). */

@@ -29,8 +29,9 @@ p2b_sizes p2b_broadcast(const p2b_call *c, p2b_sizes a, p2b_sizes b)
         if (first == second || p2b_is(second, 1))
             continue;
         p2b_require(c, p2b_is(first, 1) || !p2b_is_static(first) || !p2b_is_static(second), "sizes do not broadcast");
-        /* PyTorch takes two dynamic sizes that meet to be equal, so the simpler one will do. */
-        if (p2b_is(first, 1) || second->weight < first->weight)
+        if (!p2b_is(first, 1) && c->builder && c->builder->broadcast)
+            a = p2b_sizes_with(c->ctx, a, axis, c->builder->broadcast(c, first, second));
+        else if (p2b_is(first, 1) || second->weight < first->weight)
             a = p2b_sizes_with(c->ctx, a, axis, second);
     }
     return a;

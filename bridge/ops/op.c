@@ -45,7 +45,9 @@ static p2b_schema *parse_schema(p2b_context *ctx, const char *text)
         at = name + strcspn(name, "=,)");
         p2b_parameter parameter = {p2b_substring(ctx, name, (size_t)(at - name)), p2b_after(type, "Tensor") != NULL,
                                    memchr(type, '[', (size_t)(name - type)) != NULL};
-        if (*at == '=') {
+        parameter.type = type;
+        parameter.has_default = *at == '=';
+        if (parameter.has_default) {
             const char *value = at + 1;
             at = *value == '[' ? strchr(value, ']') + 1 : value + strcspn(value, ",)");
             parameter.fallback = parse_default(ctx, p2b_substring(ctx, value, (size_t)(at - value)));

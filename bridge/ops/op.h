@@ -57,6 +57,7 @@ typedef struct p2b_op {
     p2b_tensor *(*fold)(const p2b_folding *folding);
     double (*real)(double);
     bool is_random;
+    int64_t opset; /* of a node that was read, whose operator is in no table: the version of its domain */
 } p2b_op;
 
 extern const p2b_op p2b_ops[P2B_OP_COUNT];
@@ -66,6 +67,8 @@ typedef struct {
     bool is_tensor; /* or a list of them */
     bool is_list;
     p2b_value *fallback; /* the default */
+    bool has_default;
+    const char *type; /* where it starts in the schema */
 } p2b_parameter;
 
 typedef P2B_VECTOR(p2b_parameter) p2b_schema;

@@ -1,0 +1,109 @@
+#include "bridge/formats/onnx_notes.h"
+
+#include <string.h>
+
+#include "bridge/base/json.h"
+#include "bridge/formats/onnx_metadata.h"
+
+typedef struct {
+    p2b_context *ctx;
+    p2b_span text;
+    p2b_notes *notes;
+} reader;
+
+static const char *text_or_null(p2b_context *ctx, json_object *value)
+{
+    return value ? p2b_json_text(ctx, value) : NULL;
+}
+
+static const char *text_field(p2b_context *ctx, json_object *record, const char *key)
+{
+    return text_or_null(ctx, p2b_json_optional(record, key));
+}
+
+static int64_t integer_field(p2b_context *ctx, json_object *record, const char *key, int64_t fallback)
+{
+    return p2b_json_optional(record, key) ? p2b_json_integer(ctx, p2b_json_optional(record, key)) : fallback;
+}
+
+static p2b_weight_note *read_weight(p2b_context *ctx, json_object *record)
+{
+    p2b_weight_note note = {p2b_json_text(ctx, p2b_json_get(ctx, record, "key")), text_field(ctx, record, "value"),
+                            P2B_PARAMETER, p2b_json_truth(ctx, p2b_json_get(ctx, record, "requires_grad"))};
+    const char *kind = p2b_json_text(ctx, p2b_json_get(ctx, record, "kind"));
+    note.value = note.value ? note.value : note.key;
+    for (; !p2b_same_text(kind, p2b_weight_kind_names[note.kind]); note.kind++)
+        if (note.kind == P2B_TENSOR_CONSTANT)
+            p2b_fail(ctx, P2B_INVALID, "the weight `%s` is of the unknown kind `%s`", note.key, kind);
+    return p2b_duplicate(ctx, &note, 1, sizeof note);
+}
+
+static p2b_port_notes read_ports(p2b_context *ctx, p2b_span list)
+{
+    p2b_port_notes ports = {0};
+    for (p2b_json_cursor item = p2b_json_elements(ctx, list); p2b_json_next(&item);) {
+        json_object *record = p2b_json_parse(ctx, item.value);
+        p2b_port_note port = {
+            text_field(ctx, record, "name"),           text_field(ctx, record, "value"),
+            text_field(ctx, record, "number"),         text_field(ctx, record, "text"),
+            text_field(ctx, record, "updates_weight"), integer_field(ctx, record, "updates_input", -1)};
+        P2B_PUSH(ctx, ports, p2b_duplicate(ctx, &port, 1, sizeof port));
+    }
+    return ports;
+}
+
+static void read_sizes(p2b_context *ctx, p2b_notes *notes, p2b_span sizes, p2b_span numbers, p2b_span ranges)
+{
+    for (p2b_json_cursor pair = p2b_json_members(ctx, sizes); p2b_json_next(&pair);)
+        p2b_map_put(notes->sizes, p2b_span_text(ctx, pair.key), p2b_span_text(ctx, pair.value));
+    for (p2b_json_cursor item = p2b_json_elements(ctx, numbers); p2b_json_next(&item);) {
+        json_object *record = p2b_json_parse(ctx, item.value);
+        p2b_map_put(notes->numbers, p2b_json_text(ctx, p2b_json_get(ctx, record, "value")),
+                    text_field(ctx, record, "number"));
+    }
+    for (p2b_json_cursor item = p2b_json_elements(ctx, ranges); p2b_json_next(&item);) {
+        json_object *record = p2b_json_parse(ctx, item.value);
+        p2b_range_note range = {p2b_json_text(ctx, p2b_json_get(ctx, record, "size")),
+                                integer_field(ctx, record, "min", INT64_MIN),
+                                integer_field(ctx, record, "max", INT64_MAX), integer_field(ctx, record, "example", 0)};
+        if (range.min > range.max)
+            p2b_fail(ctx, P2B_INVALID, "the range of %s is empty", range.size);
+        P2B_PUSH(ctx, notes->ranges, p2b_duplicate(ctx, &range, 1, sizeof range));
+    }
+}
+
+static void read_all(void *data)
+{
+    const reader *r = data;
+    p2b_context *ctx = r->ctx;
+    p2b_notes *notes = r->notes;
+    p2b_span version, weights, inputs, outputs, sizes, numbers, ranges, checks, guards, input_tree, output_tree, names;
+    P2B_JSON_FIELDS(ctx, r->text, {"version", &version});
+    if (p2b_json_integer(ctx, p2b_json_parse(ctx, version)) != P2B_METADATA_VERSION)
+        p2b_fail(ctx, P2B_UNSUPPORTED, "it is from a later pt2bridge");
+    P2B_JSON_FIELDS(ctx, r->text, {"weights", &weights}, {"inputs", &inputs}, {"outputs", &outputs}, {"sizes", &sizes},
+                    {"numbers", &numbers}, {"ranges", &ranges}, {"checks", &checks, true}, {"guards", &guards},
+                    {"input_tree", &input_tree}, {"output_tree", &output_tree}, {"argument_names", &names});
+    for (p2b_json_cursor item = p2b_json_elements(ctx, weights); p2b_json_next(&item);)
+        P2B_PUSH(ctx, notes->weights, read_weight(ctx, p2b_json_parse(ctx, item.value)));
+    notes->inputs = read_ports(ctx, inputs);
+    notes->outputs = read_ports(ctx, outputs);
+    read_sizes(ctx, notes, sizes, numbers, ranges);
+    notes->checks = p2b_span_texts(ctx, checks);
+    notes->guards = p2b_span_texts(ctx, guards);
+    notes->argument_names = p2b_span_texts(ctx, names);
+    notes->input_tree = text_or_null(ctx, p2b_json_parse(ctx, input_tree));
+    notes->output_tree = text_or_null(ctx, p2b_json_parse(ctx, output_tree));
+}
+
+const p2b_notes *p2b_read_notes(p2b_context *ctx, const char *metadata)
+{
+    p2b_notes *notes = P2B_NEW(ctx, p2b_notes, 1);
+    *notes = (p2b_notes){metadata != NULL, .sizes = p2b_map_new(ctx), .numbers = p2b_map_new(ctx)};
+    if (!metadata)
+        return notes;
+    p2b_status status = p2b_guard(ctx, read_all, &(reader){ctx, {metadata, strchr(metadata, 0)}, notes});
+    if (status != P2B_OK)
+        p2b_fail(ctx, status, "cannot read the model's metadata `" P2B_METADATA_KEY "`: %s", ctx->message);
+    return notes;
+}

@@ -1,0 +1,40 @@
+/* Our metadata as it was read. Another tool may have edited the graph or this text since, so nothing here is checked
+ * against the graph, and expressions are still text. */
+#ifndef P2B_ONNX_NOTES_H
+#define P2B_ONNX_NOTES_H
+
+#include "bridge/ir/module.h"
+
+typedef struct {
+    const char *key, *value;
+    p2b_weight_kind kind;
+    bool requires_grad;
+} p2b_weight_note;
+
+/* An input or an output. With no `value` it is fixed: a number, a text, or else None. */
+typedef struct {
+    const char *name, *value, *number, *text, *updates_weight;
+    int64_t updates_input; /* -1 if it updates none */
+} p2b_port_note;
+
+typedef struct {
+    const char *size;
+    int64_t min, max, example; /* 0 for no example */
+} p2b_range_note;
+
+typedef P2B_VECTOR(p2b_port_note *) p2b_port_notes;
+
+typedef struct {
+    bool are_present;
+    P2B_VECTOR(p2b_weight_note *) weights;
+    p2b_port_notes inputs, outputs;
+    P2B_VECTOR(p2b_range_note *) ranges;
+    p2b_map *sizes, *numbers; /* expressions, by `dim_param` and by value */
+    p2b_strings checks, guards, argument_names;
+    const char *input_tree, *output_tree;
+} p2b_notes;
+
+/* Empty ones if `metadata` is NULL. */
+const p2b_notes *p2b_read_notes(p2b_context *ctx, const char *metadata);
+
+#endif

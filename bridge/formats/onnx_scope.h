@@ -1,0 +1,39 @@
+/* Private to the ONNX reader: the state that onnx_read.c and onnx_attribute.c share. */
+#ifndef P2B_ONNX_SCOPE_H
+#define P2B_ONNX_SCOPE_H
+
+#include "bridge/formats/onnx_tensor.h"
+#include "bridge/ir/module.h"
+
+typedef struct {
+    p2b_context *ctx;
+    p2b_module *module;
+    p2b_tensor_reader tensors;
+    p2b_map *functions, *constants, *awaited;
+} p2b_onnx_reader;
+
+/* One graph, or one call of a function, while it is read. */
+typedef struct p2b_onnx_scope {
+    p2b_onnx_reader *reader;
+    struct p2b_onnx_scope *outer;
+    p2b_map *operators, *opsets; /* of the model or the function */
+    p2b_map *given;              /* the function's attributes, by name */
+    int graph_depth, call_depth;
+    bool is_function; /* it sees no outer names */
+    p2b_map *values;
+    p2b_graph *graph;
+    p2b_node *node; /* whose arguments are being read */
+} p2b_onnx_scope;
+
+p2b_graph *p2b_read_onnx_graph(p2b_onnx_scope *outer, const Onnx__GraphProto *message);
+
+/* NULL for one that refers to an attribute that the function was not given. `name` is for a tensor. */
+p2b_value *p2b_read_onnx_attribute(p2b_onnx_scope *scope, const Onnx__AttributeProto *message, const char *name);
+/* A weight or constant. If it is refused, a tensor with no dtype. */
+p2b_value *p2b_read_onnx_weight(p2b_onnx_reader *reader, const Onnx__TensorProto *message, const char *name);
+/* The tensor that a Constant node makes of its attribute. */
+p2b_value *p2b_onnx_constant(p2b_onnx_reader *reader, p2b_value *attribute, const char *name);
+/* Gives `value` the type that `message` declares, as far as it is a tensor's. */
+void p2b_read_onnx_type(p2b_context *ctx, const Onnx__TypeProto *message, p2b_value *value);
+
+#endif

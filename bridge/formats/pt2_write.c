@@ -1,0 +1,190 @@
+/* The container and the signature. */
+#include "bridge/formats/pt2_write.h"
+
+#include <string.h>
+
+#include "bridge/base/names.h"
+#include "bridge/base/report.h"
+#include "bridge/base/zip_write.h"
+#include "bridge/formats/pt2_names.h"
+#include "bridge/formats/pt2_originals.h"
+#include "bridge/formats/pt2_writer.h"
+
+#define ROOT "model/"
+
+typedef P2B_VECTOR(p2b_new_entry) entry_list;
+
+static void produce_text(void *producer, const void *text, p2b_sink sink)
+{
+    (void)producer;
+    sink.take(sink.receiver, text, strlen(text));
+}
+
+static void produce_tensor(void *streamer, const void *tensor, p2b_sink sink)
+{
+    p2b_tensor_stream(streamer, tensor, sink);
+}
+
+static void add_text(p2b_context *ctx, entry_list *entries, const char *name, const char *text)
+{
+    P2B_PUSH(ctx, *entries, ((p2b_new_entry){name, (int64_t)strlen(text), produce_text, NULL, text}));
+}
+
+static void add_weights(p2b_pt2_writer *w, entry_list *entries, p2b_streamer *streamer, bool is_state)
+{
+    p2b_context *ctx = w->ctx;
+    const char *folder = is_state ? "weights" : "constants";
+    p2b_map *blobs = p2b_map_new(ctx);
+    p2b_buffer table = {0};
+    size_t count = 0;
+    p2b_append(ctx, &table, "{\"config\":{");
+    P2B_EACH (p2b_weight *, weight, w->module->weights) {
+        const p2b_tensor *tensor = weight->value->tensor;
+        const char *blob = p2b_map_get_for(blobs, tensor);
+        if (p2b_is_state(weight) != is_state)
+            continue;
+        if (!blob) {
+            p2b_map_put_for(blobs, tensor, blob = p2b_format(ctx, "%s_%zu", is_state ? "weight" : "tensor", count++));
+            P2B_PUSH(ctx, *entries,
+                     ((p2b_new_entry){p2b_format(ctx, ROOT "data/%s/%s", folder, blob), p2b_tensor_bytes(tensor),
+                                      produce_tensor, streamer, tensor}));
+        }
+        P2B_JSON_ITEM(ctx, &table, "%s:{\"path_name\":\"%s\",\"is_param\":%s,\"use_pickle\":false,\"tensor_meta\":%s}",
+                      p2b_json_quote(ctx, weight->key), blob, p2b_json_boolean(weight->kind == P2B_PARAMETER),
+                      p2b_tensor_record(w, weight->value, weight->requires_grad));
+    }
+    p2b_append(ctx, &table, "}}");
+    add_text(ctx, entries, p2b_format(ctx, ROOT "data/%s/model_%s_config.json", folder, folder), table.at);
+}
+
+static const char *spec_kind(const p2b_weight *weight)
+{
+    return weight->kind == P2B_PARAMETER         ? "parameter"
+           : weight->kind == P2B_TENSOR_CONSTANT ? "tensor_constant"
+                                                 : "buffer";
+}
+
+static void write_weight_input(p2b_pt2_graph *g, const p2b_weight *weight, p2b_buffer *specs)
+{
+    p2b_context *ctx = g->writer->ctx;
+    const char *kind = spec_kind(weight);
+    const char *base = p2b_format(ctx, "%c_%s", weight->kind == P2B_TENSOR_CONSTANT ? 'c' : *kind, weight->key);
+    const char *name = p2b_unique_name(ctx, g->writer->names, p2b_identifier_like(ctx, base));
+    P2B_JSON_ITEM(ctx, &g->inputs, "%s", p2b_define_value(g, weight->value, name, weight->requires_grad));
+    P2B_JSON_ITEM(ctx, specs, "{\"%s\":{\"arg\":{\"name\":\"%s\"},\"%s_name\":%s%s}}", kind, name, kind,
+                  p2b_json_quote(ctx, weight->key),
+                  *kind != 'b'                 ? ""
+                  : weight->kind == P2B_BUFFER ? ",\"persistent\":true"
+                                               : ",\"persistent\":false");
+}
+
+static const char *write_inputs(p2b_pt2_graph *g)
+{
+    const p2b_module *module = g->writer->module;
+    p2b_context *ctx = module->ctx;
+    p2b_buffer specs = {0};
+    p2b_append(ctx, &specs, "[");
+    for (const char *initial = "pbt"; *initial; initial++) /* parameters, buffers, and then tensor constants */
+        P2B_EACH (p2b_weight *, weight, module->weights)
+            if (*spec_kind(weight) == *initial)
+                write_weight_input(g, weight, &specs);
+    P2B_EACH (p2b_value *, input, module->graph->inputs) {
+        const char *name = module->input_names.at[input_index];
+        const char *argument =
+            p2b_is_fed(input) ? p2b_define_value(g, input, name, false) : p2b_plain_argument(g, input);
+        P2B_JSON_ITEM(ctx, &g->inputs, "%s", argument);
+        if (p2b_is_fed(input))
+            P2B_JSON_ITEM(ctx, &specs, "{\"user_input\":{\"arg\":%s}}", argument);
+        else
+            P2B_JSON_ITEM(ctx, &specs, "{\"constant_input\":{\"name\":\"%s\",\"value\":%s}}", name, argument);
+    }
+    p2b_append(ctx, &specs, "]");
+    return specs.at;
+}
+
+/* In an archive the new values of mutated tensors come first. */
+static const char *write_outputs(p2b_pt2_graph *g, p2b_buffer *outputs)
+{
+    const p2b_module *module = g->writer->module;
+    p2b_context *ctx = module->ctx;
+    p2b_values all = module->graph->outputs;
+    size_t returned = all.count - module->mutations.count;
+    p2b_buffer specs = {0};
+    p2b_append(ctx, &specs, "[");
+    for (size_t i = 0; i < module->mutations.count; i++) {
+        const p2b_weight *weight = module->mutations.at[i].weight;
+        const char *kind = weight ? spec_kind(weight) : "user_input";
+        P2B_JSON_ITEM(ctx, outputs, "%s", p2b_plain_argument(g, all.at[returned + i]));
+        P2B_JSON_ITEM(
+            ctx, &specs, "{\"%s_mutation\":{\"arg\":{\"name\":\"%s\"},\"%s_name\":%s}}", kind,
+            (const char *)p2b_map_get_for(g->names, all.at[returned + i]), kind,
+            p2b_json_quote(ctx, weight ? weight->key : module->input_names.at[module->mutations.at[i].input]));
+    }
+    for (size_t i = 0; i < returned; i++) {
+        const char *argument = p2b_plain_argument(g, all.at[i]);
+        P2B_JSON_ITEM(ctx, outputs, "%s", argument);
+        P2B_JSON_ITEM(ctx, &specs, "{\"user_output\":{\"arg\":%s}}", argument);
+    }
+    p2b_append(ctx, &specs, "]");
+    return specs.at;
+}
+
+static const char *write_program(p2b_pt2_writer *w)
+{
+    p2b_context *ctx = w->ctx;
+    const p2b_module *module = w->module;
+    p2b_pt2_graph *g = p2b_pt2_graph_new(w);
+    p2b_buffer text = {0}, outputs = {0};
+    const char *input_specs = write_inputs(g);
+    p2b_write_nodes(g, module->graph);
+    const char *output_specs = write_outputs(g, &outputs);
+    p2b_append(ctx, &text,
+               "{\"schema_version\":{\"major\":8,\"minor\":14},\"opset_version\":{\"aten\":10},"
+               "\"verifiers\":[\"TRAINING\"],\"range_constraints\":{%s},\"graph_module\":{\"signature\":{"
+               "\"input_specs\":%s,\"output_specs\":%s},\"module_call_graph\":[{\"fqn\":\"\",\"signature\":{"
+               "\"inputs\":[],\"outputs\":[],\"in_spec\":%s,\"out_spec\":%s,\"forward_arg_names\":%s}}],\"graph\":",
+               p2b_range_records(w), input_specs, output_specs, p2b_json_quote(ctx, module->input_tree),
+               p2b_json_quote(ctx, module->output_tree), p2b_json_texts(ctx, module->argument_names));
+    p2b_finish_graph(g, &text, outputs.count ? outputs.at : "", false);
+    p2b_append(ctx, &text, "}}");
+    return text.at;
+}
+
+static void warn_of_new_dtypes(const p2b_pt2_writer *w)
+{
+    static const p2b_dtype NEW[] = {P2B_UINT32, P2B_UINT64};
+    for (size_t i = 0; i < P2B_COUNT(NEW); i++)
+        if (w->dtypes >> NEW[i] & 1)
+            p2b_warn(w->ctx, p2b_format(w->ctx, "the archive has %s tensors, so it needs PyTorch 2.12 or later",
+                                        p2b_dtypes[NEW[i]].name));
+}
+
+void p2b_write_pt2(const p2b_module *module, const char *path)
+{
+    p2b_context *ctx = module->ctx;
+    p2b_pt2_writer w = {
+        ctx, module, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
+    p2b_streamer *streamer = p2b_streamer_new(ctx);
+    entry_list entries = {0};
+    P2B_EACH (const char *, name, module->input_names)
+        p2b_claim_name(ctx, w.names, name);
+    /* A subgraph's name becomes an attribute of the module, as the start of a key does. */
+    P2B_EACH (p2b_weight *, weight, module->weights)
+        p2b_claim_name(ctx, w.names, p2b_substring(ctx, weight->key, strcspn(weight->key, ".")));
+    for (size_t i = 0; i < module->ranges.count; i++) {
+        p2b_map_put_for(w.ranges, module->ranges.at[i].size, &module->ranges.at[i]);
+        if (module->ranges.at[i].size->name)
+            p2b_claim_name(ctx, w.names, module->ranges.at[i].size->name);
+    }
+    add_text(ctx, &entries, ROOT "archive_format", "pt2");
+    add_text(ctx, &entries, ROOT "archive_version", "0");
+    add_text(ctx, &entries, ROOT ".data/version", "6\n");
+    add_text(ctx, &entries, ROOT "byteorder", "little");
+    add_text(ctx, &entries, ROOT "data/sample_inputs/model.pt", "");
+    add_text(ctx, &entries, ROOT "models/model.json", write_program(&w));
+    add_text(ctx, &entries, ROOT P2B_ORIGINALS_ENTRY, p2b_write_originals(module));
+    add_weights(&w, &entries, streamer, true);
+    add_weights(&w, &entries, streamer, false);
+    warn_of_new_dtypes(&w);
+    p2b_zip_write(ctx, path, entries.at, entries.count);
+}

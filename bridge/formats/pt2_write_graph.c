@@ -1,0 +1,245 @@
+/* An ATen graph as an archive's JSON. A subgraph there reads nothing outer, so what it uses becomes operands. */
+#include <string.h>
+
+#include "bridge/base/names.h"
+#include "bridge/formats/pt2_writer.h"
+#include "bridge/ops/op.h"
+
+p2b_pt2_graph *p2b_pt2_graph_new(p2b_pt2_writer *w)
+{
+    return p2b_duplicate(w->ctx, &(p2b_pt2_graph){w, p2b_map_new(w->ctx), p2b_map_new(w->ctx)}, 1,
+                         sizeof(p2b_pt2_graph));
+}
+
+/* Always with a number, so that it is neither a keyword nor a built-in. */
+const char *p2b_fresh_value_name(p2b_pt2_writer *w, const char *base)
+{
+    p2b_claim_name(w->ctx, w->names, base);
+    return p2b_unique_name(w->ctx, w->names, base);
+}
+
+static const char *text_of(const p2b_buffer *buffer)
+{
+    return buffer->count ? buffer->at : "";
+}
+
+void p2b_write_node(p2b_pt2_graph *g, const char *target, const char *inputs, const char *outputs)
+{
+    P2B_JSON_ITEM(g->writer->ctx, &g->nodes, "{\"target\":\"%s\",\"inputs\":[%s],\"outputs\":[%s],\"metadata\":{}%s}",
+                  target, inputs, outputs,
+                  strstr(target, ".higher_order.") ? ",\"is_hop_single_tensor_return\":false" : "");
+}
+
+static const char *name_of(p2b_pt2_graph *g, const p2b_value *tensor)
+{
+    const char *name = p2b_map_get_for(g->names, tensor);
+    if (!name)
+        p2b_fail(g->writer->ctx, P2B_INVALID, "a value is used where it is not defined");
+    return name;
+}
+
+const char *p2b_plain_argument(p2b_pt2_graph *g, p2b_value *value)
+{
+    p2b_context *ctx = g->writer->ctx;
+    if (!value)
+        return "{\"as_none\":true}";
+    if (value->kind == P2B_SCALAR)
+        return p2b_number_argument(g, value->scalar);
+    if (value->kind == P2B_TEXT)
+        return p2b_format(ctx, "{\"as_string\":%s}", p2b_json_quote(ctx, value->text));
+    return p2b_format(ctx, "{\"as_tensor\":{\"name\":\"%s\"}}", name_of(g, value));
+}
+
+static const char *tensor_list(p2b_pt2_graph *g, p2b_values items, bool is_optional)
+{
+    p2b_context *ctx = g->writer->ctx;
+    p2b_buffer text = {0};
+    p2b_append(ctx, &text, "{\"as_%stensors\":[", is_optional ? "optional_" : "");
+    P2B_EACH (p2b_value *, item, items) {
+        if (is_optional) {
+            P2B_JSON_ITEM(ctx, &text, "%s", p2b_plain_argument(g, item));
+            continue;
+        }
+        /* The operands of a higher-order operator are such a list even where some are numbers. */
+        if (item->kind == P2B_SCALAR)
+            p2b_number_argument(g, item->scalar);
+        P2B_JSON_ITEM(ctx, &text, "{\"name\":\"%s\"}",
+                      name_of(g, item->kind == P2B_SCALAR ? (const void *)item->scalar : item));
+    }
+    p2b_append(ctx, &text, "]}");
+    return text.at;
+}
+
+static const char *number_list(p2b_pt2_graph *g, p2b_values items, bool are_real)
+{
+    p2b_context *ctx = g->writer->ctx;
+    p2b_buffer text = {0};
+    bool is_static = true;
+    P2B_EACH (p2b_value *, item, items)
+        is_static &= p2b_is_static(item->scalar);
+    p2b_append(ctx, &text, "{\"as_%s%ss\":[", is_static ? "" : "sym_", are_real ? "float" : "int");
+    P2B_EACH (p2b_value *, item, items)
+        if (!is_static)
+            P2B_JSON_ITEM(ctx, &text, "%s", p2b_number_item(g, item->scalar));
+        else if (are_real)
+            P2B_JSON_ITEM(ctx, &text, "%s", p2b_json_number(ctx, item->scalar->number.real));
+        else
+            P2B_JSON_ITEM(ctx, &text, "%lld", (long long)item->scalar->number.integer);
+    p2b_append(ctx, &text, "]}");
+    return text.at;
+}
+
+/* Rules pass numbers loosely, so the parameter's type decides the variant. */
+static const char *typed_argument(p2b_pt2_graph *g, const p2b_parameter *parameter, p2b_value *value)
+{
+    const char *type = parameter->type;
+    if (value && parameter->is_list)
+        return parameter->is_tensor ? tensor_list(g, p2b_items(&value), p2b_after(type, "Tensor?") != NULL)
+                                    : number_list(g, p2b_items(&value), p2b_after(type, "float") != NULL);
+    if (!p2b_is_kind(value, P2B_SCALAR))
+        return p2b_plain_argument(g, value);
+    p2b_sym *number = value->scalar;
+    if (p2b_after(type, "ScalarType"))
+        return p2b_format(number->ctx, "{\"as_scalar_type\":%d}", p2b_dtypes[number->number.integer].archive_number);
+    return p2b_number_argument(g, p2b_after(type, "bool")    ? p2b_sym_not(p2b_sym_not(number))
+                                  : p2b_after(type, "float") ? p2b_sym_to_real(number)
+                                                             : number);
+}
+
+typedef struct {
+    p2b_pt2_graph *outer;
+    p2b_map *seen;
+    p2b_values values;
+} capture;
+
+static void capture_symbols(capture *found, p2b_sym *number)
+{
+    if (number->name && p2b_can_compute(found->outer, number) && !p2b_map_get_for(found->seen, number)) {
+        p2b_map_put_for(found->seen, number, number);
+        P2B_PUSH(number->ctx, found->values, p2b_scalar(number->ctx, number));
+    }
+    for (size_t i = 0; i < number->count; i++)
+        capture_symbols(found, number->operands[i]);
+}
+
+static void capture_value(void *data, p2b_value *value)
+{
+    capture *found = data;
+    if (value->kind == P2B_SCALAR) {
+        capture_symbols(found, value->scalar);
+    } else if (p2b_map_get_for(found->outer->names, value) && !p2b_map_get_for(found->seen, value)) {
+        p2b_map_put_for(found->seen, value, value);
+        P2B_PUSH(found->outer->writer->ctx, found->values, value);
+    }
+}
+
+static void capture_subgraphs(capture *found, const p2b_node *owner)
+{
+    for (size_t i = 0; i < owner->argument_count; i++) {
+        const p2b_graph *graph = p2b_graph_argument(owner, i);
+        if (!graph)
+            continue;
+        P2B_EACH (p2b_node *, node, graph->nodes) {
+            for (size_t j = 0; j < node->argument_count; j++)
+                p2b_visit(node->arguments[j], capture_value, found);
+            capture_subgraphs(found, node);
+        }
+        P2B_EACH (p2b_value *, output, graph->outputs)
+            p2b_visit(output, capture_value, found);
+    }
+}
+
+static const char *write_subgraph(p2b_pt2_writer *w, const p2b_graph *graph, p2b_values captured, const char *role)
+{
+    p2b_context *ctx = w->ctx;
+    p2b_pt2_graph *g = p2b_pt2_graph_new(w);
+    p2b_buffer outputs = {0}, text = {0};
+    for (size_t i = 0; i < graph->inputs.count + captured.count; i++) {
+        p2b_value *input = i < graph->inputs.count ? graph->inputs.at[i] : captured.at[i - graph->inputs.count];
+        P2B_JSON_ITEM(ctx, &g->inputs, "%s", p2b_define_value(g, input, p2b_fresh_value_name(w, "operand"), false));
+    }
+    p2b_write_nodes(g, graph);
+    P2B_EACH (p2b_value *, output, graph->outputs)
+        P2B_JSON_ITEM(ctx, &outputs, "%s", p2b_plain_argument(g, output));
+    p2b_append(ctx, &text, "{\"as_graph\":{\"name\":\"%s\",\"graph\":", p2b_fresh_value_name(w, role));
+    p2b_finish_graph(g, &text, text_of(&outputs), p2b_same_text(role, "condition"));
+    p2b_append(ctx, &text, "}}");
+    return text.at;
+}
+
+/* Its arguments count by position, and the last is the list of operands. */
+static void write_higher_order_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_buffer *inputs)
+{
+    p2b_context *ctx = g->writer->ctx;
+    const p2b_schema *schema = p2b_schema_of(ctx, node->op);
+    capture found = {g, p2b_map_new(ctx)};
+    capture_subgraphs(&found, node);
+    for (size_t i = 0; i < node->argument_count; i++) {
+        const p2b_graph *graph = p2b_graph_argument(node, i);
+        const char *argument = graph ? write_subgraph(g->writer, graph, found.values, schema->at[i].name)
+                               : i + 1 == node->argument_count ? tensor_list(g, found.values, false)
+                                                               : typed_argument(g, &schema->at[i], node->arguments[i]);
+        P2B_JSON_ITEM(ctx, inputs, "{\"name\":\"\",\"arg\":%s}", argument);
+    }
+}
+
+static void write_named_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_buffer *inputs)
+{
+    p2b_context *ctx = g->writer->ctx;
+    const p2b_schema *schema = p2b_schema_of(ctx, node->op);
+    for (size_t i = 0; i < node->argument_count; i++) {
+        const p2b_parameter *parameter = &schema->at[i];
+        p2b_value *value = node->arguments[i], *fallback = parameter->fallback;
+        bool is_default = value == fallback || (p2b_is_kind(value, P2B_SCALAR) && p2b_is_kind(fallback, P2B_SCALAR) &&
+                                                value->scalar == fallback->scalar);
+        if (!parameter->has_default || !is_default)
+            P2B_JSON_ITEM(ctx, inputs, "{\"name\":\"%s\",\"arg\":%s}", parameter->name,
+                          typed_argument(g, parameter, value));
+    }
+}
+
+static const char *define_results(p2b_pt2_graph *g, p2b_node *node, const char *base)
+{
+    p2b_context *ctx = g->writer->ctx;
+    p2b_buffer outputs = {0};
+    p2b_values results = p2b_items(&node->result);
+    bool is_several = p2b_is_kind(node->result, P2B_LIST), is_tensor_list = is_several && node->op->view;
+    base =
+        is_several ? p2b_format(ctx, "%s_result", base) : base; /* PyTorch names the node itself after its operator */
+    P2B_EACH (p2b_value *, result, results) {
+        const char *name = p2b_fresh_value_name(g->writer, base), *argument = p2b_define_value(g, result, name, false);
+        P2B_JSON_ITEM(ctx, &outputs, is_tensor_list ? "{\"name\":\"%s\"}" : "%s", is_tensor_list ? name : argument);
+    }
+    return is_tensor_list ? p2b_format(ctx, "{\"as_tensors\":[%s]}", text_of(&outputs)) : text_of(&outputs);
+}
+
+static void write_aten_node(p2b_pt2_graph *g, p2b_node *node)
+{
+    p2b_context *ctx = g->writer->ctx;
+    const char *schema = node->op->schema;
+    const char *name = node->overload ? node->overload : p2b_substring(ctx, schema, strcspn(schema, "("));
+    const char *higher_order = p2b_after(name, "higher_order.");
+    p2b_buffer inputs = {0};
+    (higher_order ? write_higher_order_arguments : write_named_arguments)(g, node, &inputs);
+    const char *base = higher_order ? higher_order : p2b_substring(ctx, name, strcspn(name, "."));
+    p2b_write_node(
+        g, p2b_format(ctx, "torch.ops.%s%s%s", higher_order ? "" : "aten.", name, strchr(name, '.') ? "" : ".default"),
+        text_of(&inputs), define_results(g, node, base + strspn(base, "_")));
+    P2B_EACH (p2b_value *, result, p2b_items(&node->result))
+        p2b_assert_new_sizes(g, result);
+}
+
+void p2b_write_nodes(p2b_pt2_graph *g, const p2b_graph *graph)
+{
+    P2B_EACH (p2b_node *, node, graph->nodes)
+        write_aten_node(g, node);
+}
+
+void p2b_finish_graph(p2b_pt2_graph *g, p2b_buffer *text, const char *outputs, bool returns_bare_value)
+{
+    p2b_append(g->writer->ctx, text,
+               "{\"inputs\":[%s],\"outputs\":[%s],\"nodes\":[%s],\"tensor_values\":{%s},\"sym_int_values\":{%s},"
+               "\"sym_bool_values\":{%s},\"sym_float_values\":{%s},\"is_single_tensor_return\":%s}",
+               text_of(&g->inputs), outputs, text_of(&g->nodes), text_of(&g->tensors), text_of(&g->integers),
+               text_of(&g->truths), text_of(&g->reals), p2b_json_boolean(returns_bare_value));
+}

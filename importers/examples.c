@@ -1,0 +1,41 @@
+/* An archive has an example for each input size, on which PyTorch decides its guards when it traces the program again.
+ * A model from elsewhere has none, so this tries a few, and takes those that meet the most of what the rules expect. */
+#include "importers/translation.h"
+
+static void set_examples(const p2b_translation *t, const bool *is_free, int64_t first, int64_t step)
+{
+    P2B_EACH (p2b_sym *, symbol, t->input_symbols) {
+        int64_t example = first + step * (int64_t)symbol_index;
+        if (is_free[symbol_index])
+            p2b_set_example(symbol, example < symbol->min   ? symbol->min
+                                    : example > symbol->max ? symbol->max
+                                                            : example);
+    }
+}
+
+static size_t count_met(const p2b_translation *t)
+{
+    size_t met = 0;
+    P2B_EACH (p2b_sym *, condition, t->expectations)
+        met += p2b_example(condition, &(bool){false}) != 0;
+    return met;
+}
+
+void p2b_choose_examples(p2b_translation *t)
+{
+    /* Sizes that differ come first, since PyTorch may take equal examples for equal sizes. */
+    static const int64_t CANDIDATES[][2] = {{8, 8},     {8, 0},   {32, 32}, {32, 0},  {64, 64}, {64, 0},
+                                            {128, 64},  {224, 0}, {256, 0}, {384, 0}, {512, 0}, {1024, 0},
+                                            {16000, 0}, {4, 0},   {3, 0},   {2, 0}};
+    bool *is_free = P2B_NEW(t->ctx, bool, t->input_symbols.count);
+    size_t best = 0, most = 0;
+    P2B_EACH (p2b_sym *, symbol, t->input_symbols)
+        is_free[symbol_index] = !symbol->has_example;
+    for (size_t i = 0; i < P2B_COUNT(CANDIDATES) && most < t->expectations.count; i++) {
+        set_examples(t, is_free, CANDIDATES[i][0], CANDIDATES[i][1]);
+        size_t met = count_met(t);
+        best = met > most ? i : best;
+        most = met > most ? met : most;
+    }
+    set_examples(t, is_free, CANDIDATES[best][0], CANDIDATES[best][1]);
+}

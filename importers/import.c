@@ -1,0 +1,56 @@
+/* The steps from an ONNX model to an archive. */
+#include "bridge/base/report.h"
+#include "bridge/formats/onnx_read.h"
+#include "bridge/formats/pt2_write.h"
+#include "bridge/job.h"
+#include "bridge/passes/passes.h"
+#include "importers/translation.h"
+
+static p2b_translation *start_translation(const p2b_module *source, const p2b_options *options)
+{
+    static const p2b_origin BOUNDARY = {"input or output", "input or output"};
+    p2b_context *ctx = source->ctx;
+    p2b_translation *t = P2B_NEW(ctx, p2b_translation, 1);
+    p2b_module *module = P2B_NEW(ctx, p2b_module, 1);
+    *module = (p2b_module){ctx, P2B_NEW(ctx, p2b_graph, 1)};
+    *t = (p2b_translation){
+        {module->graph, p2b_build_aten, p2b_broadcast_exactly},
+        ctx,
+        options,
+        source,
+        p2b_read_notes(ctx, source->metadata),
+        module,
+        {ctx, &t->builder, p2b_duplicate(ctx, &(p2b_node){.origin = &BOUNDARY}, 1, sizeof(p2b_node))}};
+    p2b_map **maps[] = {&t->rules,         &t->translated,     &t->elements,         &t->opaque,
+                        &t->settings,      &t->statistics,     &t->fixed_symbols,    &t->noted_ranges,
+                        &t->defined,       &t->in_graph,       &t->shadows,          &t->unshadowed,
+                        &t->noted_weights, &t->named_inputs,   &t->symbols,          &t->tidied,
+                        &t->expected,      &module->onnx_keys, &module->onnx_inputs, &module->size_names};
+    for (size_t i = 0; i < P2B_COUNT(maps); i++)
+        *maps[i] = p2b_map_new(ctx);
+    module->guards = t->notes->guards;
+    return t;
+}
+
+static void import_model(const p2b_conversion *conversion)
+{
+    p2b_context *ctx = conversion->ctx;
+    p2b_translation *t = start_translation(
+        p2b_read_onnx(ctx, p2b_file_open(ctx, conversion->source), conversion->target), conversion->options);
+    p2b_prepare_weights(t);
+    p2b_declare_symbols(t);
+    p2b_translate_inputs(t);
+    p2b_translate_nodes(t);
+    p2b_fail_if_refused(ctx);
+    p2b_restore_checks(t);
+    p2b_choose_trees(t, p2b_translate_outputs(t));
+    p2b_choose_weights(t);
+    p2b_choose_examples(t);
+    p2b_check(t->module);
+    p2b_write_pt2(t->module, conversion->target);
+}
+
+p2b_status p2b_import(p2b_job *job, const char *onnx_path, const char *archive_path)
+{
+    return p2b_job_run(job, import_model, onnx_path, archive_path);
+}

@@ -1,0 +1,231 @@
+/* The program's inputs and outputs. Where our metadata disagrees with the graph, the graph wins. */
+#include "bridge/base/names.h"
+#include "bridge/formats/onnx_read.h"
+#include "bridge/formats/pt2_names.h"
+#include "importers/translation.h"
+
+bool p2b_ports_match(const p2b_translation *t, p2b_port_notes ports, p2b_values values)
+{
+    size_t count = 0;
+    P2B_EACH (p2b_port_note *, port, ports)
+        if (port->value &&
+            (count == values.count || !values.at[count]->name || !p2b_same_text(port->value, values.at[count++]->name)))
+            return false;
+    return t->notes->are_present && count == values.count;
+}
+
+/* The metadata's ports if they are the graph's. Otherwise one for each value, with what is noted of it. */
+static p2b_port_notes ports_for(const p2b_translation *t, p2b_port_notes noted, p2b_values values)
+{
+    if (p2b_ports_match(t, noted, values))
+        return noted;
+    p2b_port_notes ports = {0};
+    p2b_map *by_value = p2b_map_new(t->ctx);
+    P2B_EACH (p2b_port_note *, port, noted)
+        if (port->value)
+            p2b_map_put(by_value, port->value, port);
+    P2B_EACH (p2b_value *, value, values) {
+        const char *name = value->name ? value->name : "";
+        const p2b_port_note *known = p2b_map_get(by_value, name), plain = {.value = name, .updates_input = -1};
+        P2B_PUSH(t->ctx, ports, p2b_duplicate(t->ctx, known ? known : &plain, 1, sizeof plain));
+    }
+    return ports;
+}
+
+static p2b_value *fixed_value(const p2b_translation *t, const p2b_port_note *port)
+{
+    p2b_sym *number = p2b_noted_expression(t, port->number);
+    return number && p2b_is_static(number) ? p2b_scalar(t->ctx, number)
+           : port->text                    ? p2b_text(t->ctx, port->text)
+                                           : NULL;
+}
+
+static p2b_sizes flagged_sizes(const p2b_translation *t, const p2b_value *input, const p2b_input_shape *flag)
+{
+    p2b_context *ctx = t->ctx;
+    p2b_sizes sizes = p2b_sizes_new(ctx, (int)flag->sizes.count);
+    if (input->sizes.at && p2b_rank(input) != sizes.count)
+        p2b_fail(ctx, P2B_USAGE, "--shape %s: the model gives that input %d axes", flag->input, p2b_rank(input));
+    for (int axis = 0; axis < sizes.count; axis++) {
+        p2b_dim_range size = flag->sizes.at[axis];
+        sizes.at[axis] = size.name
+                             ? p2b_symbol(ctx, p2b_format(ctx, P2B_DIM_PREFIX "%s", size.name), P2B_INT64, 0, INT64_MAX)
+                             : p2b_int(ctx, size.min);
+        if (input->sizes.at && p2b_is_static(input->sizes.at[axis]) && input->sizes.at[axis] != sizes.at[axis])
+            p2b_fail(ctx, P2B_USAGE, "--shape %s: the model fixes axis %d at %lld", flag->input, axis,
+                     (long long)input->sizes.at[axis]->min);
+    }
+    return sizes;
+}
+
+static p2b_value *typed_input(p2b_translation *t, const p2b_value *input)
+{
+    p2b_sizes declared = input->sizes;
+    for (size_t i = 0; i < t->options->shapes.count; i++)
+        if (p2b_same_text(t->options->shapes.at[i].input, input->name))
+            declared = flagged_sizes(t, input, &t->options->shapes.at[i]);
+    if (!declared.at)
+        p2b_fail(t->ctx, P2B_UNSUPPORTED, "the input `%s` has no shape: give one, as in --shape %s=batch,3,224,224",
+                 input->name, input->name);
+    p2b_sizes sizes = p2b_sizes_new(t->ctx, declared.count);
+    int64_t fixed[P2B_MAX_RANK];
+    for (int axis = 0; axis < sizes.count; axis++) {
+        sizes.at[axis] = p2b_input_size(t, declared.at[axis]);
+        fixed[axis] = p2b_is_static(sizes.at[axis]) ? sizes.at[axis]->min : 1;
+    }
+    p2b_count_elements(t->ctx, input->dtype, sizes.count, fixed);
+    return p2b_typed(t->ctx, input->dtype, sizes);
+}
+
+static p2b_value *translate_input(p2b_translation *t, const p2b_port_note *port, const p2b_value *input)
+{
+    if (!input->dtype) /* it was refused */
+        return NULL;
+    p2b_value *tensor = typed_input(t, input);
+    p2b_sym *number = p2b_noted_expression(t, port->number);
+    bool is_number = number && number->name && *number->name == 's' && tensor->dtype == P2B_INT64 && !p2b_rank(tensor);
+    if (is_number) {
+        p2b_note_input_symbols(t, number);
+        tensor = p2b_tensor_of(&t->boundary, P2B_INT64, tensor->sizes, (p2b_sizes){&number, 1});
+    }
+    p2b_map_put_for(t->translated, input, tensor);
+    return is_number ? p2b_scalar(t->ctx, number) : tensor;
+}
+
+static void require_shapes_used(const p2b_translation *t)
+{
+    for (size_t i = 0; i < t->options->shapes.count; i++) {
+        bool is_used = false;
+        P2B_EACH (p2b_value *, input, t->source->graph->inputs)
+            is_used |= p2b_same_text(input->name, t->options->shapes.at[i].input);
+        if (!is_used)
+            p2b_fail(t->ctx, P2B_USAGE, "--shape %s: the model has no such input", t->options->shapes.at[i].input);
+    }
+}
+
+static void name_inputs(p2b_translation *t, p2b_port_notes ports)
+{
+    p2b_context *ctx = t->ctx;
+    p2b_strings *names = &t->module->input_names;
+    p2b_map *taken = p2b_map_new(ctx);
+    P2B_EACH (p2b_port_note *, port, ports) {
+        const char *wish = port->name ? port->name : port->value ? port->value : "";
+        P2B_PUSH(ctx, *names, p2b_is_identifier(wish) && p2b_claim_name(ctx, taken, wish) ? wish : NULL);
+    }
+    P2B_EACH (p2b_port_note *, port, ports) {
+        const char **name = &names->at[port_index];
+        *name =
+            *name ? *name : p2b_unique_name(ctx, taken, p2b_identifier_like(ctx, port->value ? port->value : "fixed"));
+        if (port->value && !p2b_same_text(port->value, *name)) {
+            p2b_require_utf8(ctx, port->value);
+            p2b_map_put(t->module->onnx_inputs, *name, port->value);
+        }
+        if (p2b_is_kind(t->module->graph->inputs.at[port_index], P2B_TENSOR))
+            p2b_map_put(t->named_inputs, *name, t->module->graph->inputs.at[port_index]);
+    }
+}
+
+void p2b_translate_inputs(p2b_translation *t)
+{
+    p2b_values inputs = t->source->graph->inputs;
+    p2b_port_notes ports = ports_for(t, t->notes->inputs, inputs);
+    size_t next = 0;
+    require_shapes_used(t);
+    P2B_EACH (p2b_port_note *, port, ports) {
+        p2b_value *input = port->value ? translate_input(t, port, inputs.at[next++]) : fixed_value(t, port);
+        P2B_PUSH(t->ctx, t->module->graph->inputs, input);
+    }
+    p2b_require_dims_used(t);
+    name_inputs(t, ports);
+    /* item() may have been called on an input itself. */
+    P2B_EACH (p2b_value *, input, inputs)
+        if (input->dtype)
+            p2b_map_put_for(t->translated, input,
+                            p2b_restore_symbols(&t->boundary, input, p2b_map_get_for(t->translated, input)));
+}
+
+static p2b_value *number_output(const p2b_translation *t, const p2b_port_note *port, p2b_value *tensor)
+{
+    const p2b_call *c = &t->boundary;
+    if (p2b_is_real(tensor->dtype)) {
+        p2b_sym *noted = p2b_noted_expression(t, port->number), *number = p2b_static_element(c, tensor);
+        if (noted && number && p2b_is_static(noted) &&
+            p2b_convert(tensor->dtype, noted->number).real == number->number.real)
+            return p2b_scalar(t->ctx, noted); /* with the digits that float32 lost */
+        if (!number)
+            p2b_read_number(c, tensor, number = p2b_fresh_symbol(t->ctx, P2B_DOUBLE, INT64_MIN, INT64_MAX));
+        return p2b_scalar(t->ctx, number);
+    }
+    p2b_sym *number = p2b_read_elements(c, tensor).at[0];
+    if (number->kind == P2B_SYM_WHERE && tensor->dtype == P2B_BOOL)
+        return p2b_scalar(t->ctx, p2b_elements(c, tensor).at[0]);
+    return p2b_scalar(t->ctx, tensor->dtype == P2B_BOOL ? p2b_sym_not(p2b_sym_not(number)) : number);
+}
+
+/* False if what the port is noted to update is gone, or has another type by now. */
+static bool find_mutation(const p2b_translation *t, const p2b_port_note *port, const p2b_value *update,
+                          p2b_mutation *mutation)
+{
+    const p2b_value *target = NULL;
+    mutation->weight = port->updates_weight ? p2b_map_get(t->noted_weights, port->updates_weight) : NULL;
+    if (mutation->weight && mutation->weight->kind != P2B_TENSOR_CONSTANT) {
+        target = mutation->weight->value;
+    } else if ((uint64_t)port->updates_input < t->notes->inputs.count &&
+               t->notes->inputs.at[port->updates_input]->name) {
+        target = p2b_map_get(t->named_inputs, t->notes->inputs.at[port->updates_input]->name);
+        *mutation = (p2b_mutation){0};
+        while (target && t->module->graph->inputs.at[mutation->input] != target)
+            mutation->input++;
+    }
+    bool agrees = target && target->dtype == update->dtype && p2b_rank(target) == p2b_rank(update);
+    for (int axis = 0; agrees && axis < p2b_rank(target); axis++)
+        agrees = !p2b_is(p2b_sym_equal(target->sizes.at[axis], update->sizes.at[axis]), false);
+    return agrees;
+}
+
+/* An ONNX output is a tensor of its own, so it must not change with an input or a weight, or with another output. */
+static p2b_value *unshared(const p2b_translation *t, p2b_value *tensor, p2b_map *returned)
+{
+    const p2b_value *base = tensor;
+    while (base->producer && base->producer->op->view && base->producer->op->view != P2B_VIEW_MAYBE)
+        base = base->producer->arguments[0];
+    if (!base->producer || p2b_map_get_for(returned, tensor))
+        return p2b_copy(&t->boundary, tensor);
+    p2b_map_put_for(returned, tensor, tensor);
+    return tensor;
+}
+
+bool p2b_translate_outputs(p2b_translation *t)
+{
+    p2b_context *ctx = t->ctx;
+    p2b_module *module = t->module;
+    p2b_values outputs = t->source->graph->outputs, updates = {0};
+    p2b_strings update_names = {0};
+    p2b_map *returned = p2b_map_new(ctx);
+    p2b_port_notes ports = ports_for(t, t->notes->outputs, outputs);
+    size_t next = 0;
+    if (!outputs.count)
+        p2b_fail(ctx, P2B_INVALID, "the model has no outputs");
+    P2B_EACH (p2b_port_note *, port, ports) {
+        p2b_value *value = port->value ? p2b_map_get_for(t->translated, outputs.at[next++]) : fixed_value(t, port);
+        p2b_mutation mutation;
+        if (port->value && !p2b_is_kind(value, P2B_TENSOR))
+            p2b_fail(ctx, P2B_UNSUPPORTED, "the output `%s` is a sequence or an optional, not a tensor", port->value);
+        bool is_update = port->value && find_mutation(t, port, value, &mutation);
+        if (port->value) {
+            p2b_require_utf8(ctx, port->value);
+            P2B_PUSH(ctx, *(is_update ? &update_names : &module->output_names), port->value);
+            value = port->number && !p2b_rank(value) && !is_update ? number_output(t, port, value)
+                                                                   : unshared(t, value, returned);
+        }
+        if (is_update)
+            P2B_PUSH(ctx, module->mutations, mutation);
+        P2B_PUSH(ctx, *(is_update ? &updates : &module->graph->outputs), p2b_is_kind(value, P2B_TEXT) ? NULL : value);
+    }
+    P2B_EACH (p2b_value *, update, updates) {
+        P2B_PUSH(ctx, module->graph->outputs, update);
+        P2B_PUSH(ctx, module->output_names, update_names.at[update_index]);
+    }
+    p2b_place(ctx, p2b_list(ctx, module->graph->outputs.at, module->graph->outputs.count));
+    return p2b_ports_match(t, t->notes->outputs, outputs);
+}

@@ -1,0 +1,135 @@
+/* What a rule for an ONNX operator works with. It builds ATen nodes with ATEN(); only those that an output needs reach
+ * the archive. Afterwards the driver refuses the node if an input or an attribute was not read. */
+#ifndef P2B_IMPORT_RULE_H
+#define P2B_IMPORT_RULE_H
+
+#include <math.h>
+
+#include "bridge/base/limits.h"
+#include "bridge/base/text.h"
+#include "bridge/ops/build.h"
+#include "bridge/ops/infer.h"
+
+typedef struct {
+    const char *name; /* after its domain and a dot, unless that is the standard one */
+    /* Several results are one list. Without a function, the operator is its twin applied to its inputs. */
+    p2b_value *(*translate)(p2b_call *c);
+    p2b_op_id twin; /* for a function that serves several operators */
+} p2b_import_rule;
+
+/* One table for each file in rules/, ending in an empty row. */
+#define P2B_IMPORT_FAMILY(name) extern const p2b_import_rule p2b_##name##_imports[];
+#include "importers/families.def"
+#undef P2B_IMPORT_FAMILY
+
+/* arguments.c: the node. Whatever is of the wrong kind is P2B_INVALID. */
+
+bool p2b_is_op(const p2b_call *c, const char *names);
+p2b_op_id p2b_twin(const p2b_call *c);
+int64_t p2b_opset(const p2b_call *c);
+bool p2b_wants(const p2b_call *c, size_t output);
+size_t p2b_output_count(const p2b_call *c);
+
+/* A tensor. */
+p2b_value *p2b_in(p2b_call *c, size_t index);
+p2b_value *p2b_maybe_in(p2b_call *c, size_t index);
+/* A tensor, a sequence (which is a list) or NULL. */
+p2b_value *p2b_any_in(p2b_call *c, size_t index);
+/* The tensors from input `first` on. */
+p2b_values p2b_inputs_from(p2b_call *c, size_t first);
+
+/* NULL if it is absent. */
+p2b_value *p2b_any_attribute(p2b_call *c, const char *name);
+/* Marks these attributes as read: they cannot change the result. */
+void p2b_skip(p2b_call *c, const char *names);
+int64_t p2b_int_or(p2b_call *c, const char *name, int64_t fallback);
+int64_t p2b_needed_int(p2b_call *c, const char *name);
+double p2b_float_or(p2b_call *c, const char *name, double fallback);
+/* One of the words in `choices`, of which the first is the default. Any other is refused. */
+const char *p2b_choice(p2b_call *c, const char *name, const char *choices);
+const char *p2b_text_or(p2b_call *c, const char *name, const char *fallback);
+p2b_dtype p2b_dtype_or(p2b_call *c, const char *name, p2b_dtype fallback);
+int p2b_axis_or(p2b_call *c, const char *name, int64_t fallback, int rank);
+p2b_graph *p2b_body(p2b_call *c, const char *name);
+/* A list of numbers. `at` is NULL if it is absent, here and in the next two. */
+p2b_sizes p2b_numbers(p2b_call *c, const char *name);
+/* Integers from an input or, as in older opsets, from the attribute `name`, which may be NULL. What is only known at
+ * run time becomes a data-dependent size. */
+p2b_sizes p2b_setting(p2b_call *c, size_t index, const char *name);
+/* The same for numbers of any kind, which must be known now. */
+p2b_sizes p2b_fixed_setting(p2b_call *c, size_t index, const char *name);
+/* A setting of one integer, or `fallback` if it is absent. */
+p2b_sym *p2b_single_setting(p2b_call *c, size_t index, const char *name, p2b_sym *fallback);
+/* The set of the listed axes, which must be known now and differ. */
+p2b_axes p2b_axes_of(const p2b_call *c, p2b_sizes listed, int rank);
+
+/* elements.c: small tensors carry their elements as expressions, so that arithmetic on shapes stays symbolic. */
+
+/* In row-major order. `at` is NULL if none is known, and an item is NULL if that one is not. */
+p2b_sizes p2b_elements(const p2b_call *c, p2b_value *x);
+/* The only element of `x`, if it is known and static. */
+p2b_sym *p2b_static_element(const p2b_call *c, p2b_value *x);
+/* A number in place of a tensor of one known element, so that it is a setting and not state. Otherwise `x`. */
+p2b_value *p2b_as_number(const p2b_call *c, p2b_value *x);
+/* The integer elements of `x`, read at run time where they are not known. */
+p2b_sizes p2b_read_elements(const p2b_call *c, p2b_value *x);
+/* A tensor with these elements. */
+p2b_value *p2b_tensor_of(const p2b_call *c, p2b_dtype dtype, p2b_sizes sizes, p2b_sizes elements);
+
+/* builder.c */
+
+/* An operator whose row has no inference gets the type of its first argument. These correct that. */
+p2b_value *p2b_with_type(const p2b_call *c, p2b_value *result, p2b_value *type);
+p2b_value *p2b_with_sizes(const p2b_call *c, p2b_value *result, p2b_sizes sizes);
+/* Writes the node under another name of its row, such as "conv2d". */
+p2b_value *p2b_spelled(p2b_value *result, const char *overload);
+/* As ATEN(), with the arguments by position, and no inference. */
+#define ATEN_AS(c, type, op, ...) p2b_build_as(c, type, ATEN_##op, P2B_VALUES(c, __VA_ARGS__))
+p2b_value *p2b_build_as(const p2b_call *c, p2b_value *type, p2b_op_id op, p2b_value *const *arguments, size_t count);
+/* An initializer that training must not change. */
+void p2b_mark_statistic(const p2b_call *c, const p2b_value *x);
+
+/* phrases.c */
+
+/* `x` itself if it has these sizes already. */
+p2b_value *p2b_reshaped(const p2b_call *c, p2b_value *x, p2b_sizes sizes);
+p2b_value *p2b_expanded(const p2b_call *c, p2b_value *x, p2b_sizes sizes);
+p2b_sizes p2b_repeated(const p2b_call *c, int count, int64_t number);
+/* What no element of the dtype is below or, with a `sign` of 1, above. */
+p2b_value *p2b_extreme(const p2b_call *c, p2b_dtype dtype, int sign);
+/* Negative indices count from the end of an axis of `size`. The result is int64. */
+p2b_value *p2b_wrapped(const p2b_call *c, p2b_value *indices, p2b_sym *size);
+/* A setting that is a shape. */
+p2b_sizes p2b_size_setting(p2b_call *c, size_t index);
+/* Always a new node. */
+p2b_value *p2b_copy(const p2b_call *c, p2b_value *x);
+/* With zeros; a negative amount cuts. */
+p2b_value *p2b_padded(const p2b_call *c, p2b_value *x, int axis, p2b_sym *before, p2b_sym *after);
+/* A list of the parts. */
+p2b_value *p2b_split_into(const p2b_call *c, p2b_value *x, int axis, p2b_sizes lengths);
+/* For `index`: a tensor for each of the `shared` leading axes, and one for each column of `indices`. */
+p2b_value *p2b_subscripts(const p2b_call *c, const p2b_value *x, p2b_value *indices, int shared);
+
+/* assumptions.c */
+
+/* A size that only a run tells. It must first appear as a whole size of a result. */
+p2b_sym *p2b_unknown_size(const p2b_call *c, int64_t max);
+/* Makes a run fail with `message` unless the condition holds. */
+void p2b_insist(const p2b_call *c, p2b_sym *condition, const char *message);
+/* Whether `condition` holds if no input is empty. If it takes that, a run checks it. */
+bool p2b_assume(const p2b_call *c, p2b_sym *condition);
+/* Notes what sensible input sizes satisfy. It only guides the choice of the example sizes. */
+void p2b_expect(const p2b_call *c, p2b_sym *condition);
+/* The simpler form that `size` has if no input is empty. If it takes that, a run checks it. */
+p2b_sym *p2b_tidy(const p2b_call *c, p2b_sym *size);
+/* A run that gets this far has a size of at least `least`. */
+void p2b_note_least(const p2b_call *c, p2b_sym *size, int64_t least);
+
+/* translate.c: control flow. Between the first two, nodes go into a new graph, which may read outer values. */
+
+p2b_graph *p2b_open_body(const p2b_call *c);
+void p2b_close_body(const p2b_call *c, p2b_graph *outer, p2b_values outputs);
+/* Translates an ONNX subgraph into the open graph, and returns its outputs. */
+p2b_values p2b_translate_body(const p2b_call *c, const p2b_graph *body, p2b_values operands);
+
+#endif

@@ -1,0 +1,95 @@
+/* A sequence is a list of tensors, whose length must be known now. A rule that gives one returns it inside a list. */
+#include "importers/rule.h"
+
+static p2b_values sequence_in(p2b_call *c)
+{
+    p2b_value *sequence = p2b_any_in(c, 0);
+    p2b_require(c, p2b_is_kind(sequence, P2B_LIST), "its first input must be a sequence");
+    return (p2b_values){sequence->items, sequence->count};
+}
+
+static p2b_value *sequence_out(p2b_call *c, p2b_values items)
+{
+    return LIST(c, p2b_list(c->ctx, items.at, items.count));
+}
+
+static size_t position_in(p2b_call *c, size_t index, int64_t count, int64_t last)
+{
+    int64_t position =
+        p2b_static(c, p2b_single_setting(c, index, NULL, p2b_int(c->ctx, last)), "a position in a sequence");
+    p2b_require(c, position >= -count && position <= last, "the position is outside the sequence");
+    return (size_t)(position < 0 ? position + count : position);
+}
+
+static p2b_value *construct(p2b_call *c)
+{
+    p2b_skip(c, "dtype");
+    return sequence_out(c, p2b_inputs_from(c, 0));
+}
+
+static p2b_value *item_at(p2b_call *c)
+{
+    p2b_values items = sequence_in(c);
+    p2b_require(c, items.count, "the sequence is empty");
+    return items.at[position_in(c, 1, (int64_t)items.count, (int64_t)items.count - 1)];
+}
+
+static p2b_value *length(p2b_call *c)
+{
+    return p2b_tensor_of(c, P2B_INT64, p2b_sizes_new(c->ctx, 0), p2b_repeated(c, 1, (int64_t)sequence_in(c).count));
+}
+
+static p2b_value *edit(p2b_call *c)
+{
+    p2b_values items = sequence_in(c), edited = {0};
+    bool inserts = p2b_is_op(c, "SequenceInsert");
+    p2b_require(c, items.count < P2B_MAX_UNROLLING && (inserts || items.count),
+                "the sequence is empty, or past the limit on its length");
+    size_t position = position_in(c, 1 + inserts, (int64_t)items.count, (int64_t)items.count - !inserts);
+    for (size_t i = 0; i <= items.count; i++) {
+        if (i == position && inserts)
+            P2B_PUSH(c->ctx, edited, p2b_in(c, 1));
+        if (i < items.count && (inserts || i != position))
+            P2B_PUSH(c->ctx, edited, items.at[i]);
+    }
+    return sequence_out(c, edited);
+}
+
+static p2b_value *concatenate(p2b_call *c)
+{
+    p2b_values items = sequence_in(c);
+    p2b_require(c, items.count, "the sequence is empty");
+    p2b_value *parts = p2b_list(c->ctx, items.at, items.count);
+    int64_t axis = p2b_needed_int(c, "axis");
+    for (size_t i = 0; p2b_int_or(c, "new_axis", 0) && i < parts->count; i++)
+        parts->items[i] = ATEN(c, unsqueeze, parts->items[i], axis);
+    return ATEN(c, cat, parts, axis);
+}
+
+static p2b_value *split(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0), *given = p2b_maybe_in(c, 1);
+    int axis = p2b_axis_or(c, "axis", 0, p2b_rank(x));
+    bool drops_axis = !p2b_int_or(c, "keepdims", 1) && !given;
+    p2b_sizes lengths = given ? p2b_setting(c, 1, NULL) : p2b_repeated(c, 1, 1);
+    if (!given || !p2b_rank(given)) {
+        p2b_sym *size = p2b_size(c, x, axis), *each = lengths.at[0];
+        p2b_require(c, each->max > 0, "a length must be positive");
+        int64_t count = p2b_static(c, p2b_sym_ceildiv(size, each), "the length of a sequence");
+        p2b_require(c, count <= P2B_MAX_UNROLLING, "the sequence is past the limit on its length");
+        lengths = (p2b_sizes){P2B_NEW(c->ctx, p2b_sym *, (size_t)count), (int)count};
+        for (int i = 0; i < count; i++)
+            lengths.at[i] = i < count - 1 ? each : p2b_sym_sub(size, p2b_sym_times(each, i));
+    }
+    p2b_value *parts = p2b_split_into(c, x, axis, lengths);
+    parts = p2b_list(c->ctx, parts->items, parts->count);
+    for (size_t i = 0; drops_axis && i < parts->count; i++)
+        parts->items[i] = ATEN(c, select, x, axis, (int64_t)i);
+    return LIST(c, parts);
+}
+
+const p2b_import_rule p2b_sequence_imports[] = {
+    {"ConcatFromSequence", concatenate}, {"SequenceAt", item_at},    {"SequenceConstruct", construct},
+    {"SequenceEmpty", construct},        {"SequenceErase", edit},    {"SequenceInsert", edit},
+    {"SequenceLength", length},          {"SplitToSequence", split}, {0},
+};

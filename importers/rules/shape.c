@@ -1,0 +1,157 @@
+/* Operators that read a shape, or give the same elements another. */
+#include "importers/rule.h"
+
+static int clamped_axis(int64_t axis, int rank)
+{
+    return axis < -rank ? 0 : axis < 0 ? (int)axis + rank : axis > rank ? rank : (int)axis;
+}
+
+static p2b_value *shape(p2b_call *c)
+{
+    p2b_sizes sizes = p2b_in(c, 0)->sizes;
+    int start = clamped_axis(p2b_int_or(c, "start", 0), sizes.count),
+        end = clamped_axis(p2b_int_or(c, "end", sizes.count), sizes.count);
+    sizes = p2b_sizes_part(c->ctx, sizes, start, end > start ? end : start);
+    return p2b_tensor_of(c, P2B_INT64, p2b_repeated(c, 1, sizes.count), sizes);
+}
+
+static p2b_value *size(p2b_call *c)
+{
+    p2b_sym *count = p2b_sizes_product(c->ctx, p2b_in(c, 0)->sizes);
+    return p2b_tensor_of(c, P2B_INT64, p2b_sizes_new(c->ctx, 0), (p2b_sizes){&count, 1});
+}
+
+/* A 0 in the target stands for the input's own size. */
+static p2b_sym *without_zero(p2b_call *c, p2b_sym *wanted, const p2b_value *x, int axis)
+{
+    p2b_sym *zero = p2b_int(c->ctx, 0), *own = axis < p2b_rank(x) ? x->sizes.at[axis] : NULL;
+    if (wanted == own || !own || p2b_assume(c, p2b_sym_not(p2b_sym_equal(wanted, zero))))
+        return wanted;
+    return p2b_sym_where(p2b_sym_equal(wanted, zero), own, wanted);
+}
+
+static p2b_value *reshape(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    p2b_sizes target = p2b_setting(c, 1, "shape");
+    p2b_require(c, target.at, "its shape is missing");
+    bool keeps_zeros = p2b_int_or(c, "allowzero", 0), may_be_open = false;
+    for (int axis = 0; axis < target.count; axis++) {
+        p2b_sym *wanted = target.at[axis] = keeps_zeros ? target.at[axis] : without_zero(c, target.at[axis], x, axis);
+        may_be_open |= !p2b_is_static(wanted) && !p2b_assume(c, p2b_sym_at_most(p2b_int(c->ctx, 0), wanted));
+    }
+    if (!may_be_open) {
+        p2b_value *y = p2b_reshaped(c, x, target);
+        p2b_expect(c, p2b_sym_equal(p2b_sizes_product(c->ctx, x->sizes), p2b_sizes_product(c->ctx, y->sizes)));
+        return p2b_sizes_equal(x->sizes, y->sizes) ? x : y;
+    }
+    /* Only a run tells which of the sizes is -1. */
+    p2b_sizes sizes = p2b_sizes_part(c->ctx, target, 0, target.count);
+    for (int axis = 0; axis < sizes.count; axis++)
+        sizes.at[axis] = sizes.at[axis]->min < 0 ? p2b_unknown_size(c, INT64_MAX) : sizes.at[axis];
+    return ATEN_AS(c, p2b_typed(c->ctx, x->dtype, sizes), reshape, x, target);
+}
+
+static p2b_value *flatten(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    int rank = p2b_rank(x);
+    int64_t given = p2b_int_or(c, "axis", 1);
+    int axis = given == rank ? rank : p2b_axis(c, given, rank);
+    if (axis == 1 && rank > 1)
+        return rank == 2 ? x : ATEN(c, flatten, x, 1);
+    return ATEN(c, reshape, x,
+                LIST(c, p2b_sizes_product(c->ctx, p2b_sizes_part(c->ctx, x->sizes, 0, axis)),
+                     p2b_sizes_product(c->ctx, p2b_sizes_part(c->ctx, x->sizes, axis, rank))));
+}
+
+/* An archive's ranks are fixed, so a dynamic size is squeezed only if it is listed, and must then be 1. */
+static p2b_value *squeeze(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    p2b_sizes listed = p2b_setting(c, 1, "axes");
+    p2b_axes axes = p2b_axes_of(c, listed, p2b_rank(x));
+    bool is_static = true;
+    for (int axis = 0; axis < p2b_rank(x); axis++) {
+        p2b_sym *is_one = p2b_sym_equal(x->sizes.at[axis], p2b_int(c->ctx, 1));
+        if (!listed.count && p2b_is(is_one, true))
+            axes |= p2b_axis_range(axis, axis + 1);
+        if (!listed.count || p2b_has_axis(axes, axis))
+            p2b_insist(c, p2b_has_axis(axes, axis) ? is_one : p2b_sym_not(is_one),
+                       listed.count ? "a squeezed size must be 1" : "a size of 1 would give Squeeze another rank");
+        is_static &= !p2b_has_axis(axes, axis) || p2b_is_static(is_one);
+    }
+    if (!axes)
+        return x;
+    return is_static ? ATEN(c, squeeze, x, p2b_axis_list(c->ctx, axes))
+                     : ATEN(c, reshape, x, p2b_reduced_sizes(c, x->sizes, axes, false));
+}
+
+static p2b_value *unsqueeze(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    p2b_sizes listed = p2b_setting(c, 1, "axes");
+    p2b_require(c, listed.at, "its axes are missing");
+    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axes_of(c, listed, p2b_rank(x) + listed.count));
+    for (int i = 0; i < axes.count; i++)
+        x = ATEN(c, unsqueeze, x, axes.at[i]);
+    return x;
+}
+
+static p2b_value *transpose(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    p2b_sizes order = p2b_setting(c, SIZE_MAX, "perm");
+    if (order.at)
+        return ATEN(c, permute, x, order);
+    order = p2b_sizes_new(c->ctx, p2b_rank(x));
+    for (int axis = 0; axis < order.count; axis++)
+        order.at[axis] = p2b_int(c->ctx, order.count - 1 - axis);
+    return ATEN(c, permute, x, order);
+}
+
+/* ONNX also broadcasts the target against the input; ATen does not. */
+static p2b_value *expand(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    p2b_sizes target = p2b_size_setting(c, 1);
+    return p2b_expanded(c, x, p2b_broadcast(c, x->sizes, target));
+}
+
+static p2b_value *tile(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    p2b_sizes repeats = p2b_size_setting(c, 1), sizes = p2b_sizes_new(c->ctx, repeats.count);
+    p2b_require(c, repeats.count == p2b_rank(x), "it needs a count for each axis");
+    for (int axis = 0; axis < sizes.count; axis++)
+        sizes.at[axis] = p2b_sym_mul(x->sizes.at[axis], repeats.at[axis]);
+    return p2b_sizes_equal(sizes, x->sizes) ? x : p2b_with_sizes(c, ATEN(c, repeat, x, repeats), sizes);
+}
+
+static p2b_value *move_blocks(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    int64_t block = p2b_needed_int(c, "blocksize");
+    p2b_require(c, p2b_rank(x) == 4 && block > 0 && block <= INT32_MAX, "it needs an image and a positive block size");
+    p2b_sym *batch = x->sizes.at[0], *channels = x->sizes.at[1], *rows = x->sizes.at[2], *columns = x->sizes.at[3];
+    if (p2b_is_op(c, "SpaceToDepth")) {
+        rows = p2b_sym_over(rows, block);
+        columns = p2b_sym_over(columns, block);
+        x = ATEN(c, permute, ATEN(c, reshape, x, LIST(c, batch, channels, rows, block, columns, block)),
+                 LIST(c, 0, 3, 5, 1, 2, 4));
+        return ATEN(c, reshape, x, LIST(c, batch, p2b_sym_times(channels, block * block), rows, columns));
+    }
+    channels = p2b_sym_over(channels, block * block);
+    p2b_sizes sizes = {(p2b_sym *[]){batch, channels, p2b_sym_times(rows, block), p2b_sym_times(columns, block)}, 4};
+    if (p2b_same_text(p2b_choice(c, "mode", "DCR CRD"), "CRD"))
+        return p2b_with_sizes(c, ATEN(c, pixel_shuffle, x, block), sizes);
+    x = ATEN(c, reshape, x, LIST(c, batch, block, block, channels, rows, columns));
+    return ATEN(c, reshape, ATEN(c, permute, x, LIST(c, 0, 3, 4, 1, 5, 2)), sizes);
+}
+
+const p2b_import_rule p2b_shape_imports[] = {
+    {"DepthToSpace", move_blocks}, {"Expand", expand},       {"Flatten", flatten},
+    {"Reshape", reshape},          {"Shape", shape},         {"Size", size},
+    {"SpaceToDepth", move_blocks}, {"Squeeze", squeeze},     {"Tile", tile},
+    {"Transpose", transpose},      {"Unsqueeze", unsqueeze}, {0},
+};
