@@ -1,6 +1,7 @@
-"""Time whole processes: pt2bridge beside cp and PyTorch's own exporter. Prints a Markdown table.
+"""Time whole processes: pt2bridge beside cp and its peers. Prints a Markdown table.
 
-Run it with a Python that has the packages of tests/environment.yml. The models take 3 GiB, and stay in --folder.
+Run it with a Python that has the packages of tests/environment.yml, and onnx2torch for the peer of import.
+The models take 6 GiB of disk, and stay in --folder.
 """
 
 import argparse
@@ -52,21 +53,40 @@ def summary(costs: list[Cost]) -> Cost:
     return Cost(statistics.median(cost.seconds for cost in costs), max(cost.peak_bytes for cost in costs))
 
 
+def peer_cost(verb: str, source: Path, target: Path) -> str:
+    try:
+        return str(measure(with_torch(verb, source, target), target.parent))
+    except subprocess.CalledProcessError:
+        return "fails"
+
+
 def compare(title: str, verb: str, source: Path, target: Path, options: argparse.Namespace) -> bool:
     """Prints a row, and says whether the target holds. Runs alternate, so that noise meets both alike."""
-    copy: Command = ["cp", source, target]
+    files = sorted(source.parent.glob(f"{source.name}*"))  # with its external data
+    copy: Command = ["cp", *files, target.parent]
     ours: Command = [options.tool, verb, source, "-o", target]
     rounds = [[measure(command, target.parent) for command in (copy, ours)] for _ in range(1 + options.runs)]
     copying, converting = (summary(list(costs)) for costs in zip(*rounds[1:], strict=True))
-    peer = "not run" if options.no_peer else measure(with_torch(verb, source, target), target.parent)
+    peer = "not run" if options.no_peer else peer_cost(verb, source, target)
     allowed = TIMES_COPY * copying.seconds + ALLOWANCE_SECONDS
     holds = converting.seconds <= allowed and converting.peak_bytes <= MEMORY_BYTES
+    size = sum(file.stat().st_size for file in files)
     print(
-        f"| {verb} {title} | {source.stat().st_size / MIB:,.0f} MiB | {1000 * copying.seconds:.0f} ms | {converting} "
+        f"| {verb} {title} | {size / MIB:,.0f} MiB | {1000 * copying.seconds:.0f} ms | {converting} "
         f"| {converting.seconds / copying.seconds:.2f} | {'yes' if holds else 'NO'} | {peer} |",
         flush=True,
     )
     return holds
+
+
+def make_inputs(name: str, options: argparse.Namespace) -> None:
+    archive, model = options.folder / f"{name}.pt2", options.folder / f"{name}.onnx"
+    if not archive.exists():
+        subprocess.run(with_torch("make", name, archive), check=True)
+    if not model.exists() and name == "llama":  # PyTorch's tracer would write a file for each weight
+        subprocess.run([options.tool, "export", archive, "-o", model], check=True)
+    elif not model.exists():
+        subprocess.run(with_torch("trace", name, model), check=True)
 
 
 def main() -> int:
@@ -80,13 +100,14 @@ def main() -> int:
     scratch = options.folder / "scratch"
     scratch.mkdir(parents=True, exist_ok=True)
     for name in options.models:
-        if not (options.folder / f"{name}.pt2").exists():
-            subprocess.run(with_torch("make", name, options.folder / f"{name}.pt2"), check=True)
+        make_inputs(name, options)
+    os.sync()
 
     print("| Conversion | Input | `cp` | pt2bridge | Times `cp` | Within target | Peer |")
     print("| --- | --- | --- | --- | --- | --- | --- |")
     results = [
-        compare(MODELS[name], "export", options.folder / f"{name}.pt2", scratch / "model.onnx", options)
+        compare(MODELS[name], verb, options.folder / f"{name}.{source}", scratch / f"model.{target}", options)
+        for verb, source, target in (("export", "pt2", "onnx"), ("import", "onnx", "pt2"))
         for name in options.models
     ]
     for older in scratch.iterdir():

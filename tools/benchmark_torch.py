@@ -1,4 +1,4 @@
-"""The benchmark's steps that need PyTorch: `make MODEL OUT.pt2`, and the peer's `export IN.pt2 OUT.onnx`."""
+"""The benchmark's steps that need PyTorch: `make` or `trace` MODEL OUT, and the peers' `export` or `import` IN OUT."""
 
 import logging
 import sys
@@ -49,7 +49,28 @@ def export(source: str, target: Path) -> None:
     torch.onnx.export(torch.export.load(source), f=target, verbose=False)
 
 
+def trace(name: str, target: Path) -> None:
+    """An ONNX model from elsewhere, at an opset that the peer knows."""
+    torch.manual_seed(0)
+    model, inputs = example(name)
+    axes = {"input": {0: "batch"} if name == "resnet50" else {0: "batch", 1: "length"}}
+    torch.onnx.export(
+        model.eval(), (inputs,), target, dynamo=False, opset_version=14, input_names=["input"], dynamic_axes=axes
+    )
+
+
+def import_(source: str, target: Path) -> None:
+    import onnx2torch
+
+    inputs = torch.randn(2, 3, 224, 224) if "resnet" in source else torch.randint(1000, (2, 16))
+    torch.export.save(torch.export.export(onnx2torch.convert(source).eval(), (inputs,)), target)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    {"make": make, "export": export}[sys.argv[1]](sys.argv[2], Path(sys.argv[3]))
+    steps = {"make": make, "trace": trace, "export": export, "import": import_}
+    try:
+        steps[sys.argv[1]](sys.argv[2], Path(sys.argv[3]))
+    except Exception as error:  # noqa: BLE001 - a peer fails in many ways, with pages of traceback
+        sys.exit(f"{' '.join(sys.argv[1:3])}: {type(error).__name__}: {str(error).splitlines()[0]}")
