@@ -7,11 +7,8 @@ enum {
 };
 
 static const p2b_rule *const FAMILIES[] = {
-    p2b_activation_rules, p2b_arithmetic_rules,    p2b_attention_rules,  p2b_control_rules,    p2b_convolution_rules,
-    p2b_copy_rules,       p2b_einsum_rules,        p2b_elementary_rules, p2b_factory_rules,    p2b_indexing_rules,
-    p2b_logic_rules,      p2b_normalization_rules, p2b_padding_rules,    p2b_pooling_rules,    p2b_product_rules,
-    p2b_random_rules,     p2b_recurrent_rules,     p2b_reduction_rules,  p2b_resizing_rules,   p2b_scatter_rules,
-    p2b_shape_rules,      p2b_slicing_rules,       p2b_sorting_rules,    p2b_statistics_rules,
+#define P2B_EXPORT_FAMILY(name) p2b_##name##_rules,
+#include "exporters/families.def"
 };
 
 static void check_dtype(void *call, p2b_value *value)

@@ -20,14 +20,13 @@ typedef struct {
     p2b_op_id op;
     p2b_value *(*lower)(p2b_call *c); /* several results are one list */
     p2b_precision precision;
+    const char *limits; /* what it refuses, for `pt2bridge ops` */
 } p2b_rule;
 
 /* One table for each file in rules/, ending in an empty row. */
-extern const p2b_rule p2b_activation_rules[], p2b_arithmetic_rules[], p2b_attention_rules[], p2b_control_rules[],
-    p2b_convolution_rules[], p2b_copy_rules[], p2b_einsum_rules[], p2b_elementary_rules[], p2b_factory_rules[],
-    p2b_indexing_rules[], p2b_logic_rules[], p2b_normalization_rules[], p2b_padding_rules[], p2b_pooling_rules[],
-    p2b_product_rules[], p2b_random_rules[], p2b_recurrent_rules[], p2b_reduction_rules[], p2b_resizing_rules[],
-    p2b_scatter_rules[], p2b_shape_rules[], p2b_slicing_rules[], p2b_sorting_rules[], p2b_statistics_rules[];
+#define P2B_EXPORT_FAMILY(name) extern const p2b_rule p2b_##name##_rules[];
+#include "exporters/families.def"
+#undef P2B_EXPORT_FAMILY
 
 /* Emits an ONNX node, or the constant that it folds to. Attributes are KEY(c, name, value), and None leaves one out.
  * Numbers and lists of sizes become tensors of the dtype that onnx.def asks for. Only an element-wise result has

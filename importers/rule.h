@@ -14,7 +14,8 @@ typedef struct {
     const char *name; /* after its domain and a dot, unless that is the standard one */
     /* Several results are one list. Without a function, the operator is its twin applied to its inputs. */
     p2b_value *(*translate)(p2b_call *c);
-    p2b_op_id twin; /* for a function that serves several operators */
+    p2b_op_id twin;     /* for a function that serves several operators */
+    const char *limits; /* what it refuses, for `pt2bridge ops` */
 } p2b_import_rule;
 
 /* One table for each file in rules/, ending in an empty row. */

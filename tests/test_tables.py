@@ -11,6 +11,7 @@ from support import ROOT, assert_same_answers
 PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking"}
 STRINGS = r'((?:"(?:[^"\\]|\\.)*"\s*)+)'
 REQUIRED = object()
+TABLE = "\n".join(path.read_text() for path in sorted((ROOT / "bridge/ops/aten").glob("*.def")))
 # Names with a default for an argument that their row requires, and a call that leaves it out.
 DEFAULT_IN_THE_RULE = {
     "bernoulli_.float": lambda x: x.clone().bernoulli_().mean(),
@@ -27,7 +28,7 @@ def joined(strings):
 def read_rows():
     """For each operator's own name: its schema, and the other names that it stands for."""
     rows = {}
-    for row in (ROOT / "bridge/ops/aten.def").read_text().split("\nATEN_OP(")[1:]:
+    for row in TABLE.split("\nATEN_OP(")[1:]:
         schema, also = joined(re.search(STRINGS, row)[1]), re.search(r"\.also =\s*" + STRINGS, row)
         rows[schema.split("(")[0]] = schema, joined(also[1]).split() if also else []
     return rows
@@ -86,7 +87,7 @@ def test_a_rule_knows_the_default_that_its_row_lacks(name):
 def test_no_name_has_two_rows():
     names = [*ROWS, *(other for _, others in ROWS.values() for other in others)]
     assert len(names) == len(set(names))
-    assert len(ROWS) == len(re.findall(r"^ATEN_OP\(", (ROOT / "bridge/ops/aten.def").read_text(), re.MULTILINE))
+    assert len(ROWS) == len(re.findall(r"^ATEN_OP\(", TABLE, re.MULTILINE))
 
 
 def test_higher_order_operators_exist():
