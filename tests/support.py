@@ -86,14 +86,14 @@ def to_tensor(proto):
     return from_bytes(onnx.numpy_helper.to_array(proto).tobytes(), DTYPES[proto.data_type], proto.dims)
 
 
-def _to_runtime(tensor):
+def to_runtime(tensor):
     if tensor.dtype == torch.bfloat16:  # NumPy has none
         bits = tensor.view(torch.uint16).numpy()
         return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, ONNX_TYPES[tensor.dtype])
     return onnxruntime.OrtValue.ortvalue_from_numpy(tensor.numpy())
 
 
-def _from_runtime(value):
+def from_runtime(value):
     size = value.tensor_size_in_bytes()
     data = ctypes.string_at(value.data_ptr(), size) if size else b""
     return from_bytes(data, DTYPES[value.element_type()], value.shape())
@@ -135,8 +135,8 @@ class Exported:
         session = onnxruntime.InferenceSession(self.path, options, ["CPUExecutionProvider"])
         pairs = zip(self.metadata["inputs"], tree_leaves((args, kwargs)), strict=True)
         feed = {spec["value"]: _boxed(leaf).contiguous().clone() for spec, leaf in pairs if "value" in spec}
-        outputs = session.run_with_ort_values(None, {name: _to_runtime(x) for name, x in feed.items()})
-        return [_from_runtime(value) for value in outputs]
+        outputs = session.run_with_ort_values(None, {name: to_runtime(x) for name, x in feed.items()})
+        return [from_runtime(value) for value in outputs]
 
 
 def convert(archive, *flags, target=None):
