@@ -7,7 +7,7 @@
 typedef struct {
     p2b_context *ctx;
     const p2b_options *options;
-    const char *source, *target;
+    const char *source, *target; /* with no target, nothing is written */
 } p2b_conversion;
 
 /* Runs `convert` in a new context, closes its files, and leaves its report in the job. */

@@ -4,11 +4,10 @@
 #include "bridge/base/report.h"
 #include "bridge/formats/onnx_write.h"
 #include "bridge/formats/pt2_read.h"
-#include "bridge/job.h"
 #include "bridge/passes/passes.h"
 #include "exporters/lowering.h"
 
-static void export_archive(const p2b_conversion *conversion)
+void p2b_export_archive(const p2b_conversion *conversion)
 {
     p2b_context *ctx = conversion->ctx;
     const p2b_options *options = conversion->options;
@@ -25,10 +24,6 @@ static void export_archive(const p2b_conversion *conversion)
     p2b_name_values(module, options);
     p2b_name_sizes(module, options);
     p2b_check(module);
-    p2b_write_onnx(module, archive, conversion->target, options->weights);
-}
-
-p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_path)
-{
-    return p2b_job_run(job, export_archive, archive_path, onnx_path);
+    if (conversion->target)
+        p2b_write_onnx(module, archive, conversion->target, options->weights);
 }

@@ -1,9 +1,11 @@
-/* The passes that finish an ONNX module after lowering. */
+/* Export, and the passes that finish an ONNX module after lowering. */
 #ifndef P2B_EXPORT_H
 #define P2B_EXPORT_H
 
 #include "bridge/ir/module.h"
-#include "bridge/options.h"
+#include "bridge/job.h"
+
+void p2b_export_archive(const p2b_conversion *conversion);
 
 /* Casts around the nodes whose dtype ONNX or ONNX Runtime's CPU provider does not take. Refusals are noted. */
 void p2b_fill_runtime_gaps(p2b_module *module);

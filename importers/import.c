@@ -1,8 +1,9 @@
 /* The steps from an ONNX model to an archive. */
+#include "importers/import.h"
+
 #include "bridge/base/report.h"
 #include "bridge/formats/onnx_read.h"
 #include "bridge/formats/pt2_write.h"
-#include "bridge/job.h"
 #include "bridge/passes/passes.h"
 #include "importers/translation.h"
 
@@ -32,7 +33,7 @@ static p2b_translation *start_translation(const p2b_module *source, const p2b_op
     return t;
 }
 
-static void import_model(const p2b_conversion *conversion)
+const p2b_module *p2b_import_model(const p2b_conversion *conversion)
 {
     p2b_context *ctx = conversion->ctx;
     p2b_translation *t = start_translation(
@@ -47,10 +48,7 @@ static void import_model(const p2b_conversion *conversion)
     p2b_choose_weights(t);
     p2b_choose_examples(t);
     p2b_check(t->module);
-    p2b_write_pt2(t->module, conversion->target);
-}
-
-p2b_status p2b_import(p2b_job *job, const char *onnx_path, const char *archive_path)
-{
-    return p2b_job_run(job, import_model, onnx_path, archive_path);
+    if (conversion->target)
+        p2b_write_pt2(t->module, conversion->target);
+    return t->module;
 }
