@@ -39,6 +39,7 @@ const p2b_module *p2b_import_model(const p2b_conversion *conversion)
     p2b_translation *t = start_translation(
         p2b_read_onnx(ctx, p2b_file_open(ctx, conversion->source), conversion->target), conversion->options);
     p2b_prepare_weights(t);
+    p2b_prepare_quantized(t);
     p2b_declare_symbols(t);
     p2b_translate_inputs(t);
     p2b_translate_nodes(t);

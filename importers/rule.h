@@ -111,6 +111,14 @@ p2b_value *p2b_split_into(const p2b_call *c, p2b_value *x, int axis, p2b_sizes l
 /* For `index`: a tensor for each of the `shared` leading axes, and one for each column of `indices`. */
 p2b_value *p2b_subscripts(const p2b_call *c, const p2b_value *x, p2b_value *indices, int shared);
 
+/* delegate.c */
+
+/* Applies the rule of a standard operator, as of opset 23, and returns its first result. The operands are its inputs,
+ * then any attributes as KEY(), where NULL stands for an absent one. `shared` names this node's attributes that it
+ * gets. */
+#define DELEGATE(c, name, shared, ...) p2b_delegate(c, name, shared, P2B_VALUES(c, __VA_ARGS__))
+p2b_value *p2b_delegate(p2b_call *c, const char *name, const char *shared, p2b_value *const *operands, size_t count);
+
 /* assumptions.c */
 
 /* A size that only a run tells. It must first appear as a whole size of a result. */

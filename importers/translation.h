@@ -22,6 +22,7 @@ typedef struct {
     p2b_map *elements; /* by ATen value */
     p2b_map *opaque;   /* state by our own metadata, whose values nothing may depend on */
     p2b_map *settings, *statistics;
+    p2b_map *packings; /* by ONNX value */
     bool is_spelling_out;
 
     p2b_map *noted_weights, *named_inputs, *symbols; /* by name */
@@ -47,6 +48,7 @@ static inline p2b_translation *p2b_translation_of(const p2b_call *c)
 
 /* The steps of import.c, in order. */
 void p2b_prepare_weights(p2b_translation *t);
+void p2b_prepare_quantized(p2b_translation *t);
 void p2b_declare_symbols(p2b_translation *t);
 void p2b_translate_inputs(p2b_translation *t);
 /* Refusals are noted, not raised. */
@@ -57,6 +59,9 @@ void p2b_choose_weights(p2b_translation *t);
 bool p2b_translate_outputs(p2b_translation *t);
 void p2b_choose_trees(p2b_translation *t, bool outputs_are_as_noted);
 void p2b_choose_examples(p2b_translation *t);
+
+/* Refuses the node if its rule left something unread. */
+p2b_value *p2b_run_rule(p2b_reading *reading);
 
 /* The builder's hooks. */
 p2b_value *p2b_build_aten(p2b_call *c);

@@ -25,6 +25,20 @@ p2b_dtype p2b_dtype_from_onnx(int64_t number)
     return is_known ? (p2b_dtype)number : P2B_NO_DTYPE;
 }
 
+p2b_packing p2b_packing_from_onnx(int64_t number)
+{
+    enum {
+        UINT4 = 21,
+        INT4 = 22,
+        UINT2 = 25,
+        INT2 = 26
+    };
+    return (p2b_packing){number == UINT4 || number == INT4   ? 4
+                         : number == UINT2 || number == INT2 ? 2
+                                                             : 0,
+                         number == INT4 || number == INT2};
+}
+
 const char *p2b_onnx_type_name(p2b_context *ctx, int64_t number)
 {
     const ProtobufCEnumValue *known =
@@ -178,6 +192,15 @@ static void locate_inline(p2b_tensor_reader *r, p2b_byte_range whole, p2b_tensor
                                                      : "has more data than its shape holds");
 }
 
+static void keep_packed(p2b_context *ctx, p2b_tensor *tensor, p2b_packing packing)
+{
+    int64_t bytes = (p2b_count_elements(ctx, P2B_UINT8, tensor->rank, tensor->sizes) * packing.bits + 7) / 8;
+    packing.rank = tensor->rank;
+    packing.sizes = tensor->sizes;
+    *tensor = (p2b_tensor){P2B_UINT8, 1, p2b_duplicate(ctx, &bytes, 1, sizeof bytes), .owner = tensor->owner,
+                           .packing = p2b_duplicate(ctx, &packing, 1, sizeof packing)};
+}
+
 p2b_value *p2b_read_onnx_tensor(p2b_tensor_reader *r, const Onnx__TensorProto *message, const char *name)
 {
     p2b_context *ctx = r->ctx;
@@ -186,6 +209,8 @@ p2b_value *p2b_read_onnx_tensor(p2b_tensor_reader *r, const Onnx__TensorProto *m
                            .owner = p2b_format(ctx, "the tensor `%s`", name)};
     if (message->data_type <= 0)
         fail_tensor(r, tensor, "has no dtype");
+    if (p2b_packing_from_onnx(message->data_type).bits)
+        keep_packed(ctx, tensor, p2b_packing_from_onnx(message->data_type));
     if (!tensor->dtype || message->segment)
         p2b_fail(ctx, P2B_UNSUPPORTED, "an archive cannot hold %s tensors",
                  message->segment ? "segmented" : p2b_onnx_type_name(ctx, message->data_type));

@@ -16,6 +16,8 @@ typedef struct {
 
 /* P2B_NO_DTYPE for one that an archive cannot hold. */
 p2b_dtype p2b_dtype_from_onnx(int64_t number);
+/* `bits` is 0 unless the type is an integer of less than a byte. */
+p2b_packing p2b_packing_from_onnx(int64_t number);
 /* Such as "string" or "int4". */
 const char *p2b_onnx_type_name(p2b_context *ctx, int64_t number);
 

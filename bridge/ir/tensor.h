@@ -5,6 +5,14 @@
 #include "bridge/base/zip.h"
 #include "bridge/ir/dtype.h"
 
+/* Integers of 2 or 4 bits, which no archive holds. Their tensor is the vector of bytes that ONNX packs them into. */
+typedef struct {
+    int bits;
+    bool is_signed;
+    int rank;
+    const int64_t *sizes;
+} p2b_packing;
+
 typedef struct {
     p2b_dtype dtype;
     int rank;
@@ -17,6 +25,7 @@ typedef struct {
     const char *owner; /* how messages name it */
     p2b_file *file;    /* without elements or a blob, they lie here in row-major order, from byte `start` on */
     int64_t start;
+    const p2b_packing *packing;
 } p2b_tensor;
 
 /* The product of the sizes. Fails on a negative one, and past P2B_MAX_TENSOR_BYTES. */

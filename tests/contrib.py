@@ -1,0 +1,86 @@
+"""Single nodes of the standard domain or of ONNX Runtime's own, many to a model."""
+
+import importing
+import onnx
+import support
+import torch
+
+DOMAIN = "com.microsoft"
+
+
+class Stored:
+    """Marks an operand as an initializer. With an ONNX type of 2 or 4 bits, the tensor holds its numbers."""
+
+    def __init__(self, tensor, packed_as=None):
+        self.tensor, self.packed_as = torch.as_tensor(tensor), packed_as
+
+    def proto(self, name):
+        if not self.packed_as:
+            return importing.proto(name, self.tensor)
+        numbers = self.tensor.numpy().astype(onnx.helper.tensor_dtype_to_np_dtype(self.packed_as))
+        return onnx.numpy_helper.from_array(numbers, name)
+
+
+class Sheet:
+    """A model that grows by a node at a time. Results that no later node takes are its outputs."""
+
+    def __init__(self, opset=21):
+        self.opset = opset
+        self.nodes, self.inputs, self.makers, self.initializers, self.unused = [], [], [], [], []
+
+    def input(self, shape, make=None, dtype=torch.float32):
+        """A size is a number or a name. `make` gives the tensor, from its shape and the named sizes."""
+        self.inputs.append(importing.value(f"x{len(self.inputs)}", shape, dtype))
+        self.makers.append((shape, make or (lambda sizes, _: draw(sizes, dtype))))
+        return self.inputs[-1].name
+
+    def _name(self, operand):
+        if operand is None or isinstance(operand, str):
+            self.unused = [name for name in self.unused if name != operand]
+            return operand or ""
+        stored = operand if isinstance(operand, Stored) else Stored(operand)
+        self.initializers.append(stored.proto(f"w{len(self.initializers)}"))
+        return self.initializers[-1].name
+
+    def add(self, operator, *operands, outputs=(0,), **attributes):
+        """An operator that starts with a dot is ONNX Runtime's. `outputs` are the positions of the wanted results."""
+        stem = f"{operator.lstrip('.')}{len(self.nodes)}"
+        names = [f"{stem}_{i}" if i in outputs else "" for i in range(max(outputs) + 1)]
+        self.nodes.append(importing.node(operator.lstrip("."), [*map(self._name, operands)], names, **attributes))
+        self.nodes[-1].domain = DOMAIN if operator.startswith(".") else ""
+        self.unused += filter(None, names)
+        return names[0] if len(names) == 1 else names
+
+    def model(self):
+        model = importing.model(self.nodes, self.inputs, self.unused, opset=self.opset)
+        model.graph.initializer.extend(self.initializers)
+        model.opset_import.append(onnx.helper.make_opsetid(DOMAIN, 1))
+        return model
+
+    def feed(self, **sizes):
+        return [make([sizes.get(size, size) for size in shape], sizes) for shape, make in self.makers]
+
+    def check(self, *settings, tolerance=None, steps=0):
+        """Compares with ONNX Runtime for each dict of named sizes. A few integers may be off by `steps`."""
+        imported = importing.convert(self.model())
+        reference = importing.reference(imported.source)
+        for sizes in settings or [{}]:
+            feed = self.feed(**sizes)
+            for name, got, want in zip(self.unused, imported.run(*feed), reference(feed), strict=True):
+                assert (got.dtype, got.shape) == (want.dtype, want.shape), f"{name} at {sizes}"
+                bound = tolerance if tolerance is not None else support.TOLERANCES.get(want.dtype, 1e-4)
+                bounds = {"rtol": bound, "atol": bound} if want.is_floating_point() else {"rtol": 0, "atol": steps}
+                torch.testing.assert_close(
+                    got.double(), want.double(), **bounds, equal_nan=True, msg=f"{name} at {sizes}: {{}}".format
+                )
+                assert want.is_floating_point() or (got != want).sum() <= 1 + want.numel() // 100, name
+            imported.check_types(*feed)
+        return imported
+
+
+def draw(shape, dtype):
+    if dtype.is_floating_point:
+        return torch.randn(shape).to(dtype)
+    if dtype == torch.bool:
+        return torch.rand(shape) < 0.5
+    return torch.randint(torch.iinfo(dtype).min, torch.iinfo(dtype).max + 1, shape).to(dtype)
