@@ -28,14 +28,20 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wno-missing-field-initializers $<$<BOOL:${PT2BRIDGE_WERROR}>:-Werror>)
 
+# The runner of `verify` travels inside the library.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bridge/compare/runner.py)
+file(READ bridge/compare/runner.py runner_script HEX)
+string(REGEX REPLACE "(..)" "0x\\1," runner_script "${runner_script}")
+file(CONFIGURE OUTPUT generated/runner_script.inc CONTENT "${runner_script}")
+
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS proto/*.c bridge/*.c exporters/*.c importers/*.c)
 add_library(libpt2bridge STATIC ${library_sources})
 set_target_properties(libpt2bridge PROPERTIES OUTPUT_NAME pt2bridge)
-target_include_directories(libpt2bridge PUBLIC "${PROJECT_SOURCE_DIR}")
+target_include_directories(libpt2bridge PUBLIC "${PROJECT_SOURCE_DIR}" PRIVATE "${PROJECT_BINARY_DIR}/generated")
 target_compile_definitions(libpt2bridge PRIVATE P2B_VERSION="${PROJECT_VERSION}")
 target_link_libraries(libpt2bridge PUBLIC onnx_bindings PkgConfig::DEPENDENCIES m)
 
-add_executable(pt2bridge tools/main.c)
+add_executable(pt2bridge tools/main.c tools/commands.c)
 target_link_libraries(pt2bridge PRIVATE libpt2bridge)
 
 include(GNUInstallDirs)

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "bridge/base/file.h"
 #include "bridge/base/report.h"
 
 struct p2b_job {
@@ -10,6 +9,7 @@ struct p2b_job {
     p2b_options options;
     p2b_status status;
     const char *message;
+    p2b_outcome outcome;
 };
 
 const char *p2b_version(void)
@@ -61,16 +61,16 @@ p2b_status p2b_job_set(p2b_job *job, const char *option, const char *value)
 typedef struct {
     p2b_conversion conversion;
     void (*convert)(const p2b_conversion *);
+    int needed;
 } task;
 
 static void run_task(void *data)
 {
     const task *t = data;
     const p2b_conversion *conversion = &t->conversion;
-    if (!conversion->source || !conversion->target || !*conversion->source || !*conversion->target)
-        p2b_fail(conversion->ctx, P2B_USAGE, "a conversion needs the paths of its input and its output");
-    if (p2b_same_file(conversion->source, conversion->target))
-        p2b_fail(conversion->ctx, P2B_USAGE, "the output %s would replace the input", conversion->target);
+    if ((t->needed > 0 && !(conversion->source && *conversion->source)) ||
+        (t->needed > 1 && !(conversion->target && *conversion->target)))
+        p2b_fail(conversion->ctx, P2B_USAGE, "a path is missing or empty");
     t->convert(conversion);
 }
 
@@ -80,21 +80,29 @@ static void write_report(void *data)
     job->message = p2b_report(&job->latest, job->status);
 }
 
-p2b_status p2b_job_run(p2b_job *job, void (*convert)(const p2b_conversion *), const char *source, const char *target)
+p2b_status p2b_job_run(p2b_job *job, void (*convert)(const p2b_conversion *), int needed, const char *source,
+                       const char *target)
 {
     p2b_context *ctx = &job->latest;
     p2b_context_close(ctx);
     p2b_context_open(ctx);
-    job->status = p2b_guard(ctx, run_task, &(task){{ctx, &job->options, source, target}, convert});
+    job->outcome = (p2b_outcome){0};
+    job->status =
+        p2b_guard(ctx, run_task, &(task){{ctx, &job->options, source, target, &job->outcome}, convert, needed});
     p2b_release_resources(ctx);
     if (p2b_guard(ctx, write_report, job) != P2B_OK)
         job->message = ctx->message;
-    return job->status;
+    return job->status == P2B_OK && job->outcome.differs ? P2B_DIFFERENT : job->status;
 }
 
 const char *p2b_job_message(const p2b_job *job)
 {
     return job->message;
+}
+
+const char *p2b_job_output(const p2b_job *job)
+{
+    return job->status == P2B_OK && job->outcome.text.count ? job->outcome.text.at : "";
 }
 
 const char *p2b_job_unsupported(const p2b_job *job, size_t index)

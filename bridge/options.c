@@ -1,6 +1,7 @@
 #include "bridge/options.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -118,6 +119,63 @@ static void add_shape(const setting *s)
     P2B_PUSH(s->ctx, s->options->shapes, shape);
 }
 
+static void set_switch(const setting *s)
+{
+    expect(s, p2b_same_text(s->value, "1") || p2b_same_text(s->value, "0"), "1 or 0");
+    *(p2b_same_text(s->option, "verify") ? &s->options->verifies : &s->options->keys_only) = *s->value == '1';
+}
+
+static void set_seed(const setting *s)
+{
+    s->options->seed = read_integer(s, s->value, "an integer");
+}
+
+static double read_amount(const setting *s, const char *text, const char *form)
+{
+    char *end;
+    double amount = p2b_read_real(s->ctx, text, &end);
+    expect(s, end != text && !end[strspn(end, " ")] && amount >= 0 && isfinite(amount), form);
+    return amount;
+}
+
+static void set_timeout(const setting *s)
+{
+    double seconds = read_amount(s, s->value, "a positive number of seconds");
+    expect(s, seconds > 0, "a positive number of seconds");
+    s->options->timeout = seconds;
+}
+
+static void add_tolerance(const setting *s)
+{
+    const char *equals = strrchr(s->value, '=');
+    p2b_tolerance_flag flag = {
+        *s->option == 'r', equals ? trimmed(s, s->value, equals) : NULL,
+        read_amount(s, equals ? equals + 1 : s->value, "a number that is not negative, or OUTPUT=number")};
+    P2B_PUSH(s->ctx, s->options->tolerances, flag);
+}
+
+static void set_text(const setting *s)
+{
+    p2b_options *options = s->options;
+    const char *text = p2b_format(s->ctx, "%s", s->value), *name = s->option;
+    expect(s, *text, "a name");
+    if (p2b_same_text(name, "preload"))
+        P2B_PUSH(s->ctx, options->preloads, text);
+    else
+        *(p2b_same_text(name, "inputs")   ? &options->inputs
+          : p2b_same_text(name, "record") ? &options->record
+          : p2b_same_text(name, "json")   ? &options->json_report
+          : p2b_same_text(name, "junit")  ? &options->junit_report
+          : p2b_same_text(name, "python") ? &options->python
+                                          : &options->runner) = text;
+}
+
+static void set_format(const setting *s)
+{
+    expect(s, !strchr(s->value, ' ') && p2b_has_word("text json markdown", s->value), "text, json or markdown");
+    s->options->format = *s->value == 't' ? P2B_AS_TEXT : *s->value == 'j' ? P2B_AS_JSON : P2B_AS_MARKDOWN;
+}
+
 static const struct {
     const char *name;
     void (*set)(const setting *s);
@@ -129,6 +187,20 @@ static const struct {
     {"dim-name", add_dim_name},
     {"dim", add_dim},
     {"shape", add_shape},
+    {"verify", set_switch},
+    {"keys-only", set_switch},
+    {"seed", set_seed},
+    {"timeout", set_timeout},
+    {"rtol", add_tolerance},
+    {"atol", add_tolerance},
+    {"inputs", set_text},
+    {"record", set_text},
+    {"json", set_text},
+    {"junit", set_text},
+    {"python", set_text},
+    {"runner", set_text},
+    {"preload", set_text},
+    {"format", set_format},
 };
 
 void p2b_set_option(p2b_context *ctx, p2b_options *options, const char *option, const char *value)

@@ -32,6 +32,18 @@ typedef struct {
 } p2b_input_shape;
 
 typedef struct {
+    bool is_relative;
+    const char *output; /* NULL for all */
+    double value;
+} p2b_tolerance_flag;
+
+typedef enum {
+    P2B_AS_TEXT,
+    P2B_AS_JSON,
+    P2B_AS_MARKDOWN,
+} p2b_report_format;
+
+typedef struct {
     /* Export */
     int64_t fold_limit;
     p2b_weights_place weights;
@@ -41,6 +53,18 @@ typedef struct {
     /* Import */
     P2B_VECTOR(p2b_dim_range) dims;
     P2B_VECTOR(p2b_input_shape) shapes;
+
+    /* Verify. A path or a command is NULL unless it is given. */
+    bool verifies; /* the result of a conversion */
+    int64_t seed;
+    double timeout; /* 0 for the default */
+    P2B_VECTOR(p2b_tolerance_flag) tolerances;
+    const char *inputs, *record, *json_report, *junit_report, *python, *runner;
+    p2b_strings preloads;
+
+    /* Diff, inspect and ops */
+    p2b_report_format format;
+    bool keys_only;
 } p2b_options;
 
 /* Fails with P2B_USAGE, and then leaves the options as they were. */

@@ -12,10 +12,11 @@ extern "C" {
 /* The values are the command's exit codes. */
 typedef enum {
     P2B_OK = 0,
+    P2B_DIFFERENT = 1,   /* verify or diff found a difference */
     P2B_USAGE = 2,       /* an option is wrong, or does not fit the model */
     P2B_UNSUPPORTED = 3, /* the input is valid, but uses something that cannot be converted */
     P2B_INVALID = 4,     /* the input is damaged, of another kind, or past a stated limit */
-    P2B_SYSTEM = 5,      /* reading, writing or allocating failed */
+    P2B_SYSTEM = 5,      /* reading, writing, allocating or the runner failed */
 } p2b_status;
 
 /* Options for any number of conversions, and the report of the latest call. */
@@ -28,8 +29,9 @@ p2b_job *p2b_job_new(void);
 void p2b_job_free(p2b_job *job);
 
 /* Options are the command's flags without their dashes, such as ("fold-limit", "0"). Both strings are copied.
- * "dim-name", "dim" and "shape" add to their earlier values; any other option replaces its own. A conversion uses
- * the options of its direction. */
+ * A switch such as "verify" takes "1" or "0". A flag that may be repeated adds to its earlier values; any other
+ * replaces its own. ("format", "json") is the --json of diff, inspect and ops. Each call uses only the options of its
+ * command. */
 p2b_status p2b_job_set(p2b_job *job, const char *option, const char *value);
 
 /* Converts a torch.export.save archive to ONNX. After a failure there is no new file, and older ones are untouched. */
@@ -38,7 +40,20 @@ p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_p
 /* Converts an ONNX model to an archive that torch.export.load opens, with the same promise on failure. */
 p2b_status p2b_import(p2b_job *job, const char *onnx_path, const char *archive_path);
 
-/* The strings below belong to the job and last until its next p2b_job_set or conversion. */
+/* Runs both models in child processes, and compares their outputs. With "record", `other_path` may be NULL. */
+p2b_status p2b_verify(p2b_job *job, const char *reference_path, const char *other_path);
+
+/* Compares inputs, outputs, ranges and state dicts, without running anything. */
+p2b_status p2b_diff(p2b_job *job, const char *first_path, const char *second_path);
+
+/* A summary of a model, and a list of the supported operators, for p2b_job_output. */
+p2b_status p2b_inspect(p2b_job *job, const char *path);
+p2b_status p2b_operators(p2b_job *job);
+
+/* The strings below belong to the job and last until its next call that returns a status. */
+
+/* What the command would print on standard output; "" after a failure. */
+const char *p2b_job_output(const p2b_job *job);
 
 /* Why the latest call failed. After a success, its warnings, one a line; usually "". */
 const char *p2b_job_message(const p2b_job *job);

@@ -16,4 +16,6 @@ void p2b_name_values(p2b_module *module, const p2b_options *options);
 /* Applies --dim-name, once the inputs have their names. */
 void p2b_name_sizes(p2b_module *module, const p2b_options *options);
 
+p2b_supports p2b_exported_operators(p2b_context *ctx);
+
 #endif

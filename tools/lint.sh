@@ -19,7 +19,7 @@ check() {
 }
 
 c_files() {
-    find bridge exporters proto tests tools $(ls -d importers 2>/dev/null) -name "$1" -print0
+    find bridge exporters proto tests tools importers -name "$1" -print0
 }
 
 check_format() {
@@ -42,7 +42,7 @@ tidy() {
 check clang-format check_format
 check ruff "$linters/bin/ruff" check --quiet
 check "ruff format" "$linters/bin/ruff" format --quiet --diff
-check mypy env PYTHONPATH="$linters" "$python" -m mypy tools examples
+check mypy env PYTHONPATH="$linters" "$python" -m mypy tools examples bridge
 check compiler compile
 check clang-tidy tidy
 

@@ -51,6 +51,20 @@ void p2b_context_close(p2b_context *ctx)
     }
 }
 
+static void close_inner(void *inner)
+{
+    p2b_context_close(inner);
+}
+
+p2b_context *p2b_context_within(p2b_context *outer)
+{
+    p2b_context *inner = P2B_NEW(outer, p2b_context, 1);
+    p2b_context_open(inner);
+    inner->outer = outer;
+    p2b_on_close(outer, close_inner, inner);
+    return inner;
+}
+
 static char *new_block(p2b_context *ctx, size_t size)
 {
     struct p2b_block *block = calloc(1, sizeof *block + size);
@@ -126,6 +140,8 @@ void p2b_fail(p2b_context *ctx, p2b_status status, const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
+    while (!ctx->guard && ctx->outer)
+        ctx = ctx->outer;
     memcpy(ctx->message, message, strlen(message) + 1);
     ctx->status = status;
     assert(ctx->guard);

@@ -38,6 +38,7 @@ typedef struct p2b_context {
     uint64_t hash_seed;
 
     jmp_buf *guard;
+    struct p2b_context *outer; /* takes a failure that no guard here catches */
     p2b_status status;
     char message[1024];
     P2B_VECTOR(p2b_refusal *) refusals;
@@ -53,6 +54,8 @@ typedef struct p2b_context {
 } p2b_context;
 
 void p2b_context_open(p2b_context *ctx);
+/* One with symbols and refusals of its own, which closes when `outer` releases its resources. */
+p2b_context *p2b_context_within(p2b_context *outer);
 /* Runs the clean-ups, latest first, and frees the arena. */
 void p2b_context_close(p2b_context *ctx);
 

@@ -1,5 +1,6 @@
 #include "bridge/base/file.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -62,10 +63,37 @@ p2b_file *p2b_file_open(p2b_context *ctx, const char *path)
     return file;
 }
 
+static char *temporary_pattern(p2b_context *ctx, const char *place)
+{
+    const char *folder = place ? place : secure_getenv("TMPDIR");
+    return p2b_format(ctx, "%s/.pt2bridge-XXXXXX", folder && *folder ? folder : P_tmpdir);
+}
+
+static void remove_folder(void *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+    rmdir(path);
+}
+
+const char *p2b_temporary_folder(p2b_context *ctx, const char *place)
+{
+    char *path = temporary_pattern(ctx, place);
+    p2b_on_close(ctx, remove_folder, path);
+    if (mkdtemp(path))
+        return path;
+    const char *folder = p2b_folder_of(ctx, path);
+    *path = 0; /* whatever has that name is not ours */
+    p2b_fail_errno(ctx, "write in", folder);
+}
+
 p2b_file *p2b_file_scratch(p2b_context *ctx)
 {
-    const char *folder = secure_getenv("TMPDIR");
-    char *path = p2b_format(ctx, "%s/pt2bridge-XXXXXX", folder ? folder : P_tmpdir);
+    char *path = temporary_pattern(ctx, NULL);
     p2b_file *file = p2b_file_new(ctx, path);
     file->descriptor = mkostemp(path, O_CLOEXEC);
     if (file->descriptor < 0)

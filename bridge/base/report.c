@@ -39,13 +39,13 @@ void p2b_make_printable(char *text)
     }
 }
 
-static void add_line(p2b_context *ctx, p2b_buffer *report, char *line)
+void p2b_add_line(p2b_context *ctx, p2b_buffer *text, char *line)
 {
     p2b_make_printable(line);
-    p2b_append(ctx, report, "%s%s", report->count ? "\n" : "", line);
+    p2b_append(ctx, text, "%s\n", line);
 }
 
-static char *describe(p2b_context *ctx, const p2b_refusal *refusal)
+char *p2b_describe_refusal(p2b_context *ctx, const p2b_refusal *refusal)
 {
     return p2b_format(ctx, "  %s (%zu %s) %s%s%s", refusal->operator_name, refusal->uses,
                       refusal->uses == 1 ? "use" : "uses", refusal->place, refusal->reason ? ": " : "",
@@ -56,10 +56,10 @@ const char *p2b_report(p2b_context *ctx, p2b_status status)
 {
     p2b_buffer report = {0};
     if (status != P2B_OK)
-        add_line(ctx, &report, ctx->message);
+        p2b_add_line(ctx, &report, ctx->message);
     for (size_t i = 0; status == P2B_UNSUPPORTED && i < ctx->refusals.count; i++)
-        add_line(ctx, &report, describe(ctx, ctx->refusals.at[i]));
+        p2b_add_line(ctx, &report, p2b_describe_refusal(ctx, ctx->refusals.at[i]));
     for (size_t i = 0; status == P2B_OK && i < ctx->warnings.count; i++)
-        add_line(ctx, &report, p2b_format(ctx, "warning: %s", ctx->warnings.at[i]));
-    return report.count ? report.at : "";
+        p2b_add_line(ctx, &report, p2b_format(ctx, "warning: %s", ctx->warnings.at[i]));
+    return report.count ? p2b_substring(ctx, report.at, report.count - 1) : "";
 }

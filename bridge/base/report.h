@@ -2,7 +2,7 @@
 #ifndef P2B_REPORT_H
 #define P2B_REPORT_H
 
-#include "bridge/base/context.h"
+#include "bridge/base/text.h"
 
 /* Notes a refusal and goes on, so that all can be listed at once. `reason` may be NULL. */
 void p2b_note_refusal(p2b_context *ctx, const char *operator_name, const char *reason, const char *place);
@@ -15,5 +15,9 @@ void p2b_warn(p2b_context *ctx, const char *warning);
 const char *p2b_report(p2b_context *ctx, p2b_status status);
 /* Replaces control characters, which a model's names could use to drive a terminal. */
 void p2b_make_printable(char *text);
+
+/* Makes the line printable, and appends it with a line end. */
+void p2b_add_line(p2b_context *ctx, p2b_buffer *text, char *line);
+char *p2b_describe_refusal(p2b_context *ctx, const p2b_refusal *refusal);
 
 #endif

@@ -1,4 +1,9 @@
 /* The public functions that do work. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "bridge/base/file.h"
+#include "bridge/compare/reports.h"
 #include "exporters/export.h"
 #include "importers/import.h"
 
@@ -7,12 +12,80 @@ static void import_model(const p2b_conversion *conversion)
     p2b_import_model(conversion);
 }
 
+static void remove_file(void *path)
+{
+    unlink(path);
+}
+
+static void move_into_place(p2b_context *ctx, const char *draft, const char *target)
+{
+    if (rename(draft, p2b_resolve_path(ctx, target)) != 0)
+        p2b_fail_errno(ctx, "write", target);
+}
+
+/* With --verify, the result gets its name only if it passes. Until then it lies where its weights can be found. */
+static void convert(const p2b_conversion *task, void (*write)(const p2b_conversion *))
+{
+    p2b_context *ctx = task->ctx;
+    p2b_conversion drafting = *task;
+    if (p2b_same_file(task->source, task->target))
+        p2b_fail(ctx, P2B_USAGE, "the output %s would replace the input", task->target);
+    if (!task->options->verifies) {
+        write(task);
+        return;
+    }
+    const char *folder = p2b_temporary_folder(ctx, p2b_folder_of(ctx, task->target));
+    const char *data = p2b_format(ctx, "%s.data", task->target);
+    drafting.target = p2b_format(ctx, task->options->weights == P2B_WEIGHTS_ARCHIVE ? "%s-%s" : "%s/%s", folder, p2b_name_of(task->target));
+    p2b_on_close(ctx, remove_file, (void *)drafting.target);
+    write(&drafting);
+    p2b_verify_models(&drafting);
+    if (task->outcome->differs)
+        return;
+    if (access(p2b_format(ctx, "%s.data", drafting.target), F_OK) == 0) {
+        if (p2b_same_file(data, task->source))
+            p2b_fail(ctx, P2B_USAGE, "the weights in %s would replace the input", data);
+        move_into_place(ctx, p2b_format(ctx, "%s.data", drafting.target), data);
+    }
+    move_into_place(ctx, drafting.target, task->target);
+}
+
+static void export_task(const p2b_conversion *task)
+{
+    convert(task, p2b_export_archive);
+}
+
+static void import_task(const p2b_conversion *task)
+{
+    convert(task, import_model);
+}
+
 p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_path)
 {
-    return p2b_job_run(job, p2b_export_archive, archive_path, onnx_path);
+    return p2b_job_run(job, export_task, 2, archive_path, onnx_path);
 }
 
 p2b_status p2b_import(p2b_job *job, const char *onnx_path, const char *archive_path)
 {
-    return p2b_job_run(job, import_model, onnx_path, archive_path);
+    return p2b_job_run(job, import_task, 2, onnx_path, archive_path);
+}
+
+p2b_status p2b_verify(p2b_job *job, const char *reference_path, const char *other_path)
+{
+    return p2b_job_run(job, p2b_verify_models, 1, reference_path, other_path);
+}
+
+p2b_status p2b_diff(p2b_job *job, const char *first_path, const char *second_path)
+{
+    return p2b_job_run(job, p2b_diff_models, 2, first_path, second_path);
+}
+
+p2b_status p2b_inspect(p2b_job *job, const char *path)
+{
+    return p2b_job_run(job, p2b_inspect_model, 1, path, NULL);
+}
+
+p2b_status p2b_operators(p2b_job *job)
+{
+    return p2b_job_run(job, p2b_list_operators, 0, NULL, NULL);
 }

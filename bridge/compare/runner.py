@@ -1,0 +1,170 @@
+"""Loads one model, and runs it for each request on standard input. docs/verify.md has the protocol.
+
+Arguments: `pt2` or `onnx`, any modules to import first, and the model's path. All judging is done by the caller.
+"""
+
+import ctypes
+import importlib
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+if sys.path[0] == "":
+    del sys.path[0]  # a folder called `onnx` beside the model must not stand in for the package
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+Request = dict[str, Any]
+Run = Callable[[Request, list[Array]], list[Array | None]]
+# The dtypes that NumPy lacks, with their numbers in ONNX and their widths.
+FOREIGN = {
+    "bfloat16": (16, "<u2"),
+    "float8_e4m3fn": (17, "|u1"),
+    "float8_e4m3fnuz": (18, "|u1"),
+    "float8_e5m2": (19, "|u1"),
+    "float8_e5m2fnuz": (20, "|u1"),
+}
+
+
+def load_archive(path: str) -> Run:
+    import torch
+    from torch.export.graph_signature import ConstantArgument, InputKind, TensorArgument
+    from torch.utils import _pytree as pytree
+
+    with open(path, "rb") as file:
+        program = torch.export.load(file)
+    module = program.module()
+    specs = [spec.arg for spec in program.graph_signature.input_specs if spec.kind == InputKind.USER_INPUT]
+
+    def to_torch(array: Array) -> torch.Tensor:
+        if array.dtype.names:
+            return torch.from_numpy(array[array.dtype.names[0]].copy()).view(getattr(torch, array.dtype.names[0]))
+        return torch.from_numpy(array.copy())
+
+    def to_numpy(value: Any) -> Array:
+        tensor = torch.as_tensor(value).detach().cpu().resolve_conj().resolve_neg()
+        name = str(tensor.dtype).removeprefix("torch.")
+        if name not in FOREIGN:
+            return tensor.numpy().copy()
+        bits = tensor.view(torch.uint16 if name == "bfloat16" else torch.uint8).numpy().copy()
+        return bits.view([(name, FOREIGN[name][1])])
+
+    class Watcher(torch.fx.Interpreter):
+        def __init__(self, names: list[str]) -> None:
+            super().__init__(module)
+            self.seen: dict[str, Array | None] = dict.fromkeys(names)
+
+        def run_node(self, node: torch.fx.Node) -> Any:
+            value = super().run_node(node)
+            if node.name in self.seen and isinstance(value, torch.Tensor):
+                self.seen[node.name] = to_numpy(value)
+            return value
+
+    def weight(key: str) -> torch.Tensor:
+        owner, _, name = key.rpartition(".")
+        found: torch.Tensor = getattr(module.get_submodule(owner), name)
+        return found
+
+    def run(request: Request, arrays: list[Array]) -> list[Array | None]:
+        fed = [to_torch(array) for array in arrays]
+        waiting = iter(fed)
+        leaves = [
+            spec.value
+            if isinstance(spec, ConstantArgument)
+            else next(waiting)
+            if isinstance(spec, TensorArgument)
+            else next(waiting).item()
+            for spec in specs
+        ]
+        args, kwargs = pytree.tree_unflatten(leaves, program.call_spec.in_spec)
+        updated = [weight(target) if isinstance(target, str) else fed[target] for target in request["updates"]]
+        with torch.no_grad():
+            before = [tensor.clone() for tensor in updated]
+            try:
+                if "values" in request:
+                    watcher = Watcher(request["values"])
+                    watcher.run(*leaves, enable_io_processing=False)
+                    return list(watcher.seen.values())
+                results = [x for x in pytree.tree_leaves(module(*args, **kwargs)) if not isinstance(x, str | None)]
+                return [to_numpy(result) for result in results + updated]
+            finally:
+                for tensor, value in zip(updated, before, strict=True):
+                    tensor.copy_(value)
+
+    return run
+
+
+def load_onnx(path: str) -> Run:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+    def session_for(names: list[str]) -> Any:
+        """One that gives these inner values, and has only the nodes that make them."""
+        import onnx
+
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        wanted = set(names)
+        nodes = [node for node in model.graph.node if node.op_type == "Constant" or wanted.intersection(node.output)]
+        for field in ("node", "output", "value_info"):
+            model.graph.ClearField(field)
+        model.graph.node.extend(nodes)
+        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+        folder = os.path.dirname(os.path.abspath(path))
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+
+    def to_runtime(array: Array) -> Any:
+        if array.dtype.names:
+            number, bits = FOREIGN[array.dtype.names[0]]
+            return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(bits), number)
+        return onnxruntime.OrtValue.ortvalue_from_numpy(array)
+
+    def to_numpy(value: Any) -> Array | None:
+        if not value.has_value() or not value.is_tensor() or value.data_type() == "tensor(string)":
+            return None
+        for name, (number, bits) in FOREIGN.items():
+            if value.element_type() == number:
+                data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+                return np.frombuffer(data, [(name, bits)]).reshape(value.shape())
+        return np.array(value.numpy()) if value.element_type() < min(FOREIGN.values())[0] else None
+
+    def run(request: Request, arrays: list[Array]) -> list[Array | None]:
+        chosen = session_for(request["values"]) if "values" in request else session
+        feed = dict(zip(request["input_names"], map(to_runtime, arrays), strict=True))
+        return [to_numpy(value) for value in chosen.run_with_ort_values(None, feed)]
+
+    return run
+
+
+def serve() -> None:
+    replies = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # what the libraries print must not pass for a reply
+    warnings.simplefilter("ignore")
+    kind, *modules, path = sys.argv[1:]
+    for name in modules:
+        importlib.import_module(name)
+    run = load_archive(path) if kind == "pt2" else load_onnx(path)
+    for line in sys.stdin.buffer:
+        request = json.loads(line)
+        with np.load(request["inputs"]) as file:
+            arrays = [file[f"input_{index}"] for index in range(len(request["input_names"]))]
+        try:
+            results = run(request, arrays)
+        except Exception as error:  # noqa: BLE001 - whatever stops the model is the answer
+            print(json.dumps({"error": f"{type(error).__name__}: {error}"}), file=replies)
+            continue
+        named: dict[str, Any] = {f"output_{index}": x for index, x in enumerate(results) if x is not None}
+        np.savez(request["outputs"], **named)
+        print(json.dumps({"count": len(results)}), file=replies)
+
+
+if __name__ == "__main__":
+    serve()

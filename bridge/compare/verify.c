@@ -1,0 +1,237 @@
+/* Runs both models on the same inputs, and compares their outputs. */
+#include "bridge/compare/reports.h"
+#include "bridge/compare/verification.h"
+
+enum {
+    REPEATS_FOR_A_RECORDING = 4,
+    REPEATS_BEFORE_BLAME = 8 /* a small random result can repeat by luck */
+};
+
+static size_t *pair_ports(p2b_verification *v, const char *kind, p2b_ports a, p2b_ports b, bool may_use_names,
+                          bool *is_by_name)
+{
+    size_t *partners = may_use_names ? p2b_pair_by_name(v->ctx, a, b) : NULL;
+    *is_by_name = partners != NULL;
+    if (a.count != b.count) {
+        v->problem = v->problem
+                         ? v->problem
+                         : p2b_format(v->ctx, "the number of %s differs: %zu in A, %zu in B", kind, a.count, b.count);
+        return NULL;
+    }
+    partners = partners ? partners : P2B_NEW(v->ctx, size_t, a.count);
+    bool is_reordered = false;
+    for (size_t i = 0; i < a.count; i++) {
+        partners[i] = *is_by_name ? partners[i] : i;
+        is_reordered |= partners[i] != i;
+    }
+    if (is_reordered)
+        P2B_NOTE(v, "B has its %s in another order", kind);
+    return partners;
+}
+
+static void pair_models(p2b_verification *v)
+{
+    const p2b_model *a = v->a, *b = v->b;
+    v->input_partners = pair_ports(v, "inputs", a->inputs, b->inputs, true, &v->pairs_inputs_by_name);
+    /* An archive's outputs are named after their operators, which says nothing of their meaning. */
+    bool has_names = a->format != P2B_ARCHIVE || b->format != P2B_ARCHIVE;
+    v->output_partners = pair_ports(v, "outputs", a->outputs, b->outputs, has_names, &v->pairs_outputs_by_name);
+    for (size_t i = 0; !v->problem && i < a->inputs.count; i++) {
+        const p2b_port *own = a->inputs.at[i], *other = b->inputs.at[v->input_partners[i]];
+        if (own->dtype != other->dtype)
+            v->problem = p2b_format(v->ctx, "the input `%s` has the dtype %s in A, and %s in B", own->name,
+                                    p2b_dtypes[own->dtype].name, p2b_dtypes[other->dtype].name);
+    }
+}
+
+static bool names_output(const p2b_verification *v, const char *name, size_t output)
+{
+    const p2b_port *own = v->a->outputs.at[output];
+    return p2b_same_text(name, own->name) || p2b_same_text(name, own->alias) ||
+           (v->output_partners && p2b_same_text(name, v->b->outputs.at[v->output_partners[output]]->name));
+}
+
+/* A flag for one output counts for more than a flag for all. */
+static p2b_tolerance tolerance_for(const p2b_verification *v, size_t output)
+{
+    p2b_tolerance tolerance = P2B_DEFAULT_TOLERANCE;
+    for (int is_named = 0; is_named < 2; is_named++)
+        for (size_t i = 0; i < v->options->tolerances.count; i++) {
+            p2b_tolerance_flag flag = v->options->tolerances.at[i];
+            if (is_named ? flag.output && names_output(v, flag.output, output) : !flag.output)
+                *(flag.is_relative ? &tolerance.relative : &tolerance.absolute) = flag.value;
+        }
+    return tolerance;
+}
+
+static void require_known_outputs(const p2b_verification *v)
+{
+    for (size_t i = 0; i < v->options->tolerances.count; i++) {
+        const char *name = v->options->tolerances.at[i].output;
+        p2b_buffer known = {0};
+        bool is_known = !name;
+        P2B_EACH (p2b_port *, output, v->a->outputs) {
+            is_known = is_known || names_output(v, name, output_index);
+            p2b_append(v->ctx, &known, " `%s`", output->name);
+        }
+        if (!is_known)
+            p2b_fail(v->ctx, P2B_USAGE, "a tolerance is for `%s`, but the outputs are%s", name,
+                     known.count ? known.at : " none");
+    }
+}
+
+static bool has_changed(const p2b_tensor *first, const p2b_tensor *again)
+{
+    return p2b_measure(first, again, P2B_DEFAULT_TOLERANCE).excess > 1;
+}
+
+/* An output is random if the reference itself gives another for the same inputs. */
+static void find_random_outputs(p2b_verification *v, const p2b_run *run, int repeats)
+{
+    for (int i = 0; v->reference && i < repeats; i++) {
+        p2b_answer again = p2b_ask(v->reference, run->inputs, (p2b_strings){0});
+        for (size_t j = 0; again.outputs.count == run->expected.count && j < again.outputs.count; j++)
+            v->is_random[j] |= has_changed(run->expected.at[j], again.outputs.at[j]);
+    }
+}
+
+static bool is_random_in_b(const p2b_verification *v, const p2b_run *run, size_t output)
+{
+    for (int i = 0; i < 2 * REPEATS_BEFORE_BLAME; i++) {
+        p2b_answer again = p2b_ask(v->candidate, p2b_inputs_for_b(v, run), (p2b_strings){0});
+        if (again.outputs.count == run->actual.count &&
+            has_changed(run->actual.at[output], again.outputs.at[v->output_partners[output]]))
+            return true;
+    }
+    return false;
+}
+
+static const char *judge_output(p2b_verification *v, p2b_run *run, size_t index)
+{
+    p2b_context *ctx = v->ctx;
+    const p2b_tensor *expected = run->expected.at[index], *actual = run->actual.at[index];
+    const char *name = v->a->outputs.at[index]->name;
+    p2b_closeness found = run->results[index] = p2b_measure(expected, actual, tolerance_for(v, index));
+    if (!found.has_same_type)
+        return p2b_format(ctx, "the output `%s` is %s in A, and %s in B", name, p2b_describe_tensor(ctx, expected),
+                          p2b_describe_tensor(ctx, actual));
+    if (found.wrong && !v->is_random[index])
+        find_random_outputs(v, run, REPEATS_BEFORE_BLAME);
+    if (found.wrong && v->is_random[index])
+        return run != v->runs.at[0] || is_random_in_b(v, run, index)
+                   ? NULL
+                   : p2b_format(ctx, "the output `%s` is random in A, but always the same in B", name);
+    if (!found.wrong)
+        return NULL;
+    return p2b_format(ctx, "the output `%s` differs in %lld of %lld elements (rtol %.3g, atol %.3g); the worst is %s",
+                      name, (long long)found.wrong, (long long)expected->count, found.tolerance.relative,
+                      found.tolerance.absolute, p2b_describe_element(ctx, expected, actual, found.worst));
+}
+
+static void judge_run(p2b_verification *v, p2b_run *run)
+{
+    p2b_answer answer = p2b_ask(v->candidate, p2b_inputs_for_b(v, run), (p2b_strings){0});
+    if (answer.error) {
+        v->rejection = answer.error;
+        run->problem = p2b_format(v->ctx, "A runs, but B does not: %.600s", answer.error);
+        return;
+    }
+    if (answer.outputs.count != run->expected.count)
+        p2b_fail(v->ctx, P2B_SYSTEM, "the runner gave %zu outputs for %s, which has %zu", answer.outputs.count,
+                 v->b->path, run->expected.count);
+    run->results = P2B_NEW(v->ctx, p2b_closeness, run->expected.count);
+    for (size_t i = 0; i < run->expected.count; i++)
+        P2B_PUSH(v->ctx, run->actual, answer.outputs.at[v->output_partners[i]]);
+    for (size_t i = 0; i < run->expected.count; i++) {
+        const char *problem = judge_output(v, run, i);
+        /* A wrong dtype or shape comes before wrong values. */
+        if (problem &&
+            (!run->problem || (!run->results[i].has_same_type && run->results[v->failed_output].has_same_type))) {
+            run->problem = problem;
+            v->failed_output = i;
+        }
+    }
+}
+
+static void note_blind_spots(p2b_verification *v)
+{
+    P2B_EACH (p2b_port *, output, v->a->outputs) {
+        bool has_number = false;
+        P2B_EACH (p2b_run *, run, v->runs)
+            has_number |= p2b_count_not_finite(run->expected.at[output_index]) < run->expected.at[output_index]->count;
+        if (v->is_random[output_index])
+            P2B_NOTE(
+                v,
+                "the output `%s` is random, so its values could not be compared: only its dtype and shape were checked",
+                output->name);
+        else if (!has_number)
+            P2B_NOTE(v, "the output `%s` of A had no finite element in any run; --inputs would make a better check",
+                     output->name);
+    }
+}
+
+static void require_fit_flags(const p2b_conversion *task, const p2b_model *a)
+{
+    const p2b_options *options = task->options;
+    const char *written[] = {options->record, options->json_report, options->junit_report},
+               *read[] = {task->source, task->target, options->inputs};
+    if (!task->target && !options->record)
+        p2b_fail(task->ctx, P2B_USAGE, "name the model to compare with, or give --record");
+    if (a->format == P2B_RECORDING && (options->inputs || options->dims.count || options->record))
+        p2b_fail(task->ctx, P2B_USAGE, "a recording has its own inputs, so --inputs, --dim and --record do not apply");
+    if (options->inputs && options->dims.count)
+        p2b_fail(task->ctx, P2B_USAGE, "--dim controls generated inputs, so it does not go with --inputs");
+    for (size_t i = 0; i < P2B_COUNT(written) * P2B_COUNT(read); i++)
+        if (written[i / P2B_COUNT(read)] && read[i % P2B_COUNT(read)] &&
+            p2b_same_file(written[i / P2B_COUNT(read)], read[i % P2B_COUNT(read)]))
+            p2b_fail(task->ctx, P2B_USAGE, "writing %s would replace an input", written[i / P2B_COUNT(read)]);
+}
+
+static void require_tensor_inputs(p2b_context *ctx, const p2b_model *model)
+{
+    P2B_EACH (p2b_port *, input, model->inputs)
+        if (!input->dtype)
+            p2b_fail(ctx, P2B_UNSUPPORTED, "the input `%s` of %s is no tensor of numbers, so it cannot be fed",
+                     input->name, model->path);
+}
+
+static void run_reference(p2b_verification *v)
+{
+    v->is_random = P2B_NEW(v->ctx, bool, v->a->outputs.count);
+    (v->options->inputs ? p2b_run_on_given_inputs : p2b_run_on_generated_inputs)(v);
+    find_random_outputs(v, v->runs.at[0], v->options->record ? REPEATS_FOR_A_RECORDING : 1);
+}
+
+void p2b_verify_models(const p2b_conversion *task)
+{
+    p2b_context *ctx = task->ctx;
+    const p2b_options *options = task->options;
+    p2b_verification v = {ctx, options, p2b_open_model(ctx, task->source, options)};
+    require_fit_flags(task, v.a);
+    v.b = task->target ? p2b_open_program(ctx, task->target, options) : NULL;
+    if (v.a->format == P2B_RECORDING)
+        p2b_read_recording(&v);
+    require_tensor_inputs(ctx, v.a);
+    if (v.b) {
+        require_tensor_inputs(ctx, v.b);
+        pair_models(&v);
+    }
+    require_known_outputs(&v);
+    if (v.b && !v.problem) /* it loads while A runs */
+        v.candidate = p2b_start_runner(ctx, v.b, options, options->runner);
+    if (v.a->format != P2B_RECORDING && (!v.problem || options->record)) {
+        v.reference = p2b_start_runner(ctx, v.a, options, NULL);
+        run_reference(&v);
+    }
+    for (size_t i = 0; v.candidate && !v.problem && i < v.runs.count; i++) {
+        judge_run(&v, v.runs.at[i]);
+        v.problem = v.runs.at[i]->problem;
+        v.failed_run = v.problem ? v.runs.at[i] : NULL;
+    }
+    if (v.failed_run)
+        p2b_find_divergence(&v);
+    if (v.runs.count)
+        note_blind_spots(&v);
+    task->outcome->differs = v.problem != NULL;
+    p2b_report_verification(&v, &task->outcome->text);
+}

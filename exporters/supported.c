@@ -1,0 +1,40 @@
+/* What export takes, from the tables. */
+#include <string.h>
+
+#include "exporters/export.h"
+#include "exporters/rule.h"
+
+static const p2b_rule *const FAMILIES[] = {
+#define P2B_EXPORT_FAMILY(name) p2b_##name##_rules,
+#include "exporters/families.def"
+};
+
+/* Overloads share a line. */
+static void add_names(p2b_context *ctx, p2b_supports *rows, p2b_map *listed, const p2b_op *op, const char *limits)
+{
+    const char *all = p2b_format(ctx, "%.*s %s", (int)strcspn(op->schema, "("), op->schema, op->also ? op->also : "");
+    P2B_EACH (const char *, name, p2b_split(ctx, all, ' ')) {
+        bool is_aten = !p2b_after(name, "higher_order.") && !p2b_after(name, "torchvision.") && !p2b_after(name, "quantized_decomposed.");
+        const char *shown = is_aten ? p2b_format(ctx, "aten.%.*s", (int)strcspn(name, "."), name) : name;
+        const size_t *earlier = p2b_map_get(listed, shown);
+        if (earlier && !rows->at[*earlier].limits)
+            rows->at[*earlier].limits = limits;
+        if (earlier || !*name)
+            continue;
+        p2b_map_put(listed, shown, p2b_duplicate(ctx, &rows->count, 1, sizeof rows->count));
+        P2B_PUSH(ctx, *rows, ((p2b_support){shown, limits}));
+    }
+}
+
+p2b_supports p2b_exported_operators(p2b_context *ctx)
+{
+    p2b_supports rows = {0};
+    p2b_map *listed = p2b_map_new(ctx);
+    for (size_t i = 0; i < P2B_COUNT(FAMILIES); i++)
+        for (const p2b_rule *rule = FAMILIES[i]; rule->op; rule++)
+            add_names(ctx, &rows, listed, &p2b_ops[rule->op], rule->limits);
+    for (const p2b_op *op = p2b_ops + 1; op->schema; op++)
+        if (op->twin || op->id == ATEN_autocast || op->id == ATEN_set_grad_enabled)
+            add_names(ctx, &rows, listed, op, NULL);
+    return rows;
+}
