@@ -80,20 +80,26 @@ static bool has_inexact_number(const p2b_call *c, p2b_dtype half)
     return false;
 }
 
-/* Casts the tensors and numbers in an argument; with `only_halves`, just the half floats. */
-static p2b_value *cast_all(const p2b_call *c, p2b_value *argument, p2b_dtype dtype, bool only_halves)
+static bool is_narrower(p2b_dtype dtype, p2b_dtype wide)
+{
+    return p2b_is_half(dtype) || (dtype == P2B_FLOAT && wide == P2B_DOUBLE);
+}
+
+/* Casts the tensors and numbers in an argument; with `only_widens`, just the narrower reals. */
+static p2b_value *cast_all(const p2b_call *c, p2b_value *argument, p2b_dtype dtype, bool only_widens)
 {
     if (p2b_is_kind(argument, P2B_LIST)) {
         p2b_value *list = p2b_list(c->ctx, argument->items, argument->count);
         for (size_t i = 0; i < list->count; i++)
-            list->items[i] = cast_all(c, list->items[i], dtype, only_halves);
+            list->items[i] = cast_all(c, list->items[i], dtype, only_widens);
         return list;
     }
-    return argument && argument->dtype && (!only_halves || p2b_is_half(argument->dtype)) ? p2b_cast(c, argument, dtype)
-                                                                                         : argument;
+    return argument && argument->dtype && (!only_widens || is_narrower(argument->dtype, dtype))
+               ? p2b_cast(c, argument, dtype)
+               : argument;
 }
 
-/* Returns the half dtype that was widened, if any was. */
+/* Returns the dtype that was widened, if any was. */
 static p2b_dtype prepare_operands(p2b_call *c, p2b_precision precision)
 {
     p2b_node *node = c->node;
@@ -101,17 +107,19 @@ static p2b_dtype prepare_operands(p2b_call *c, p2b_precision precision)
     p2b_dtype first_real = first_real_dtype(node), dtype = promotion ? p2b_operand_dtype(c, promotion) : first_real;
     if (promotion && has_default_dtype(c, dtype))
         dtype = p2b_result(c)->dtype;
-    bool widens = p2b_is_half(dtype) && (precision == P2B_WIDENED ||
-                                         (promotion && promotion != P2B_COMPARING && has_inexact_number(c, dtype)));
+    p2b_dtype wide = precision == P2B_IN_DOUBLE ? P2B_DOUBLE : P2B_FLOAT;
+    bool widens =
+        is_narrower(dtype, wide) &&
+        (precision != P2B_AS_GIVEN || (promotion && promotion != P2B_COMPARING && has_inexact_number(c, dtype)));
     for (size_t i = 0; (promotion || widens) && i < node->argument_count; i++)
         if (p2b_is_promoted(c, i))
-            node->arguments[i] = cast_all(c, node->arguments[i], widens ? P2B_FLOAT : dtype, !promotion);
+            node->arguments[i] = cast_all(c, node->arguments[i], widens ? wide : dtype, !promotion);
     if (!widens)
         return P2B_NO_DTYPE;
     node->result = p2b_type_of(c->ctx, node->result);
     P2B_EACH (p2b_value *, result, p2b_items(&node->result))
-        if (result && p2b_is_half(result->dtype))
-            result->dtype = P2B_FLOAT;
+        if (result && is_narrower(result->dtype, wide))
+            result->dtype = wide;
     return dtype;
 }
 
@@ -176,7 +184,7 @@ p2b_value *p2b_apply_rule(p2b_call *c)
     for (size_t i = 0; i < results.count; i++)
         if (expected && types.at[i])
             results.at[i] = conform(c, results.at[i], types.at[i], narrow || node->keeps_dtype);
-        else if (narrow && results.at[i]->dtype == P2B_FLOAT)
+        else if (narrow && p2b_is_real(results.at[i]->dtype))
             results.at[i] = p2b_cast(c, results.at[i], narrow);
     return result;
 }
@@ -186,4 +194,19 @@ void p2b_limit_unrolling(const p2b_call *c, int64_t steps)
     if (steps < 0 || steps > P2B_MAX_UNROLLING)
         p2b_fail(c->ctx, P2B_INVALID, "%lld steps are outside the limits of 0 to %d", (long long)steps,
                  P2B_MAX_UNROLLING);
+}
+
+bool p2b_is_empty(const p2b_call *c, const p2b_value *x)
+{
+    return p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0);
+}
+
+/* The marked node outlives cleaning only if it is read, and runtime_gaps.c then refuses it. */
+p2b_value *p2b_refused_if_read(const p2b_call *c, size_t index, const char *reason)
+{
+    p2b_values types = p2b_items(&c->node->result);
+    p2b_require(c, index < types.count && p2b_is_kind(types.at[index], P2B_TENSOR),
+                "the node has the wrong number of results");
+    p2b_value *zeros = ATEN(c, zeros, types.at[index]->sizes, types.at[index]->dtype);
+    return p2b_is_empty(c, zeros) ? zeros : p2b_shaped(ONNX(c, Identity, zeros, KEY(c, refusal, reason)), zeros->sizes);
 }

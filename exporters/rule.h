@@ -13,7 +13,8 @@
 
 typedef enum {
     P2B_AS_GIVEN,
-    P2B_WIDENED, /* half floats are computed in float32 and rounded once, as PyTorch's kernel does */
+    P2B_WIDENED,   /* half floats are computed in float32 and rounded once, as PyTorch's kernel does */
+    P2B_IN_DOUBLE, /* all reals are computed in float64, for a formula that loses digits on its way */
 } p2b_precision;
 
 typedef struct {
@@ -48,6 +49,11 @@ p2b_sym *p2b_size_from(const p2b_call *c, p2b_value *tensor);
 /* Whether `x` is a static scalar or a folded constant of rank 0, and then which. */
 bool p2b_known_number(const p2b_value *x, p2b_number *number);
 bool p2b_is_number(const p2b_value *x, double value);
+
+/* Whether `x` has no elements, whatever the dynamic sizes are. */
+bool p2b_is_empty(const p2b_call *c, const p2b_value *x);
+/* Stands for the node's result `index`, which cannot be computed. The node is refused only if something reads it. */
+p2b_value *p2b_refused_if_read(const p2b_call *c, size_t index, const char *reason);
 
 /* `x` with `axis` replaced by the axes of `positions`, which pick along it. */
 p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *positions);

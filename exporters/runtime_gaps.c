@@ -160,6 +160,9 @@ static void fill_graph(filling *p, p2b_graph *graph)
         for (size_t i = 0; i < node->argument_count; i++)
             if (p2b_graph_argument(node, i))
                 fill_graph(p, p2b_graph_argument(node, i));
+        if (node->op->id == ONNX_Identity && p2b_attribute(node, "refusal"))
+            p2b_note_refusal(p->ctx, node->origin->operator_name, p2b_attribute(node, "refusal")->text,
+                             p2b_describe_origin(p->ctx, node->origin));
         if (node->op->id == ONNX_MaxPool || node->op->id == ONNX_AveragePool)
             keep_padding_apart(p->ctx, node);
         p2b_dtype dtype = choose_dtype(p, node);
