@@ -48,6 +48,14 @@ static p2b_strings read_names(const setting *s)
     return names;
 }
 
+static void set_opset(const setting *s)
+{
+    const char *form = p2b_format(s->ctx, "a number from %d to %d", P2B_OLDEST_OPSET, P2B_NEWEST_OPSET);
+    int64_t opset = read_integer(s, s->value, form);
+    expect(s, opset >= P2B_OLDEST_OPSET && opset <= P2B_NEWEST_OPSET, form);
+    s->options->opset = (int)opset;
+}
+
 static void set_fold_limit(const setting *s)
 {
     const char *form = p2b_format(s->ctx, "a number of bytes from 0 to %d", P2B_MAX_FOLD_LIMIT);
@@ -180,6 +188,7 @@ static const struct {
     const char *name;
     void (*set)(const setting *s);
 } OPTIONS[] = {
+    {"opset", set_opset},
     {"fold-limit", set_fold_limit},
     {"weights", set_weights},
     {"input-names", set_input_names},

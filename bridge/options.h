@@ -45,6 +45,7 @@ typedef enum {
 
 typedef struct {
     /* Export */
+    int opset; /* 0 unless given */
     int64_t fold_limit;
     p2b_weights_place weights;
     p2b_strings input_names, output_names; /* empty unless given */

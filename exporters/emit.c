@@ -3,6 +3,7 @@
 
 #include "bridge/ops/fold.h"
 #include "exporters/lowering.h"
+#include "exporters/opsets/opsets.h"
 
 p2b_value *p2b_shaped(p2b_value *value, p2b_sizes sizes)
 {
@@ -155,10 +156,12 @@ p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments
     p2b_set_result(node, results ? results : new_results(c, node, main));
 
     const p2b_tensor *folded = p2b_fold(c->ctx, node, lowering->working_limit);
-    if (!folded)
-        return node->result;
+    bool is_settled = folded && p2b_tensor_bytes(folded) <= lowering->fold_limit;
+    p2b_value *composed = is_settled ? NULL : p2b_compose_for_opset(c, node);
+    if (composed || !folded)
+        return composed ? composed : node->result;
     p2b_value *constant = p2b_constant(c->ctx, folded);
-    if (p2b_tensor_bytes(folded) > lowering->fold_limit) {
+    if (!is_settled) {
         p2b_set_result(node, constant);
         P2B_PUSH(c->ctx, lowering->oversized, constant);
     }

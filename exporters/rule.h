@@ -40,6 +40,12 @@ p2b_value *p2b_shaped(p2b_value *value, p2b_sizes sizes);
 /* A constant of rank 0 or 1 from static expressions. */
 p2b_value *p2b_literal(const p2b_call *c, p2b_dtype dtype, int rank, p2b_sizes numbers);
 
+/* Rules write opset 18, and exporters/opsets/ rewrites that. These are for a rule that has two ways to choose from. */
+int p2b_target_opset(const p2b_call *c);
+bool p2b_has_operator(const p2b_call *c, p2b_op_id op);
+/* Whether to give `x` to `op` whole: the opset has it, and `x` is float32, not empty, and no constant to fold. */
+bool p2b_prefers_native(const p2b_call *c, p2b_op_id op, const p2b_value *x);
+
 /* Tensors that compute expressions at run time: an int64 vector, and one number of rank 0. */
 p2b_value *p2b_size_tensor(const p2b_call *c, p2b_sizes sizes);
 p2b_value *p2b_number_tensor(const p2b_call *c, p2b_sym *number, p2b_dtype dtype);

@@ -3,6 +3,7 @@
 #include "bridge/ops/build.h"
 #include "bridge/ops/fold.h"
 #include "exporters/export.h"
+#include "exporters/opsets/schema.h"
 
 enum {
     BOOL = 1 << P2B_BOOL,
@@ -30,11 +31,12 @@ static const int RUNNABLE[P2B_OP_COUNT] = {
 typedef struct {
     p2b_context *ctx;
     p2b_map *warned;
+    int opset;
 } filling;
 
-static bool runs(const p2b_op *op, p2b_dtype dtype)
+static bool runs(const filling *p, const p2b_op *op, p2b_dtype dtype)
 {
-    return RUNNABLE[op->id] >> dtype & 1;
+    return RUNNABLE[op->id] >> dtype & 1 && p2b_opset_allows(p->opset, op, dtype);
 }
 
 static bool holds_exactly(p2b_dtype wide, p2b_dtype narrow)
@@ -43,13 +45,13 @@ static bool holds_exactly(p2b_dtype wide, p2b_dtype narrow)
     return narrow == P2B_BOOL || outer->size > inner->size;
 }
 
-static p2b_dtype stand_in(const p2b_op *op, p2b_dtype dtype)
+static p2b_dtype stand_in(const filling *p, const p2b_op *op, p2b_dtype dtype)
 {
     static const p2b_dtype CANDIDATES[] = {P2B_INT32, P2B_INT64, P2B_FLOAT, P2B_DOUBLE};
     if (op->id == ONNX_NonZero)
         return P2B_BOOL;
     if (p2b_is_real(dtype))
-        return runs(op, P2B_FLOAT) ? P2B_FLOAT : P2B_NO_DTYPE;
+        return runs(p, op, P2B_FLOAT) ? P2B_FLOAT : P2B_NO_DTYPE;
     if (dtype == P2B_BOOL && op->id == ONNX_Where)
         return P2B_UINT8;
     /* These give the same bits whether the top one is a sign or not. */
@@ -58,7 +60,7 @@ static p2b_dtype stand_in(const p2b_op *op, p2b_dtype dtype)
     /* Arithmetic on reals would round where integers wrap, so only an operator that picks elements may use them. */
     bool only_picks = p2b_has_word("MaxPool Resize Relu", op->name);
     for (size_t i = 0; i < P2B_COUNT(CANDIDATES); i++)
-        if (runs(op, CANDIDATES[i]) && holds_exactly(CANDIDATES[i], dtype) &&
+        if (runs(p, op, CANDIDATES[i]) && holds_exactly(CANDIDATES[i], dtype) &&
             (only_picks || !p2b_is_real(CANDIDATES[i])))
             return CANDIDATES[i];
     return P2B_NO_DTYPE;
@@ -121,9 +123,9 @@ static p2b_dtype choose_dtype(filling *p, const p2b_node *node)
     for (size_t i = 0; !own && i < p2b_input_count(node); i++)
         if (node->arguments[i] && p2b_signature_letter(node->op->inputs, i) == 'T')
             own = node->arguments[i]->dtype;
-    if (!own || runs(node->op, own))
+    if (!own || runs(p, node->op, own))
         return P2B_NO_DTYPE;
-    p2b_dtype other = stand_in(node->op, own);
+    p2b_dtype other = stand_in(p, node->op, own);
     if (!other)
         p2b_note_refusal(p->ctx, node->origin->operator_name,
                          p2b_format(p->ctx, "ONNX Runtime has no %s for %s", node->op->name, p2b_dtypes[own].name),
@@ -176,5 +178,6 @@ static void fill_graph(filling *p, p2b_graph *graph)
 
 void p2b_fill_runtime_gaps(p2b_module *module)
 {
-    fill_graph(&(filling){module->ctx, p2b_map_new(module->ctx)}, module->graph);
+    fill_graph(&(filling){module->ctx, p2b_map_new(module->ctx), module->opset ? module->opset : P2B_DEFAULT_OPSET},
+               module->graph);
 }

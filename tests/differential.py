@@ -105,6 +105,7 @@ class Trial:
     dtype: torch.dtype = torch.float32
     is_dynamic: bool = False
     is_decomposed: bool = False
+    opsets: Sequence[int] = ()  # without any, the default one
 
     def lines(self) -> list[str]:
         """Those that PyTorch can run. Tracing freezes sizes in a "static" one, and half floats spoil a "wide" one."""
@@ -121,7 +122,11 @@ class Trial:
 
     def faults(self, lines: Sequence[str]) -> Iterator[str]:
         """Each line that ONNX Runtime answers otherwise than PyTorch, and how."""
-        exported = support.convert(self.save(lines))
+        archive = self.save(lines)
+        for flags in [("--opset", opset) for opset in self.opsets] or [()]:
+            yield from (f"{fault} {flags or ''}" for fault in self._compare(support.convert(archive, *flags), lines))
+
+    def _compare(self, exported: support.Exported, lines: Sequence[str]) -> Iterator[str]:
         for sizes in self.family.sizes if self.is_dynamic else self.family.sizes[:1]:
             inputs = self.family.make_inputs(sizes, self.dtype)
             results = iter(exported.run(inputs))

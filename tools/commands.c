@@ -3,6 +3,7 @@
 static const struct option EXPORT_FLAGS[] = {
     {"output", required_argument, NULL, 'o'},
     {"help", no_argument, NULL, 'h'},
+    {"opset", required_argument, NULL, LIBRARY_OPTION},
     {"weights", required_argument, NULL, LIBRARY_OPTION},
     {"fold-limit", required_argument, NULL, LIBRARY_OPTION},
     {"input-names", required_argument, NULL, LIBRARY_OPTION},
@@ -20,6 +21,8 @@ static const char EXPORT_HELP[] =
     "Converts an archive of torch.export.save to ONNX. The initializers are the state dict.\n"
     "\n"
     "  -o, --output FILE           The model to write\n"
+    "  --opset N                   Exactly this opset, from 13 to 27. Default: 18, or higher where\n"
+    "                              an operator needs it\n"
     "  --weights inline|file|archive\n"
     "                              In the model, in OUT.onnx.data, or left in IN.pt2, which must be\n"
     "                              in the same folder. Default: inline below 2 GiB, else file\n"

@@ -18,7 +18,8 @@ DTYPES = {
 
 def runnable(name: str, position: int) -> set[str]:
     """The types of input `position` that both the standard and the runtime take."""
-    schema = onnx.defs.get_schema(name, OPSET)
+    opset = next(n for n in range(OPSET, onnx.defs.onnx_opset_version() + 1) if onnx.defs.has(name, n))
+    schema = onnx.defs.get_schema(name, opset)
     variable = schema.inputs[position].type_str
     allowed = next(set(c.allowed_type_strs) for c in schema.type_constraints if c.type_param_str == variable)
     kernels: set[str] = set()
@@ -27,6 +28,8 @@ def runnable(name: str, position: int) -> set[str]:
         is_ours = (kernel.op_name, kernel.domain, kernel.provider) == (name, "", "CPUExecutionProvider")
         if is_ours and first <= schema.since_version <= last:
             kernels |= set(kernel.type_constraints[variable])
+    if not kernels and schema.has_function:  # type: ignore[attr-defined]
+        kernels.add("tensor(float)")  # the runtime spells it out
     if "tensor(float)" in kernels:
         kernels.add("tensor(float16)")  # the runtime adds these casts itself
     if name in ("GRU", "LSTM"):

@@ -22,6 +22,13 @@ enum {
     P2B_MAX_NODES = 1 << 20, /* with functions expanded */
 };
 
+/* The opsets that export writes. */
+enum {
+    P2B_OLDEST_OPSET = 13,
+    P2B_DEFAULT_OPSET = 18,
+    P2B_NEWEST_OPSET = 27,
+};
+
 #define P2B_MAX_ARRAY_BYTES (INT64_C(1) << 32) /* of an input that verify makes or inflates */
 #define P2B_MAX_TENSOR_BYTES (INT64_C(1) << 48)
 /* Overlapping views let a small archive describe huge weights. They may take this many times their storages... */

@@ -2,16 +2,18 @@
 
 #include <string.h>
 
+#include "bridge/base/limits.h"
 #include "bridge/formats/onnx_metadata.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/ops/op.h"
 
 enum {
-    OPSET = 18,
-    IR_VERSION = 8,
-    FLOAT8_OPSET = 19,
     FLOAT8_IR_VERSION = 9
 };
+
+/* The version of the file format that came with each opset. */
+static const int IR_VERSIONS[P2B_NEWEST_OPSET + 1] = {
+    [P2B_OLDEST_OPSET] = 7, 7, 8, 8, 8, 8, 9, 9, 10, 10, 11, 12, 13, 13, 13};
 
 typedef P2B_VECTOR(Onnx__NodeProto *) node_list;
 typedef P2B_VECTOR(Onnx__ValueInfoProto *) value_list;
@@ -264,8 +266,10 @@ p2b_onnx_message p2b_onnx_message_of(const p2b_module *module)
     Onnx__OperatorSetIdProto *opset = NEW_MESSAGE(ctx, operator_set_id_proto);
     opset->domain = "";
     opset->has_version = model->has_ir_version = true;
-    opset->version = w.has_float8 ? FLOAT8_OPSET : OPSET;
-    model->ir_version = w.has_float8 ? FLOAT8_IR_VERSION : IR_VERSION;
+    opset->version = module->opset ? module->opset : P2B_DEFAULT_OPSET;
+    model->ir_version = IR_VERSIONS[opset->version];
+    if (w.has_float8 && model->ir_version < FLOAT8_IR_VERSION)
+        model->ir_version = FLOAT8_IR_VERSION;
     model->producer_name = "pt2bridge";
     model->producer_version = (char *)p2b_version();
     model->n_opset_import = model->n_metadata_props = 1;

@@ -58,6 +58,7 @@ typedef struct {
     p2b_map *size_names; /* by expression */
 
     /* ONNX */
+    int opset;            /* to export to; 0 while it is left open */
     const char *metadata; /* ours, as it was read */
     P2B_VECTOR(p2b_boxed_number) numbers;
     p2b_values arguments, results; /* the program's own inputs and outputs, which tell tensors from numbers */

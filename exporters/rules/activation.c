@@ -58,16 +58,19 @@ static p2b_value *celu(p2b_call *c)
     return ATEN(c, elu, p2b_self(c), p2b_arg(c, "alpha"), 1, 1 / p2b_arg_real(c, "alpha"));
 }
 
-/* Both forms are spelled as ONNX Runtime expects them, so that it fuses them. */
+/* Without Gelu, both forms are spelled as ONNX Runtime expects them, so that it fuses them. */
 static p2b_value *gelu(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *step;
     const char *approximation = p2b_arg_text(c, "approximate", "none");
+    p2b_require(c, p2b_same_text(approximation, "none") || p2b_same_text(approximation, "tanh"),
+                "the approximation is unknown");
+    if (p2b_prefers_native(c, ONNX_Gelu, x))
+        return ONNX(c, Gelu, x, KEY(c, approximate, approximation));
     if (p2b_same_text(approximation, "tanh")) {
         p2b_value *cubic = ATEN(c, add, x, ATEN(c, mul, ATEN(c, pow, x, 3), 0.044715));
         step = ATEN(c, tanh, ATEN(c, mul, cubic, sqrt(2 / M_PI)));
     } else {
-        p2b_require(c, p2b_same_text(approximation, "none"), "the approximation is unknown");
         step = ONNX(c, Erf, ATEN(c, div, x, M_SQRT2));
     }
     return ATEN(c, mul, ATEN(c, mul, x, 0.5), ATEN(c, add, step, 1));
@@ -86,11 +89,13 @@ static p2b_value *hardsigmoid(p2b_call *c)
     return ONNX(c, HardSigmoid, p2b_self(c), KEY(c, alpha, 1.0 / 6), KEY(c, beta, 0.5));
 }
 
-/* x times a gate that x itself opens. */
+/* x times a gate that x itself opens. ONNX Runtime cannot run Swish at every opset that has it. */
 static p2b_value *self_gated(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
-    p2b_op_id op = c->node->op->id;
+    p2b_op_id op = c->node->op->id, native = op == ATEN_hardswish ? ONNX_HardSwish : ONNX_Mish;
+    if (op != ATEN_silu && p2b_prefers_native(c, native, x))
+        return p2b_emit(c, native, &x, 1, NULL);
     return ATEN(c, mul, x,
                 op == ATEN_silu        ? ATEN(c, sigmoid, x)
                 : op == ATEN_hardswish ? ATEN(c, hardsigmoid, x)

@@ -92,6 +92,8 @@ static p2b_value *eye(p2b_call *c)
 static p2b_value *triangle(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
+    if (p2b_prefers_native(c, ONNX_Trilu, x))
+        return ONNX(c, Trilu, x, p2b_arg_size(c, "diagonal"), KEY(c, upper, c->node->op->id != ATEN_tril));
     p2b_value *is_kept = compare_with_diagonal(c, c->node->op->id == ATEN_tril ? ATEN_le : ATEN_ge, p2b_size(c, x, -2),
                                                p2b_size(c, x, -1), p2b_arg_size(c, "diagonal"));
     return x->dtype == P2B_BOOL ? ATEN(c, logical_and, is_kept, x) : ATEN(c, where, is_kept, x, 0);

@@ -98,6 +98,18 @@ static int first_normalized_axis(p2b_call *c)
     return axis;
 }
 
+/* In the order in which runtimes recognize it. */
+static p2b_value *spelled_layer_norm(p2b_call *c, p2b_value *x, int axis, p2b_value *weight, p2b_value *bias)
+{
+    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(axis, p2b_rank(x)));
+    x = p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
+    p2b_value *centred = ATEN(c, sub, x, ATEN(c, mean, x, axes, true));
+    p2b_value *variance = ATEN(c, mean, ATEN(c, pow, centred, 2), axes, true);
+    p2b_value *y =
+        ATEN(c, mul, ATEN(c, div, centred, ATEN(c, sqrt, ATEN(c, add, variance, p2b_arg(c, "eps")))), weight);
+    return bias ? ATEN(c, add, y, bias) : y;
+}
+
 static p2b_value *layer_norm(p2b_call *c)
 {
     p2b_value *x = input_of(c);
@@ -106,11 +118,12 @@ static p2b_value *layer_norm(p2b_call *c)
     p2b_value *weight = or_filled(c, "weight", x, p2b_sizes_part(c->ctx, x->sizes, axis, p2b_rank(x)), 1);
     p2b_value *bias = p2b_cast(c, p2b_optional(c, "bias"), x->dtype),
               *epsilon = KEY(c, epsilon, p2b_arg_real(c, "eps"));
-    bool is_empty = p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0);
-    p2b_value *y =
-        is_empty ? x
-                 : p2b_shaped(ONNX(c, LayerNormalization, x, weight, bias, KEY(c, axis, axis - p2b_rank(x)), epsilon),
-                              x->sizes);
+    p2b_value *y = x;
+    if (!p2b_has_operator(c, ONNX_LayerNormalization))
+        y = spelled_layer_norm(c, x, axis, weight, bias);
+    else if (!p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0))
+        y = p2b_shaped(ONNX(c, LayerNormalization, x, weight, bias, KEY(c, axis, axis - p2b_rank(x)), epsilon),
+                       x->sizes);
     if (c->node->op->id == ATEN_layer_norm)
         return as_recorded(c, LIST(c, y));
     statistics s = statistics_over(c, x, p2b_axis_range(axis, p2b_rank(x)));
@@ -120,14 +133,20 @@ static p2b_value *layer_norm(p2b_call *c)
 static p2b_value *rms_norm(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *weight = p2b_optional(c, "weight");
-    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(first_normalized_axis(c), p2b_rank(x)));
-    p2b_value *power = ATEN(c, add, ATEN(c, mean, ATEN(c, pow, x, 2), axes, true),
-                            p2b_real_or(c, "eps", p2b_dtypes[x->dtype].epsilon));
+    int axis = first_normalized_axis(c);
+    double epsilon = p2b_real_or(c, "eps", p2b_dtypes[x->dtype].epsilon);
+    if (p2b_prefers_native(c, ONNX_RMSNormalization, x)) {
+        weight = or_filled(c, "weight", x, p2b_sizes_part(c->ctx, x->sizes, axis, p2b_rank(x)), 1);
+        return ONNX(c, RMSNormalization, x, weight, KEY(c, axis, axis - p2b_rank(x)), KEY(c, epsilon, epsilon));
+    }
+    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(axis, p2b_rank(x)));
+    p2b_value *power = ATEN(c, add, ATEN(c, mean, ATEN(c, pow, x, 2), axes, true), epsilon);
     p2b_value *y = ATEN(c, div, x, ATEN(c, sqrt, power));
     return as_recorded(c, LIST(c, weight ? ATEN(c, mul, y, weight) : y));
 }
 
-/* Standardizes each group of channels as one instance. */
+/* Standardizes each group of channels as one instance. GroupNormalization is defined by the mean square minus the
+ * squared mean, which loses all digits where the mean is large. */
 static p2b_value *normalize_groups(p2b_call *c, p2b_sym *count)
 {
     p2b_value *x = input_of(c);

@@ -187,7 +187,7 @@ static p2b_value *interpolate(p2b_call *c, bool is_cubic, bool is_antialiased)
         p2b_refuse(c, "interpolating integers is not supported");
     for (int i = 0; i < t.count; i++)
         has_factor |= t.factors[i] != 0 && !aligns_corners;
-    if (has_factor || (is_antialiased && aligns_corners)) {
+    if (has_factor || (is_antialiased && (aligns_corners || p2b_target_opset(c) < 18))) {
         p2b_value *x = t.x;
         for (int i = 0; i < t.count; i++)
             x = (is_antialiased ? filter_axis : interpolate_axis)(c, &t, x, i, is_cubic);

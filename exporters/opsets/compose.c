@@ -1,0 +1,130 @@
+/* What opsets before 18 lack, from what they have. Each function gives NULL for a node that needs no help. */
+#include <limits.h>
+
+#include "bridge/ops/fold.h"
+#include "exporters/lowering.h"
+#include "exporters/opsets/compose.h"
+#include "exporters/opsets/opsets.h"
+
+int p2b_target_opset(const p2b_call *c)
+{
+    int opset = p2b_lowering_of(c)->module->opset;
+    return opset ? opset : P2B_DEFAULT_OPSET;
+}
+
+bool p2b_has_operator(const p2b_call *c, p2b_op_id op)
+{
+    return p2b_onnx_schema_at(p2b_ops[op].name, p2b_target_opset(c));
+}
+
+bool p2b_prefers_native(const p2b_call *c, p2b_op_id op, const p2b_value *x)
+{
+    bool may_fold = x->tensor && x->tensor->elements;
+    return x->dtype == P2B_FLOAT && !may_fold && !p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0) &&
+           p2b_has_operator(c, op);
+}
+
+bool p2b_attribute_is(const p2b_node *node, const char *name, const char *text)
+{
+    const p2b_value *value = p2b_attribute(node, name);
+    return value && p2b_same_text(value->text, text);
+}
+
+static p2b_value *part_of_shape(const p2b_call *c, const p2b_node *node)
+{
+    if (node->argument_count == 1)
+        return NULL;
+    return ONNX(c, Slice, ONNX(c, Shape, node->arguments[0]), LIST(c, p2b_integer_attribute(node, "start", 0)),
+                LIST(c, p2b_integer_attribute(node, "end", INT64_MAX)));
+}
+
+/* A 0 in the target would copy a size. So the elements are filled up to sizes of at least 1, and cut back. */
+static p2b_value *reshape_to_zeros(const p2b_call *c, const p2b_node *node)
+{
+    if (!p2b_integer_attribute(node, "allowzero", 0))
+        return NULL;
+    p2b_value *x = node->arguments[0], *target = node->arguments[1];
+    p2b_value *roomy = ONNX(c, Add, target, ONNX(c, Cast, ONNX(c, Equal, target, 0), KEY(c, to, P2B_INT64)));
+    p2b_value *missing = ONNX(c, Sub, ONNX(c, ReduceProd, roomy, LIST(c, 0)), ONNX(c, ReduceProd, target, LIST(c, 0)));
+    p2b_value *filling = ONNX(c, Expand, p2b_cast(c, P2B_VALUE(c, 0), x->dtype), missing);
+    p2b_value *filled = ONNX(c, Concat, ONNX(c, Reshape, x, LIST(c, -1)), filling, KEY(c, axis, 0));
+    return ONNX(c, Slice, ONNX(c, Reshape, filled, roomy), ONNX(c, Mul, target, 0), target);
+}
+
+/* The bits of `x` along a new last axis, lowest first. */
+static p2b_value *bits_of(const p2b_call *c, p2b_value *x, p2b_sizes places)
+{
+    p2b_dtype dtype = places.count == CHAR_BIT ? P2B_UINT8 : P2B_UINT64;
+    p2b_value *column = ONNX(c, Unsqueeze, ONNX(c, Cast, x, KEY(c, to, dtype)), LIST(c, -1));
+    p2b_value *shifted = ONNX(c, BitShift, column, p2b_literal(c, dtype, 1, places), KEY(c, direction, "RIGHT"));
+    return ONNX(c, Cast, ONNX(c, Mod, shifted, 2), KEY(c, to, P2B_BOOL));
+}
+
+static p2b_value *bit_by_bit(const p2b_call *c, const p2b_node *node)
+{
+    p2b_dtype dtype = node->result->dtype;
+    p2b_sizes places = p2b_axis_list(c->ctx, p2b_axis_range(0, CHAR_BIT * (int)p2b_dtypes[dtype].size));
+    p2b_sizes worths = p2b_sizes_new(c->ctx, places.count);
+    for (int i = 0; i < worths.count; i++)
+        worths.at[i] = p2b_int(c->ctx, (int64_t)(UINT64_C(1) << i));
+    p2b_op_id logical = node->op->id == ONNX_BitwiseAnd  ? ONNX_And
+                        : node->op->id == ONNX_BitwiseOr ? ONNX_Or
+                                                         : ONNX_Xor;
+    p2b_value *first = bits_of(c, node->arguments[0], places), *second = bits_of(c, node->arguments[1], places);
+    p2b_value *bits = ONNX(c, Cast, p2b_emit(c, logical, P2B_VALUES(c, first, second), NULL), KEY(c, to, P2B_INT64));
+    return ONNX(c, Cast, ONNX(c, MatMul, bits, p2b_literal(c, P2B_INT64, 1, worths)), KEY(c, to, dtype));
+}
+
+static p2b_value *all_bits_minus(const p2b_call *c, const p2b_node *node)
+{
+    return ONNX(c, Sub, -1, node->arguments[0]);
+}
+
+/* Within one layer across the axis no two elements have the same place, so a loop scatters a layer a round. */
+static p2b_value *scatter_in_layers(const p2b_call *c, const p2b_node *node)
+{
+    p2b_context *ctx = c->ctx;
+    p2b_op_id reduction = p2b_attribute_is(node, "reduction", "add")   ? ATEN_add
+                          : p2b_attribute_is(node, "reduction", "mul") ? ATEN_mul
+                          : p2b_attribute_is(node, "reduction", "max") ? ATEN_maximum
+                          : p2b_attribute_is(node, "reduction", "min") ? ATEN_minimum
+                                                                       : P2B_NO_OP;
+    bool is_arithmetic = reduction == ATEN_add || reduction == ATEN_mul;
+    if (!reduction || (is_arithmetic && p2b_target_opset(c) >= 16))
+        return NULL;
+    p2b_value *x = node->arguments[0], *index = node->arguments[1], *source = node->arguments[2];
+    int axis = p2b_axis(c, p2b_integer_attribute(node, "axis", 0), p2b_rank(index));
+    p2b_value *along = KEY(c, axis, axis), *rounds = p2b_number_tensor(c, p2b_size(c, index, axis), P2B_INT64);
+    p2b_sizes layer = p2b_sizes_with(ctx, index->sizes, axis, p2b_int(ctx, 1)), none = p2b_sizes_new(ctx, 0);
+
+    p2b_graph *outer = c->builder->graph, *body = p2b_open_graph(c);
+    p2b_value *round = p2b_typed(ctx, P2B_INT64, none), *goes_on = p2b_typed(ctx, P2B_BOOL, none);
+    p2b_value *so_far = p2b_type_of(ctx, x), *inputs = LIST(c, round, goes_on, so_far);
+    body->inputs = p2b_items(&inputs);
+    p2b_value *position = ONNX(c, Unsqueeze, round, LIST(c, 0)), *places = ONNX(c, Gather, index, position, along);
+    p2b_value *reduced = p2b_build(c, reduction,
+                                   P2B_VALUES(c, p2b_shaped(ONNX(c, GatherElements, so_far, places, along), layer),
+                                              p2b_shaped(ONNX(c, Gather, source, position, along), layer)));
+    p2b_value *outputs = LIST(c, goes_on, ONNX(c, ScatterElements, so_far, places, reduced, along));
+    p2b_close_graph(c, outer, p2b_items(&outputs));
+    return p2b_emit(c, ONNX_Loop, P2B_VALUES(c, rounds, (bool)true, x, KEY(c, body, body)),
+                    p2b_typed(ctx, x->dtype, (p2b_sizes){0}));
+}
+
+static const struct {
+    int needless_from;
+    p2b_composition *compose;
+} COMPOSITIONS[P2B_OP_COUNT] = {
+    [ONNX_Reshape] = {14, reshape_to_zeros},   [ONNX_Shape] = {15, part_of_shape},
+    [ONNX_GridSample] = {16, p2b_sample_grid}, [ONNX_BitwiseAnd] = {18, bit_by_bit},
+    [ONNX_BitwiseOr] = {18, bit_by_bit},       [ONNX_BitwiseXor] = {18, bit_by_bit},
+    [ONNX_BitwiseNot] = {18, all_bits_minus},  [ONNX_ScatterElements] = {18, scatter_in_layers},
+};
+
+p2b_value *p2b_compose_for_opset(const p2b_call *c, const p2b_node *node)
+{
+    if (p2b_target_opset(c) >= COMPOSITIONS[node->op->id].needless_from)
+        return NULL;
+    p2b_value *result = COMPOSITIONS[node->op->id].compose(c, node);
+    return result ? p2b_shaped(result, node->result->sizes) : NULL;
+}

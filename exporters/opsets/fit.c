@@ -1,0 +1,139 @@
+/* Settles the model's opset. Every node is checked against ONNX's own schema there, so a node that nobody thought of
+ * rewriting is refused. */
+#include "bridge/base/report.h"
+#include "exporters/opsets/opsets.h"
+
+typedef struct {
+    p2b_context *ctx;
+    int opset;
+    p2b_map *warned;
+} fitting;
+
+/* An operator that came after opset 18 has its first spelling in onnx.def. */
+static int own_opset(const p2b_op *op)
+{
+    int opset = op->opset ? (int)op->opset : P2B_DEFAULT_OPSET;
+    while (opset < P2B_NEWEST_OPSET && !p2b_onnx_schema_at(op->name, opset))
+        opset++;
+    return opset;
+}
+
+/* The first opset from `least` on that has the node, or 0. */
+static int first_fit(p2b_context *ctx, const p2b_node *node, int least)
+{
+    for (int opset = least; opset <= P2B_NEWEST_OPSET; opset++) {
+        p2b_node trial = *node;
+        if (!p2b_respell(ctx, &trial, own_opset(node->op), opset))
+            return opset;
+    }
+    return 0;
+}
+
+/* An output that no node of its graph makes gets an Identity later. */
+static bool can_pass_outputs(const p2b_graph *graph, int opset)
+{
+    P2B_EACH (p2b_value *, output, graph->outputs)
+        if (p2b_is_kind(output, P2B_TENSOR) && !output->producer && output->dtype &&
+            !p2b_opset_allows(opset, &p2b_ops[ONNX_Identity], output->dtype))
+            return false;
+    return true;
+}
+
+static void raise_opset(fitting *f, const p2b_graph *graph)
+{
+    P2B_EACH (p2b_node *, node, graph->nodes) {
+        int needed = first_fit(f->ctx, node, f->opset);
+        f->opset = needed ? needed : f->opset;
+        for (size_t i = 0; i < node->argument_count; i++)
+            if (p2b_graph_argument(node, i))
+                raise_opset(f, p2b_graph_argument(node, i));
+    }
+    while (f->opset < P2B_NEWEST_OPSET && !can_pass_outputs(graph, f->opset))
+        f->opset++;
+}
+
+static void refuse(const fitting *f, const p2b_node *node, const char *obstacle)
+{
+    int needed = first_fit(f->ctx, node, f->opset + 1);
+    p2b_note_refusal(f->ctx, node->origin->operator_name,
+                     p2b_format(f->ctx, "at opset %d, %s %s%s", f->opset, node->op->name, obstacle,
+                                needed ? p2b_format(f->ctx, "; it needs --opset %d or later", needed) : ""),
+                     p2b_describe_origin(f->ctx, node->origin));
+}
+
+static void warn_of_missing_kernel(const fitting *f, const p2b_node *node)
+{
+    const p2b_onnx_schema *schema = p2b_onnx_schema_at(node->op->name, f->opset);
+    if (schema->has_kernel || p2b_map_get_for(f->warned, schema))
+        return;
+    p2b_map_put_for(f->warned, schema, schema);
+    p2b_warn(f->ctx,
+             p2b_format(f->ctx, "the model is valid, but ONNX Runtime has no %s from opset %d on (%s %s)", schema->name,
+                        schema->since, node->origin->operator_name, p2b_describe_origin(f->ctx, node->origin)));
+}
+
+/* A Pad lists all its axes only to keep ONNX Runtime from merging it into a pool (see runtime_gaps.c). */
+static bool only_lists_all_axes(const p2b_node *pad)
+{
+    const p2b_tensor *axes = pad->op->id == ONNX_Pad && p2b_input_count(pad) == 4 ? pad->arguments[3]->tensor : NULL;
+    bool lists_all = axes && axes->elements && axes->count == p2b_rank(pad->arguments[0]);
+    for (int64_t i = 0; lists_all && i < axes->count; i++)
+        lists_all = p2b_load(axes->dtype, axes->elements, i).integer == i;
+    return lists_all;
+}
+
+/* Where Pad has no axes, a Concat of its result alone does the same. Returns that Concat. */
+static p2b_node *shield_padding(p2b_context *ctx, p2b_node *pad)
+{
+    p2b_value *result = pad->result, *padded = p2b_type_of(ctx, result);
+    for (size_t i = 3; i + 1 < pad->argument_count; i++)
+        pad->arguments[i] = pad->arguments[i + 1];
+    pad->argument_count--;
+    p2b_set_result(pad, padded);
+    p2b_value *arguments[] = {padded, p2b_keyword(ctx, "axis", p2b_value_of_integer(ctx, 0))};
+    p2b_node *shield = P2B_NEW(ctx, p2b_node, 1);
+    *shield = (p2b_node){&p2b_ops[ONNX_Concat], p2b_list(ctx, arguments, P2B_COUNT(arguments))->items,
+                         P2B_COUNT(arguments), .origin = pad->origin, .graph = pad->graph};
+    p2b_set_result(shield, result);
+    return shield;
+}
+
+static void fit_node(const fitting *f, p2b_node *node)
+{
+    p2b_node given = *node;
+    const char *obstacle = p2b_respell(f->ctx, node, own_opset(node->op), f->opset);
+    if (obstacle)
+        refuse(f, &given, obstacle);
+    else
+        warn_of_missing_kernel(f, node);
+}
+
+static void fit_graph(const fitting *f, p2b_graph *graph)
+{
+    p2b_graph older = *graph;
+    *graph = (p2b_graph){older.inputs, older.outputs};
+    P2B_EACH (p2b_node *, node, older.nodes) {
+        for (size_t i = 0; i < node->argument_count; i++)
+            if (p2b_graph_argument(node, i))
+                fit_graph(f, p2b_graph_argument(node, i));
+        p2b_node *shield =
+            f->opset < P2B_DEFAULT_OPSET && only_lists_all_axes(node) ? shield_padding(f->ctx, node) : NULL;
+        fit_node(f, node);
+        P2B_PUSH(f->ctx, graph->nodes, node);
+        if (shield)
+            P2B_PUSH(f->ctx, graph->nodes, shield);
+    }
+    if (!can_pass_outputs(graph, f->opset))
+        p2b_note_refusal(f->ctx, "output",
+                         p2b_format(f->ctx, "at opset %d, Identity does not take its dtype", f->opset),
+                         "that passes on an input or a weight");
+}
+
+void p2b_fit_opset(p2b_module *module)
+{
+    fitting f = {module->ctx, module->opset ? module->opset : P2B_DEFAULT_OPSET, p2b_map_new(module->ctx)};
+    if (!module->opset)
+        raise_opset(&f, module->graph);
+    fit_graph(&f, module->graph);
+    module->opset = f.opset;
+}

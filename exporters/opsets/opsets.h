@@ -1,0 +1,20 @@
+/* Rules write nodes of opset 18, and a user's function those of its own opset. Here they become the model's. */
+#ifndef P2B_OPSETS_H
+#define P2B_OPSETS_H
+
+#include "bridge/ir/module.h"
+#include "exporters/opsets/schema.h"
+#include "exporters/rule.h"
+
+/* For a new node that an opset before 18 cannot say: its result, from nodes that it can. NULL for any other. */
+p2b_value *p2b_compose_for_opset(const p2b_call *c, const p2b_node *node);
+
+/* Rewrites a valid node of the opset `from` for `to`. Returns why that is impossible, as words that follow the
+ * operator's name, or NULL. The node's old list of arguments is left as it was. */
+const char *p2b_respell(p2b_context *ctx, p2b_node *node, int from, int to);
+
+/* Respells all nodes for the module's opset. If it has none, it gets the first from 18 on that fits all of them.
+ * Refusals are noted. */
+void p2b_fit_opset(p2b_module *module);
+
+#endif

@@ -1,0 +1,166 @@
+"""--opset gives exactly that opset, with the same answers at each."""
+
+import itertools
+import re
+import runpy
+
+import onnx
+import operator_families
+import pytest
+import support
+import torch
+import torch.nn.functional as F
+from differential import Family, Trial
+from support import ROOT
+
+OPSETS = range(13, onnx.defs.onnx_opset_version() + 1)
+RUNNABLE = OPSETS[:-1]  # ONNX Runtime is one behind
+SCHEMAS = runpy.run_path(ROOT / "tools/onnx_schemas.py")
+FAMILIES = {name.lower(): family for name, family in vars(operator_families).items() if isinstance(family, Family)}
+
+LAYERS = Family(
+    {"x": "n 4 h 6", "w": "6", "k": "n 2 h 6", "mask": "h h ?", "bias": "n 1 1 h"},
+    """
+    F.gelu(x), F.gelu(x * 9, approximate="tanh"), F.silu(x * 40), F.mish(x * 40), F.hardswish(x * 4)
+    F.layer_norm(x, [6], w, w), F.layer_norm(x, [6], eps=0.1), F.rms_norm(x, [6], w), F.rms_norm(x, [6], eps=0.1)
+    F.group_norm(x + 30, 2)  # wide
+    x.tril(), x.triu(2), x.tril(-x.shape[0])
+    x.mean((1, 3)), x.amax(-1, True), x.amin(), x.prod(1), x.sum(0)
+    F.scaled_dot_product_attention(x, x, x), F.scaled_dot_product_attention(x[0], x[1], x[0, ..., :3], scale=0.7)
+    F.scaled_dot_product_attention(x, k, k + 1, enable_gqa=True, is_causal=True)
+    F.scaled_dot_product_attention(x[0, :, :2], x[0], x[0], is_causal=True)
+    F.scaled_dot_product_attention(x[0], x[0, :, :2], x[0, :, :2], is_causal=True)
+    F.scaled_dot_product_attention(x, x, x, mask.tril(-1)), F.scaled_dot_product_attention(x, x, x, mask[:, :1])
+    F.scaled_dot_product_attention(x, x, x, bias), F.scaled_dot_product_attention(x, x[:1], x[:1], scale=-1.0)
+    F.scaled_dot_product_attention(x, x, x, mask.to(x.dtype) * torch.finfo(x.dtype).min)  # wide
+    F.max_pool2d(F.pad(x - 9, (1, 1, 1, 1)), 2), F.avg_pool2d(F.pad(x, (3, 3)), 2)
+    F.interpolate(x, size=(2, 4), mode="bilinear", antialias=True)  # wide
+    """,
+    [{"n": 3, "h": 5}, {"n": 2, "h": 7}],
+)
+GRIDS = Family(
+    {"x": "n 2 h 5", "grid": "n 3 4 2"},
+    "\n".join(
+        f"F.grid_sample(x, grid * 2, {mode!r}, {padding!r}, {aligns})"
+        for mode in ("bilinear", "nearest", "bicubic")
+        for padding in ("zeros", "border", "reflection")
+        for aligns in (False, True)
+    ),
+    [{"n": 2, "h": 4}, {"n": 3, "h": 7}],
+)
+INTEGERS = Family(
+    {"x": "n 4", "y": "4", "index": "n 3 < 2"},
+    """
+    x & y, x | y, x ^ y, ~x, x & 5, x[0, 0] | y[1], x[:0] & y
+    big = x * (torch.iinfo(x.dtype).max // 5); big & y, big | y, big ^ big.flip(0), ~big
+    x + y, x - y, x * y, x // 3
+    x.scatter_add(0, index, x), x.scatter_add(1, index, x)
+    [x.scatter_reduce(0, index, x, way, include_self=False) for way in ("prod", "amax", "amin")]
+    rows = x[x[:, 0] > 99]; rows.reshape(rows.shape[0], 2, 2), x[:0].reshape(2, 0, 3)
+    rows = x[x[:, 0] != 99]; rows[:, None] * rows[None], (rows[:, None] * rows[None]).reshape(len(y), *[rows.shape[0]] * 2)
+    """,
+    [{"n": 3}, {"n": 5}],
+)
+
+
+def test_layers():
+    Trial(LAYERS, is_dynamic=True, opsets=RUNNABLE).check()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64], ids=str)
+def test_layers_in_other_reals(dtype):
+    Trial(LAYERS, dtype, opsets=(13, 16, 20, 26)).check()
+
+
+def test_grids():
+    Trial(GRIDS, opsets=(13, 16, 20)).check()
+
+
+@pytest.mark.full
+def test_grids_of_dynamic_sizes():
+    Trial(GRIDS, is_dynamic=True, opsets=(15,)).check()
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.int16, torch.uint8], ids=str)
+def test_integers(dtype):
+    Trial(INTEGERS, dtype, is_dynamic=dtype == torch.int64, opsets=(13, 14, 17)).check()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_family(name):
+    Trial(FAMILIES[name], is_dynamic=len(FAMILIES[name].sizes) > 1, opsets=(13, 17, 21, 26)).check()
+
+
+def test_each_opset_has_its_native_operators_and_the_lowest_file_version():
+    def layers(x):
+        x = F.rms_norm(F.layer_norm(F.silu(F.mish(F.hardswish(F.gelu(x)))), [4]), [4]).tril()
+        return F.scaled_dot_product_attention(x, x, x, is_causal=True)
+
+    archive = support.save(layers, (torch.randn(1, 2, 3, 4),))
+    native = ["Attention", "Gelu", "HardSwish", "LayerNormalization", "Mish", "RMSNormalization", "Trilu"]
+    for opset in OPSETS:
+        exported = support.convert(archive, "--opset", opset)
+        assert [(entry.domain, entry.version) for entry in exported.model.opset_import] == [("", opset)]
+        assert exported.model.ir_version == onnx.helper.OP_SET_ID_VERSION_MAP.get(("ai.onnx", opset), onnx.IR_VERSION)
+        assert set(exported.operators) & set(native) == {name for name in native if onnx.defs.has(name, opset)}
+    assert support.convert(archive).model.opset_import[0].version == 18
+
+
+@pytest.mark.parametrize("function", [lambda x: x.float().mean(0), lambda x: x], ids=["cast", "passed on"])
+def test_float8_raises_the_default_and_is_refused_below(function):
+    archive = support.save(function, (torch.randn(2, 3).to(torch.float8_e5m2),))
+    assert support.convert(archive).model.opset_import[0].version == 19
+    assert "at opset 18" in support.failure(support.UNSUPPORTED, archive, "--opset", 18)
+
+
+def test_a_kernel_that_the_runtime_lacks_warns():
+    archive = support.save(torch.rand_like, (torch.ones(2),))
+    assert not support.convert(archive, "--opset", 21).warnings
+    assert "no RandomUniformLike from opset 22 on" in support.convert(archive, "--opset", 22).warnings
+
+
+@pytest.mark.parametrize("value", [OPSETS[0] - 1, OPSETS[-1] + 1, 0, "newest"])
+def test_another_opset_is_wrong_usage(value):
+    done = support.command("export", "model.pt2", "-o", "model.onnx", "--opset", value)
+    assert done.returncode == support.USAGE
+    assert f"from {OPSETS[0]} to {OPSETS[-1]}" in done.stderr
+
+
+def test_the_schema_table_is_current():
+    assert (ROOT / "exporters/opsets/schemas.def").read_text() == SCHEMAS["table"]()
+
+
+def only_adds(old, new):
+    """Whether each node of the old version stays valid and has its old defaults, and no setting gained a value."""
+    settings = [
+        {name: (a.default_value, set(re.findall(r"\w+", a.description)) if a.type.name == "STRING" else None)
+         for name, a in schema.attributes.items()}
+        for schema in (old, new)
+    ]  # fmt: skip
+    return settings[0].items() <= settings[1].items() and len(old.outputs) == len(new.outputs)
+
+
+def test_each_change_of_spelling_has_its_row():
+    rows = re.findall(r'\{(\d+), "([\w ]+)"', (ROOT / "exporters/opsets/changes.c").read_text())
+    known = {(name, int(opset)) for opset, names in rows for name in names.split()}
+    steps = (pair for versions in SCHEMAS["histories"]().values() for pair in itertools.pairwise(versions))
+    changed = {(new.name, new.since_version) for old, new in steps if not only_adds(old, new)}
+    assert changed - known == set()
+
+
+def test_the_kernels_of_opset_18_serve_the_others():
+    """Which is why runtime_kernels.def needs only one opset."""
+    histories = SCHEMAS["histories"]()
+
+    def kernel_types(schema):
+        kernels = [k for k in SCHEMAS["KERNELS"] if k.op_name == schema.name]
+        kernels = [k for k in kernels if k.version_range[0] <= schema.since_version <= k.version_range[1]]
+        return {name for kernel in kernels for names in kernel.type_constraints.values() for name in names}
+
+    for name in re.findall(r"^KERNELS\((\w+)", (ROOT / "exporters/runtime_kernels.def").read_text(), re.MULTILINE):
+        own = onnx.defs.get_schema(name, max(18, histories[name][0].since_version))
+        for schema in histories[name]:
+            allowed = {t for parameter in schema.inputs for t in parameter.types} & SCHEMAS["DTYPE_BITS"].keys()
+            assert kernel_types(own) & allowed <= kernel_types(schema), (name, schema.since_version)
