@@ -1,5 +1,10 @@
 """What every end-to-end test starts from: a fixed seed and an empty folder."""
 
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -21,3 +26,18 @@ def pytest_collection_modifyitems(config, items):
 def fresh_start(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def warm_python():
+    """Makes $PT2BRIDGE_PYTHON one that starts at once."""
+    script = Path(__file__).with_name("warm_python.py")
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        python = Path(folder) / "python"
+        python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "{script}" "{folder}/socket" "$@"\n')
+        python.chmod(0o700)
+        patch.setenv("PT2BRIDGE_PYTHON", str(python))
+        with subprocess.Popen([sys.executable, "-I", script, "serve", f"{folder}/socket"], stdout=subprocess.PIPE) as server:
+            assert server.stdout.readline() == b"ready\n"
+            yield python
+            server.kill()

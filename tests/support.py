@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOL = Path(os.environ.get("PT2BRIDGE_TOOL", ROOT / "build/pt2bridge")).resolve()
-USAGE, UNSUPPORTED, INVALID, SYSTEM = 2, 3, 4, 5
+DIFFERENT, USAGE, UNSUPPORTED, INVALID, SYSTEM = 1, 2, 3, 4, 5
 DTYPES = {
     onnx.TensorProto.BOOL: torch.bool,
     onnx.TensorProto.UINT8: torch.uint8,
@@ -73,7 +73,8 @@ def command(*words, **options):
     done = subprocess.run(
         [TOOL, *map(str, words)], capture_output=True, text=True, errors="replace", timeout=300, check=False, **options
     )
-    assert done.returncode in (0, USAGE, UNSUPPORTED, INVALID, SYSTEM), done.stderr
+    is_difference = done.returncode == DIFFERENT and done.stdout and "Sanitizer" not in done.stderr
+    assert is_difference or done.returncode in (0, USAGE, UNSUPPORTED, INVALID, SYSTEM), done.stderr
     return done
 
 

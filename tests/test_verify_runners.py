@@ -1,0 +1,106 @@
+"""Runners that are another runtime or are broken, and the NumPy files that verify reads and writes."""
+
+import shlex
+import sys
+import zipfile
+from pathlib import Path
+
+import importing
+import numpy as np
+import pytest
+import support
+from support import INVALID, ROOT, SYSTEM
+from verifying import failure, verify
+
+pytestmark = pytest.mark.usefixtures("warm_python")
+X, IDS = np.arange(8, dtype=np.float32).reshape(2, 4), np.array([1, 0])
+
+
+def picker(operator="Tanh"):
+    body = f"t = {operator}(x)  y = Gather<axis = 1>(t, ids)"
+    return importing.saved(f"g (float[n, 4] x, int64[n] ids) => (float[n, n] y) {{ {body} }}")
+
+
+def test_a_second_runtime_runs_b():
+    runner = shlex.join([sys.executable, str(ROOT / "examples/reference_runner.py")])
+    assert verify(picker(), picker(), "--runner", runner)["equivalent"]
+    assert verify(picker(), picker("Sin"), "--runner", runner)["first_divergence"]["node"] == "t"
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--python", "no-such-python"], "No such file"),
+        (["--preload", "no_such_module"], "no_such_module"),
+        (["--runner", "no-such-runner"], "not found"),
+        (["--runner", "true"], "without an answer"),
+        (["--runner", "kill -SEGV $$;"], "without an answer"),
+        (["--runner", "sleep 300;", "--timeout", "8"], "no answer in 8 s"),
+        (["--runner", """read line; echo '{"count": 1}'; :"""], "no outputs"),
+        (["--runner", """read line; echo '{"count": 0}'; :"""], "no outputs"),
+        (["--runner", "read line; echo '{oops'; :"], "cannot be read"),
+    ],
+)
+def test_a_broken_runner_is_never_a_pass(flags, cause):
+    assert cause in failure(SYSTEM, picker(), picker(), "--json", "report.json", *flags)
+    assert not Path("report.json").exists()
+
+
+def test_a_recording_stands_in_for_the_reference():
+    assert support.command("verify", picker(), "--record", "runs.npz").returncode == 0
+    assert verify(Path("runs.npz"), picker())["equivalent"]
+    assert not verify(Path("runs.npz"), picker("Sin"))["equivalent"]
+    np.savez_compressed("again.npz", **np.load("runs.npz"))
+    assert verify(Path("again.npz"), picker())["equivalent"]
+    np.savez("short.npz", **{name: x for name, x in np.load("runs.npz").items() if name != "run_1_input_1"})
+    assert "`ids`" in failure(INVALID, "short.npz", picker())
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+@pytest.mark.parametrize("x", [X, np.asfortranarray(X), X.astype(">f4")])
+def test_given_inputs_are_used_as_numpy_wrote_them(save, x):
+    save("inputs.npz", ids=IDS, x=x)
+    assert verify(picker(), picker(), "--inputs", "inputs.npz", "--record", "runs.npz")["equivalent"]
+    np.testing.assert_allclose(np.load("runs.npz")["run_0_output_0"], np.tanh(X)[:, IDS], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "words"),
+    [
+        ({"x": X}, ["`ids`", "missing"]),
+        ({"x": X, "ids": IDS, "extra": X}, ["`extra`", "no such input"]),
+        ({"x": X.astype(np.float64), "ids": IDS}, ["`x`", "float64", "float32"]),
+        ({"x": X[0], "ids": IDS}, ["`x`", "rank"]),
+        ({"x": X[:, :3], "ids": IDS}, ["`x`", "axis 1 must be 4"]),
+        ({"x": X, "ids": IDS[:1]}, ["`ids`", "n is 2 elsewhere"]),
+        ({"x": X, "ids": np.array([None, 1])}, ["`ids`", "Python objects"]),
+        ({"x": X, "ids": np.array(["a", "b"])}, ["`ids`", "<U1"]),
+        ({"x": X, "ids": IDS + 9}, ["does not run", "bounds"]),
+    ],
+)
+def test_mismatched_inputs_are_named(arrays, words):
+    np.savez("inputs.npz", **arrays)
+    message = failure(INVALID, picker(), picker(), "--inputs", "inputs.npz")
+    assert all(word in message for word in words), message
+
+
+def test_damaged_files_are_named():
+    np.savez("inputs.npz", x=X, ids=IDS)
+    np.save("one.npy", X)
+    whole, one = Path("inputs.npz").read_bytes(), Path("one.npy").read_bytes()
+    Path("cut.npz").write_bytes(whole[:200])
+    Path("flipped.npz").write_bytes(whole.replace(X.tobytes(), X[::-1].tobytes()))
+    for name, content in {"short": one[:-4], "header": one.replace(b"'shape'", b"'shope'"), "text": b"1, 2, 3, 4, 5, 6"}.items():
+        with zipfile.ZipFile(f"{name}.npz", "w") as archive:
+            archive.writestr("x.npy", content)
+    causes = {
+        "one.npy": "numpy.savez",
+        "cut.npz": "cut short",
+        "flipped.npz": "`x` is damaged",
+        "short.npz": "`x` has more or less data",
+        "header.npz": "`x` has a damaged header",
+        "text.npz": "`x` is not in NumPy's format",
+    }
+    for name, cause in causes.items():
+        assert cause in failure(INVALID, picker(), picker(), "--inputs", name)
+    assert "not a recording" in failure(INVALID, "inputs.npz", picker())
