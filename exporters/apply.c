@@ -3,6 +3,7 @@
 
 #include "bridge/ir/sym_text.h"
 #include "bridge/ops/promote.h"
+#include "exporters/complex.h"
 #include "exporters/lowering.h"
 
 static const char *describe_type(p2b_context *ctx, const p2b_value *x)
@@ -109,8 +110,8 @@ static p2b_dtype prepare_operands(p2b_call *c, p2b_precision precision)
         dtype = p2b_result(c)->dtype;
     p2b_dtype wide = precision == P2B_IN_DOUBLE ? P2B_DOUBLE : P2B_FLOAT;
     bool widens =
-        is_narrower(dtype, wide) &&
-        (precision != P2B_AS_GIVEN || (promotion && promotion != P2B_COMPARING && has_inexact_number(c, dtype)));
+        is_narrower(dtype, wide) && (precision == P2B_WIDENED || precision == P2B_IN_DOUBLE ||
+                                     (promotion && promotion != P2B_COMPARING && has_inexact_number(c, dtype)));
     for (size_t i = 0; (promotion || widens) && i < node->argument_count; i++)
         if (p2b_is_promoted(c, i))
             node->arguments[i] = cast_all(c, node->arguments[i], widens ? wide : dtype, !promotion);
@@ -164,16 +165,27 @@ static p2b_value *conform(const p2b_call *c, p2b_value *result, const p2b_value 
     return result;
 }
 
+static const p2b_rule *find_complex_rule(const p2b_call *c, const p2b_rule *usual)
+{
+    const p2b_rule *own = p2b_lowering_of(c)->complex_rules[c->node->op->id];
+    if (!own && !(usual && usual->precision == P2B_ALSO_COMPLEX))
+        p2b_refuse(c, "it is not supported for complex tensors");
+    return own && own->lower ? own : usual;
+}
+
 p2b_value *p2b_apply_rule(p2b_call *c)
 {
     p2b_node *node = c->node;
     const p2b_rule *rule = p2b_lowering_of(c)->rules[node->op->id];
     p2b_value *recorded = node->result;
-    if (node->op->infer)
+    bool is_complex = p2b_has_complex(c);
+    if (is_complex)
+        rule = find_complex_rule(c, rule);
+    else if (node->op->infer)
         infer_result(c);
     p2b_value *expected = recorded ? recorded : node->result;
-    p2b_dtype narrow = prepare_operands(c, rule ? rule->precision : P2B_AS_GIVEN);
-    p2b_value *result = empty_result(c);
+    p2b_dtype narrow = is_complex ? P2B_NO_DTYPE : prepare_operands(c, rule ? rule->precision : P2B_AS_GIVEN);
+    p2b_value *result = is_complex ? NULL : empty_result(c);
     if (!result)
         result = rule ? rule->lower(c) : emit_twin(c);
     if (p2b_unread_argument(c))

@@ -36,7 +36,8 @@ bool p2b_known_number(const p2b_value *x, p2b_number *number)
 {
     if (p2b_is_kind(x, P2B_SCALAR) && p2b_is_static(x->scalar))
         *number = x->scalar->number;
-    else if (p2b_is_kind(x, P2B_TENSOR) && x->tensor && x->tensor->elements && x->tensor->rank == 0)
+    else if (p2b_is_kind(x, P2B_TENSOR) && x->tensor && x->tensor->elements && x->tensor->rank == 0 &&
+             p2b_has_elements(x->dtype))
         *number = p2b_load(x->dtype, x->tensor->elements, 0);
     else
         return false;

@@ -1,5 +1,6 @@
 /* Walks the ATen graphs, and puts each node's ONNX results in the place of its own. */
 #include "bridge/passes/passes.h"
+#include "exporters/complex.h"
 #include "exporters/lowering.h"
 
 enum {
@@ -11,12 +12,19 @@ static const p2b_rule *const FAMILIES[] = {
 #include "exporters/families.def"
 };
 
+static const p2b_rule *const COMPLEX_FAMILIES[] = {p2b_complex_layout_rules, p2b_complex_arithmetic_rules};
+
+static void index_rules(const p2b_rule **by_operator, const p2b_rule *const *families, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (const p2b_rule *rule = families[i]; rule->op; rule++)
+            by_operator[rule->op] = rule;
+}
+
 static void check_dtype(void *call, p2b_value *value)
 {
     if (!value->dtype)
         p2b_refuse(call, "it has a sparse tensor, or a dtype that ONNX lacks");
-    if (p2b_dtypes[value->dtype].category == P2B_COMPLEX)
-        p2b_refuse(call, "complex tensors are not supported");
 }
 
 static int64_t working_limit(const p2b_lowering *lowering, p2b_value *result)
@@ -105,6 +113,7 @@ p2b_values p2b_lower_body(const p2b_call *c, p2b_graph *body, p2b_values operand
             p2b_note_source(c, input->scalar, p2b_cast(c, operand, operand->dtype), -1);
             continue;
         }
+        operand = p2b_is_complex(input) && !p2b_is_complex(operand) ? p2b_from_pairs(c, operand) : operand;
         p2b_require(c, p2b_rank(input) == p2b_rank(operand), "a subgraph does not match its operands");
         input->replacement = operand;
         for (int axis = 0; axis < p2b_rank(input); axis++)
@@ -114,7 +123,7 @@ p2b_values p2b_lower_body(const p2b_call *c, p2b_graph *body, p2b_values operand
     P2B_EACH (p2b_value *, output, body->outputs) {
         if (!output || !output->dtype)
             p2b_refuse(c, "a subgraph returns something that is no tensor");
-        P2B_PUSH(c->ctx, outputs, p2b_cast(c, p2b_resolve(output), output->dtype));
+        P2B_PUSH(c->ctx, outputs, p2b_as_pairs(c, p2b_cast(c, p2b_resolve(output), output->dtype)));
     }
     return outputs;
 }
@@ -124,7 +133,11 @@ static p2b_value *lower_output(const p2b_call *c, p2b_value *output)
 {
     if (p2b_is_kind(output, P2B_SCALAR))
         return p2b_cast(c, output, output->dtype == P2B_DOUBLE ? P2B_FLOAT : output->dtype);
-    return p2b_resolve(output);
+    if (!p2b_is_complex(output))
+        return p2b_resolve(output);
+    p2b_value *pairs = p2b_as_pairs(c, p2b_resolve(output));
+    pairs->sizes = pairs->producer && !pairs->name ? p2b_pair_sizes(c, output) : pairs->sizes;
+    return pairs;
 }
 
 /* Plain symbols go first, so that a size such as s0 + s1 is computed from them. */
@@ -133,11 +146,17 @@ static void note_input_sizes(const p2b_call *c, p2b_values inputs, bool are_deri
     P2B_EACH (p2b_value *, input, inputs)
         for (int axis = 0; p2b_is_kind(input, P2B_TENSOR) && axis < p2b_rank(input); axis++)
             if (are_derived == (input->sizes.at[axis]->count > 0))
-                p2b_note_source(c, input->sizes.at[axis], input, axis);
+                p2b_note_source(c, input->sizes.at[axis], p2b_resolve(input), axis);
 }
 
 static void lower_inputs(const p2b_call *c, p2b_module *module, p2b_graph *lowered)
 {
+    P2B_EACH (p2b_value *, input, module->graph->inputs)
+        if (p2b_is_complex(input)) {
+            p2b_value *pairs = p2b_typed(c->ctx, p2b_part_dtype(input->dtype), p2b_pair_sizes(c, input));
+            pairs->name = input->name;
+            input->replacement = p2b_from_pairs(c, pairs);
+        }
     note_input_sizes(c, module->graph->inputs, false);
     P2B_EACH (p2b_value *, input, module->graph->inputs) {
         if (p2b_is_kind(input, P2B_TENSOR) && !input->dtype)
@@ -148,7 +167,7 @@ static void lower_inputs(const p2b_call *c, p2b_module *module, p2b_graph *lower
             p2b_note_source(c, number, input, -1);
             P2B_PUSH(c->ctx, module->numbers, ((p2b_boxed_number){input, number}));
         }
-        P2B_PUSH(c->ctx, lowered->inputs, input);
+        P2B_PUSH(c->ctx, lowered->inputs, p2b_as_pairs(c, p2b_resolve(input)));
     }
     note_input_sizes(c, module->graph->inputs, true);
 }
@@ -160,13 +179,14 @@ void p2b_lower(p2b_module *module, int64_t fold_limit)
     p2b_lowering *lowering = P2B_NEW(ctx, p2b_lowering, 1);
     *lowering =
         (p2b_lowering){{.lower = p2b_apply_rule}, module, .constants = p2b_map_new(ctx), .fold_limit = fold_limit};
-    for (size_t i = 0; i < P2B_COUNT(FAMILIES); i++)
-        for (const p2b_rule *rule = FAMILIES[i]; rule->op; rule++)
-            lowering->rules[rule->op] = rule;
+    lowering->complex_contents = p2b_map_new(ctx);
+    index_rules(lowering->rules, FAMILIES, P2B_COUNT(FAMILIES));
+    index_rules(lowering->complex_rules, COMPLEX_FAMILIES, P2B_COUNT(COMPLEX_FAMILIES));
 
     p2b_call c = {ctx, &lowering->builder, &(p2b_node){.origin = &BOUNDARY}};
     p2b_graph *lowered = p2b_open_graph(&c);
     p2b_values outputs = {0};
+    p2b_pair_weights(&c, module);
     lower_inputs(&c, module, lowered);
     lower_nodes(&c, module->graph);
     lowering->working_limit = fold_limit;

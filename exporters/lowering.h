@@ -15,9 +15,9 @@ typedef struct p2b_scope {
 typedef struct {
     p2b_builder builder;
     p2b_module *module;
-    const p2b_rule *rules[P2B_OP_COUNT];
+    const p2b_rule *rules[P2B_OP_COUNT], *complex_rules[P2B_OP_COUNT];
     p2b_scope *scope;
-    p2b_map *constants;
+    p2b_map *constants, *complex_contents;
     int64_t fold_limit;
     /* A node whose results are within the limit may fold through larger steps, such as doubles before a cast. */
     int64_t working_limit;

@@ -13,8 +13,9 @@
 
 typedef enum {
     P2B_AS_GIVEN,
-    P2B_WIDENED,   /* half floats are computed in float32 and rounded once, as PyTorch's kernel does */
-    P2B_IN_DOUBLE, /* all reals are computed in float64, for a formula that loses digits on its way */
+    P2B_WIDENED,      /* half floats are computed in float32 and rounded once, as PyTorch's kernel does */
+    P2B_IN_DOUBLE,    /* all reals are computed in float64, for a formula that loses digits on its way */
+    P2B_ALSO_COMPLEX, /* as given, and the rule takes complex tensors too: see complex.h */
 } p2b_precision;
 
 typedef struct {

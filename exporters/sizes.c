@@ -1,5 +1,6 @@
 /* Computes size expressions at run time, from the tensors whose sizes or elements their symbols are. */
 #include "bridge/ir/sym_text.h"
+#include "exporters/complex.h"
 #include "exporters/lowering.h"
 
 /* At most one of `tensor` and `solution` is set; with neither, the expression follows from its operands. */
@@ -55,6 +56,7 @@ void p2b_note_source(const p2b_call *c, p2b_sym *size, p2b_value *tensor, int ax
 {
     if (is_computable(c, size))
         return;
+    tensor = p2b_as_pairs(c, tensor);
     if (size->count) {
         p2b_sym *known = p2b_fresh_symbol(c->ctx, size->dtype, size->min, size->max);
         add_source(c, known, (source){tensor, axis});

@@ -54,6 +54,8 @@ def _random(form: str, sizes: Mapping[str, int], dtype: torch.dtype) -> torch.Te
         return torch.randint(int(bound), shape)
     if form.endswith("?") or dtype == torch.bool:
         return torch.rand(shape) < 0.5
+    if dtype.is_complex:
+        return torch.randn(shape, dtype=dtype)
     return torch.randn(shape).to(dtype) if dtype.is_floating_point else torch.randint(-9, 10, shape).to(dtype)
 
 
@@ -132,7 +134,7 @@ class Trial:
             results = iter(exported.run(inputs))
             for line in lines:
                 for index, expected in enumerate(_evaluate(line, inputs)):
-                    if difference := _difference(next(results), expected, self.dtype):
+                    if difference := _difference(next(results), support.as_pairs(expected), self.dtype):
                         yield f"{line} [{index}] at {sizes}: {difference}"
 
     def check(self) -> None:

@@ -100,8 +100,13 @@ def from_runtime(value):
     return from_bytes(data, DTYPES[value.element_type()], value.shape())
 
 
+def as_pairs(tensor):
+    """A complex tensor as a model's inputs and outputs hold it."""
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor.resolve_neg()
+
+
 def _boxed(leaf):
-    return torch.as_tensor(leaf).detach()
+    return as_pairs(torch.as_tensor(leaf).detach())
 
 
 @dataclass
@@ -188,7 +193,7 @@ def assert_agrees(exported, module, inputs, kwargs=None, tolerance=None):
             expected.append(module.get_buffer(output["updates_weight"]))
         elif "updates_input" in output:
             expected.append(tree_leaves((args, keywords))[output["updates_input"]])
-    assert_close(exported.run(*inputs, **(kwargs or {})), expected, tolerance)
+    assert_close(exported.run(*inputs, **(kwargs or {})), list(map(as_pairs, expected)), tolerance)
 
 
 def assert_same_answers(module, inputs, *flags, other_inputs=(), tolerance=None, **options):

@@ -6,11 +6,14 @@ import runpy
 
 import pytest
 import torch
+import torch.ao.quantization.fx._decomposed  # these two register their operators
+import torchvision  # noqa: F401
 from support import ROOT, assert_same_answers
 
 PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking"}
 STRINGS = r'((?:"(?:[^"\\]|\\.)*"\s*)+)'
 REQUIRED = object()
+OTHER_NAMESPACES = ("quantized_decomposed.", "torchvision.")
 TABLE = "\n".join(path.read_text() for path in sorted((ROOT / "bridge/ops/aten").glob("*.def")))
 # Names with a default for an argument that their row requires, and a call that leaves it out.
 DEFAULT_IN_THE_RULE = {
@@ -39,8 +42,9 @@ ATEN = [name for name in ROWS if not name.startswith("higher_order.")]
 
 
 def real_schema(name):
+    namespace, _, name = (name if name.startswith(OTHER_NAMESPACES) else f"aten.{name}").partition(".")
     base, _, overload = name.partition(".")
-    return getattr(getattr(torch.ops.aten, base), overload or "default")._schema
+    return getattr(getattr(getattr(torch.ops, namespace), base), overload or "default")._schema
 
 
 def default_of(argument):
@@ -58,7 +62,7 @@ def parameters(schema):
 
 def row_parameters(name):
     schema = re.sub(r"int\[\]( \w+=-?\d)", r"int[1]\1", ROWS[name][0])  # one number may stand for a list
-    return parameters(torch._C.parse_schema(f"aten::{schema} -> ()"))
+    return parameters(torch._C.parse_schema(f"aten::row({schema.partition('(')[2]} -> ()"))
 
 
 @pytest.mark.parametrize("name", ATEN)

@@ -40,6 +40,15 @@ static void write_fixed(p2b_context *ctx, p2b_buffer *text, const p2b_value *val
         P2B_JSON_ITEM(ctx, text, "\"number\":%s", expression(value->scalar));
 }
 
+/* The graph holds a complex tensor as reals, with a last axis for the two parts. */
+static void write_kind(p2b_context *ctx, p2b_buffer *text, const p2b_value *value)
+{
+    if (!p2b_is_kind(value, P2B_TENSOR))
+        write_fixed(ctx, text, value);
+    else if (p2b_dtypes[value->dtype].category == P2B_COMPLEX)
+        P2B_JSON_ITEM(ctx, text, "\"is_complex\":true");
+}
+
 static void write_inputs(const p2b_module *module, p2b_buffer *text)
 {
     p2b_context *ctx = module->ctx;
@@ -49,8 +58,7 @@ static void write_inputs(const p2b_module *module, p2b_buffer *text)
         P2B_JSON_ITEM(ctx, text, "{\"name\":%s", p2b_json_quote(ctx, module->input_names.at[input_index]));
         if (p2b_is_fed(input))
             P2B_JSON_ITEM(ctx, text, "\"value\":%s", p2b_json_quote(ctx, input->name));
-        if (!p2b_is_kind(argument, P2B_TENSOR))
-            write_fixed(ctx, text, argument);
+        write_kind(ctx, text, argument);
         p2b_append(ctx, text, "}");
     }
     p2b_append(ctx, text, "]");
@@ -65,8 +73,7 @@ static void write_outputs(const p2b_module *module, p2b_buffer *text)
         P2B_JSON_ITEM(ctx, text, "{");
         if (p2b_is_kind(output, P2B_TENSOR))
             P2B_JSON_ITEM(ctx, text, "\"value\":%s", p2b_json_quote(ctx, output->name));
-        if (!p2b_is_kind(module->results.at[output_index], P2B_TENSOR))
-            write_fixed(ctx, text, module->results.at[output_index]);
+        write_kind(ctx, text, module->results.at[output_index]);
         const p2b_mutation *mutation =
             output_index < first_mutation ? NULL : &module->mutations.at[output_index - first_mutation];
         if (mutation && mutation->weight)

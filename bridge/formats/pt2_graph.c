@@ -64,6 +64,16 @@ static void give_types(reader *r, p2b_value *defined)
 
 static p2b_value *read_union(reader *r, json_object *argument, int depth);
 
+/* No expression is complex, so such a Python number is a constant of rank 0. No other one is complex and in memory. */
+static p2b_value *read_complex_number(p2b_context *ctx, json_object *payload)
+{
+    p2b_tensor *number = p2b_tensor_new(ctx, P2B_COMPLEX128, 0, &(int64_t){0});
+    double *parts = number->elements;
+    parts[0] = p2b_json_real(ctx, p2b_json_get(ctx, payload, "real"));
+    parts[1] = p2b_json_real(ctx, p2b_json_get(ctx, payload, "imag"));
+    return p2b_constant(ctx, number);
+}
+
 static p2b_value *read_variant(reader *r, const char *variant, json_object *payload, int depth)
 {
     p2b_context *ctx = r->ctx;
@@ -85,6 +95,8 @@ static p2b_value *read_variant(reader *r, const char *variant, json_object *payl
         return read_union(r, payload, depth + 1);
     if (p2b_same_text(variant, "as_name"))
         return read_name(r, payload);
+    if (p2b_same_text(variant, "as_complex") && !r->is_defining)
+        return read_complex_number(ctx, payload);
     if (p2b_same_text(variant, "as_string"))
         return p2b_text(ctx, p2b_json_text(ctx, payload));
     if (p2b_same_text(variant, "as_scalar_type")) {

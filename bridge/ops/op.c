@@ -95,13 +95,22 @@ static const p2b_op *find_overload(p2b_context *ctx, const char *name, const cha
     return op;
 }
 
+/* Outside ATen, a row has the namespace in its name, and there are no in-place or `_copy` forms. */
+static const p2b_op *find_in_other_namespace(p2b_context *ctx, const char *name)
+{
+    if (!p2b_has_word("higher_order quantized_decomposed torchvision", p2b_substring(ctx, name, strcspn(name, "."))))
+        return NULL;
+    return p2b_map_find(ctx->operators, name,
+                        strlen(name) - (p2b_ends_with(name, ".default") ? strlen(".default") : 0));
+}
+
 p2b_op_form p2b_find_op(p2b_context *ctx, const char *name)
 {
     if (!ctx->operators)
         ctx->operators = index_operators(ctx);
     const char *aten = p2b_after(name, "aten."), *dot = aten ? strchr(aten, '.') : NULL;
     if (!dot)
-        return (p2b_op_form){p2b_after(name, "higher_order.") ? p2b_map_get(ctx->operators, name) : NULL};
+        return (p2b_op_form){find_in_other_namespace(ctx, name)};
 
     size_t length = (size_t)(dot - aten);
     const char *base = p2b_substring(ctx, aten, length), *overload = p2b_same_text(dot, ".default") ? "" : dot + 1;

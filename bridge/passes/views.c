@@ -96,6 +96,7 @@ p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source)
     p2b_context *ctx = c->ctx;
     if (c->node->op->view == P2B_VIEW_MAYBE)
         p2b_refuse(c, "it is unclear whether a written tensor shares memory with its result");
+    p2b_check_resolution(c, source);
     p2b_value *original = p2b_items(&c->node->result).at[index];
     if (c->node->op->view != P2B_VIEW_ALWAYS)
         return ATEN(c, view, source, original->sizes);
@@ -115,7 +116,8 @@ p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source)
     node->is_placed = false;
     p2b_set_result(node, result);
     result = p2b_items(&result).at[index];
-    result->dtype = source->dtype;
+    if (p2b_items(c->node->arguments).at[first->kind == P2B_LIST ? index : 0]->dtype == result->dtype)
+        result->dtype = source->dtype;
     return result;
 }
 
@@ -137,6 +139,9 @@ static p2b_value *write_into_piece(p2b_call *c, size_t index, p2b_value *source,
 p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, p2b_value *update)
 {
     int rank = p2b_rank(source);
+    p2b_value *undone = p2b_undo_reinterpretation(c, source, update);
+    if (undone)
+        return undone;
     if (c->node->op->view != P2B_VIEW_ALWAYS && c->node->op->view != P2B_VIEW_MAYBE)
         return ATEN(c, view, update, source->sizes);
     if (is_split(c->node->op))

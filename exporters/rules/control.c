@@ -1,5 +1,5 @@
 /* Branches and loops. Their bodies read weights and constants from outside, so those stay what they are. */
-#include "exporters/rule.h"
+#include "exporters/complex.h"
 
 static p2b_values listed(p2b_call *c, const char *name)
 {
@@ -18,6 +18,19 @@ static p2b_value *results_like(p2b_call *c, p2b_values models)
     p2b_value *results = p2b_list(c->ctx, NULL, models.count);
     P2B_EACH (p2b_value *, model, models)
         results->items[model_index] = p2b_typed(c->ctx, model->dtype, (p2b_sizes){0});
+    return results;
+}
+
+/* Complex tensors pass in and out of subgraphs as pairs. */
+static p2b_value *as_recorded(p2b_call *c, p2b_value *results)
+{
+    p2b_values recorded = p2b_items(&c->node->result);
+    p2b_require(c, recorded.count == results->count, "the node has the wrong number of results");
+    results = p2b_list(c->ctx, results->items, results->count);
+    P2B_EACH (p2b_value *, type, recorded)
+        if (p2b_is_complex(type))
+            results->items[type_index] =
+                p2b_from_pairs(c, p2b_shaped(results->items[type_index], p2b_pair_sizes(c, type)));
     return results;
 }
 
@@ -43,7 +56,8 @@ static p2b_value *cond(p2b_call *c)
 {
     p2b_value *condition = truth(c, p2b_self(c));
     p2b_graph *then = branch(c, p2b_arg_graph(c, "true_graph"), listed(c, "operands"));
-    return emit_if(c, condition, then, branch(c, p2b_arg_graph(c, "false_graph"), listed(c, "operands")));
+    p2b_graph *otherwise = branch(c, p2b_arg_graph(c, "false_graph"), listed(c, "operands"));
+    return as_recorded(c, emit_if(c, condition, then, otherwise));
 }
 
 static p2b_values joined(p2b_call *c, p2b_values first, p2b_values second)
@@ -54,34 +68,68 @@ static p2b_values joined(p2b_call *c, p2b_values first, p2b_values second)
     return all;
 }
 
+/* A Loop whose body is the open graph. */
+typedef struct {
+    p2b_graph *outer, *round;
+    p2b_value *count, *goes_on; /* the body's first two inputs */
+    p2b_values initial, carried;
+} loop;
+
+static loop open_loop(p2b_call *c, p2b_values given)
+{
+    p2b_context *ctx = c->ctx;
+    loop l = {c->builder->graph, NULL, p2b_typed(ctx, P2B_INT64, p2b_sizes_new(ctx, 0)),
+              p2b_typed(ctx, P2B_BOOL, p2b_sizes_new(ctx, 0))};
+    P2B_EACH (p2b_value *, value, given) {
+        p2b_value *initial = p2b_as_pairs(c, p2b_cast(c, value, value->dtype));
+        P2B_PUSH(ctx, l.initial, initial);
+        P2B_PUSH(ctx, l.carried, p2b_type_of(ctx, initial));
+    }
+    l.round = p2b_open_graph(c);
+    l.round->inputs = joined(c, (p2b_values){P2B_VALUES(c, l.count, l.goes_on)}, l.carried);
+    return l;
+}
+
+/* `outputs` are the carried values, and then those that are stacked over the rounds. */
+static p2b_value *close_loop(p2b_call *c, loop *l, p2b_sym *rounds, p2b_values outputs)
+{
+    P2B_EACH (p2b_value *, value, l->carried)
+        p2b_require(c, value_index < outputs.count && outputs.at[value_index]->dtype == value->dtype,
+                    "the body must return what it carries");
+    p2b_close_graph(c, l->outer, joined(c, (p2b_values){&l->goes_on, 1}, outputs));
+    p2b_values arguments = joined(c, (p2b_values){P2B_VALUES(c, rounds, (bool)true)}, l->initial);
+    P2B_PUSH(c->ctx, arguments, KEY(c, body, l->round));
+    return as_recorded(c, p2b_emit(c, ONNX_Loop, arguments.at, arguments.count, results_like(c, outputs)));
+}
+
 /* Loop tests its condition after a round, so each round tests first and does its work under an If. */
 static p2b_value *while_loop(p2b_call *c)
 {
-    p2b_context *ctx = c->ctx;
-    p2b_values initial = {0}, carried = {0}, given = p2b_arg_list(c, "carried");
-    P2B_EACH (p2b_value *, value, given) {
-        P2B_PUSH(ctx, initial, p2b_cast(c, value, value->dtype));
-        P2B_PUSH(ctx, carried, p2b_type_of(ctx, value));
-    }
-    p2b_graph *outer = c->builder->graph, *round = p2b_open_graph(c);
-    p2b_value *counters[] = {p2b_typed(ctx, P2B_INT64, p2b_sizes_new(ctx, 0)),
-                             p2b_typed(ctx, P2B_BOOL, p2b_sizes_new(ctx, 0))};
-    round->inputs = joined(c, (p2b_values){counters, 2}, carried);
-    p2b_values operands = joined(c, carried, listed(c, "extra")),
+    loop l = open_loop(c, p2b_arg_list(c, "carried"));
+    p2b_values operands = joined(c, l.carried, listed(c, "extra")),
                answers = p2b_lower_body(c, p2b_arg_graph(c, "condition"), operands);
     p2b_require(c, answers.count == 1, "the condition must have one result");
-    p2b_value *goes_on = truth(c, answers.at[0]);
+    l.goes_on = truth(c, answers.at[0]);
     p2b_graph *work = branch(c, p2b_arg_graph(c, "body"), operands);
-    p2b_value *next = emit_if(c, goes_on, work, branch(c, NULL, carried));
-    p2b_close_graph(c, outer, joined(c, (p2b_values){&goes_on, 1}, p2b_items(&next)));
+    p2b_value *next = emit_if(c, l.goes_on, work, branch(c, NULL, l.carried));
+    return close_loop(c, &l, NULL, p2b_items(&next));
+}
 
-    p2b_values arguments = joined(c, (p2b_values){P2B_VALUES(c, NULL, (bool)true)}, initial);
-    P2B_PUSH(ctx, arguments, KEY(c, body, round));
-    return p2b_emit(c, ONNX_Loop, arguments.at, arguments.count, results_like(c, carried));
+/* A map is a scan that carries nothing. ONNX Runtime's Scan needs sizes that a body may not have, so both are Loops. */
+static p2b_value *scan(p2b_call *c)
+{
+    p2b_values sequences = p2b_arg_list(c, "sequences"), rows = {0};
+    loop l = open_loop(c, p2b_has_parameter(c, "carried") ? listed(c, "carried") : (p2b_values){0});
+    P2B_EACH (p2b_value *, sequence, sequences)
+        P2B_PUSH(c->ctx, rows, p2b_take_along(c, p2b_as_pairs(c, sequence), 0, l.count));
+    p2b_values operands = joined(c, joined(c, l.carried, rows), listed(c, "extra"));
+    return close_loop(c, &l, p2b_size(c, sequences.at[0], 0), p2b_lower_body(c, p2b_arg_graph(c, "body"), operands));
 }
 
 const p2b_rule p2b_control_rules[] = {
-    {ATEN_cond, cond},
-    {ATEN_while_loop, while_loop},
+    {ATEN_cond, cond, P2B_ALSO_COMPLEX},
+    {ATEN_while_loop, while_loop, P2B_ALSO_COMPLEX},
+    {ATEN_scan, scan, P2B_ALSO_COMPLEX},
+    {ATEN_map, scan, P2B_ALSO_COMPLEX},
     {0},
 };

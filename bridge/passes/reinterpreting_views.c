@@ -1,0 +1,58 @@
+/* Views that show the same memory as other numbers: the parts of complex ones, their conjugates, another dtype. */
+#include "bridge/passes/views.h"
+
+static p2b_value *typed_node(const p2b_call *c, p2b_op_id op, const p2b_value *type, p2b_value *const *arguments,
+                             size_t count)
+{
+    p2b_node *node = p2b_node_new(c->ctx, &p2b_ops[op], c->builder->graph, c->node->origin);
+    for (size_t i = 0; i < count; i++)
+        node->arguments[i] = arguments[i];
+    p2b_set_result(node, p2b_type_of(c->ctx, type));
+    return node->result;
+}
+
+#define TYPED(c, op, type, ...) typed_node(c, op, type, P2B_VALUES(c, __VA_ARGS__))
+
+static bool is_complex(const p2b_value *x)
+{
+    return p2b_dtypes[x->dtype].category == P2B_COMPLEX;
+}
+
+void p2b_check_resolution(const p2b_call *c, const p2b_value *source)
+{
+    if (c->node->op->id != ATEN_resolve_conj)
+        return;
+    /* It copies if PyTorch has put off a conjugation or negation, which archives do not record. */
+    while (source->producer && source->producer->op->view && source->producer->op->id != ATEN__neg_view &&
+           !is_complex(source) && p2b_is_kind(source->producer->arguments[0], P2B_TENSOR))
+        source = source->producer->arguments[0];
+    if (is_complex(source) || (source->producer && source->producer->op->id == ATEN__neg_view))
+        p2b_refuse(c, "it is unclear whether a written tensor shares memory with its result");
+}
+
+p2b_value *p2b_undo_reinterpretation(const p2b_call *c, p2b_value *source, p2b_value *update)
+{
+    p2b_op_id op = c->node->op->id;
+    p2b_check_resolution(c, source);
+    switch (op) {
+    case ATEN_resolve_conj:
+        return update;
+    case ATEN_conj:
+    case ATEN__neg_view:
+    case ATEN_mH:
+        return TYPED(c, op, source, update);
+    case ATEN_view_as_real:
+        return TYPED(c, ATEN_view_as_complex, source, update);
+    case ATEN_view_as_complex:
+        return TYPED(c, ATEN_view_as_real, source, update);
+    case ATEN_view_dtype:
+        return TYPED(c, op, source, update, source->dtype);
+    case ATEN_real:
+        return is_complex(source) ? TYPED(c, ATEN_from_parts, source, update, TYPED(c, ATEN_imag, update, source))
+                                  : update;
+    case ATEN_imag:
+        return TYPED(c, ATEN_from_parts, source, TYPED(c, ATEN_real, update, source), update);
+    default:
+        return NULL;
+    }
+}

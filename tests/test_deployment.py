@@ -1,0 +1,109 @@
+"""PT2E's quantization operators, and torchvision's detection operators."""
+
+import pytest
+import support
+import torch
+import torch.ao.quantization.fx._decomposed  # registers the operators
+import torchvision
+from torch.export import Dim
+
+Q = torch.ops.quantized_decomposed
+
+
+def test_quantization_per_tensor_becomes_pairs_of_nodes():
+    def pairs(x, scale, zero_point):
+        settings = [(0.03, 3, -128, 127, torch.int8), (0.02, 100, 0, 127, torch.uint8)]
+        results = [Q.dequantize_per_tensor(Q.quantize_per_tensor(x, *s), *s) for s in settings]
+        given = scale, zero_point, -127, 127, torch.int8
+        return *results, Q.dequantize_per_tensor.tensor(Q.quantize_per_tensor.tensor(x, *given), *given)
+
+    inputs = torch.randn(4, 50) * 3, torch.tensor([0.05], dtype=torch.float64), torch.tensor([-7])
+    operators = support.assert_same_answers(pairs, inputs).operators
+    assert operators.count("QuantizeLinear") == operators.count("DequantizeLinear") == 3
+
+
+def test_every_kind_of_quantization_agrees():
+    def kinds(x, scales, zero_points):
+        results = []
+        for bounds in (-128, 127, torch.int8), (0, 15, torch.uint8), (-999, 999, torch.int16), (-99, 99, torch.int32):
+            q = Q.quantize_per_channel(x, scales, zero_points, 1, *bounds)
+            results += [q, Q.dequantize_per_channel(q, scales, zero_points, 1, *bounds)]
+            results.append(Q.dequantize_per_channel(q, scales, None, 1, *bounds, out_dtype=torch.float16))
+            for zero_point in 0, 200:
+                q = Q.quantize_per_tensor(x.half(), 0.0173, zero_point, *bounds)
+                results += [q, Q.dequantize_per_tensor(q, 0.0173, zero_point, *bounds)]
+        low, high = torch.tensor(-5), torch.tensor(9)
+        results.append(Q.quantize_per_tensor.tensor2(x, scales[0], zero_points[0], low, high, torch.int8))
+        for choose in Q.choose_qparams.tensor, Q.choose_qparams_symmetric.tensor:
+            results += [*choose(x, 0, 255, 1e-5, torch.uint8), *choose(x.abs(), -128, 127, 1e-5, torch.int8)]
+        return results
+
+    support.assert_same_answers(kinds, (torch.randn(2, 3, 20) * 2, torch.rand(3) / 9, torch.tensor([1, 7, 4])))
+
+
+class QuantizedLinear(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        # ONNX Runtime's fused product of bytes overflows with larger weights, on x86 processors without VNNI.
+        self.register_buffer("weight", torch.randint(-63, 64, (3, 8), dtype=torch.int8))
+        self.register_buffer("scales", torch.rand(3) / 99)
+        self.register_buffer("zero_points", torch.zeros(3, dtype=torch.int64))
+
+    def forward(self, x):
+        settings = 0.02, 120, 0, 255, torch.uint8
+        weight = Q.dequantize_per_channel(self.weight, self.scales, self.zero_points, 0, -127, 127, torch.int8)
+        return torch.nn.functional.linear(Q.dequantize_per_tensor(Q.quantize_per_tensor(x, *settings), *settings), weight)
+
+
+def test_quantized_weights_stay_integers():
+    module = QuantizedLinear()
+    exported = support.assert_same_answers(module, (torch.randn(5, 8),))
+    torch.testing.assert_close(exported.initializers, dict(module.state_dict()), rtol=0, atol=0)
+
+
+def boxes(count):
+    """On a coarse grid, so that overlaps fall on the thresholds. Some are empty or have swapped corners."""
+    starts = torch.randint(-2, 9, (count, 2))
+    return torch.cat([starts, starts + torch.randint(-1, 7, (count, 2))], 1).float()
+
+
+def test_suppression_keeps_the_same_boxes():
+    def suppress(found, scores):
+        return [torchvision.ops.nms(found, scores, threshold) for threshold in (0, 0.2, 0.3, 0.5, 2)]
+
+    first, *others = [(boxes(count), torch.randn(count).round(decimals=1)) for count in (20, 300, 1, 0)]
+    support.assert_same_answers(suppress, first, dynamic_shapes=({0: Dim.DYNAMIC},) * 2, other_inputs=others)
+
+
+def test_suppression_in_float64_is_refused():
+    inputs = boxes(3).double(), torch.rand(3).double()
+    assert "only in float32" in support.refusal(lambda *given: torchvision.ops.nms(*given, 0.5), inputs)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_regions_are_aligned(dtype):
+    def align(x, regions):
+        settings = [(scale, samples, aligned) for scale, samples in ((1, -1), (0.7, 2)) for aligned in (False, True)]
+        return [torch.ops.torchvision.roi_align(x, regions, s, 3, 2, n, aligned) for s, n, aligned in settings]
+
+    def inputs(count, side):
+        regions = torch.cat([torch.randint(2, (count, 1)), boxes(count) + torch.rand(count, 4)], 1)
+        return torch.randn(2, 3, side, 9, dtype=dtype), regions.to(dtype)
+
+    shapes = {2: Dim.DYNAMIC}, {0: Dim.DYNAMIC}
+    support.assert_same_answers(align, inputs(30, 8), dynamic_shapes=shapes, other_inputs=[inputs(5, 4), inputs(0, 5)])
+
+
+def test_deformable_convolution():
+    def convolve(x, weight, bias, offsets, mask):
+        return (
+            torchvision.ops.deform_conv2d(x, offsets, weight, bias, (2, 1), (1, 2), (1, 2), mask),
+            torchvision.ops.deform_conv2d(x[:, :2], offsets[:, :12], weight, None, (2, 1), (1, 2), (1, 2)),
+        )
+
+    def inputs(batch):
+        shapes = (batch, 4, 7, 5), (6, 2, 3, 2), (6,), (batch, 24, 4, 7), (batch, 12, 4, 7)
+        return tuple(torch.randn(shape) * 2 for shape in shapes)
+
+    shapes = {0: Dim.DYNAMIC}, None, None, {0: Dim.DYNAMIC}, {0: Dim.DYNAMIC}
+    support.assert_same_answers(convolve, inputs(2), dynamic_shapes=shapes, other_inputs=[inputs(3)])
