@@ -106,7 +106,7 @@ def test_static_sizes(name):
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=() if name == "fourier" else full) for name in FAMILIES])
 def test_dynamic_sizes(name):
-    check(*FAMILIES[name], is_dynamic=True)
+    check(*FAMILIES[name], is_dynamic=True, opsets=(13, 18, 26))
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=() if name == "fourier" else full) for name in FAMILIES])
@@ -191,5 +191,8 @@ def test_views_of_another_dtype_keep_the_bits():
         x.view(torch.float32)[0].neg_()
         return *results, x, x.view(torch.complex64), x.view(torch.complex64).view(torch.int64)
 
-    exported = support.assert_same_answers(views, patterns, tolerance=0)
-    assert "cannot tell NaNs apart" in exported.warnings
+    archive = support.save(views, patterns)
+    for flags in (), ("--opset", 26):
+        exported = support.convert(archive, *flags)
+        support.assert_agrees(exported, views, patterns, tolerance=0)
+        assert "cannot tell NaNs apart" in exported.warnings  # at 26, only those of float8

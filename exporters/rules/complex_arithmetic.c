@@ -161,6 +161,12 @@ static p2b_value *equal(p2b_call *c)
     return ATEN(c, logical_and, ATEN(c, eq, RE(x), RE(y)), ATEN(c, eq, IM(x), IM(y)));
 }
 
+static p2b_value *logical(p2b_call *c)
+{
+    p2b_value *truths[] = {p2b_cast(c, p2b_self(c), P2B_BOOL), p2b_cast(c, p2b_optional(c, "other"), P2B_BOOL)};
+    return p2b_build(c, c->node->op->id, truths, c->node->argument_count);
+}
+
 static p2b_value *classify(p2b_call *c)
 {
     p2b_op_id op = c->node->op->id;
@@ -221,6 +227,10 @@ const p2b_rule p2b_complex_arithmetic_rules[] = {
     {ATEN_tan, circular},
     {ATEN_sigmoid, sigmoid},
     {ATEN_eq, equal},
+    {ATEN_logical_and, logical},
+    {ATEN_logical_or, logical},
+    {ATEN_logical_xor, logical},
+    {ATEN_logical_not, logical},
     {ATEN_isnan, classify},
     {ATEN_isinf, classify},
     {ATEN_isfinite, classify},

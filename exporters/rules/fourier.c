@@ -76,7 +76,7 @@ p2b_value *p2b_fourier(const p2b_call *c, p2b_value *x, p2b_sym *length, p2b_spe
     if (spectrum == P2B_FROM_HALF_SPECTRUM)
         x = ATEN(c, mul, x, ATEN(c, where, is_unpaired(c, half_spectrum(length), length), 1.0, 2.0));
     bool is_short = p2b_is_static(length) && length->min <= LONGEST_BY_MATRIX;
-    x = (is_short ? by_matrix : by_operator)(c, x, length, kept, is_inverse);
+    x = (is_short || !p2b_has_operator(c, ONNX_DFT) ? by_matrix : by_operator)(c, x, length, kept, is_inverse);
     return spectrum == P2B_FROM_HALF_SPECTRUM ? p2b_real_part(c, x) : x;
 }
 

@@ -1,4 +1,4 @@
-/* Viewing a tensor's bytes as another dtype. Opset 18 has no operator for it, so the bits are computed, in int64. */
+/* Viewing a tensor's bytes as another dtype, by way of its bits in int64. Before opset 26, they must be computed. */
 #include "bridge/base/report.h"
 #include "exporters/complex.h"
 
@@ -35,6 +35,22 @@ static real_format format_of(p2b_call *c, p2b_dtype dtype)
                          infinity | INT64_C(1) << (fraction_bits - 1)};
 }
 
+static p2b_dtype integer_as_wide(p2b_dtype dtype)
+{
+    size_t size = p2b_dtypes[dtype].size;
+    return size == sizeof(int16_t) ? P2B_INT16 : size == sizeof(int32_t) ? P2B_INT32 : P2B_INT64;
+}
+
+static bool has_bit_cast(p2b_call *c, p2b_dtype dtype)
+{
+    return p2b_has_operator(c, ONNX_BitCast) && !p2b_is_float8(dtype);
+}
+
+static p2b_value *bit_cast(p2b_call *c, p2b_value *x, p2b_dtype dtype)
+{
+    return p2b_shaped(ONNX(c, BitCast, x, KEY(c, to, dtype)), x->sizes);
+}
+
 static p2b_value *power_of_two(p2b_call *c, p2b_value *exponent)
 {
     return ATEN(c, pow, 2.0, p2b_cast(c, exponent, P2B_DOUBLE));
@@ -43,6 +59,8 @@ static p2b_value *power_of_two(p2b_call *c, p2b_value *exponent)
 /* The significand includes its leading one, which so carries into the exponent; a subnormal number has none. */
 static p2b_value *bits_of_reals(p2b_call *c, p2b_value *x)
 {
+    if (has_bit_cast(c, x->dtype))
+        return p2b_cast(c, bit_cast(c, x, integer_as_wide(x->dtype)), P2B_INT64);
     real_format f = format_of(c, x->dtype);
     int64_t unit = INT64_C(1) << f.fraction_bits;
     x = p2b_cast(c, x, P2B_DOUBLE);
@@ -54,13 +72,16 @@ static p2b_value *bits_of_reals(p2b_call *c, p2b_value *x)
     p2b_value *bits =
         ATEN(c, add, ATEN(c, mul, ATEN(c, add, exponent, f.bias - 1), unit), p2b_cast(c, significand, P2B_INT64));
     bits = ATEN(c, where, is_finite, bits, ATEN(c, where, ATEN(c, isnan, x), f.nan, f.infinity));
-    p2b_warn(c->ctx, p2b_format(c->ctx, "ONNX cannot tell NaNs apart, so all get the bits of the usual one (%s %s)",
-                                c->node->origin->operator_name, p2b_describe_origin(c->ctx, c->node->origin)));
+    p2b_warn(c->ctx,
+             p2b_format(c->ctx, "before --opset 26, ONNX cannot tell NaNs apart, so all get the same bits (%s %s)",
+                        c->node->origin->operator_name, p2b_describe_origin(c->ctx, c->node->origin)));
     return ATEN(c, bitwise_or, bits, ATEN(c, where, ATEN(c, signbit, x), f.sign, 0));
 }
 
 static p2b_value *reals_of_bits(p2b_call *c, p2b_value *bits, p2b_dtype dtype)
 {
+    if (has_bit_cast(c, dtype))
+        return bit_cast(c, p2b_cast(c, bits, integer_as_wide(dtype)), dtype);
     real_format f = format_of(c, dtype);
     int64_t unit = INT64_C(1) << f.fraction_bits;
     int64_t sign_bit = (int64_t)(UINT64_C(1) << (bits_in(dtype) - 1));
