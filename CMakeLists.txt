@@ -18,6 +18,7 @@ if(PT2BRIDGE_SANITIZE)
     add_link_options(-fsanitize=address,undefined)
 endif()
 
+find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 # Before 1.4, protobuf-c copies nested messages while packing, so weights could not be streamed.
 pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET libprotobuf-c>=1.4.0 libzip json-c libisal)
@@ -39,7 +40,7 @@ add_library(libpt2bridge STATIC ${library_sources})
 set_target_properties(libpt2bridge PROPERTIES OUTPUT_NAME pt2bridge)
 target_include_directories(libpt2bridge PUBLIC "${PROJECT_SOURCE_DIR}" PRIVATE "${PROJECT_BINARY_DIR}/generated")
 target_compile_definitions(libpt2bridge PRIVATE P2B_VERSION="${PROJECT_VERSION}")
-target_link_libraries(libpt2bridge PUBLIC onnx_bindings PkgConfig::DEPENDENCIES m)
+target_link_libraries(libpt2bridge PUBLIC onnx_bindings PkgConfig::DEPENDENCIES Threads::Threads m)
 
 add_executable(pt2bridge tools/main.c tools/commands.c)
 target_link_libraries(pt2bridge PRIVATE libpt2bridge)

@@ -3,18 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "bridge/base/file.h"
+#include "bridge/base/spool.h"
 #include "bridge/base/text.h"
-
-enum {
-    BUFFER_SIZE = 256 * 1024,
-    DIRECT_SIZE = 64 * 1024, /* from here on, a write of its own is cheaper than a copy */
-};
 
 struct p2b_output {
     p2b_context *ctx;
@@ -22,8 +16,7 @@ struct p2b_output {
     const char *target;  /* the user's path, with links followed */
     const char *staging; /* the name just before the commit */
     bool is_staged;
-    char *buffer;
-    size_t buffered;
+    p2b_spool *spool;
 };
 
 static const char *spare_name(p2b_context *ctx, const char *beside)
@@ -66,7 +59,7 @@ p2b_output *p2b_output_create(p2b_context *ctx, const char *path, int64_t size)
     p2b_output *output = P2B_NEW(ctx, p2b_output, 1);
     *output = (p2b_output){.ctx = ctx, .file = p2b_file_new(ctx, path), .target = p2b_resolve_path(ctx, path)};
     output->staging = spare_name(ctx, output->target);
-    output->buffer = P2B_NEW(ctx, char, BUFFER_SIZE);
+    output->spool = p2b_spool_new(ctx, output->file);
     p2b_on_close(ctx, discard, output);
     open_draft(output);
     if (replaces) /* a private model stays private */
@@ -77,50 +70,19 @@ p2b_output *p2b_output_create(p2b_context *ctx, const char *path, int64_t size)
     return output;
 }
 
-static void flush(p2b_output *output)
-{
-    p2b_file_append(output->ctx, output->file, output->buffer, output->buffered);
-    output->buffered = 0;
-}
-
 void p2b_output_write(p2b_output *output, const void *bytes, size_t size)
 {
-    if (size >= DIRECT_SIZE) {
-        flush(output);
-        p2b_file_append(output->ctx, output->file, bytes, size);
-        return;
-    }
-    while (size) {
-        size_t taken = size < BUFFER_SIZE - output->buffered ? size : BUFFER_SIZE - output->buffered;
-        memcpy(output->buffer + output->buffered, bytes, taken);
-        output->buffered += taken;
-        bytes = (const char *)bytes + taken;
-        size -= taken;
-        if (output->buffered == BUFFER_SIZE)
-            flush(output);
-    }
+    p2b_spool_append(output->spool, bytes, size);
 }
 
 int64_t p2b_output_size(const p2b_output *output)
 {
-    return output->file->size + (int64_t)output->buffered;
+    return p2b_spool_size(output->spool);
 }
 
 void p2b_output_patch(p2b_output *output, int64_t offset, const void *bytes, size_t size)
 {
-    const p2b_file *file = output->file;
-    for (size_t done = 0; done < size;) {
-        int64_t at = offset + (int64_t)done, flushed = file->size - at;
-        const char *rest = (const char *)bytes + done;
-        if (flushed <= 0) {
-            memcpy(output->buffer - flushed, rest, size - done);
-            return;
-        }
-        ssize_t put = pwrite(file->descriptor, rest, size - done < (size_t)flushed ? size - done : (size_t)flushed, at);
-        if (put < 0 && errno != EINTR)
-            p2b_fail_errno(output->ctx, "write", file->path);
-        done += put > 0 ? (size_t)put : 0;
-    }
+    p2b_spool_patch(output->spool, offset, bytes, size);
 }
 
 void p2b_output_pad(p2b_output *output, int64_t offset)
@@ -132,7 +94,7 @@ void p2b_output_pad(p2b_output *output, int64_t offset)
 static void stage(p2b_output *output)
 {
     p2b_file *file = output->file;
-    flush(output);
+    p2b_spool_finish(output->spool);
     if (!output->is_staged) {
         const char *draft = p2b_format(output->ctx, "/proc/self/fd/%d", file->descriptor);
         if (linkat(AT_FDCWD, draft, AT_FDCWD, output->staging, AT_SYMLINK_FOLLOW) != 0)

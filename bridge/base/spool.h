@@ -1,0 +1,18 @@
+/* Writes a file through a ring of fixed buffers. A second thread empties them, so that reading and checking weights
+ * overlaps with writing them. It starts only once a buffer is full. */
+#ifndef P2B_SPOOL_H
+#define P2B_SPOOL_H
+
+#include "bridge/base/file.h"
+
+typedef struct p2b_spool p2b_spool;
+
+p2b_spool *p2b_spool_new(p2b_context *ctx, const p2b_file *file);
+void p2b_spool_append(p2b_spool *spool, const void *bytes, size_t size);
+int64_t p2b_spool_size(const p2b_spool *spool);
+/* Replaces bytes that have been appended. */
+void p2b_spool_patch(p2b_spool *spool, int64_t offset, const void *bytes, size_t size);
+/* Returns when all is in the file. */
+void p2b_spool_finish(p2b_spool *spool);
+
+#endif
