@@ -52,7 +52,8 @@ static bool fetch(search *s, side *own, const p2b_model *model, const p2b_node *
             }
     if (!names.count)
         return false;
-    p2b_answer answer = model == v->a ? p2b_ask(v->reference, v->failed_run->inputs, names) : p2b_ask(v->candidate, p2b_inputs_for_b(v, v->failed_run), names);
+    p2b_answer answer = model == v->a ? p2b_ask(v->reference, v->failed_run->inputs, names)
+                                      : p2b_ask(v->candidate, p2b_inputs_for_b(v, v->failed_run), names);
     if (answer.error)
         P2B_NOTE(v, "the inner values of %s are not to be had: %.300s", model->path, answer.error);
     for (size_t i = 0; answer.outputs.count == names.count && i < names.count; i++)
@@ -96,9 +97,11 @@ static void match_by_value(search *s)
                 own->agrees = s->a.all.at[i]->agrees = true;
     }
     P2B_EACH (inner *, own, s->b.all)
-        for (size_t i = 0; own->tensor && !own->agrees && !own->twin && p2b_is_real(own->tensor->dtype) && i < s->a.all.count; i++) {
+        for (size_t i = 0;
+             own->tensor && !own->agrees && !own->twin && p2b_is_real(own->tensor->dtype) && i < s->a.all.count; i++) {
             const inner *theirs = s->a.all.at[i];
-            if (theirs->tensor && !theirs->agrees && theirs->tensor->dtype == own->tensor->dtype && p2b_same_sizes(theirs->tensor, own->tensor))
+            if (theirs->tensor && !theirs->agrees && theirs->tensor->dtype == own->tensor->dtype &&
+                p2b_same_sizes(theirs->tensor, own->tensor))
                 own->twin = theirs;
         }
 }
@@ -123,7 +126,9 @@ static void suspect_arguments(search *s, const p2b_node *node)
 
 static void blame(p2b_verification *v, const p2b_node *node, const p2b_node *reference)
 {
-    const p2b_origin *source = reference && (reference->origin->module_path || reference->origin->source_line) ? reference->origin : node->origin;
+    const p2b_origin *source = reference && (reference->origin->module_path || reference->origin->source_line)
+                                   ? reference->origin
+                                   : node->origin;
     v->divergence.node = node->origin->node_name;
     v->divergence.operator_name = node->origin->operator_name;
     v->divergence.module_path = source->module_path;
@@ -148,16 +153,25 @@ static void blame_value(search *s, const inner *own)
     s->v->divergence.value = own->value->name;
     s->v->divergence.detail = found.has_same_type && expected->count
                                   ? p2b_describe_element(ctx, expected, own->tensor, found.worst)
-                                  : p2b_format(ctx, "%s in A, %s in B", p2b_describe_tensor(ctx, expected), p2b_describe_tensor(ctx, own->tensor));
+                                  : p2b_format(ctx, "%s in A, %s in B", p2b_describe_tensor(ctx, expected),
+                                               p2b_describe_tensor(ctx, own->tensor));
 }
 
-/* ONNX Runtime quotes the name of the node that failed. */
+/* ONNX Runtime quotes the name of the node that failed. Asked for a value, it fuses none, so the name is the model's.
+ */
 static const p2b_node *rejecting_node(const p2b_verification *v)
 {
-    const char *quoted = strstr(v->rejection, "Name:'");
+    p2b_strings names = {0};
+    P2B_EACH (p2b_node *, node, v->b->module->graph->nodes)
+        P2B_EACH (p2b_value *, result, p2b_items(&node->result))
+            if (result && result->name && v->b->format == P2B_ONNX)
+                P2B_PUSH(v->ctx, names, result->name);
+    const char *error = names.count ? p2b_ask(v->candidate, p2b_inputs_for_b(v, v->failed_run), names).error : NULL;
+    const char *quoted = error ? strstr(error, "Name:'") : NULL, *bracketed = error ? strstr(error, "Node (") : NULL;
+    const char *name = quoted ? quoted + strlen("Name:'") : bracketed ? bracketed + strlen("Node (") : "";
     P2B_EACH (p2b_node *, node, v->b->module->graph->nodes) {
-        const char *rest = quoted ? p2b_after(quoted + strlen("Name:'"), node->origin->node_name) : NULL;
-        if (rest && *rest == '\'')
+        const char *rest = p2b_after(name, node->origin->node_name);
+        if (rest && *rest == (quoted ? '\'' : ')'))
             return node;
     }
     return NULL;
@@ -167,7 +181,8 @@ void p2b_find_divergence(p2b_verification *v)
 {
     search s = {v, .strictness = 1, .suspects = p2b_map_new(v->ctx)};
     const p2b_graph *graph = v->b->module->graph;
-    const p2b_value *output = v->rejection ? NULL : v->b->outputs.at[v->output_partners[v->failed_output]]->value;
+    const p2b_value *output =
+        !v->failed_run->results ? NULL : v->b->outputs.at[v->output_partners[v->failed_output]]->value;
     const p2b_node *last = output ? output->producer : rejecting_node(v);
     if (!last)
         return;
@@ -187,11 +202,13 @@ void p2b_find_divergence(p2b_verification *v)
     for (size_t i = graph->nodes.count; i--;)
         if (p2b_map_get_for(s.suspects, graph->nodes.at[i]))
             suspect_arguments(&s, graph->nodes.at[i]);
-    v->divergence.method = output ? "it makes the output, and what it reads agrees" : "it fails to run, and what it reads agrees";
+    v->divergence.method =
+        output ? "it makes the output, and what it reads agrees" : "it fails to run, and what it reads agrees";
     P2B_EACH (inner *, own, s.b.all)
         if (own->twin && !own->agrees && p2b_map_get_for(s.suspects, own->value->producer)) {
             blame_value(&s, own);
-            v->divergence.method = has_names ? "inner values were paired by name" : "inner values were paired by their contents";
+            v->divergence.method =
+                has_names ? "inner values were paired by name" : "inner values were paired by their contents";
             return;
         }
 }

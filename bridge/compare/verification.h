@@ -40,7 +40,6 @@ typedef struct {
     const char *problem; /* the first difference, or NULL */
     const p2b_run *failed_run;
     size_t failed_output;
-    const char *rejection; /* B's own words, if it did not run */
     p2b_divergence divergence;
 } p2b_verification;
 

@@ -132,7 +132,6 @@ static void judge_run(p2b_verification *v, p2b_run *run)
 {
     p2b_answer answer = p2b_ask(v->candidate, p2b_inputs_for_b(v, run), (p2b_strings){0});
     if (answer.error) {
-        v->rejection = answer.error;
         run->problem = p2b_format(v->ctx, "A runs, but B does not: %.600s", answer.error);
         return;
     }
