@@ -12,6 +12,7 @@ from pathlib import Path
 import onnx
 import onnxruntime
 import support
+import sympy
 import torch
 from torch.utils._pytree import tree_leaves
 
@@ -113,7 +114,7 @@ class _TypeCheck(torch.fx.Interpreter):
 
     def finish(self):
         for label, expression, actual in self.pending:
-            size = expression.subs(self.symbols)
+            size = expression.xreplace({symbol: sympy.Integer(n) for symbol, n in self.symbols.items()})
             assert size.free_symbols or size == actual, f"{label}: {expression} is recorded for {actual}"
         for symbol, size in self.symbols.items():
             assert symbol in self.ranges, f"{symbol} has no range"
