@@ -64,18 +64,31 @@ class Sheet:
         """Compares with ONNX Runtime for each dict of named sizes. A few integers may be off by `steps`."""
         imported = importing.convert(self.model())
         reference = importing.reference(imported.source)
+        faults = []
         for sizes in settings or [{}]:
             feed = self.feed(**sizes)
             for name, got, want in zip(self.unused, imported.run(*feed), reference(feed), strict=True):
-                assert (got.dtype, got.shape) == (want.dtype, want.shape), f"{name} at {sizes}"
-                bound = tolerance if tolerance is not None else support.TOLERANCES.get(want.dtype, 1e-4)
-                bounds = {"rtol": bound, "atol": bound} if want.is_floating_point() else {"rtol": 0, "atol": steps}
-                torch.testing.assert_close(
-                    got.double(), want.double(), **bounds, equal_nan=True, msg=f"{name} at {sizes}: {{}}".format
-                )
-                assert want.is_floating_point() or (got != want).sum() <= 1 + want.numel() // 100, name
+                if fault := difference(got, want, tolerance, steps):
+                    faults.append(f"{name} at {sizes}: {fault}")
             imported.check_types(*feed)
+        assert not faults, "\n".join(faults)
         return imported
+
+
+def difference(got, want, tolerance=None, steps=0):
+    """None if the two agree."""
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        return f"{got.dtype} {list(got.shape)} in place of {want.dtype} {list(want.shape)}"
+    if want.is_floating_point():
+        bound = tolerance if tolerance is not None else support.TOLERANCES.get(want.dtype, 1e-4)
+        wrong = ~torch.isclose(got, want, rtol=bound, atol=bound, equal_nan=True)
+    else:
+        gaps = (got.long() - want.long()).abs()
+        wrong = gaps > (steps if gaps.count_nonzero() <= 1 + want.numel() // 100 else 0)
+    if not wrong.any():
+        return None
+    first = tuple(wrong.nonzero()[0].tolist())
+    return f"{int(wrong.sum())} of {want.numel()} differ, as {got[first].item()} for {want[first].item()} at {first}"
 
 
 def draw(shape, dtype):
