@@ -225,12 +225,13 @@ static void add_node(reader *r, const statement *s, const p2b_op_form *form)
     node->written = form->is_in_place ? node->arguments[0] : node->written;
     node->is_copy = form->is_copy;
     node->is_placed = true;
-    P2B_EACH (p2b_value *, result, s->results)
-        if (s->results.count > 1 && p2b_is_kind(result, P2B_LIST))
-            r->refusal = "it has a list among its results";
     if (r->refusal)
         return;
-    p2b_set_result(node, s->results.count > 1 ? p2b_list(r->ctx, s->results.at, s->results.count)
+    p2b_values flat = {0}; /* a list among several results is spliced in */
+    P2B_EACH (p2b_value *, result, s->results)
+        for (size_t i = 0; i < (result ? p2b_items(&result).count : 1); i++)
+            P2B_PUSH(r->ctx, flat, result ? p2b_items(&result).at[i] : NULL);
+    p2b_set_result(node, s->results.count > 1 ? p2b_list(r->ctx, flat.at, flat.count)
                          : s->results.count   ? s->results.at[0]
                                               : NULL);
     P2B_PUSH(r->ctx, r->graph->nodes, node);
