@@ -68,12 +68,10 @@ def test_a_layer_that_loses_digits_warns():
 @pytest.mark.parametrize(
     ("function", "dtype", "reason"),
     [
-        (lambda x: F.avg_pool2d(x, 2), torch.int64, "averages of integers"),
-        (lambda x: F.max_pool2d(x, 2), torch.int64, "no MaxPool for int64"),
-        (lambda x: F.conv2d(x, x), torch.int64, "no Conv for int64"),
         (lambda x: F.interpolate(x, size=5, mode="bilinear"), torch.uint8, "interpolating integers"),
-        (lambda x: F.alpha_dropout(x, training=True), torch.float32, "call eval()"),
-        (lambda x: torch.linalg.norm(x[0, 0], 2), torch.float32, "singular values"),
+        (lambda x: torch.linalg.svd(x).U, torch.float32, "signs of singular vectors"),
+        (lambda x: torch.linalg.eigh(x).eigenvectors, torch.float32, "signs of singular vectors"),
+        (lambda x: torch.histc(x), torch.float16, "bins of half floats"),
     ],
 )
 def test_what_cannot_be_exact_is_refused(function, dtype, reason):

@@ -3,6 +3,7 @@
 #include "bridge/passes/passes.h"
 
 #include "bridge/base/limits.h"
+#include "bridge/base/text.h"
 #include "bridge/passes/views.h"
 
 typedef struct alias {
@@ -124,10 +125,11 @@ static void address_base(pass *p, p2b_call *c)
         p2b_scalar(c->ctx, offset);
 }
 
-/* In training, batch norm updates its running statistics, though its schema does not say so. */
+static const char *const STATISTICS[] = {"running_mean", "running_var"};
+
+/* In training, batch norm updates its running statistics, though its schema may not say so. */
 static void add_training_batch_norm(pass *p, p2b_call *c)
 {
-    static const char *const STATISTICS[] = {"running_mean", "running_var"};
     enum {
         FIRST_STATISTIC = 3
     };
@@ -135,8 +137,10 @@ static void add_training_batch_norm(pass *p, p2b_call *c)
         p2b_node_new(c->ctx, &p2b_ops[ATEN__native_batch_norm_legit_functional], c->node->graph, c->node->origin);
     p2b_value *results = p2b_list(c->ctx, NULL, FIRST_STATISTIC + P2B_COUNT(STATISTICS));
     p2b_values own = p2b_items(&c->node->result);
-    for (size_t i = 0; i < node->argument_count; i++)
-        node->arguments[i] = c->node->arguments[i];
+    for (size_t i = 0; i < node->argument_count; i++) {
+        const char *name = p2b_schema_of(c->ctx, node->op)->at[i].name;
+        node->arguments[i] = p2b_same_text(name, "training") ? P2B_VALUE(c, (bool)true) : p2b_any(c, name);
+    }
     for (size_t i = 0; i < results->count; i++)
         results->items[i] = i >= FIRST_STATISTIC ? p2b_type_of(c->ctx, p2b_arg(c, STATISTICS[i - FIRST_STATISTIC]))
                             : i < own.count      ? own.at[i]
@@ -145,6 +149,37 @@ static void add_training_batch_norm(pass *p, p2b_call *c)
     add_node(p, node);
     for (size_t i = 0; i < P2B_COUNT(STATISTICS); i++)
         write(p, alias_of(p, p2b_arg(c, STATISTICS[i])), results->items[FIRST_STATISTIC + i]);
+    p2b_value *workspace = own.count > FIRST_STATISTIC ? own.at[FIRST_STATISTIC] : NULL; /* only cuDNN fills it */
+    if (p2b_is_kind(workspace, P2B_TENSOR)) {
+        p2b_node *zeros = ATEN(c, zeros, workspace->sizes, workspace->dtype)->producer;
+        p2b_set_result(zeros, workspace);
+        add_node(p, zeros);
+    }
+}
+
+/* Instance norm moves its running statistics towards the batch's average. The node itself then needs none. */
+static void update_instance_statistics(pass *p, p2b_call *c)
+{
+    p2b_value *x = updated(p, p2b_self(c));
+    p2b_require(c, p2b_rank(x) > 2, "the input has the wrong rank");
+    x = ATEN(c, flatten, p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x, 2);
+    p2b_value *mean = ATEN(c, mean, x, 2, true), *squares = ATEN(c, pow, ATEN(c, sub, x, mean), 2);
+    p2b_value *latest[] = {mean, ATEN(c, div, ATEN(c, sum, squares, 2, true), p2b_sym_plus(x->sizes.at[2], -1))};
+    for (size_t i = 0; i < P2B_COUNT(STATISTICS); i++) {
+        p2b_value *old = p2b_arg(c, STATISTICS[i]),
+                  *average = p2b_cast(c, ATEN(c, mean, latest[i], LIST(c, 0, 2)), old->dtype);
+        p2b_value *moved = ATEN(c, lerp, updated(p, old), average, p2b_arg(c, "momentum"));
+        p2b_place(p->ctx, moved);
+        write(p, alias_of(p, old), moved);
+        c->node->arguments[p2b_find_parameter(p2b_schema_of(c->ctx, c->node->op), STATISTICS[i])] = NULL;
+    }
+}
+
+static bool trains_batch_norm(p2b_call *c)
+{
+    p2b_op_id op = c->node->op->id;
+    return op == ATEN__batch_norm_with_update || ((op == ATEN_batch_norm || op == ATEN_native_batch_norm) &&
+                                                  p2b_flag(c, "training") && p2b_optional(c, "running_mean"));
 }
 
 static void finish_write(pass *p, p2b_call *c, p2b_value *target)
@@ -176,8 +211,9 @@ static void functionalize_node(void *data)
             functionalize_graph(*p, p2b_graph_argument(node, i));
     if (node->op->id == ATEN_as_strided)
         address_base(p, &c);
-    if ((node->op->id == ATEN_batch_norm || node->op->id == ATEN_native_batch_norm) && p2b_flag(&c, "training") &&
-        p2b_optional(&c, "running_mean"))
+    if (node->op->id == ATEN_instance_norm && p2b_flag(&c, "use_input_stats") && p2b_optional(&c, "running_mean"))
+        update_instance_statistics(p, &c);
+    if (trains_batch_norm(&c))
         add_training_batch_norm(p, &c);
     else if (!add_node(p, node) && target)
         finish_write(p, &c, target);

@@ -1,5 +1,5 @@
 /* Convolutions, and the sliding blocks of unfold and fold. */
-#include "exporters/rule.h"
+#include "exporters/rules/window.h"
 
 /* ONNX wants the output padding to be less than the stride. Each whole stride of it is one more input, of zero. */
 static p2b_value *take_output_padding(p2b_call *c, p2b_value **x, p2b_sizes stride)
@@ -15,6 +15,38 @@ static p2b_value *take_output_padding(p2b_call *c, p2b_value **x, p2b_sizes stri
     return P2B_VALUE(c, extra);
 }
 
+/* Pads one axis, after putting `stride` - 1 zeros behind each element. */
+static p2b_value *spread_axis(p2b_call *c, p2b_value *x, int axis, p2b_sym *stride, p2b_sym *before, p2b_sym *after)
+{
+    p2b_value *rows = ATEN(c, unsqueeze, p2b_move_axis(c, x, axis, -1), -1);
+    rows = ATEN(c, flatten, ATEN(c, constant_pad_nd, rows, LIST(c, 0, p2b_sym_plus(stride, -1))), -2);
+    return p2b_move_axis(c, ATEN(c, constant_pad_nd, rows, LIST(c, before, after)), -1, axis);
+}
+
+/* ONNX convolves only reals, so integers take a product with their windows. A transposed convolution is a plain one of
+ * the spread input, with the kernel reversed. */
+static p2b_value *convolve_integers(p2b_call *c, p2b_sizes kernel, p2b_sizes stride, p2b_sizes padding)
+{
+    p2b_value *x = p2b_self(c), *bias = p2b_optional(c, "bias");
+    p2b_sym *groups = p2b_arg_size(c, "groups"), *one = p2b_int(c->ctx, 1);
+    p2b_value *weight = ATEN(c, unflatten, ATEN(c, flatten, p2b_arg(c, "weight"), 2), 0, LIST(c, groups, -1));
+    p2b_sizes dilation = p2b_arg_window(c, "dilation", kernel.count, 1), sizes = p2b_result(c)->sizes;
+    bool is_transposed = p2b_flag(c, "transposed");
+    for (int i = 0; i < kernel.count; i++) {
+        p2b_sym *reach = p2b_sym_mul(dilation.at[i], p2b_sym_plus(kernel.at[i], -1));
+        p2b_sym *after =
+            p2b_sym_sub(p2b_sym_add(sizes.at[i + 2], padding.at[i]), p2b_sym_mul(x->sizes.at[i + 2], stride.at[i]));
+        x = is_transposed ? spread_axis(c, x, i + 2, stride.at[i], p2b_sym_sub(reach, padding.at[i]), after)
+                          : spread_axis(c, x, i + 2, one, padding.at[i], padding.at[i]);
+        stride = is_transposed ? p2b_sizes_with(c->ctx, stride, i, one) : stride;
+    }
+    weight = is_transposed ? ATEN(c, flip, p2b_swap_axes(c, weight, 1, 2), -1) : weight;
+    p2b_value *windows = ATEN(c, mT, ATEN(c, flatten, p2b_windows(c, x, kernel, stride, dilation), 2, -2));
+    windows = ATEN(c, flatten, ATEN(c, unflatten, windows, 1, LIST(c, groups, -1)), 2, 3);
+    p2b_value *y = ATEN(c, view, ATEN(c, matmul, ATEN(c, flatten, weight, 2), windows), sizes);
+    return bias ? ATEN(c, add, y, p2b_along(c, bias, 1, sizes.count)) : y;
+}
+
 static p2b_value *convolution(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *weight = p2b_arg(c, "weight"), *bias = p2b_optional(c, "bias");
@@ -22,8 +54,10 @@ static p2b_value *convolution(p2b_call *c)
     bool is_transposed = p2b_flag(c, "transposed");
     p2b_sizes padding = p2b_arg_window(c, "padding", count, 0), stride = p2b_arg_window(c, "stride", count, 1),
               kernel = p2b_sizes_part(c->ctx, weight->sizes, 2, count + 2);
-    p2b_value *extra = is_transposed ? take_output_padding(c, &x, stride) : NULL;
     p2b_ignore(c, "output_padding"); /* unless transposed */
+    if (!p2b_is_real(x->dtype))
+        return convolve_integers(c, kernel, stride, padding);
+    p2b_value *extra = is_transposed ? take_output_padding(c, &x, stride) : NULL;
     return p2b_emit(c, is_transposed ? ONNX_ConvTranspose : ONNX_Conv,
                     P2B_VALUES(c, x, weight, bias, KEY(c, dilations, p2b_arg_window(c, "dilation", count, 1)),
                                KEY(c, group, p2b_arg_size(c, "groups")),

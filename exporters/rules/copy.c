@@ -30,7 +30,7 @@ static p2b_value *copy(p2b_call *c)
 /* ONNX cannot fail on purpose. What such a check says of sizes is among the ranges in the metadata. */
 static p2b_value *drop_check(p2b_call *c)
 {
-    p2b_ignore(c, "self a assert_msg size stride dtype min max");
+    p2b_ignore(c, "self a assert_msg size stride dtype min max info api_name is_matrix");
     return NULL;
 }
 
@@ -48,5 +48,6 @@ const p2b_rule p2b_copy_rules[] = {
     {ATEN__assert_async, drop_check},
     {ATEN__assert_tensor_metadata, drop_check},
     {ATEN_sym_constrain_range, drop_check},
+    {ATEN__linalg_check_errors, drop_check},
     {0},
 };

@@ -36,7 +36,8 @@ static p2b_value *log_add_exp(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
     p2b_value *gap = ATEN(c, where, ATEN(c, eq, x, y), 0, ATEN(c, abs, ATEN(c, sub, x, y))); /* equal infinities too */
-    return ATEN(c, add, ATEN(c, maximum, x, y), ATEN(c, log1p, ATEN(c, exp, ATEN(c, neg, gap))));
+    double unit = c->node->op->id == ATEN_logaddexp2 ? M_LN2 : 1;
+    return ATEN(c, add, ATEN(c, maximum, x, y), ATEN(c, log1p, ATEN(c, exp, ATEN(c, mul, gap, -unit))), 1 / unit);
 }
 
 static p2b_value *logit(p2b_call *c)
@@ -52,7 +53,8 @@ static p2b_value *x_log_y(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
     p2b_value *is_zero = ATEN(c, logical_and, ATEN(c, eq, x, 0), ATEN(c, eq, y, y));
-    return ATEN(c, where, is_zero, 0, ATEN(c, mul, x, ATEN(c, log, y)));
+    p2b_value *logarithm = c->node->op->id == ATEN_xlogy ? ATEN(c, log, y) : ATEN(c, log1p, y);
+    return ATEN(c, where, is_zero, 0, ATEN(c, mul, x, logarithm));
 }
 
 static p2b_value *angle_of_point(p2b_call *c)
@@ -106,5 +108,7 @@ const p2b_rule p2b_elementary_rules[] = {
     {ATEN_erf, error_function},
     {ATEN_deg2rad, convert_angle},
     {ATEN_rad2deg, convert_angle},
+    {ATEN_logaddexp2, log_add_exp, P2B_WIDENED},
+    {ATEN_special_xlog1py, x_log_y, P2B_WIDENED},
     {0},
 };

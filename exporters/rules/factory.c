@@ -26,7 +26,7 @@ static p2b_value *ones(p2b_call *c)
 
 static p2b_dtype result_dtype(p2b_call *c)
 {
-    return p2b_arg_dtype(c, p2b_result(c)->dtype);
+    return p2b_any(c, "dtype") ? p2b_arg_dtype(c, P2B_NO_DTYPE) : p2b_result(c)->dtype;
 }
 
 static p2b_value *scalar_tensor(p2b_call *c)
@@ -144,5 +144,6 @@ const p2b_rule p2b_factory_rules[] = {
     {ATEN_hann_window, cosine_window},
     {ATEN_hamming_window, cosine_window},
     {ATEN_one_hot, one_hot},
+    {ATEN_new_empty_strided, zeros},
     {0},
 };

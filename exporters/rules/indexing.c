@@ -105,6 +105,34 @@ static p2b_value *repeat_interleave(p2b_call *c)
     return ATEN(c, flatten, ATEN(c, expand, ATEN(c, unsqueeze, x, axis + 1), wide), axis, axis + 1);
 }
 
+/* Where the mask is not set, the indices may lie outside, so they are clamped. */
+static p2b_value *clamped_indices(p2b_call *c)
+{
+    p2b_value *given = p2b_any(c, "indices");
+    p2b_values items = p2b_items(&given);
+    p2b_value *clamped = p2b_list(c->ctx, NULL, items.count);
+    P2B_EACH (p2b_value *, index, items) {
+        p2b_sym *size = p2b_size(c, p2b_self(c), (int)index_index);
+        clamped->items[index_index] =
+            index ? ATEN(c, clamp, index, p2b_sym_times(size, -1), p2b_sym_plus(size, -1)) : NULL;
+    }
+    return clamped;
+}
+
+static p2b_value *read_where_masked(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *indices = clamped_indices(c), *fill = p2b_cast(c, p2b_arg(c, "fill"), x->dtype);
+    p2b_value *taken = p2b_is_empty(c, x) ? ATEN(c, expand, fill, p2b_result(c)->sizes) : ATEN(c, index, x, indices);
+    return ATEN(c, where, p2b_arg(c, "mask"), taken, fill);
+}
+
+static p2b_value *add_where_masked(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *indices = clamped_indices(c);
+    p2b_value *values = ATEN(c, masked_fill, p2b_arg(c, "values"), ATEN(c, logical_not, p2b_arg(c, "mask")), 0);
+    return p2b_is_empty(c, x) ? x : ATEN(c, index_put, x, indices, values, true);
+}
+
 const p2b_rule p2b_indexing_rules[] = {
     {ATEN_index_select, index_select},
     {ATEN_embedding, embedding},
@@ -118,5 +146,7 @@ const p2b_rule p2b_indexing_rules[] = {
     {ATEN_where_true, nonzero_by_axis},
     {ATEN_repeat_indices, repeated_indices},
     {ATEN_repeat_interleave, repeat_interleave},
+    {ATEN__unsafe_masked_index, read_where_masked},
+    {ATEN__unsafe_masked_index_put_accumulate, add_where_masked},
     {0},
 };

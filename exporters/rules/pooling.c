@@ -1,5 +1,5 @@
 /* ONNX's ceil_mode keeps a last window that PyTorch drops, so it is never used: the overhang becomes padding. */
-#include "exporters/rule.h"
+#include "exporters/rules/window.h"
 
 enum {
     MOST_AXES = 3
@@ -100,10 +100,22 @@ static p2b_value *pooling_keys(p2b_call *c, p2b_value *x)
                 ATEN(c, clamp, x, -facts->largest * (1 - facts->epsilon), facts->largest));
 }
 
+/* Padding takes the position of its window's first real element, so it cannot change the result. */
+static p2b_value *max_pool_by_position(p2b_call *c, p2b_value *x, const window *w)
+{
+    p2b_value *plane = padded(c, positions_in_plane(c, x), w->before, w->after, P2B_VALUE(c, INT64_MAX));
+    p2b_value *positions = p2b_windows(c, plane, w->kernel, w->stride, w->dilation);
+    positions = ATEN(c, where, ATEN(c, eq, positions, INT64_MAX), ATEN(c, amin, positions, -1, true), positions);
+    p2b_value *both = p2b_window_maxima(c, x, positions), *y = like_input(c, both->items[0]);
+    return p2b_is_kind(c->node->result, P2B_LIST) ? LIST(c, y, like_input(c, both->items[1])) : y;
+}
+
 static p2b_value *max_pool(p2b_call *c)
 {
     p2b_value *x = with_batch(c);
     window w = read_window(c, x);
+    if (x->dtype == P2B_INT64) /* no dtype that MaxPool takes holds these */
+        return max_pool_by_position(c, x, &w);
     p2b_value *y = like_input(c, emit_max_pool(c, x, &w, 0));
     if (!p2b_is_kind(c->node->result, P2B_LIST))
         return y;
@@ -123,15 +135,20 @@ static p2b_value *average(p2b_call *c, p2b_value *x, const window *w, p2b_value 
                                         p2b_sizes_part(c->ctx, w->sizes, 2, w->sizes.count)));
 }
 
-/* The share of each window that counts: the input, the padding if asked, and never the overhang. */
-static p2b_value *counted_share(p2b_call *c, p2b_value *x, const window *w, bool counts_padding)
+/* A padded plane with 1 for what counts: the input, the padding if asked, and never the overhang. */
+static p2b_value *counted_plane(p2b_call *c, p2b_value *x, const window *w, bool counts_padding)
 {
     p2b_sizes overhang = p2b_sizes_new(c->ctx, w->count);
     for (int i = 0; i < w->count; i++)
         overhang.at[i] = p2b_sym_sub(w->after.at[i], w->before.at[i]);
     p2b_value *plane = ATEN(c, ones, p2b_reduced_sizes(c, x->sizes, p2b_axis_range(0, 2), true), x->dtype);
     plane = padded(c, plane, w->before, w->before, P2B_VALUE(c, counts_padding));
-    return average(c, padded(c, plane, (p2b_sizes){0}, overhang, P2B_VALUE(c, 0)), w, NULL, true);
+    return padded(c, plane, (p2b_sizes){0}, overhang, P2B_VALUE(c, 0));
+}
+
+static p2b_value *window_sums(p2b_call *c, p2b_value *x, const window *w)
+{
+    return ATEN(c, sum, p2b_windows(c, x, w->kernel, w->stride, w->dilation), -1, false, x->dtype);
 }
 
 static p2b_value *average_pool(p2b_call *c)
@@ -140,14 +157,16 @@ static p2b_value *average_pool(p2b_call *c)
     window w = read_window(c, x);
     bool counts_padding = p2b_flag(c, "count_include_pad");
     if (!p2b_is_real(x->dtype))
-        p2b_refuse(c, "averages of integers are not supported");
+        return like_input(c, ATEN(c, div_rounded, window_sums(c, padded(c, x, w.before, w.after, P2B_VALUE(c, 0)), &w),
+                                  divisor ? divisor : window_sums(c, counted_plane(c, x, &w, counts_padding), &w),
+                                  "trunc"));
     if (!divisor && pads_itself(&w) && (!counts_padding || p2b_sizes_equal(w.before, w.after)))
         return like_input(c,
                           average(c, x, &w, P2B_VALUE(c, p2b_sizes_join(c->ctx, w.before, w.after)), counts_padding));
     p2b_value *y = average(c, padded(c, x, w.before, w.after, P2B_VALUE(c, 0)), &w, NULL, true);
     if (divisor)
         return like_input(c, ATEN(c, div, ATEN(c, mul, y, p2b_sizes_product(c->ctx, w.kernel)), divisor));
-    return like_input(c, ATEN(c, div, y, counted_share(c, x, &w, counts_padding)));
+    return like_input(c, ATEN(c, div, y, average(c, counted_plane(c, x, &w, counts_padding), &w, NULL, true)));
 }
 
 /* The bins of an adaptive pool along one axis, as a matrix of positions. A short bin repeats its last one. */

@@ -27,18 +27,34 @@ static p2b_value *linear(p2b_call *c)
 }
 
 /* With a beta of 0, PyTorch ignores the addend, even its NaNs. */
+static p2b_value *add_scaled(p2b_call *c, p2b_value *product)
+{
+    p2b_value *addend = p2b_self(c), *alpha = p2b_arg(c, "alpha"), *beta = p2b_arg(c, "beta");
+    if (!p2b_is_real(product->dtype)) {
+        alpha = p2b_cast(c, alpha, product->dtype);
+        beta = p2b_cast(c, beta, product->dtype);
+    }
+    product = ATEN(c, mul, product, alpha);
+    return p2b_is_number(beta, 0) ? product : ATEN(c, add, product, ATEN(c, mul, addend, beta));
+}
+
 static p2b_value *add_product(p2b_call *c)
 {
     p2b_value *addend = p2b_self(c), *x = p2b_arg(c, "mat1 batch1 mat"), *y = p2b_arg(c, "mat2 batch2 vec");
-    p2b_value *alpha = p2b_arg(c, "alpha"), *beta = p2b_arg(c, "beta");
-    if (p2b_is_number(alpha, 1) && p2b_is_number(beta, 1) && suits_gemm(x, y, addend))
+    if (p2b_is_number(p2b_arg(c, "alpha"), 1) && p2b_is_number(p2b_arg(c, "beta"), 1) && suits_gemm(x, y, addend))
         return ONNX(c, Gemm, x, y, addend);
-    if (!p2b_is_real(x->dtype)) {
-        alpha = p2b_cast(c, alpha, x->dtype);
-        beta = p2b_cast(c, beta, x->dtype);
-    }
-    p2b_value *product = ATEN(c, mul, ATEN(c, matmul, x, y), alpha);
-    return p2b_is_number(beta, 0) ? product : ATEN(c, add, product, ATEN(c, mul, addend, beta));
+    return add_scaled(c, ATEN(c, matmul, x, y));
+}
+
+static p2b_value *add_all_products(p2b_call *c)
+{
+    p2b_value *products = ATEN(c, matmul, p2b_arg(c, "batch1"), p2b_arg(c, "batch2"));
+    return add_scaled(c, ATEN(c, sum, products, 0, false, products->dtype));
+}
+
+static p2b_value *add_outer(p2b_call *c)
+{
+    return add_scaled(c, ATEN(c, outer, p2b_arg(c, "vec1"), p2b_arg(c, "vec2")));
 }
 
 static p2b_value *outer(p2b_call *c)
@@ -65,5 +81,7 @@ const p2b_rule p2b_product_rules[] = {
     {ATEN_addmv, add_product},
     {ATEN_outer, outer},
     {ATEN_bilinear, bilinear},
+    {ATEN_addbmm, add_all_products, P2B_WIDENED},
+    {ATEN_addr, add_outer, P2B_WIDENED},
     {0},
 };

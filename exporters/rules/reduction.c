@@ -181,6 +181,26 @@ static p2b_value *differences(p2b_call *c)
     return x;
 }
 
+static p2b_value *total_without_nan(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *axes = p2b_any(c, "dim"), *keeps_axes = p2b_any(c, "keepdim"),
+              *is_number = ATEN(c, eq, x, x);
+    p2b_value *numbers = p2b_is_real(x->dtype) ? ATEN(c, where, is_number, x, 0) : x;
+    p2b_value *sum = ATEN(c, sum, numbers, axes, keeps_axes, p2b_any(c, "dtype"));
+    return c->node->op->id == ATEN_nansum ? sum : ATEN(c, div, sum, ATEN(c, sum, is_number, axes, keeps_axes));
+}
+
+static p2b_value *sum_to_size(p2b_call *c)
+{
+    p2b_value *x = p2b_cast(c, p2b_self(c), p2b_result(c)->dtype);
+    p2b_sizes sizes = p2b_arg_sizes(c, "size");
+    p2b_axes axes = 0;
+    for (int axis = 0, own = sizes.count - p2b_rank(x); axis < p2b_rank(x); axis++, own++)
+        if (own < 0 || p2b_is(sizes.at[own], 1))
+            axes |= p2b_axis_range(axis, axis + 1);
+    return ATEN(c, view, axes ? ATEN(c, sum, x, p2b_axis_list(c->ctx, axes), true, x->dtype) : x, sizes);
+}
+
 const p2b_rule p2b_reduction_rules[] = {
     {ATEN_sum, total},
     {ATEN_prod, total},
@@ -199,5 +219,8 @@ const p2b_rule p2b_reduction_rules[] = {
     {ATEN_cumsum, running_sum, P2B_WIDENED},
     {ATEN_cumprod, running_product, P2B_WIDENED},
     {ATEN_diff, differences},
+    {ATEN_nansum, total_without_nan},
+    {ATEN_nanmean, total_without_nan, P2B_WIDENED},
+    {ATEN_sum_to_size, sum_to_size},
     {0},
 };

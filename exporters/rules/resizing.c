@@ -227,7 +227,8 @@ static p2b_value *grid_sample(p2b_call *c)
     uint64_t mode = (uint64_t)p2b_arg_int(c, "interpolation_mode"), padding = (uint64_t)p2b_arg_int(c, "padding_mode");
     p2b_require(c, mode < P2B_COUNT(MODES) && padding < P2B_COUNT(PADDINGS), "a mode is unknown");
     if (p2b_rank(p2b_self(c)) != 4)
-        p2b_refuse(c, "only images are supported, not volumes");
+        return ATEN(c, grid_sampler_3d, p2b_self(c), p2b_arg(c, "grid"), (int)mode, (int)padding,
+                    p2b_flag(c, "align_corners"));
     return ONNX(c, GridSample, p2b_self(c), p2b_arg(c, "grid"), KEY(c, align_corners, p2b_flag(c, "align_corners")),
                 KEY(c, mode, MODES[mode]), KEY(c, padding_mode, PADDINGS[padding]));
 }

@@ -1,5 +1,6 @@
 /* Writing elements by index, by mask or into a slice. All end as ScatterElements, which ONNX Runtime runs in order:
  * its ScatterND splits the work among threads, and loses updates where indices repeat. */
+#include "bridge/passes/views.h"
 #include "exporters/rules/subscript.h"
 
 /* `reduction` is ONNX's, or NULL to overwrite. `source` may be a number, or larger than `index`. */
@@ -74,6 +75,12 @@ static p2b_value *scatter_slices(p2b_call *c, p2b_value *x, int axis, p2b_value 
     p2b_value *index = ATEN(c, expand, p2b_along(c, positions, axis, sizes.count), sizes);
     source = ATEN(c, expand, p2b_cast(c, source, x->dtype), sizes);
     return ATEN(c, view, scatter_elements(c, rows, axis, index, source, reduction), x->sizes);
+}
+
+static p2b_value *put_flat(p2b_call *c, p2b_value *x, p2b_value *positions, p2b_value *source, const char *reduction)
+{
+    return ATEN(c, view, scatter_slices(c, p2b_flatten(c, x), 0, positions, p2b_flatten(c, source), reduction),
+                x->sizes);
 }
 
 static p2b_value *write_at_index(p2b_call *c)
@@ -152,8 +159,7 @@ static p2b_value *diagonal_scatter(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *all = ATEN(c, view, p2b_iota(c, p2b_sizes_product(c->ctx, x->sizes)), x->sizes);
     p2b_value *positions = ATEN(c, diagonal, all, p2b_any(c, "offset"), p2b_any(c, "dim1"), p2b_any(c, "dim2"));
-    return ATEN(c, view, scatter_slices(c, p2b_flatten(c, x), 0, positions, p2b_flatten(c, p2b_arg(c, "src")), NULL),
-                x->sizes);
+    return put_flat(c, x, positions, p2b_arg(c, "src"), NULL);
 }
 
 static p2b_value *diag_embed(p2b_call *c)
@@ -173,6 +179,35 @@ static p2b_value *diag(p2b_call *c)
     return p2b_rank(x) == 1 ? ATEN(c, diag_embed, x, offset) : ATEN(c, diagonal, x, offset);
 }
 
+static p2b_value *index_reduce(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *source = ATEN(c, atleast_1d, p2b_arg(c, "source"));
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(source));
+    p2b_value *index = ATEN(c, expand, p2b_along(c, p2b_arg(c, "index"), axis, p2b_rank(source)), source->sizes);
+    return ATEN(c, scatter_reduce, x, axis, index, source, p2b_any(c, "reduce"), p2b_any(c, "include_self"));
+}
+
+static p2b_value *put(p2b_call *c)
+{
+    return put_flat(c, p2b_self(c), p2b_arg(c, "index"), p2b_arg(c, "source"),
+                    p2b_flag(c, "accumulate") ? "add" : NULL);
+}
+
+/* The result is a copy that lies in memory as the input did, so its layout tells what the strides address. */
+static p2b_value *as_strided_scatter(p2b_call *c)
+{
+    p2b_value *result = p2b_result(c);
+    p2b_sym *offset = p2b_optional_size(c, "storage_offset");
+    if (result->layout && !p2b_is(result->layout->offset, 0))
+        p2b_refuse(c, "it writes to the storage of a tensor that is part of another");
+    p2b_sizes order = p2b_memory_order(c, result);
+    p2b_value *storage = ATEN(c, permute, p2b_self(c), order),
+              *all = p2b_iota(c, p2b_sizes_product(c->ctx, result->sizes));
+    p2b_value *positions =
+        ATEN(c, as_strided, all, p2b_any(c, "size"), p2b_any(c, "stride"), offset ? offset : p2b_int(c->ctx, 0));
+    return ATEN(c, permute, put_flat(c, storage, positions, p2b_arg(c, "src"), NULL), p2b_inverse_order(c, order));
+}
+
 const p2b_rule p2b_scatter_rules[] = {
     {ATEN_scatter, scatter},
     {ATEN_scatter_value, scatter},
@@ -188,5 +223,8 @@ const p2b_rule p2b_scatter_rules[] = {
     {ATEN_diagonal_scatter, diagonal_scatter},
     {ATEN_diag_embed, diag_embed},
     {ATEN_diag, diag},
+    {ATEN_index_reduce, index_reduce},
+    {ATEN_put, put},
+    {ATEN_as_strided_scatter, as_strided_scatter, .limits = "a tensor that is part of another"},
     {0},
 };

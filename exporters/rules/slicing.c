@@ -20,11 +20,21 @@ static p2b_value *select_one(p2b_call *c)
     return ONNX(c, Gather, x, p2b_arg_size(c, "index"), KEY(c, axis, p2b_arg_axis(c, "dim", p2b_rank(x))));
 }
 
+/* A place on an axis that a tensor of rank 0 holds, counted from the front. */
+static p2b_sym *place_from(p2b_call *c, p2b_value *place, p2b_sym *size)
+{
+    place = p2b_cast(c, place, P2B_INT64);
+    return p2b_size_from(
+        c, ATEN(c, clamp, ATEN(c, where, ATEN(c, lt, place, 0), ATEN(c, add, place, size), place), 0, size));
+}
+
 static p2b_value *narrow(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
-    p2b_sym *start = p2b_from_front(p2b_arg_size(c, "start"), p2b_size(c, x, axis));
+    p2b_sym *start = p2b_arg(c, "start")->kind == P2B_TENSOR
+                         ? place_from(c, p2b_arg(c, "start"), p2b_size(c, x, axis))
+                         : p2b_from_front(p2b_arg_size(c, "start"), p2b_size(c, x, axis));
     return ATEN(c, slice, x, axis, start, p2b_sym_add(start, p2b_arg_size(c, "length")));
 }
 
@@ -66,24 +76,47 @@ static p2b_value *split(p2b_call *c)
     return split_into(c, x, axis, lengths);
 }
 
+/* vsplit, hsplit and dsplit cut the last of the axes that their rows count, and hsplit also a vector. */
+static int split_axis(p2b_call *c)
+{
+    int rank = p2b_rank(p2b_self(c)), count = c->node->op->axes;
+    return count ? p2b_axis(c, (count < rank ? count : rank) - 1, rank) : p2b_arg_axis(c, "dim", rank);
+}
+
 static p2b_value *split_evenly(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
-    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    int axis = split_axis(c);
     p2b_sizes lengths = piece_lengths(c);
     for (int i = 0; i < lengths.count; i++)
         lengths.at[i] = p2b_sym_ceildiv(p2b_sym_plus(p2b_size(c, x, axis), -i), p2b_arg_size(c, "sections"));
     return split_into(c, x, axis, lengths);
 }
 
-static p2b_value *split_at(p2b_call *c)
+static p2b_value *cut_at(p2b_call *c, p2b_sizes cuts)
 {
-    p2b_sizes cuts = p2b_arg_sizes(c, "indices");
     p2b_value *pieces = p2b_list(c->ctx, NULL, (size_t)cuts.count + 1);
     for (int i = 0; i <= cuts.count; i++)
-        pieces->items[i] = ATEN(c, slice, p2b_self(c), p2b_any(c, "dim"), i ? cuts.at[i - 1] : NULL,
-                                i < cuts.count ? cuts.at[i] : NULL);
+        pieces->items[i] =
+            ATEN(c, slice, p2b_self(c), split_axis(c), i ? cuts.at[i - 1] : NULL, i < cuts.count ? cuts.at[i] : NULL);
     return pieces;
+}
+
+static p2b_value *split_at(p2b_call *c)
+{
+    return cut_at(c, p2b_arg_sizes(c, "indices"));
+}
+
+static p2b_value *split_at_tensor(p2b_call *c)
+{
+    p2b_value *places = p2b_arg(c, "tensor_indices_or_sections");
+    p2b_sizes cuts = piece_lengths(c);
+    if (p2b_rank(places) != 1)
+        p2b_refuse(c, "the number of pieces must not depend on data");
+    p2b_require(c, p2b_is(places->sizes.at[0], --cuts.count), "the node has the wrong number of results");
+    for (int i = 0; i < cuts.count; i++)
+        cuts.at[i] = place_from(c, ATEN(c, select, places, 0, i), p2b_size(c, p2b_self(c), split_axis(c)));
+    return cut_at(c, cuts);
 }
 
 static p2b_value *unbind(p2b_call *c)
@@ -197,5 +230,13 @@ const p2b_rule p2b_slicing_rules[] = {
     {ATEN_hstack, stack_as_named},
     {ATEN_vstack, stack_as_named},
     {ATEN_dstack, stack_as_named},
+    {ATEN_tensor_split_at_tensor, split_at_tensor, .limits = "a tensor as the number of pieces"},
+    {ATEN_vsplit, split_evenly},
+    {ATEN_vsplit_at, split_at},
+    {ATEN_hsplit, split_evenly},
+    {ATEN_hsplit_at, split_at},
+    {ATEN_dsplit, split_evenly},
+    {ATEN_dsplit_at, split_at},
+    {ATEN_linalg_diagonal, diagonal},
     {0},
 };

@@ -1,19 +1,28 @@
 /* Sorting and searching. */
-#include "exporters/rule.h"
+#include "exporters/rules/selection.h"
 
-/* TopK is stable, which suits every choice of `stable` and `sorted`. It cannot order NaN, which PyTorch takes as the
- * largest number; so NaN ranks as infinity, and infinity as the largest finite number. */
+/* TopK cannot order NaN, which PyTorch takes as the largest number. So NaN ranks as infinity, and in a row that has
+ * one, infinity ranks as the largest finite number. Half floats have room for both in float32. */
+static p2b_value *keys_of(p2b_call *c, p2b_value *x, int axis)
+{
+    p2b_value *is_nan = ATEN(c, isnan, x);
+    x = p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
+    p2b_value *largest = p2b_cast(c, P2B_VALUE(c, p2b_dtypes[x->dtype].largest), x->dtype);
+    p2b_value *ceiling = ATEN(c, where, ATEN(c, any, is_nan, axis, true), largest, INFINITY);
+    return ATEN(c, where, is_nan, INFINITY, ATEN(c, minimum, x, ceiling));
+}
+
+/* TopK is stable, which suits every choice of `stable` and `sorted`. */
 static p2b_value *top(p2b_call *c, p2b_sym *count, bool is_descending)
 {
-    p2b_value *x = p2b_self(c), *keys = x;
-    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    p2b_value *x = p2b_self(c);
+    int axis = p2b_any(c, "dim") ? p2b_arg_axis(c, "dim", p2b_rank(x)) : 0;
     p2b_ignore(c, "stable sorted");
-    if (!p2b_rank(x) || p2b_is(count, 0)) {
-        x = p2b_rank(x) ? ATEN(c, slice, x, axis, 0, 0) : x;
+    if (!p2b_rank(x) || p2b_is(count, 0) || p2b_is_empty(c, x)) {
+        x = p2b_rank(x) ? ATEN(c, slice, x, axis, 0, count) : x;
         return LIST(c, x, ATEN(c, zeros_like, x, P2B_INT64));
     }
-    if (p2b_is_real(x->dtype))
-        keys = ATEN(c, where, ATEN(c, isnan, x), INFINITY, ATEN(c, minimum, x, p2b_dtypes[x->dtype].largest));
+    p2b_value *keys = p2b_is_real(x->dtype) ? keys_of(c, x, axis) : x;
     p2b_value *found =
         ONNX(c, TopK, keys, LIST(c, count), KEY(c, axis, axis), KEY(c, largest, is_descending))->items[1];
     found = p2b_shaped(found, p2b_sizes_with(c->ctx, x->sizes, axis, count));
@@ -22,7 +31,15 @@ static p2b_value *top(p2b_call *c, p2b_sym *count, bool is_descending)
 
 static p2b_value *top_k(p2b_call *c)
 {
-    return top(c, p2b_arg_size(c, "k"), p2b_flag(c, "largest"));
+    p2b_value *x = p2b_self(c);
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    p2b_sym *count = p2b_arg_size(c, "k");
+    if (p2b_is(count, 0) || !p2b_follows_ties(c, x, axis))
+        return top(c, count, p2b_flag(c, "largest"));
+    p2b_value *order = p2b_top_k_order(c, p2b_move_axis(c, x, axis, -1), p2b_sym_plus(count, -1),
+                                       p2b_flag(c, "largest"), p2b_flag(c, "sorted"));
+    p2b_value *found = p2b_move_axis(c, ATEN(c, slice, order, -1, 0, count), -1, axis);
+    return LIST(c, ATEN(c, gather, x, axis, found), found);
 }
 
 static p2b_value *sort(p2b_call *c)
@@ -57,6 +74,11 @@ static p2b_value *is_in(p2b_call *c)
     return p2b_flag(c, "invert") ? ATEN(c, logical_not, is_found) : is_found;
 }
 
+static p2b_value *sort_first_axis(p2b_call *c)
+{
+    return top(c, p2b_size(c, p2b_self(c), 0), false)->items[0];
+}
+
 const p2b_rule p2b_sorting_rules[] = {
     {ATEN_topk, top_k},
     {ATEN_sort, sort},
@@ -64,5 +86,6 @@ const p2b_rule p2b_sorting_rules[] = {
     {ATEN_searchsorted, search_sorted},
     {ATEN_bucketize, search_sorted},
     {ATEN_isin, is_in},
+    {ATEN_msort, sort_first_axis},
     {0},
 };

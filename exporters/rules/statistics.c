@@ -61,12 +61,7 @@ static p2b_value *vector_or_matrix_norm(p2b_call *c)
         p2b_any(c, "dim") ? p2b_arg_sizes(c, "dim") : p2b_axis_list(c->ctx, p2b_axis_range(0, p2b_rank(x)));
     if (!p2b_any(c, "ord") || axes.count != 2)
         return vector_norm(c);
-    double order = p2b_arg_real(c, "ord");
-    if (fabs(order) != 1 && !isinf(order))
-        p2b_refuse(c, "a matrix norm of this order needs singular values");
-    p2b_value *sums = ATEN(c, sum, ATEN(c, abs, x), axes.at[isinf(order) != 0], true);
-    return order > 0 ? ATEN(c, amax, sums, axes, p2b_any(c, "keepdim"))
-                     : ATEN(c, amin, sums, axes, p2b_any(c, "keepdim"));
+    return ATEN(c, linalg_matrix_norm, x, p2b_any(c, "ord"), axes, p2b_any(c, "keepdim"));
 }
 
 static p2b_value *cosine_similarity(p2b_call *c)
@@ -92,6 +87,33 @@ static p2b_value *all_distances(p2b_call *c)
     return ATEN(c, linalg_vector_norm, gaps, p2b_any(c, "p"), -1);
 }
 
+static p2b_value *distance(p2b_call *c)
+{
+    return ATEN(c, linalg_vector_norm, ATEN(c, sub, p2b_self(c), p2b_arg(c, "other")), p2b_any(c, "p"));
+}
+
+/* Scales down the slices along `axis` whose norms exceed the limit. */
+static p2b_value *limit_norms(p2b_call *c, int axis)
+{
+    const double margin = 1e-7;
+    p2b_value *x = p2b_self(c), *limit = p2b_arg(c, "maxnorm max_norm");
+    p2b_sizes others = p2b_axis_list(c->ctx, p2b_axis_range(0, p2b_rank(x)) & ~p2b_axis_range(axis, axis + 1));
+    p2b_value *norms = ATEN(c, linalg_vector_norm, x, p2b_any(c, "p norm_type"), others, true);
+    return ATEN(c, where, ATEN(c, gt, norms, limit), ATEN(c, mul, x, ATEN(c, div, limit, ATEN(c, add, norms, margin))),
+                x);
+}
+
+static p2b_value *renorm(p2b_call *c)
+{
+    return limit_norms(c, p2b_arg_axis(c, "dim", p2b_rank(p2b_self(c))));
+}
+
+static p2b_value *renorm_embeddings(p2b_call *c)
+{
+    p2b_value *used = p2b_flatten(c, p2b_arg(c, "indices"));
+    return ATEN(c, index_copy, p2b_self(c), 0, used, ATEN(c, index_select, limit_norms(c, 0), 0, used));
+}
+
 const p2b_rule p2b_statistics_rules[] = {
     {ATEN_var, variance, P2B_WIDENED},
     {ATEN_var_dim, variance, P2B_WIDENED},
@@ -107,5 +129,9 @@ const p2b_rule p2b_statistics_rules[] = {
     {ATEN_cosine_similarity, cosine_similarity, P2B_WIDENED},
     {ATEN_pairwise_distance, pairwise_distance, P2B_WIDENED},
     {ATEN_cdist, all_distances, P2B_WIDENED},
+    {ATEN_frobenius_norm, vector_norm, P2B_WIDENED},
+    {ATEN_dist, distance, P2B_WIDENED},
+    {ATEN_renorm, renorm, P2B_WIDENED},
+    {ATEN_embedding_renorm, renorm_embeddings, P2B_WIDENED},
     {0},
 };
