@@ -126,7 +126,8 @@ static p2b_dtype prepare_operands(p2b_call *c, p2b_precision precision)
 
 static p2b_value *emit_twin(p2b_call *c)
 {
-    assert(c->node->op->twin);
+    if (!c->node->op->twin)
+        p2b_refuse(c, "it can be imported, but not exported");
     c->read = UINT32_MAX;
     for (size_t i = 0; i < c->node->argument_count; i++)
         p2b_require(c, p2b_is_kind(c->node->arguments[i], P2B_TENSOR), "an operand is missing");
