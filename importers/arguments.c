@@ -40,7 +40,7 @@ p2b_value *p2b_any_in(p2b_call *c, size_t index)
     if (!p2b_is_kind(input, P2B_TENSOR))
         return NULL;
     reading_of(c)->is_read[index] = true;
-    return p2b_map_get_for(p2b_translation_of(c)->translated, input);
+    return p2b_signed_input(c, p2b_map_get_for(p2b_translation_of(c)->translated, input));
 }
 
 p2b_value *p2b_maybe_in(p2b_call *c, size_t index)

@@ -79,6 +79,8 @@ p2b_value *p2b_build_aten(p2b_call *c)
 {
     p2b_node *node = c->node;
     choose_overload(c);
+    if (node->op->id == ATEN_argsort)
+        return settle(c, node, p2b_typed(c->ctx, P2B_INT64, node->arguments[0]->sizes));
     node->op = node->op->id == ATEN_view ? &p2b_ops[ATEN_reshape] : node->op; /* which takes any strides */
     if (node->op->infer) {
         settle(c, node, node->op->infer(c));

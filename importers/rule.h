@@ -102,6 +102,16 @@ p2b_value *p2b_extreme(const p2b_call *c, p2b_dtype dtype, int sign);
 p2b_value *p2b_wrapped(const p2b_call *c, p2b_value *indices, p2b_sym *size);
 /* A setting that is a shape. */
 p2b_sizes p2b_size_setting(p2b_call *c, size_t index);
+/* The elements of `x`, which a run checks not to be negative. */
+p2b_sizes p2b_read_sizes(const p2b_call *c, p2b_value *x);
+/* The sizes of `x`, as a tensor. */
+p2b_value *p2b_shape_of(const p2b_call *c, const p2b_value *x);
+/* A new list. */
+p2b_values p2b_values_join(const p2b_call *c, p2b_values first, p2b_values second);
+/* The items of a list, along a new axis. */
+p2b_value *p2b_stack(const p2b_call *c, p2b_value *list, int axis);
+/* Half floats as float32. */
+p2b_value *p2b_widened(const p2b_call *c, p2b_value *x);
 /* Always a new node. */
 p2b_value *p2b_copy(const p2b_call *c, p2b_value *x);
 /* With zeros; a negative amount cuts. */
@@ -118,6 +128,26 @@ p2b_value *p2b_subscripts(const p2b_call *c, const p2b_value *x, p2b_value *indi
  * gets. */
 #define DELEGATE(c, name, shared, ...) p2b_delegate(c, name, shared, P2B_VALUES(c, __VA_ARGS__))
 p2b_value *p2b_delegate(p2b_call *c, const char *name, const char *shared, p2b_value *const *operands, size_t count);
+
+/* late_axes.c: axes that only a run tells. */
+
+/* Input `index` as a vector of axes counted from the front, or NULL if it is absent or known now. */
+p2b_value *p2b_late_axes(p2b_call *c, size_t index, int rank);
+/* A number for each axis: from `values` for the listed ones, and `fallback` for the others. */
+p2b_sizes p2b_for_each_axis(const p2b_call *c, p2b_value *axes, p2b_value *values, int rank, int64_t fallback);
+/* For each axis, whether it is listed. */
+p2b_value *p2b_axis_mask(const p2b_call *c, p2b_value *axes, int rank);
+/* The sizes of `x` without the listed axes. */
+p2b_sizes p2b_sizes_without(const p2b_call *c, const p2b_value *x, p2b_value *axes);
+/* The elements before the one listed axis, along it and after it, among the first `rank` axes of `x`. */
+p2b_sizes p2b_sizes_around(const p2b_call *c, const p2b_value *x, p2b_value *axis, int rank);
+
+/* unsigned.c: for most operators, uint16, uint32 and uint64 inputs reach the rule as int64. */
+
+/* Whether the first input was a uint64, so that a negative element stands for a large one. */
+bool p2b_was_uint64(const p2b_call *c);
+p2b_value *p2b_unsigned_quotient(const p2b_call *c, p2b_value *a, p2b_value *b);
+p2b_value *p2b_unsigned_right_shift(const p2b_call *c, p2b_value *x, p2b_value *bits);
 
 /* assumptions.c */
 

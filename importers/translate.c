@@ -7,7 +7,6 @@
 #include "importers/translation.h"
 
 enum {
-    OLDEST_OPSET = 6,
     NEWEST_OPSET = 27,
     MOST_REPEATS = 4 /* a loop's body may be translated again with looser sizes */
 };
@@ -45,7 +44,7 @@ p2b_value *p2b_run_rule(p2b_reading *reading)
     p2b_value *result =
         reading->rule->translate ? reading->rule->translate(&reading->call) : apply_twin(&reading->call);
     refuse_unread(reading);
-    return result;
+    return p2b_unsigned_result(&reading->call, result);
 }
 
 static void apply_rule(void *data)
@@ -79,6 +78,12 @@ static bool has_inputs(const p2b_translation *t, const p2b_node *node)
     return true;
 }
 
+/* The first versions of a few operators were other operators. */
+static int oldest_opset(const char *name)
+{
+    return p2b_has_word("Upsample", name) ? 7 : p2b_has_word("Cast Tile", name) ? 6 : p2b_has_word("Pad", name) ? 2 : 1;
+}
+
 static void translate_node(p2b_translation *t, p2b_node *node)
 {
     const p2b_import_rule *rule = p2b_map_get(t->rules, node->op->name);
@@ -92,7 +97,7 @@ static void translate_node(p2b_translation *t, p2b_node *node)
         P2B_EACH (p2b_value *, output, body->outputs)
             p2b_map_put_for(t->translated, node->result->items[output_index],
                             output ? p2b_map_get_for(t->translated, output) : NULL);
-    } else if (rule && has_inputs(t, node)) {
+    } else if (rule && node->op->opset >= oldest_opset(node->op->name) && has_inputs(t, node)) {
         p2b_attempt(t->ctx, node, apply_rule,
                     &(p2b_reading){{t->ctx, &t->builder, node}, rule, P2B_NEW(t->ctx, bool, node->argument_count)});
         /* A refusal may have left these half way. */
@@ -143,10 +148,10 @@ static void refuse_unknown(p2b_translation *t, const p2b_graph *graph)
         bool is_call = !op->opset && p2b_same_text(op->name, P2B_FUNCTION_CALL), is_standard = !strchr(op->name, '.');
         if (!is_call && !p2b_map_get(t->rules, op->name))
             p2b_note_refusal(t->ctx, op->name, NULL, p2b_describe_origin(t->ctx, node->origin));
-        else if (!is_call && is_standard && (op->opset < OLDEST_OPSET || op->opset > NEWEST_OPSET))
+        else if (!is_call && is_standard && (op->opset < oldest_opset(op->name) || op->opset > NEWEST_OPSET))
             p2b_note_refusal(t->ctx, op->name,
                              p2b_format(t->ctx, "opset %lld is outside the known ones, %d to %d", (long long)op->opset,
-                                        OLDEST_OPSET, NEWEST_OPSET),
+                                        oldest_opset(op->name), NEWEST_OPSET),
                              p2b_describe_origin(t->ctx, node->origin));
         for (size_t i = 0; i < node->argument_count; i++)
             if (p2b_graph_argument(node, i))

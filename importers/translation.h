@@ -63,6 +63,10 @@ void p2b_choose_examples(p2b_translation *t);
 /* Refuses the node if its rule left something unread. */
 p2b_value *p2b_run_rule(p2b_reading *reading);
 
+/* What a rule gets for an input, and what becomes of its result: see unsigned.c. */
+p2b_value *p2b_signed_input(const p2b_call *c, p2b_value *x);
+p2b_value *p2b_unsigned_result(const p2b_call *c, p2b_value *result);
+
 /* The builder's hooks. */
 p2b_value *p2b_build_aten(p2b_call *c);
 p2b_sym *p2b_broadcast_exactly(const p2b_call *c, p2b_sym *first, p2b_sym *second);

@@ -22,6 +22,8 @@ static p2b_value *prelu(p2b_call *c)
 static p2b_value *elu(p2b_call *c)
 {
     bool is_scaled = p2b_is_op(c, "Selu");
+    if (is_scaled && p2b_opset(c) < 6) /* the defaults had fewer digits */
+        return ATEN(c, elu, p2b_in(c, 0), p2b_float_or(c, "alpha", 1.6732F), p2b_float_or(c, "gamma", 1.0507F));
     return ATEN(c, elu, p2b_in(c, 0), p2b_float_or(c, "alpha", is_scaled ? 1.67326319217681884765625 : 1),
                 is_scaled ? p2b_float_or(c, "gamma", 1.05070102214813232421875) : 1);
 }

@@ -12,6 +12,11 @@ static p2b_value *second_operand(p2b_call *c, const p2b_value *first)
                         p2b_sizes_join(c->ctx, second->sizes, p2b_repeated(c, trailing > 0 ? trailing : 0, 1)));
 }
 
+static bool is_unsigned(const p2b_value *x)
+{
+    return p2b_dtypes[x->dtype].category == P2B_INTEGER && !p2b_dtypes[x->dtype].is_signed;
+}
+
 static p2b_value *apply(p2b_call *c, p2b_op_id op, p2b_value *a, p2b_value *b)
 {
     p2b_require(c, b->kind == P2B_SCALAR || a->dtype == b->dtype, "the operands have different dtypes");
@@ -53,12 +58,16 @@ static p2b_value *divide(p2b_call *c)
     if (p2b_is_real(a->dtype))
         return apply(c, ATEN_div, a, b);
     p2b_require(c, a->dtype == b->dtype, "the operands have different dtypes");
+    if (p2b_was_uint64(c))
+        return p2b_unsigned_quotient(c, a, b);
     return p2b_with_sizes(c, ATEN(c, div_rounded, a, b, "trunc"), p2b_broadcast(c, a->sizes, b->sizes));
 }
 
 static p2b_value *modulo(p2b_call *c)
 {
-    return apply(c, p2b_int_or(c, "fmod", 0) ? ATEN_fmod : ATEN_remainder, p2b_in(c, 0), p2b_in(c, 1));
+    p2b_value *a = p2b_in(c, 0), *b = p2b_in(c, 1);
+    p2b_value *rest = apply(c, p2b_int_or(c, "fmod", 0) ? ATEN_fmod : ATEN_remainder, a, b);
+    return p2b_was_uint64(c) ? ATEN(c, sub, a, ATEN(c, mul, p2b_unsigned_quotient(c, a, b), b)) : rest;
 }
 
 /* A fixed exponent is a setting: its gradient would be NaN wherever the base is negative. */
@@ -66,11 +75,12 @@ static p2b_value *power(p2b_call *c)
 {
     p2b_value *base = p2b_in(c, 0), *exponent = second_operand(c, base);
     p2b_sym *number = p2b_rank(exponent) <= p2b_rank(base) ? p2b_static_element(c, exponent) : NULL;
-    if (number && (p2b_is_real(base->dtype) || (number->dtype == P2B_INT64 && number->min >= 0)))
+    if (number && (p2b_is_real(base->dtype) || (number->dtype == P2B_INT64 && number->min >= 0 && !is_unsigned(base))))
         return ATEN(c, pow, base, number);
     p2b_dtype dtype = base->dtype == exponent->dtype                             ? base->dtype
                       : p2b_is_real(base->dtype) || p2b_is_real(exponent->dtype) ? P2B_DOUBLE
                                                                                  : P2B_INT64;
+    dtype = p2b_is_real(dtype) || p2b_dtypes[dtype].is_signed ? dtype : P2B_INT64; /* which has a kernel */
     return p2b_cast(c, ATEN(c, pow, p2b_cast(c, base, dtype), p2b_cast(c, exponent, dtype)), base->dtype);
 }
 
@@ -86,6 +96,8 @@ static p2b_value *variadic(p2b_call *c)
 static p2b_value *shift(p2b_call *c)
 {
     bool is_left = p2b_same_text(p2b_choice(c, "direction", "LEFT RIGHT"), "LEFT");
+    if (!is_left && p2b_was_uint64(c))
+        return p2b_unsigned_right_shift(c, p2b_in(c, 0), p2b_in(c, 1));
     return apply(c, is_left ? ATEN_bitwise_left_shift : ATEN_bitwise_right_shift, p2b_in(c, 0), p2b_in(c, 1));
 }
 
@@ -106,8 +118,15 @@ static p2b_value *clip(p2b_call *c)
                        : x;
 }
 
+static p2b_value *magnitude(p2b_call *c)
+{
+    return is_unsigned(p2b_in(c, 0)) ? p2b_in(c, 0) : ATEN(c, abs, p2b_in(c, 0));
+}
+
 static p2b_value *sign(p2b_call *c)
 {
+    if (is_unsigned(p2b_in(c, 0)))
+        return p2b_cast(c, p2b_cast(c, p2b_in(c, 0), P2B_BOOL), p2b_in(c, 0)->dtype);
     p2b_value *x = p2b_in(c, 0), *y = ATEN(c, sign, x);
     return p2b_is_real(x->dtype) ? ATEN(c, where, ATEN(c, isnan, x), x, y) : y;
 }
@@ -133,6 +152,14 @@ static p2b_value *cast(p2b_call *c)
     return p2b_cast(c, x, dtype);
 }
 
+static p2b_value *bit_cast(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    p2b_dtype dtype = p2b_dtype_or(c, "to", P2B_NO_DTYPE);
+    p2b_require(c, p2b_dtypes[dtype].size == p2b_dtypes[x->dtype].size, "the two dtypes must have one width");
+    return dtype == x->dtype ? x : ATEN_AS(c, p2b_typed(c->ctx, dtype, x->sizes), view_dtype, x, dtype);
+}
+
 static p2b_value *identity(p2b_call *c)
 {
     p2b_require(c, p2b_any_in(c, 0), "its input is missing");
@@ -140,7 +167,7 @@ static p2b_value *identity(p2b_call *c)
 }
 
 const p2b_import_rule p2b_arithmetic_imports[] = {
-    {"Abs", NULL, ATEN_abs},
+    {"Abs", magnitude},
     {"Acos", NULL, ATEN_acos},
     {"Acosh", NULL, ATEN_acosh},
     {"Add", add},
@@ -149,6 +176,7 @@ const p2b_import_rule p2b_arithmetic_imports[] = {
     {"Asinh", NULL, ATEN_asinh},
     {"Atan", NULL, ATEN_atan},
     {"Atanh", NULL, ATEN_atanh},
+    {"BitCast", bit_cast},
     {"BitShift", shift},
     {"BitwiseAnd", binary, ATEN_bitwise_and},
     {"BitwiseNot", NULL, ATEN_bitwise_not},

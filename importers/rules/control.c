@@ -1,6 +1,5 @@
-/* Branches and loops. PyTorch traces a subgraph only if no result is an operand or a view of one, so results are
- * copies. */
-#include "importers/rule.h"
+/* Branches and loops. */
+#include "importers/rules/rounds.h"
 
 static p2b_value *truth(p2b_call *c, p2b_value *x)
 {
@@ -8,34 +7,11 @@ static p2b_value *truth(p2b_call *c, p2b_value *x)
     return p2b_reshaped(c, x, p2b_sizes_new(c->ctx, 0));
 }
 
-static void close_with_copies(p2b_call *c, p2b_graph *outer, p2b_values results)
-{
-    p2b_values copies = {0};
-    P2B_EACH (p2b_value *, result, results) {
-        if (result->kind != P2B_TENSOR)
-            p2b_refuse(c, "a sequence passes through it, and its course depends on data");
-        P2B_PUSH(c->ctx, copies, p2b_copy(c, result));
-    }
-    p2b_close_body(c, outer, copies);
-}
-
 static p2b_graph *branch(p2b_call *c, const char *name)
 {
     p2b_graph *outer = c->builder->graph, *graph = p2b_open_body(c);
-    close_with_copies(c, outer, p2b_translate_body(c, p2b_body(c, name), (p2b_values){0}));
+    p2b_close_with_copies(c, outer, p2b_translate_body(c, p2b_body(c, name), (p2b_values){0}));
     return graph;
-}
-
-/* The type that fits both: a size in which they differ is unknown. NULL if there is none. */
-static p2b_value *common_type(p2b_call *c, const p2b_value *a, const p2b_value *b)
-{
-    p2b_require(c, a->dtype == b->dtype, "a result has different dtypes in its branches or rounds");
-    if (p2b_rank(a) != p2b_rank(b))
-        return NULL;
-    p2b_sizes sizes = p2b_sizes_new(c->ctx, p2b_rank(a));
-    for (int axis = 0; axis < sizes.count; axis++)
-        sizes.at[axis] = a->sizes.at[axis] == b->sizes.at[axis] ? a->sizes.at[axis] : p2b_unknown_size(c, INT64_MAX);
-    return p2b_typed(c->ctx, a->dtype, sizes);
 }
 
 static p2b_value *taken(p2b_call *c, bool is_then)
@@ -67,99 +43,109 @@ static p2b_value *choose(p2b_call *c)
     p2b_require(c, then->outputs.count == otherwise->outputs.count, "its branches have different numbers of results");
     p2b_value *types = p2b_list(c->ctx, NULL, then->outputs.count);
     for (size_t i = 0; i < types->count; i++)
-        if (!(types->items[i] = common_type(c, then->outputs.at[i], otherwise->outputs.at[i])))
+        if (!(types->items[i] = p2b_common_type(c, then->outputs.at[i], otherwise->outputs.at[i])))
             return usual_branch(c, known);
     return ATEN_AS(c, types, cond, known ? P2B_VALUE(c, known) : condition, then, otherwise);
 }
 
-/* What a loop carries starts with the number of rounds so far, and whether it goes on. */
-enum {
-    ROUND,
-    GOES_ON,
-    COUNTERS
-};
-
-static p2b_values types_like(p2b_call *c, p2b_values models)
+/* The first `carried` of the body's results from `first` on go to the next round, and the others are stacked. */
+static p2b_round divided(p2b_call *c, p2b_values results, size_t first, size_t carried)
 {
-    p2b_value *types = p2b_type_of(c->ctx, p2b_list(c->ctx, models.at, models.count));
-    return (p2b_values){types->items, types->count};
+    p2b_require(c, results.count >= first + carried && results.count, "its body has too few results");
+    return (p2b_round){{results.at + first, carried}, {results.at + first + carried, results.count - first - carried}};
 }
 
-static p2b_graph *loop_condition(p2b_call *c, p2b_values types, p2b_value *most_rounds)
+static p2b_round loop_step(p2b_call *c, const void *body, p2b_round given)
 {
-    p2b_graph *outer = c->builder->graph, *graph = p2b_open_body(c);
-    graph->inputs = types_like(c, types);
-    p2b_value *goes_on = graph->inputs.at[GOES_ON];
-    goes_on = most_rounds ? ATEN(c, logical_and, goes_on, ATEN(c, lt, graph->inputs.at[ROUND], most_rounds)) : goes_on;
-    close_with_copies(c, outer, (p2b_values){&goes_on, 1});
-    return graph;
-}
-
-static p2b_graph *loop_body(p2b_call *c, p2b_values types)
-{
-    p2b_graph *outer = c->builder->graph, *graph = p2b_open_body(c);
-    graph->inputs = types_like(c, types);
-    p2b_values results = p2b_translate_body(c, p2b_body(c, "body"), graph->inputs), next = {0};
-    p2b_require(c, results.count + 1 >= types.count, "its body has too few results");
-    if (results.count + 1 > types.count)
-        p2b_refuse(c, "results that gather each round's value are not supported");
-    P2B_PUSH(c->ctx, next, ATEN(c, add, graph->inputs.at[ROUND], 1));
-    P2B_EACH (p2b_value *, result, results)
-        P2B_PUSH(c->ctx, next, result_index ? result : truth(c, result));
-    close_with_copies(c, outer, next);
-    return graph;
-}
-
-/* Makes each size that a round changes unknown, and tells if there was a new one. */
-static bool loosen(p2b_call *c, p2b_values types, p2b_values initial, p2b_values next)
-{
-    bool has_changed = false;
-    P2B_EACH (p2b_value *, type, types) {
-        const p2b_value *common = common_type(c, type, next.at[type_index]);
-        if (!common)
-            p2b_refuse(c, "the rank of a value changes from round to round");
-        p2b_sizes sizes = p2b_sizes_part(c->ctx, type->sizes, 0, p2b_rank(type));
-        for (int axis = 0; axis < sizes.count; axis++)
-            if (sizes.at[axis] == initial.at[type_index]->sizes.at[axis] && sizes.at[axis] != common->sizes.at[axis]) {
-                sizes.at[axis] = common->sizes.at[axis];
-                has_changed = true;
-            }
-        type->sizes = sizes;
-    }
-    return has_changed;
-}
-
-/* The same types, with new symbols for their loose sizes, since each graph has its own. */
-static p2b_values renewed(p2b_call *c, p2b_values types, p2b_values initial)
-{
-    p2b_values copies = {0};
-    P2B_EACH (p2b_value *, type, types)
-        P2B_PUSH(c->ctx, copies, common_type(c, type, initial.at[type_index]));
-    return copies;
+    p2b_value *counters[] = {given.number, p2b_cast(c, P2B_VALUE(c, 1), P2B_BOOL)};
+    p2b_values results = p2b_translate_body(c, body, p2b_values_join(c, (p2b_values){counters, 2}, given.carried));
+    p2b_round next = divided(c, results, 1, given.carried.count);
+    next.goes_on = truth(c, results.at[0]);
+    return next;
 }
 
 static p2b_value *loop(p2b_call *c)
 {
-    p2b_value *most_rounds = p2b_maybe_in(c, 0), *condition = p2b_maybe_in(c, 1);
-    p2b_values initial = {0};
-    P2B_PUSH(c->ctx, initial, p2b_cast(c, P2B_VALUE(c, 0), P2B_INT64));
-    P2B_PUSH(c->ctx, initial, condition ? p2b_as_number(c, truth(c, condition)) : P2B_VALUE(c, 1));
-    initial.at[GOES_ON] = p2b_cast(c, initial.at[GOES_ON], P2B_BOOL);
-    for (size_t i = COUNTERS; p2b_any_in(c, i); i++) {
-        if (p2b_any_in(c, i)->kind != P2B_TENSOR)
-            p2b_refuse(c, "a sequence passes through it");
-        P2B_PUSH(c->ctx, initial, p2b_copy(c, p2b_in(c, i)));
-    }
-    p2b_values types = types_like(c, initial);
-    p2b_graph *body = loop_body(c, types);
-    while (loosen(c, types, initial, body->outputs))
-        body = loop_body(c, types = renewed(c, types, initial));
-    most_rounds = most_rounds ? p2b_as_number(c, p2b_reshaped(c, most_rounds, p2b_sizes_new(c->ctx, 0))) : NULL;
-    p2b_graph *test = loop_condition(c, renewed(c, types, initial), most_rounds);
-    types = renewed(c, types, initial);
-    p2b_value *results = ATEN_AS(c, p2b_list(c->ctx, types.at, types.count), while_loop, test, body,
-                                 p2b_list(c->ctx, initial.at, initial.count));
-    return p2b_list(c->ctx, results->items + COUNTERS, results->count - COUNTERS);
+    p2b_loop plan = {loop_step, p2b_body(c, "body"), .starts = p2b_maybe_in(c, 1) ? truth(c, p2b_in(c, 1)) : NULL};
+    if (p2b_maybe_in(c, 0))
+        plan.count = p2b_sym_max(p2b_single_setting(c, 0, NULL, NULL), p2b_int(c->ctx, 0));
+    if (plan.count && plan.count->min == INT64_MAX) /* how exporters say that there is no limit */
+        plan.count = NULL;
+    for (size_t i = 2; p2b_any_in(c, i); i++)
+        P2B_PUSH(c->ctx, plan.initial, p2b_any_in(c, i));
+    p2b_values results = p2b_repeat(c, &plan);
+    return p2b_list(c->ctx, results.at, results.count);
 }
 
-const p2b_import_rule p2b_control_imports[] = {{"If", choose}, {"Loop", loop}, {0}};
+static p2b_round scan_step(p2b_call *c, const void *body, p2b_round given)
+{
+    return divided(c, p2b_translate_body(c, body, p2b_values_join(c, given.carried, given.slices)), 0,
+                   given.carried.count);
+}
+
+static int64_t listed_or_zero(p2b_call *c, p2b_sizes listed, size_t index)
+{
+    p2b_require(c, !listed.count || index < (size_t)listed.count, "a list of axes or directions is too short");
+    return listed.count ? listed.at[index]->min : 0;
+}
+
+static p2b_value *in_direction(p2b_call *c, p2b_value *x, p2b_sizes directions, size_t index)
+{
+    return listed_or_zero(c, directions, index) ? ATEN(c, flip, x, LIST(c, 0)) : x;
+}
+
+static void add_scanned(p2b_call *c, p2b_loop *plan, p2b_value *x)
+{
+    p2b_require(c, p2b_rank(x), "a scanned input needs an axis");
+    plan->count = plan->count ? plan->count : x->sizes.at[0];
+    p2b_insist(c, p2b_sym_equal(plan->count, x->sizes.at[0]), "the scanned inputs must have one length");
+    P2B_PUSH(c->ctx, plan->scanned, x);
+}
+
+static p2b_values scan_over(p2b_call *c, p2b_values inputs)
+{
+    int64_t scanned = p2b_needed_int(c, "num_scan_inputs");
+    p2b_require(c, scanned > 0 && (size_t)scanned <= inputs.count, "num_scan_inputs does not fit its inputs");
+    size_t carried = inputs.count - (size_t)scanned;
+    p2b_loop plan = {scan_step, p2b_body(c, "body"), {inputs.at, carried}};
+    p2b_sizes axes = p2b_setting(c, SIZE_MAX, "scan_input_axes");
+    p2b_sizes directions = p2b_setting(c, SIZE_MAX, p2b_opset(c) < 9 ? "directions" : "scan_input_directions");
+    for (size_t i = 0; i < (size_t)scanned; i++) {
+        p2b_value *x = inputs.at[carried + i];
+        x = p2b_move_axis(c, x, p2b_axis(c, listed_or_zero(c, axes, i), p2b_rank(x)), 0);
+        add_scanned(c, &plan, in_direction(c, x, directions, i));
+    }
+    p2b_values results = p2b_values_join(c, p2b_repeat(c, &plan), (p2b_values){0});
+    axes = p2b_setting(c, SIZE_MAX, "scan_output_axes");
+    directions = p2b_setting(c, SIZE_MAX, "scan_output_directions");
+    for (size_t i = 0; carried + i < results.count; i++) {
+        p2b_value *y = in_direction(c, results.at[carried + i], directions, i);
+        results.at[carried + i] = p2b_move_axis(c, y, 0, p2b_axis(c, listed_or_zero(c, axes, i), p2b_rank(y)));
+    }
+    return results;
+}
+
+static p2b_round batch_step(p2b_call *c, const void *unused, p2b_round given)
+{
+    (void)unused;
+    return (p2b_round){.slices = scan_over(c, given.slices)};
+}
+
+/* In opset 8, everything had a batch axis in front. */
+static p2b_value *scan(p2b_call *c)
+{
+    p2b_values inputs = p2b_inputs_from(c, p2b_opset(c) < 9);
+    p2b_loop batches = {batch_step};
+    p2b_require(c, inputs.count, "it has no inputs");
+    for (size_t i = 0; p2b_opset(c) < 9 && i < inputs.count; i++)
+        add_scanned(c, &batches, inputs.at[i]);
+    p2b_values results = p2b_opset(c) < 9 ? p2b_repeat(c, &batches) : scan_over(c, inputs);
+    return p2b_list(c->ctx, results.at, results.count);
+}
+
+const p2b_import_rule p2b_control_imports[] = {
+    {"If", choose, .limits = "a sequence, or ranks that differ, where data picks the branch"},
+    {"Loop", loop, .limits = "a rank that changes; a sequence, unless the rounds are a fixed number up to 1,024"},
+    {"Scan", scan, .limits = "the sequence_lens of opset 8"},
+    {0},
+};

@@ -81,4 +81,7 @@ static p2b_value *transposed_convolution(p2b_call *c)
 }
 
 const p2b_import_rule p2b_convolution_imports[] = {
-    {"Conv", convolution}, {"ConvTranspose", transposed_convolution}, {0}};
+    {"Conv", convolution, .limits = P2B_WINDOW_LIMITS},
+    {"ConvTranspose", transposed_convolution, .limits = P2B_WINDOW_LIMITS},
+    {0},
+};

@@ -81,6 +81,17 @@ static p2b_value *bernoulli(p2b_call *c)
     return p2b_cast(c, ATEN(c, bernoulli, x), p2b_dtype_or(c, "dtype", x->dtype));
 }
 
+/* Each sample is the number of classes whose cumulative chance a uniform number has passed. */
+static p2b_value *multinomial(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    p2b_require(c, p2b_rank(x) == 2, "its input must be a matrix");
+    p2b_value *steps = ATEN(c, slice, ATEN(c, cumsum, ATEN(c, softmax, x, 1, P2B_DOUBLE), 1), 1, 0, -1);
+    p2b_value *draws = ATEN(c, rand, LIST(c, x->sizes.at[0], p2b_int_or(c, "sample_size", 1), 1), P2B_DOUBLE);
+    return ATEN(c, sum, ATEN(c, ge, draws, ATEN(c, unsqueeze, steps, 1)), LIST(c, 2), false,
+                p2b_dtype_or(c, "dtype", P2B_INT32));
+}
+
 static p2b_value *dropout(p2b_call *c)
 {
     p2b_value *x = p2b_in(c, 0), *ratio = p2b_maybe_in(c, 1), *mode = p2b_maybe_in(c, 2);
@@ -100,17 +111,18 @@ static p2b_value *dropout(p2b_call *c)
 }
 
 const p2b_import_rule p2b_factory_imports[] = {
-    {"Bernoulli", bernoulli},
+    {"Bernoulli", bernoulli, .limits = "a seed"},
     {"BlackmanWindow", window},
     {"ConstantOfShape", constant_of_shape},
-    {"Dropout", dropout},
+    {"Dropout", dropout, .limits = "a seed, if it drops anything"},
     {"EyeLike", eye_like},
     {"HammingWindow", window},
     {"HannWindow", window},
-    {"RandomNormal", random_numbers, ATEN_randn},
-    {"RandomNormalLike", random_numbers, ATEN_randn},
-    {"RandomUniform", random_numbers, ATEN_rand},
-    {"RandomUniformLike", random_numbers, ATEN_rand},
+    {"Multinomial", multinomial, .limits = "a seed"},
+    {"RandomNormal", random_numbers, ATEN_randn, .limits = "a seed"},
+    {"RandomNormalLike", random_numbers, ATEN_randn, .limits = "a seed"},
+    {"RandomUniform", random_numbers, ATEN_rand, .limits = "a seed"},
+    {"RandomUniformLike", random_numbers, ATEN_rand, .limits = "a seed"},
     {"Range", range},
     {0},
 };

@@ -19,18 +19,18 @@ static p2b_value *blended(p2b_call *c, p2b_value *running, p2b_value *current)
                 ATEN(c, mul, p2b_cast(c, current, running->dtype), 1 - momentum));
 }
 
-static p2b_value *batch_norm(p2b_call *c)
+static p2b_value *as_vector(p2b_call *c, size_t index)
 {
-    p2b_value *x = p2b_in(c, 0), *mean = p2b_in(c, 3), *variance = p2b_in(c, 4);
-    p2b_value *weight = p2b_cast(c, p2b_in(c, 1), x->dtype), *bias = p2b_cast(c, p2b_in(c, 2), x->dtype);
+    return p2b_rank(p2b_in(c, index)) == 1 ? p2b_in(c, index) : ATEN(c, flatten, p2b_in(c, index));
+}
+
+static p2b_value *normalized_by_channel(p2b_call *c, p2b_value *x)
+{
+    p2b_value *mean = as_vector(c, 3), *variance = as_vector(c, 4);
+    p2b_value *weight = p2b_cast(c, as_vector(c, 1), x->dtype), *bias = p2b_cast(c, as_vector(c, 2), x->dtype);
     double epsilon = p2b_float_or(c, "epsilon", EPSILON), momentum = 1 - p2b_float_or(c, "momentum", 0.9F);
     bool is_training = p2b_int_or(c, "training_mode", p2b_output_count(c) > 1 && p2b_opset(c) < 14);
     p2b_skip(c, "is_test");
-    if (!p2b_int_or(c, "spatial", 1) && p2b_rank(mean) > 1)
-        p2b_refuse(c, "statistics for each position are not supported");
-    p2b_require(c, p2b_rank(x) > 1, "its input needs a batch and channels");
-    p2b_mark_statistic(c, mean);
-    p2b_mark_statistic(c, variance);
     if (!is_training)
         return ATEN(c, batch_norm, x, weight, bias, p2b_cast(c, mean, x->dtype), p2b_cast(c, variance, x->dtype), false,
                     momentum, epsilon, false);
@@ -38,6 +38,22 @@ static p2b_value *batch_norm(p2b_call *c)
     return LIST(c, ATEN(c, batch_norm, x, weight, bias, NULL, NULL, true, momentum, epsilon, false),
                 blended(c, mean, ATEN(c, mean, x, axes)),
                 blended(c, variance, mean_square(c, centred(c, x, axes), axes, false)));
+}
+
+/* Before opset 9, each position could have statistics of its own. A vector is a batch of one channel. */
+static p2b_value *batch_norm(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    p2b_require(c, p2b_rank(x), "its input needs a batch");
+    p2b_mark_statistic(c, p2b_in(c, 3));
+    p2b_mark_statistic(c, p2b_in(c, 4));
+    if ((p2b_int_or(c, "spatial", 1) || p2b_rank(p2b_in(c, 3)) == 1) && p2b_rank(x) > 1)
+        return normalized_by_channel(c, x);
+    p2b_value *all = normalized_by_channel(c, p2b_rank(x) > 1 ? ATEN(c, flatten, x, 1) : ATEN(c, unsqueeze, x, 1));
+    p2b_values results = p2b_items(&all);
+    P2B_EACH (p2b_value *, result, results)
+        results.at[result_index] = p2b_reshaped(c, result, (result_index ? p2b_in(c, 3) : x)->sizes);
+    return all;
 }
 
 /* Group norm also takes a single element for each channel, which instance_norm does not. */
@@ -122,7 +138,7 @@ static p2b_value *local_response_norm(p2b_call *c)
 }
 
 const p2b_import_rule p2b_normalization_imports[] = {
-    {"BatchNormalization", batch_norm},
+    {"BatchNormalization", batch_norm, .limits = "the outputs saved_mean and saved_var"},
     {"GroupNormalization", group_norm},
     {"InstanceNormalization", instance_norm},
     {"LRN", local_response_norm},

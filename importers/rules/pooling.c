@@ -136,11 +136,11 @@ static p2b_value *global_pool(p2b_call *c)
 }
 
 const p2b_import_rule p2b_pooling_imports[] = {
-    {"AveragePool", average_pool},
+    {"AveragePool", average_pool, .limits = P2B_WINDOW_LIMITS},
     {"GlobalAveragePool", global_pool, ATEN_mean},
     {"GlobalLpPool", global_pool},
     {"GlobalMaxPool", global_pool, ATEN_amax},
-    {"LpPool", lp_pool},
-    {"MaxPool", max_pool},
+    {"LpPool", lp_pool, .limits = P2B_WINDOW_LIMITS},
+    {"MaxPool", max_pool, .limits = P2B_WINDOW_LIMITS},
     {0},
 };

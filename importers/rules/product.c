@@ -108,4 +108,14 @@ static p2b_value *einsum(p2b_call *c)
     return p2b_cast(c, p2b_with_type(c, y, p2b_typed(ctx, inputs.at[0]->dtype, sizes)), dtype);
 }
 
-const p2b_import_rule p2b_product_imports[] = {{"Einsum", einsum}, {"Gemm", gemm}, {"MatMul", matmul}, {0}};
+static p2b_value *determinant(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0);
+    p2b_require(c, p2b_rank(x) >= 2, "its input must be matrices");
+    p2b_value *y = ATEN(c, linalg_det, p2b_widened(c, x));
+    return p2b_cast(c, p2b_with_sizes(c, y, p2b_sizes_part(c->ctx, x->sizes, 0, p2b_rank(x) - 2)), x->dtype);
+}
+
+const p2b_import_rule p2b_product_imports[] = {
+    {"Det", determinant}, {"Einsum", einsum}, {"Gemm", gemm}, {"MatMul", matmul}, {0},
+};

@@ -20,4 +20,20 @@ static p2b_value *grid_sample(p2b_call *c)
                                          p2b_sizes_part(c->ctx, grid->sizes, 1, rank - 1)));
 }
 
-const p2b_import_rule p2b_sampling_imports[] = {{"GridSample", grid_sample}, {0}};
+static p2b_value *affine_grid(p2b_call *c)
+{
+    p2b_value *theta = p2b_in(c, 0);
+    p2b_sizes image = p2b_size_setting(c, 1);
+    p2b_require(c, p2b_rank(theta) == 3 && (image.count == 4 || image.count == 5),
+                "it needs matrices, and 4 or 5 sizes");
+    image.at[0] = theta->sizes.at[0];
+    p2b_sizes sizes =
+        p2b_sizes_insert(c->ctx, p2b_sizes_remove(c->ctx, image, 1), image.count - 1, p2b_int(c->ctx, image.count - 2));
+    return p2b_with_sizes(c, ATEN(c, affine_grid_generator, theta, image, p2b_int_or(c, "align_corners", 0)), sizes);
+}
+
+const p2b_import_rule p2b_sampling_imports[] = {
+    {"AffineGrid", affine_grid},
+    {"GridSample", grid_sample, .limits = "integers; other than 2 or 3 spatial axes; the cubic mode with 3"},
+    {0},
+};

@@ -68,7 +68,9 @@ static p2b_value *flatten(p2b_call *c)
 /* An archive's ranks are fixed, so a dynamic size is squeezed only if it is listed, and must then be 1. */
 static p2b_value *squeeze(p2b_call *c)
 {
-    p2b_value *x = p2b_in(c, 0);
+    p2b_value *x = p2b_in(c, 0), *late = p2b_late_axes(c, 1, p2b_rank(x));
+    if (late)
+        return ATEN(c, reshape, x, p2b_sizes_without(c, x, late));
     p2b_sizes listed = p2b_setting(c, 1, "axes");
     p2b_axes axes = p2b_axes_of(c, listed, p2b_rank(x));
     bool is_static = true;
@@ -87,9 +89,22 @@ static p2b_value *squeeze(p2b_call *c)
                      : ATEN(c, reshape, x, p2b_reduced_sizes(c, x->sizes, axes, false));
 }
 
+static p2b_value *unsqueeze_late(p2b_call *c, p2b_value *x, p2b_value *axes, int rank)
+{
+    p2b_value *is_old = ATEN(c, logical_not, p2b_axis_mask(c, axes, rank));
+    p2b_value *choices = ATEN(c, constant_pad_nd, p2b_shape_of(c, x), LIST(c, 1, 0), 1);
+    return ATEN(c, reshape, x,
+                p2b_read_sizes(c, ATEN(c, index_select, choices, 0, ATEN(c, mul, ATEN(c, cumsum, is_old, 0), is_old))));
+}
+
 static p2b_value *unsqueeze(p2b_call *c)
 {
-    p2b_value *x = p2b_in(c, 0);
+    p2b_value *x = p2b_in(c, 0), *given = p2b_maybe_in(c, 1);
+    int64_t count = given ? p2b_static(c, p2b_sizes_product(c->ctx, given->sizes), "the number of its axes") : 0;
+    p2b_require(c, count <= P2B_MAX_RANK, "it has too many axes");
+    p2b_value *late = p2b_late_axes(c, 1, p2b_rank(x) + (int)count);
+    if (late)
+        return unsqueeze_late(c, x, late, p2b_rank(x) + (int)count);
     p2b_sizes listed = p2b_setting(c, 1, "axes");
     p2b_require(c, listed.at, "its axes are missing");
     p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axes_of(c, listed, p2b_rank(x) + listed.count));

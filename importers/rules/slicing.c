@@ -4,7 +4,8 @@
 static p2b_value *concat(p2b_call *c)
 {
     p2b_values parts = p2b_inputs_from(c, 0);
-    int axis = p2b_axis(c, p2b_needed_int(c, "axis"), p2b_rank(p2b_in(c, 0)));
+    int axis =
+        p2b_axis(c, p2b_opset(c) < 4 ? p2b_int_or(c, "axis", 1) : p2b_needed_int(c, "axis"), p2b_rank(p2b_in(c, 0)));
     P2B_EACH (p2b_value *, part, parts) {
         p2b_require(c, part->dtype == parts.at[0]->dtype && p2b_rank(part) == p2b_rank(parts.at[0]) && p2b_rank(part),
                     "its inputs must have one dtype and one rank");
@@ -30,6 +31,25 @@ static p2b_sym *mirrored(p2b_sym *index, p2b_sym *size, int64_t least)
     return p2b_sym_max(p2b_sym_sub(last, index), p2b_int(size->ctx, 0));
 }
 
+static p2b_value *clamped_bound(p2b_call *c, p2b_sym *bound, p2b_sym *size, p2b_value *least, p2b_value *most)
+{
+    p2b_value *index = p2b_wrapped(c, p2b_cast(c, P2B_VALUE(c, bound), P2B_INT64), size);
+    return ATEN(c, minimum, ATEN(c, maximum, index, least), most);
+}
+
+/* For a step whose sign only a run tells. */
+static p2b_value *slice_either_way(p2b_call *c, p2b_value *x, int axis, p2b_sym *start, p2b_sym *end, p2b_sym *step)
+{
+    p2b_sym *size = p2b_size(c, x, axis), *zero = p2b_int(c->ctx, 0);
+    p2b_insist(c, p2b_sym_not(p2b_sym_equal(step, zero)), "a step is zero");
+    p2b_value *stride = p2b_cast(c, P2B_VALUE(c, step), P2B_INT64), *least = ATEN(c, clamp, stride, -1, 0);
+    p2b_value *most = ATEN(c, add, least, size), *first = clamped_bound(c, start, size, P2B_VALUE(c, 0), most);
+    p2b_value *shortfall = ATEN(c, sub, first, clamped_bound(c, end, size, least, most));
+    p2b_value *count = ATEN(c, clamp_min, ATEN(c, neg, ATEN(c, floor_divide, shortfall, stride)), 0);
+    p2b_value *positions = ATEN(c, add, ATEN(c, mul, p2b_iota(c, p2b_read_sizes(c, count).at[0]), stride), first);
+    return ATEN(c, index_select, x, axis, positions);
+}
+
 static p2b_value *slice_axis(p2b_call *c, p2b_value *x, int axis, p2b_sym *start, p2b_sym *end, p2b_sym *step)
 {
     p2b_sym *size = p2b_size(c, x, axis), *zero = p2b_int(c->ctx, 0);
@@ -38,7 +58,9 @@ static p2b_value *slice_axis(p2b_call *c, p2b_value *x, int axis, p2b_sym *start
         return slice_axis(c, ATEN(c, flip, x, LIST(c, axis)), axis, p2b_tidy(c, mirrored(start, size, 0)),
                           p2b_tidy(c, mirrored(end, size, -1)), step);
     }
-    p2b_insist(c, p2b_sym_less(zero, step), "a step that is only known at run time must be positive");
+    if (step->min < 0)
+        return slice_either_way(c, x, axis, start, end, step);
+    p2b_insist(c, p2b_sym_less(zero, step), "a step is zero");
     end = is_open(end) && end->min > 0 && size->min <= end->min ? p2b_int(c->ctx, INT64_MAX) : end;
     if (start == zero && p2b_is(step, 1) && (end == size || end->min == INT64_MAX))
         return x;
@@ -46,9 +68,22 @@ static p2b_value *slice_axis(p2b_call *c, p2b_value *x, int axis, p2b_sym *start
     return p2b_sizes_equal(x->sizes, y->sizes) ? x : y;
 }
 
+static p2b_value *slice_late(p2b_call *c, p2b_value *x, p2b_value *axes)
+{
+    int rank = p2b_rank(x);
+    p2b_sizes starts = p2b_for_each_axis(c, axes, p2b_in(c, 1), rank, 0);
+    p2b_sizes ends = p2b_for_each_axis(c, axes, p2b_in(c, 2), rank, INT64_MAX);
+    p2b_sizes steps = p2b_maybe_in(c, 4) ? p2b_for_each_axis(c, axes, p2b_in(c, 4), rank, 1) : p2b_repeated(c, rank, 1);
+    for (int axis = 0; axis < rank; axis++)
+        x = slice_axis(c, x, axis, starts.at[axis], ends.at[axis], steps.at[axis]);
+    return x;
+}
+
 static p2b_value *slice(p2b_call *c)
 {
-    p2b_value *x = p2b_in(c, 0);
+    p2b_value *x = p2b_in(c, 0), *late = p2b_late_axes(c, 3, p2b_rank(x));
+    if (late)
+        return slice_late(c, x, late);
     p2b_sizes starts = p2b_setting(c, 1, "starts"), ends = p2b_setting(c, 2, "ends"), axes = p2b_setting(c, 3, "axes"),
               steps = p2b_setting(c, 4, NULL);
     p2b_require(c,
@@ -121,11 +156,20 @@ static p2b_value *pad_by_repeating(p2b_call *c, p2b_value *x, const char *mode, 
     return x;
 }
 
-static p2b_value *pad(p2b_call *c)
+/* All the amounts in front, and then all those behind. */
+static p2b_sizes late_amounts(p2b_call *c, p2b_value *axes, int rank)
 {
-    p2b_value *x = p2b_in(c, 0), *fill = p2b_maybe_in(c, 2);
-    int rank = p2b_rank(x);
-    p2b_sizes amounts = p2b_setting(c, 1, "pads"), axes = p2b_setting(c, 3, NULL);
+    p2b_value *sides = ATEN(c, reshape, p2b_in(c, 1), LIST(c, 2, axes->sizes.at[0]));
+    p2b_sizes before = p2b_for_each_axis(c, axes, ATEN(c, select, sides, 0, 0), rank, 0);
+    return p2b_sizes_join(c->ctx, before, p2b_for_each_axis(c, axes, ATEN(c, select, sides, 0, 1), rank, 0));
+}
+
+/* As PyTorch lists them: from the last axis to the first that is padded. */
+static p2b_sizes read_pairs(p2b_call *c, int rank)
+{
+    p2b_value *late = p2b_late_axes(c, 3, rank);
+    p2b_sizes amounts = late ? late_amounts(c, late, rank) : p2b_setting(c, 1, "pads");
+    p2b_sizes axes = late ? (p2b_sizes){0} : p2b_setting(c, 3, NULL);
     p2b_sizes pairs = {P2B_NEW(c->ctx, p2b_sym *, 2 * (size_t)rank), 2 * rank};
     int count = axes.at ? axes.count : rank;
     p2b_axes_of(c, axes, rank);
@@ -137,6 +181,13 @@ static p2b_value *pad(p2b_call *c)
             amounts.at[i];
     while (pairs.count && p2b_is(pairs.at[pairs.count - 1], 0) && p2b_is(pairs.at[pairs.count - 2], 0))
         pairs.count -= 2;
+    return pairs;
+}
+
+static p2b_value *pad(p2b_call *c)
+{
+    p2b_value *x = p2b_in(c, 0), *fill = p2b_maybe_in(c, 2);
+    p2b_sizes pairs = read_pairs(c, p2b_rank(x));
     const char *mode = p2b_choice(c, "mode", "constant reflect edge wrap");
     p2b_value *attribute = P2B_VALUE(c, p2b_float_or(c, "value", 0));
     fill = fill && !p2b_is(p2b_sizes_product(c->ctx, fill->sizes), 0)

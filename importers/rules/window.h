@@ -4,6 +4,8 @@
 
 #include "importers/rule.h"
 
+#define P2B_WINDOW_LIMITS "more than 3 spatial axes"
+
 /* Each list has an item for each spatial axis. */
 typedef struct {
     int count;
