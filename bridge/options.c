@@ -171,6 +171,7 @@ static void set_text(const setting *s)
         P2B_PUSH(s->ctx, options->preloads, text);
     else
         *(p2b_same_text(name, "inputs")   ? &options->inputs
+          : p2b_same_text(name, "rules")  ? &options->rules
           : p2b_same_text(name, "record") ? &options->record
           : p2b_same_text(name, "json")   ? &options->json_report
           : p2b_same_text(name, "junit")  ? &options->junit_report
@@ -189,6 +190,7 @@ static const struct {
     void (*set)(const setting *s);
 } OPTIONS[] = {
     {"opset", set_opset},
+    {"rules", set_text},
     {"fold-limit", set_fold_limit},
     {"weights", set_weights},
     {"input-names", set_input_names},

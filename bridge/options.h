@@ -45,7 +45,8 @@ typedef enum {
 
 typedef struct {
     /* Export */
-    int opset; /* 0 unless given */
+    int opset;         /* 0 unless given */
+    const char *rules; /* a path, or NULL */
     int64_t fold_limit;
     p2b_weights_place weights;
     p2b_strings input_names, output_names; /* empty unless given */

@@ -2,18 +2,31 @@
 #include "exporters/export.h"
 
 #include "bridge/base/report.h"
+#include "bridge/formats/onnx_functions.h"
 #include "bridge/formats/onnx_write.h"
 #include "bridge/formats/pt2_read.h"
 #include "bridge/passes/passes.h"
 #include "exporters/lowering.h"
 #include "exporters/opsets/opsets.h"
 
+/* The reader gives no reason for an operator that it does not know. */
+static void point_to_rules(p2b_context *ctx, const char *rules)
+{
+    P2B_EACH (p2b_refusal *, refusal, ctx->refusals)
+        if (!refusal->reason && !p2b_after(refusal->operator_name, "higher_order."))
+            refusal->reason =
+                rules ? "no function in the --rules file has this name" : "unknown; --rules FILE can define it";
+}
+
 void p2b_export_archive(const p2b_conversion *conversion)
 {
     p2b_context *ctx = conversion->ctx;
     const p2b_options *options = conversion->options;
     const p2b_file *archive = p2b_file_open(ctx, conversion->source);
+    if (options->rules)
+        p2b_read_defined_ops(ctx, options->rules, conversion->target);
     p2b_module *module = p2b_read_pt2(ctx, archive);
+    point_to_rules(ctx, options->rules);
     module->opset = options->opset;
     p2b_inline_wrappers(module);
     p2b_functionalize(module);

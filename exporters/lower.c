@@ -2,6 +2,7 @@
 #include "bridge/passes/passes.h"
 #include "exporters/complex.h"
 #include "exporters/lowering.h"
+#include "exporters/user_rules.h"
 
 enum {
     WORKING_FACTOR = 8
@@ -180,6 +181,7 @@ void p2b_lower(p2b_module *module, int64_t fold_limit)
     *lowering =
         (p2b_lowering){{.lower = p2b_apply_rule}, module, .constants = p2b_map_new(ctx), .fold_limit = fold_limit};
     lowering->complex_contents = p2b_map_new(ctx);
+    lowering->rules[P2B_NO_OP] = &p2b_user_rule;
     index_rules(lowering->rules, FAMILIES, P2B_COUNT(FAMILIES));
     index_rules(lowering->complex_rules, COMPLEX_FAMILIES, P2B_COUNT(COMPLEX_FAMILIES));
 

@@ -4,6 +4,7 @@ static const struct option EXPORT_FLAGS[] = {
     {"output", required_argument, NULL, 'o'},
     {"help", no_argument, NULL, 'h'},
     {"opset", required_argument, NULL, LIBRARY_OPTION},
+    {"rules", required_argument, NULL, LIBRARY_OPTION},
     {"weights", required_argument, NULL, LIBRARY_OPTION},
     {"fold-limit", required_argument, NULL, LIBRARY_OPTION},
     {"input-names", required_argument, NULL, LIBRARY_OPTION},
@@ -23,6 +24,8 @@ static const char EXPORT_HELP[] =
     "  -o, --output FILE           The model to write\n"
     "  --opset N                   Exactly this opset, from 13 to 27. Default: 18, or higher where\n"
     "                              an operator needs it\n"
+    "  --rules FILE                An ONNX model whose local functions define operators by name,\n"
+    "                              such as mylib::my_op or aten.histc.default\n"
     "  --weights inline|file|archive\n"
     "                              In the model, in OUT.onnx.data, or left in IN.pt2, which must be\n"
     "                              in the same folder. Default: inline below 2 GiB, else file\n"

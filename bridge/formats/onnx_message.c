@@ -56,7 +56,6 @@ static Onnx__TensorProto *write_tensor(writer *w, const p2b_value *value)
     message->dims = (int64_t *)tensor->sizes;
     message->raw_data = (ProtobufCBinaryData){(size_t)p2b_tensor_bytes(tensor), (uint8_t *)tensor};
     P2B_PUSH(w->ctx, w->result.tensors, ((p2b_stored_tensor){message, tensor}));
-    p2b_map_put_for(w->stored, value, message);
     w->has_float8 |= p2b_is_float8(tensor->dtype);
     return message;
 }
@@ -77,6 +76,7 @@ static void write_constant(writer *w, const p2b_value *value)
     Onnx__NodeProto *node = NEW_MESSAGE(w->ctx, node_proto);
     Onnx__AttributeProto *attribute = new_attribute(w, "value", ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR);
     attribute->t = write_tensor(w, value);
+    p2b_map_put_for(w->stored, value, node);
     node->op_type = "Constant";
     node->n_output = node->n_attribute = 1;
     node->output = ONE(w->ctx, (char *)value->name);
@@ -124,6 +124,8 @@ static Onnx__ValueInfoProto *write_value(writer *w, const p2b_value *value, bool
     Onnx__ValueInfoProto *info = NEW_MESSAGE(w->ctx, value_info_proto);
     Onnx__TypeProto__Tensor *type = NEW_MESSAGE(w->ctx, type_proto__tensor);
     info->name = (char *)value->name;
+    if (!value->dtype) /* inside a subgraph of a user's function */
+        return info;
     info->type = NEW_MESSAGE(w->ctx, type_proto);
     info->type->value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
     info->type->tensor_type = type;
@@ -148,14 +150,19 @@ static ProtobufCBinaryData bytes_of(const char *text)
 static Onnx__AttributeProto *write_list(writer *w, const char *name, const p2b_value *list)
 {
     bool has_texts = list->count && list->items[0]->kind == P2B_TEXT;
+    bool has_reals = (list->count ? list->items[0] : list)->dtype == P2B_DOUBLE;
     Onnx__AttributeProto *attribute = new_attribute(w, name,
-                                                    has_texts ? ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRINGS
-                                                              : ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS);
+                                                    has_texts   ? ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRINGS
+                                                    : has_reals ? ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOATS
+                                                                : ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS);
     attribute->strings = P2B_NEW(w->ctx, ProtobufCBinaryData, has_texts ? list->count : 0);
+    attribute->floats = P2B_NEW(w->ctx, float, has_reals ? list->count : 0);
     attribute->ints = P2B_NEW(w->ctx, int64_t, list->count);
     for (size_t i = 0; i < list->count; i++)
         if (has_texts)
             attribute->strings[attribute->n_strings++] = bytes_of(list->items[i]->text);
+        else if (has_reals)
+            p2b_store(P2B_FLOAT, attribute->floats, (int64_t)attribute->n_floats++, list->items[i]->scalar->number);
         else
             attribute->ints[attribute->n_ints++] = list->items[i]->scalar->number.integer;
     return attribute;
@@ -171,6 +178,9 @@ static Onnx__AttributeProto *write_attribute(writer *w, const char *name, const 
     if (value->kind == P2B_GRAPH) {
         attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__GRAPH;
         attribute->g = write_graph(w, value->graph, name, &(node_list){0});
+    } else if (value->kind == P2B_TENSOR) {
+        attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR;
+        attribute->t = write_tensor(w, value);
     } else if (value->kind == P2B_TEXT) {
         attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING;
         attribute->has_s = true;
@@ -257,6 +267,7 @@ p2b_onnx_message p2b_onnx_message_of(const p2b_module *module)
     P2B_EACH (p2b_weight *, weight, module->weights)
         if (p2b_is_state(weight) && !weight->tied_to) {
             Onnx__TensorProto *initializer = write_tensor(&w, weight->value);
+            p2b_map_put_for(w.stored, weight->value, initializer);
             initializer->name = (char *)weight->value->name;
             P2B_PUSH(ctx, initializers, initializer);
         }

@@ -328,21 +328,38 @@ p2b_graph *p2b_read_onnx_graph(p2b_onnx_scope *outer, const Onnx__GraphProto *me
     return scope->graph;
 }
 
-static void read_model(void *data)
+p2b_graph *p2b_call_onnx_function(p2b_onnx_scope *model, const Onnx__FunctionProto *message, p2b_values arguments)
+{
+    p2b_onnx_reader *r = model->reader;
+    function *f = p2b_map_get(r->functions, full_name(r->ctx, message->domain, message->name, message->overload));
+    r->called_nodes += count_nodes(r, f->message->node, f->message->n_node, 0);
+    if (r->called_nodes > P2B_MAX_NODES)
+        p2b_fail(r->ctx, P2B_INVALID, "the calls of functions are past the limit of %d nodes", P2B_MAX_NODES);
+    p2b_node call = {NULL, arguments.at, arguments.count, p2b_list(r->ctx, NULL, message->n_output),
+                     &(p2b_origin){.node_name = text_of(message->name)}};
+    expand_call(model, &call, f);
+    return p2b_graph_argument(&call, 0);
+}
+
+static void read_functions(void *data)
 {
     p2b_onnx_reader *r = data;
     p2b_context *ctx = r->ctx;
-    const Onnx__ModelProto *model = p2b_unpack_model(r->tensors.wire);
+    const Onnx__ModelProto *model = r->message = p2b_unpack_model(r->tensors.wire);
     for (size_t i = 0; i < model->n_functions; i++) {
         const Onnx__FunctionProto *f = model->functions[i];
         function known = {f, p2b_map_new(ctx), read_opsets(ctx, f->opset_import, f->n_opset_import)};
         p2b_map_put(r->functions, full_name(ctx, f->domain, f->name, f->overload),
                     p2b_duplicate(ctx, &known, 1, sizeof known));
     }
+}
+
+static void read_main_graph(void *top)
+{
+    p2b_onnx_reader *r = ((p2b_onnx_scope *)top)->reader;
+    const Onnx__ModelProto *model = r->message;
     count_nodes(r, model->graph->node, model->graph->n_node, 0);
-    p2b_onnx_scope top = {r, NULL, p2b_map_new(ctx), read_opsets(ctx, model->opset_import, model->n_opset_import),
-                          .values = p2b_map_new(ctx)};
-    r->module->graph = p2b_read_onnx_graph(&top, model->graph);
+    r->module->graph = p2b_read_onnx_graph(top, model->graph);
     for (size_t i = 0; i < model->n_metadata_props; i++)
         if (p2b_same_text(text_of(model->metadata_props[i]->key), P2B_METADATA_KEY))
             r->module->metadata = model->metadata_props[i]->value;
@@ -362,20 +379,35 @@ static const char *other_kind(p2b_context *ctx, const p2b_file *file)
                                                                                : NULL;
 }
 
-p2b_module *p2b_read_onnx(p2b_context *ctx, p2b_file *file, const char *output)
+static void read_part(p2b_context *ctx, const p2b_file *file, void (*read)(void *), void *data)
 {
-    p2b_module *module = p2b_duplicate(ctx, &(p2b_module){ctx}, 1, sizeof *module);
-    p2b_onnx_reader r = {ctx,
-                         module,
-                         {ctx, p2b_wire_open(ctx, file), output, p2b_map_new(ctx)},
-                         p2b_map_new(ctx),
-                         p2b_map_new(ctx),
-                         p2b_map_new(ctx)};
+    p2b_status status = p2b_guard(ctx, read, data);
+    if (status != P2B_OK)
+        p2b_fail(ctx, status, "%s: %s", file->path, ctx->message);
+}
+
+p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *output)
+{
+    p2b_onnx_reader *r = P2B_NEW(ctx, p2b_onnx_reader, 1);
+    *r = (p2b_onnx_reader){ctx,
+                           p2b_duplicate(ctx, &(p2b_module){ctx}, 1, sizeof(p2b_module)),
+                           {ctx, p2b_wire_open(ctx, file), output, p2b_map_new(ctx)},
+                           p2b_map_new(ctx),
+                           p2b_map_new(ctx),
+                           p2b_map_new(ctx)};
     const char *kind = other_kind(ctx, file);
     if (kind)
         p2b_fail(ctx, P2B_INVALID, "%s is %s, not an ONNX model", file->path, kind);
-    p2b_status status = p2b_guard(ctx, read_model, &r);
-    if (status != P2B_OK)
-        p2b_fail(ctx, status, "%s: %s", file->path, ctx->message);
-    return module;
+    read_part(ctx, file, read_functions, r);
+    p2b_onnx_scope top = {r, NULL, p2b_map_new(ctx),
+                          read_opsets(ctx, r->message->opset_import, r->message->n_opset_import),
+                          .values = p2b_map_new(ctx)};
+    return p2b_duplicate(ctx, &top, 1, sizeof top);
+}
+
+p2b_module *p2b_read_onnx(p2b_context *ctx, p2b_file *file, const char *output)
+{
+    p2b_onnx_scope *top = p2b_open_onnx(ctx, file, output);
+    read_part(ctx, file, read_main_graph, top);
+    return top->reader->module;
 }

@@ -10,6 +10,8 @@ typedef struct {
     p2b_module *module;
     p2b_tensor_reader tensors;
     p2b_map *functions, *constants, *awaited;
+    const Onnx__ModelProto *message;
+    size_t called_nodes; /* by p2b_call_onnx_function */
 } p2b_onnx_reader;
 
 /* One graph, or one call of a function, while it is read. */
@@ -25,6 +27,10 @@ typedef struct p2b_onnx_scope {
     p2b_node *node; /* whose arguments are being read */
 } p2b_onnx_scope;
 
+/* Reads a model up to its graph, and returns the scope around that. */
+p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *output);
+/* The body of one of the model's functions, for the inputs and then the keywords in `arguments`. */
+p2b_graph *p2b_call_onnx_function(p2b_onnx_scope *model, const Onnx__FunctionProto *message, p2b_values arguments);
 p2b_graph *p2b_read_onnx_graph(p2b_onnx_scope *outer, const Onnx__GraphProto *message);
 
 /* NULL for one that refers to an attribute that the function was not given. `name` is for a tensor. */

@@ -5,6 +5,7 @@
 #include "bridge/base/limits.h"
 #include "bridge/base/report.h"
 #include "bridge/base/text.h"
+#include "bridge/formats/onnx_functions.h"
 #include "bridge/formats/pt2_origin.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/ops/build.h"
@@ -212,7 +213,7 @@ static const p2b_op_form *form_of(const reader *r, const char *name)
 {
     const p2b_op_form *known = p2b_map_get(r->forms, name);
     if (!known) {
-        p2b_op_form form = p2b_find_op(r->ctx, name);
+        p2b_op_form form = p2b_find_defined_op(r->ctx, name);
         p2b_map_put(r->forms, name, known = p2b_duplicate(r->ctx, &form, 1, sizeof form));
     }
     return known;
@@ -221,7 +222,10 @@ static const p2b_op_form *form_of(const reader *r, const char *name)
 static void add_node(reader *r, const statement *s, const p2b_op_form *form)
 {
     p2b_node *node = p2b_node_new(r->ctx, form->op, r->graph, s->origin);
-    (p2b_after(form->op->schema, "higher_order.") ? bind_by_position : bind_by_name)(r, node, s);
+    if (form->op->id == P2B_NO_OP)
+        p2b_bind_as_given(r->ctx, node, s->names, s->arguments);
+    else
+        (p2b_after(form->op->schema, "higher_order.") ? bind_by_position : bind_by_name)(r, node, s);
     node->written = form->is_in_place ? node->arguments[0] : node->written;
     node->is_copy = form->is_copy;
     node->is_placed = true;
