@@ -10,6 +10,7 @@ import pytest
 import support
 import torch
 import torch.nn.functional as F
+import torchvision
 from differential import Family, Trial
 from support import ROOT
 
@@ -80,6 +81,19 @@ def test_grids():
 @pytest.mark.full
 def test_grids_of_dynamic_sizes():
     Trial(GRIDS, is_dynamic=True, opsets=(15,)).check()
+
+
+def test_regions():
+    def regions(x, boxes):
+        return [torchvision.ops.roi_align(x, boxes, (2, 3), 0.7, n, aligned) for n in (0, 2) for aligned in (True, False)]
+
+    x = torch.randn(2, 3, 8, 9)
+    boxes = torch.tensor([[0, 1, 2, 9, 7], [1, -4, -3, 20, 16], [1, 3, 3, 3.4, 3.2], [0, 5, 5, 5, 5], [1, 10, 0, 13, 9]])
+    archive = support.save(regions, (x, boxes), dynamic_shapes=(None, {0: torch.export.Dim("boxes")}))
+    for opset in (13, 16, 22):
+        exported = support.convert(archive, "--opset", opset)
+        for some in (boxes, boxes[2:], boxes[:0]):
+            support.assert_agrees(exported, regions, (x, some))
 
 
 @pytest.mark.parametrize("dtype", [torch.int64, torch.int16, torch.uint8], ids=str)

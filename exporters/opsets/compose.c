@@ -1,4 +1,4 @@
-/* What opsets before 18 lack, from what they have. Each function gives NULL for a node that needs no help. */
+/* What an opset lacks, from what it has. Each function gives NULL for a node that needs no help. */
 #include <limits.h>
 
 #include "bridge/ops/fold.h"
@@ -115,10 +115,15 @@ static const struct {
     int needless_from;
     p2b_composition *compose;
 } COMPOSITIONS[P2B_OP_COUNT] = {
-    [ONNX_Reshape] = {14, reshape_to_zeros},   [ONNX_Shape] = {15, part_of_shape},
-    [ONNX_GridSample] = {16, p2b_sample_grid}, [ONNX_BitwiseAnd] = {18, bit_by_bit},
-    [ONNX_BitwiseOr] = {18, bit_by_bit},       [ONNX_BitwiseXor] = {18, bit_by_bit},
-    [ONNX_BitwiseNot] = {18, all_bits_minus},  [ONNX_ScatterElements] = {18, scatter_in_layers},
+    [ONNX_Reshape] = {14, reshape_to_zeros},
+    [ONNX_Shape] = {15, part_of_shape},
+    [ONNX_GridSample] = {16, p2b_sample_grid},
+    [ONNX_BitwiseAnd] = {18, bit_by_bit},
+    [ONNX_BitwiseOr] = {18, bit_by_bit},
+    [ONNX_BitwiseXor] = {18, bit_by_bit},
+    [ONNX_BitwiseNot] = {18, all_bits_minus},
+    [ONNX_ScatterElements] = {18, scatter_in_layers},
+    [ONNX_RoiAlign] = {INT_MAX, p2b_align_regions},
 };
 
 p2b_value *p2b_compose_for_opset(const p2b_call *c, const p2b_node *node)

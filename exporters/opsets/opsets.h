@@ -6,7 +6,7 @@
 #include "exporters/opsets/schema.h"
 #include "exporters/rule.h"
 
-/* For a new node that an opset before 18 cannot say: its result, from nodes that it can. NULL for any other. */
+/* For a new node that the opset cannot say or run: its result, from nodes that it can. NULL for any other. */
 p2b_value *p2b_compose_for_opset(const p2b_call *c, const p2b_node *node);
 
 /* Rewrites a valid node of the opset `from` for `to`. Returns why that is impossible, as words that follow the
