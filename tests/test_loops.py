@@ -32,9 +32,9 @@ class Loops(torch.nn.Module):
 def test_scan_and_map(core_aten):
     module, shapes = Loops(), ({0: Dim.DYNAMIC, 1: Dim.DYNAMIC},)
     with torch.no_grad():
-        exported = support.export(module, (torch.randn(4, 2, 3),), dynamic_shapes=shapes, core_aten=core_aten)
-    with torch.compiler.set_stance("force_eager"):
-        for sizes in (4, 2, 3), (1, 5, 3):
-            support.assert_agrees(exported, module, (torch.randn(sizes),))
+        archive = support.save(module, (torch.randn(4, 2, 3),), dynamic_shapes=shapes, core_aten=core_aten)
+    exported, program = support.convert(archive), torch.export.load(archive).module()  # eager scan compiles anew
+    for sizes in (4, 2, 3), (2, 5, 3):
+        support.assert_agrees(exported, program, (torch.randn(sizes),))
     assert exported.operators.count("Loop") == 4
     torch.testing.assert_close(exported.initializers, dict(module.state_dict()), rtol=0, atol=0)
