@@ -3,9 +3,8 @@
 #include "bridge/base/report.h"
 #include "exporters/lowering.h"
 
-/* The arguments that hold elements, as opposed to positions and settings. */
-#define ELEMENT_ARGUMENTS \
-    "self input other tensors src source value values fill_value s grad_in prepend append tensor1 tensor2"
+/* The arguments that hold elements, as opposed to positions and settings. The `source` of movedim is an axis. */
+#define ELEMENT_ARGUMENTS "self other tensors src source value values fill_value s grad_in prepend append A a"
 
 /* Either the parts are set, or `pairs`. Element-wise work and moving elements need no axis for the pair, so the parts
  * stay apart until something asks for it. */
@@ -129,18 +128,20 @@ p2b_value *p2b_from_pairs(const p2b_call *c, p2b_value *pairs)
                        (contents){.pairs = pairs});
 }
 
-static p2b_value *part_of_argument(const p2b_call *c, p2b_value *argument, const char *name, bool is_imaginary)
+static p2b_value *part_of_argument(const p2b_call *c, p2b_value *argument, const p2b_parameter *parameter,
+                                   bool is_imaginary)
 {
     if (p2b_is_kind(argument, P2B_LIST)) {
         p2b_value *list = p2b_list(c->ctx, NULL, argument->count);
         for (size_t i = 0; i < list->count; i++)
-            list->items[i] = part_of_argument(c, argument->items[i], name, is_imaginary);
+            list->items[i] = part_of_argument(c, argument->items[i], parameter, is_imaginary);
         return list;
     }
-    if (argument && argument->dtype && p2b_has_word(ELEMENT_ARGUMENTS, name))
+    bool holds_elements = p2b_has_word(ELEMENT_ARGUMENTS, parameter->name) && !p2b_after(parameter->type, "int");
+    if (argument && argument->dtype && holds_elements)
         return is_imaginary ? p2b_imaginary_part(c, argument) : p2b_real_part(c, argument);
     if (p2b_is_complex(argument))
-        p2b_refuse(c, "its argument `%s` must not be complex", name);
+        p2b_refuse(c, "its argument `%s` must not be complex", parameter->name);
     return argument;
 }
 
@@ -150,7 +151,7 @@ p2b_call p2b_call_on_parts(const p2b_call *c, bool is_imaginary)
     p2b_node *node = p2b_node_new(c->ctx, c->node->op, c->builder->graph, c->node->origin);
     p2b_call call = {c->ctx, c->builder, node};
     for (size_t i = 0; i < schema->count; i++)
-        node->arguments[i] = part_of_argument(c, c->node->arguments[i], schema->at[i].name, is_imaginary);
+        node->arguments[i] = part_of_argument(c, c->node->arguments[i], &schema->at[i], is_imaginary);
     if (names_complex(dtype_argument(c)))
         *dtype_argument(&call) = P2B_VALUE(c, p2b_part_dtype((p2b_dtype)(*dtype_argument(c))->scalar->number.real));
     node->keeps_dtype = c->node->keeps_dtype;

@@ -14,7 +14,7 @@ static void add_names(p2b_context *ctx, p2b_supports *rows, p2b_map *listed, con
 {
     const char *all = p2b_format(ctx, "%.*s %s", (int)strcspn(op->schema, "("), op->schema, op->also ? op->also : "");
     P2B_EACH (const char *, name, p2b_split(ctx, all, ' ')) {
-        bool is_aten = !p2b_after(name, "higher_order.") && !p2b_after(name, "torchvision.") && !p2b_after(name, "quantized_decomposed.");
+        bool is_aten = !p2b_has_namespace(ctx, name);
         const char *shown = is_aten ? p2b_format(ctx, "aten.%.*s", (int)strcspn(name, "."), name) : name;
         const size_t *earlier = p2b_map_get(listed, shown);
         if (earlier && !rows->at[*earlier].limits)

@@ -13,7 +13,7 @@ from support import ROOT, assert_same_answers
 PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking"}
 STRINGS = r'((?:"(?:[^"\\]|\\.)*"\s*)+)'
 REQUIRED = object()
-OTHER_NAMESPACES = ("quantized_decomposed.", "torchvision.")
+OTHER_NAMESPACES = ("prims.", "quantized_decomposed.", "torchvision.")
 TABLE = "\n".join(path.read_text() for path in sorted((ROOT / "bridge/ops/aten").glob("*.def")))
 # Names with a default for an argument that their row requires, and a call that leaves it out.
 DEFAULT_IN_THE_RULE = {

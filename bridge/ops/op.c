@@ -95,10 +95,16 @@ static const p2b_op *find_overload(p2b_context *ctx, const char *name, const cha
     return op;
 }
 
-/* Outside ATen, a row has the namespace in its name, and there are no in-place or `_copy` forms. */
+bool p2b_has_namespace(p2b_context *ctx, const char *name)
+{
+    return p2b_has_word("higher_order prims quantized_decomposed torchvision",
+                        p2b_substring(ctx, name, strcspn(name, ".")));
+}
+
+/* Outside ATen, there are no in-place or `_copy` forms. */
 static const p2b_op *find_in_other_namespace(p2b_context *ctx, const char *name)
 {
-    if (!p2b_has_word("higher_order quantized_decomposed torchvision", p2b_substring(ctx, name, strcspn(name, "."))))
+    if (!p2b_has_namespace(ctx, name))
         return NULL;
     return p2b_map_find(ctx->operators, name,
                         strlen(name) - (p2b_ends_with(name, ".default") ? strlen(".default") : 0));

@@ -85,6 +85,9 @@ typedef struct {
 /* Looks up a name such as "aten.add_.Tensor" or "higher_order.cond". */
 p2b_op_form p2b_find_op(p2b_context *ctx, const char *name);
 
+/* Whether a name in aten.def starts with a namespace, as those outside ATen do. */
+bool p2b_has_namespace(p2b_context *ctx, const char *name);
+
 /* The letter for input or output `index` in one of onnx.def's signatures, or 0 past its end. */
 char p2b_signature_letter(const char *signature, size_t index);
 /* An ONNX node's inputs are its first arguments. */

@@ -52,6 +52,12 @@ static p2b_value *product(p2b_call *c)
                           ATEN(c, add, imaginary, real_product(c, IM(x), RE(y), NULL)));
 }
 
+static p2b_value *conjugated_dot(p2b_call *c)
+{
+    p2b_value *products = ATEN(c, mul, ATEN(c, conj, p2b_self(c)), p2b_arg(c, "other y"));
+    return ATEN(c, sum, products, p2b_any(c, "dim"));
+}
+
 /* Smith's method: the divisor is scaled by its larger part, so that no square overflows. */
 static p2b_value *divide(p2b_call *c)
 {
@@ -189,6 +195,14 @@ static p2b_value *of_magnitudes(p2b_call *c)
     return of_real(c, magnitude(c));
 }
 
+static p2b_value *vector_or_matrix_norm(p2b_call *c)
+{
+    int axes = p2b_any(c, "dim") ? p2b_arg_sizes(c, "dim").count : p2b_rank(p2b_self(c));
+    if (axes > 1 && fabs(p2b_real_or(c, "ord", 0)) == 2)
+        p2b_refuse(c, "it needs the singular values of a complex matrix");
+    return of_magnitudes(c);
+}
+
 static p2b_value *variance(p2b_call *c)
 {
     return ATEN(c, add, of_real(c, RE(p2b_self(c))), of_real(c, IM(p2b_self(c))));
@@ -209,6 +223,9 @@ const p2b_rule p2b_complex_arithmetic_rules[] = {
     {ATEN_mv, product},
     {ATEN_dot, product},
     {ATEN_convolution, product},
+    {ATEN_kron, product},
+    {ATEN_vdot, conjugated_dot},
+    {ATEN_linalg_vecdot, conjugated_dot},
     {ATEN_div, divide},
     {ATEN_reciprocal, reciprocal},
     {ATEN_abs, magnitude},
@@ -236,6 +253,7 @@ const p2b_rule p2b_complex_arithmetic_rules[] = {
     {ATEN_isfinite, classify},
     {ATEN_linalg_vector_norm, of_magnitudes},
     {ATEN_norm, of_magnitudes},
+    {ATEN_linalg_norm, vector_or_matrix_norm, .limits = "spectral norms"},
     {ATEN_var, variance},
     {ATEN_var_dim, variance},
     {ATEN_std, deviation},
@@ -247,6 +265,7 @@ const p2b_rule p2b_complex_arithmetic_rules[] = {
     {ATEN_addcmul},
     {ATEN_addcdiv},
     {ATEN_outer},
+    {ATEN_inner},
     {ATEN_linear},
     {ATEN_addmm},
     {ATEN_baddbmm},

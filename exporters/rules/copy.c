@@ -3,6 +3,7 @@
 
 static p2b_value *unchanged(p2b_call *c)
 {
+    p2b_ignore(c, "stride");
     return p2b_self(c);
 }
 
@@ -37,6 +38,7 @@ static p2b_value *drop_check(p2b_call *c)
 const p2b_rule p2b_copy_rules[] = {
     {ATEN_alias, unchanged},
     {ATEN_clone, unchanged},
+    {ATEN_copy_strided, unchanged},
     {ATEN_contiguous, unchanged},
     {ATEN_item, unchanged},
     {ATEN__to_copy, convert},
