@@ -32,8 +32,11 @@ static p2b_value *range(p2b_call *c)
         step = p2b_as_number(c, step);
     } else {
         p2b_require(c, !p2b_is(step->scalar, 0), "its step is zero");
-        count = p2b_sym_ceildiv(p2b_sym_sub(bounds[1]->scalar, start->scalar), step->scalar);
-        if (p2b_is_static(step->scalar) && p2b_assume(c, p2b_sym_at_most(zero, count)))
+        p2b_sym *span = p2b_sym_sub(bounds[1]->scalar, start->scalar);
+        count = p2b_sym_ceildiv(span, step->scalar);
+        /* PyTorch rejects a step that leads away from the end, even by less than its length. */
+        if (p2b_is_static(step->scalar) &&
+            p2b_assume(c, p2b_sym_at_most(zero, p2b_sym_times(span, step->scalar->min > 0 ? 1 : -1))))
             return ATEN(c, arange, start, bounds[1], step, dtype);
     }
     p2b_value *positions = ATEN(c, arange, 0, p2b_sym_max(count, zero), 1, p2b_is_real(dtype) ? P2B_DOUBLE : P2B_INT64);

@@ -162,6 +162,8 @@ static p2b_value *resize_directly(p2b_call *c, const method *m, p2b_value *x, co
         /* PyTorch multiplies by a rounded reciprocal, which picks the same elements only for a power of two. */
         suits = is_nearest ? is_multiple && !(factor->min & (factor->min - 1)) : is_multiple || !change.scale || aligns;
         suits &= !has(m->coordinates, "pytorch_half_pixel") || is_multiple || change.to->min > 1;
+        /* A scale may shrink an axis to nothing, which PyTorch rejects. */
+        suits = suits && (!change.scale || is_multiple || p2b_assume(c, p2b_sym_less(p2b_int(c->ctx, 0), change.to)));
         sizes.at[axis] = change.to;
     }
     if (!suits)
