@@ -97,7 +97,7 @@ static p2b_value *self_attention(p2b_call *c, p2b_value *projected, p2b_value *p
     p2b_value *y = attend(c, &a);
     if (!p2b_wants(c, 1))
         return y;
-    return LIST(c, y, ATEN(c, cat, LIST(c, ATEN(c, unsqueeze, a.key, 0), ATEN(c, unsqueeze, a.value, 0))));
+    return LIST(c, y, p2b_stack(c, LIST(c, a.key, a.value), 0));
 }
 
 static p2b_value *projecting_attention(p2b_call *c)

@@ -96,6 +96,17 @@ static p2b_value *attend(p2b_call *c, p2b_value *query, p2b_value *key, p2b_valu
     return p2b_cast(c, grouped_product(c, weights_of(c, scores), value), query->dtype);
 }
 
+/* The two tables are the inputs from `tables` on. They turn as many features as they have room for. */
+static p2b_value *turned(p2b_call *c, p2b_value *heads, p2b_value *positions, size_t tables, bool is_interleaved)
+{
+    p2b_value *cosines = p2b_in(c, tables), *sines = p2b_in(c, tables + 1);
+    p2b_sym *width = p2b_sym_times(p2b_size(c, cosines, -1), 2);
+    p2b_insist(c, p2b_sym_at_most(width, heads->sizes.at[3]), "its tables are wider than half a head");
+    return DELEGATE(c, "RotaryEmbedding", "", heads, cosines, sines, positions,
+                    KEY(c, interleaved, (int)is_interleaved),
+                    KEY(c, rotary_embedding_dim, p2b_static(c, width, "the width of the tables")));
+}
+
 /* A first prompt counts up from the first of them, whatever the others are. */
 static p2b_value *given_positions(p2b_call *c, p2b_sym *count)
 {
@@ -121,7 +132,7 @@ static p2b_value *group_query_attention(p2b_call *c)
     for (size_t i = 0; i < 2; i++) {
         p2b_maybe_in(c, TABLES + i); /* without do_rotary they have no effect */
         if (p2b_int_or(c, "do_rotary", 0) == 1)
-            heads[i] = p2b_turned(c, heads[i], positions, TABLES, is_interleaved);
+            heads[i] = turned(c, heads[i], positions, TABLES, is_interleaved);
     }
     p2b_value *key = updated_cache(c, p2b_maybe_in(c, PAST_KEY), heads[KEY_INPUT], starts, rows);
     p2b_value *value = updated_cache(c, p2b_maybe_in(c, PAST_VALUE), heads[VALUE], starts, rows);
@@ -133,13 +144,13 @@ static p2b_value *group_query_attention(p2b_call *c)
 static p2b_value *rotary_embedding(p2b_call *c)
 {
     p2b_value *x = p2b_in(c, 0), *positions = p2b_in(c, 1), *heads = x;
-    int64_t width = 2 * p2b_static(c, p2b_size(c, p2b_in(c, 2), -1), "the width of the tables");
-    int64_t turned = p2b_int_or(c, "rotary_embedding_dim", 0);
-    if (p2b_float_or(c, "scale", 1) != 1 || p2b_int_or(c, "is_packed_batching", 0) || (turned && turned != width))
+    int64_t width = p2b_static(c, p2b_sym_times(p2b_size(c, p2b_in(c, 2), -1), 2), "the width of the tables");
+    int64_t listed = p2b_int_or(c, "rotary_embedding_dim", 0);
+    if (p2b_float_or(c, "scale", 1) != 1 || p2b_int_or(c, "is_packed_batching", 0) || (listed && listed != width))
         p2b_refuse(c, "a scale, packed batches and tables wider than rotary_embedding_dim are not supported");
     p2b_require(c, width > 0, "its tables are empty");
     p2b_skip(c, "num_heads");
-    if (p2b_rank(x) != 4 && p2b_int_or(c, "num_heads", 0) && turned) {
+    if (p2b_rank(x) != 4 && p2b_int_or(c, "num_heads", 0) && listed) {
         heads = p2b_as_heads(c, x, p2b_head_count(c, "num_heads"));
     } else if (p2b_rank(x) != 4) {
         p2b_require(c, p2b_rank(x) == 3, "its input must have 3 or 4 axes");
@@ -147,13 +158,14 @@ static p2b_value *rotary_embedding(p2b_call *c)
     }
     if (p2b_rank(positions) < 2)
         positions = ATEN(c, add, ATEN(c, reshape, positions, LIST(c, 1, 1)), p2b_iota(c, heads->sizes.at[2]));
-    p2b_value *y = p2b_turned(c, heads, positions, 2, p2b_int_or(c, "interleaved", 0) == 1);
+    p2b_value *y = turned(c, heads, positions, 2, p2b_int_or(c, "interleaved", 0) == 1);
     return p2b_rank(x) == 4 ? y : p2b_joined_heads(c, y);
 }
 
 const p2b_import_rule p2b_grouped_attention_imports[] = {
     {"com.microsoft.GroupQueryAttention", group_query_attention,
      .limits = "no quantised cache or output of the scores"},
-    {"com.microsoft.RotaryEmbedding", rotary_embedding, .limits = "no scale or packed batches"},
+    {"com.microsoft.RotaryEmbedding", rotary_embedding,
+     .limits = "no scale, packed batches, or tables wider than rotary_embedding_dim"},
     {0},
 };

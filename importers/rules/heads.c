@@ -28,30 +28,3 @@ p2b_value *p2b_attend(p2b_call *c, p2b_value *query, p2b_value *key, p2b_value *
                         scale != 0 ? P2B_VALUE(c, scale) : NULL, (bool)(query->sizes.at[1] != key->sizes.at[1]));
     return p2b_with_sizes(c, y, p2b_sizes_with(c->ctx, query->sizes, 3, p2b_size(c, value, 3)));
 }
-
-static p2b_value *table_rows(p2b_call *c, size_t index, p2b_value *positions)
-{
-    p2b_value *table = p2b_in(c, index);
-    p2b_require(c, p2b_rank(table) == 2 && p2b_rank(positions) == 2, "its tables and positions must have 2 axes");
-    p2b_mark_statistic(c, table);
-    p2b_value *rows = ATEN(c, embedding, table, p2b_cast(c, positions, P2B_INT64));
-    return ATEN(c, unsqueeze,
-                p2b_with_sizes(c, rows, p2b_sizes_insert(c->ctx, positions->sizes, 2, table->sizes.at[1])), 1);
-}
-
-p2b_value *p2b_turned(p2b_call *c, p2b_value *heads, p2b_value *positions, size_t tables, bool is_interleaved)
-{
-    p2b_value *cosine = table_rows(c, tables, positions), *sine = table_rows(c, tables + 1, positions);
-    p2b_sym *pairs = cosine->sizes.at[3], *width = p2b_sym_times(pairs, 2);
-    p2b_insist(c, p2b_sym_at_most(width, p2b_size(c, heads, 3)), "its tables are wider than half a head");
-    bool is_whole = width == heads->sizes.at[3];
-    int axis = is_interleaved ? 4 : 3;
-    p2b_value *x = ATEN(c, unflatten, is_whole ? heads : ATEN(c, slice, heads, 3, 0, width), 3,
-                        is_interleaved ? LIST(c, pairs, 2) : LIST(c, 2, pairs));
-    p2b_value *first = ATEN(c, select, x, axis, 0), *second = ATEN(c, select, x, axis, 1);
-    p2b_value *real = ATEN(c, sub, ATEN(c, mul, first, cosine), ATEN(c, mul, second, sine));
-    p2b_value *imaginary = ATEN(c, add, ATEN(c, mul, second, cosine), ATEN(c, mul, first, sine));
-    p2b_value *y = ATEN(c, cat, LIST(c, ATEN(c, unsqueeze, real, axis), ATEN(c, unsqueeze, imaginary, axis)), axis);
-    y = ATEN(c, flatten, y, 3);
-    return is_whole ? y : ATEN(c, cat, LIST(c, y, ATEN(c, slice, heads, 3, width)), 3);
-}

@@ -11,8 +11,5 @@ p2b_value *p2b_as_heads(const p2b_call *c, p2b_value *x, int64_t count);
 p2b_value *p2b_joined_heads(const p2b_call *c, p2b_value *heads);
 /* With the node's `scale`. `mask` is NULL, what to add to the scores, or which keys are visible. */
 p2b_value *p2b_attend(p2b_call *c, p2b_value *query, p2b_value *key, p2b_value *value, p2b_value *mask, bool is_causal);
-/* Turns pairs of features by the angles of `positions`, which are (batch or 1, position). The two tables are the inputs
- * from `tables` on. */
-p2b_value *p2b_turned(p2b_call *c, p2b_value *heads, p2b_value *positions, size_t tables, bool is_interleaved);
 
 #endif
