@@ -2,10 +2,16 @@
 
 import importing
 import onnx
+import pytest
 import support
 import torch
 
 DOMAIN = "com.microsoft"
+
+
+def first_then_full(first, *others):
+    """Parameters of a test, of which only the first runs by default."""
+    return [first, *(pytest.param(other, marks=pytest.mark.full) for other in others)]
 
 
 class Stored:

@@ -4,7 +4,7 @@ import importing
 import pytest
 import support
 import torch
-from contrib import Sheet, Stored, draw
+from contrib import Sheet, Stored, draw, first_then_full
 from onnx import TensorProto
 from torch import int32, randn
 
@@ -54,21 +54,34 @@ def test_products_and_convolutions():
     cube = sheet.input([4, 2, 3, 4])
     sheet.add(".FusedMatMul", cube, cube, transBatchA=1, transBatchB=1, transB=1)
     matrix = sheet.input(["n", 4])
-    for activation, given in [("Relu", {}), ("LeakyRelu", {"alpha": 0.3}), ("HardSigmoid", {"alpha": 0.3, "beta": 0.4})]:
+    for activation, given in [
+        ("Relu", {}),
+        ("LeakyRelu", {"alpha": 0.3}),
+        ("HardSigmoid", {"alpha": 0.3, "beta": 0.4}),
+    ]:
         named = {f"activation_{name}": number for name, number in given.items()}
         sheet.add(".FusedGemm", matrix, randn(6, 4), randn(6), transB=1, alpha=0.5, activation=activation, **named)
         listed = {"activation_params": [*given.values()]} if given else {}
-        sheet.add(".FusedConv", image, randn(2, 2, 3, 3), randn(2), image, pads=[1] * 4, activation=activation, **listed)
+        sheet.add(
+            ".FusedConv", image, randn(2, 2, 3, 3), randn(2), image, pads=[1] * 4, activation=activation, **listed
+        )
     sheet.add(".FusedConv", image, randn(3, 2, 1, 2), activation="Clip", activation_params=[0.0, 0.5])
     sheet.check(*SIZES)
 
 
 def paddings(sheet, keys):
-    bounds = sheet.input(["twice"], lambda _, sizes: torch.tensor([sizes[keys], 1], dtype=int32).repeat_interleave(sizes["n"]), int32)
-    return [integers(sheet, ["n"], 0, keys), bounds, integers(sheet, ["n", keys], 0, 2), integers(sheet, ["n", "s", keys], 0, 2)]
+    bounds = sheet.input(
+        ["twice"], lambda _, sizes: torch.tensor([sizes[keys], 1], dtype=int32).repeat_interleave(sizes["n"]), int32
+    )
+    return [
+        integers(sheet, ["n"], 0, keys),
+        bounds,
+        integers(sheet, ["n", keys], 0, 2),
+        integers(sheet, ["n", "s", keys], 0, 2),
+    ]
 
 
-@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize("unidirectional", first_then_full(1, 0))
 def test_attention(unidirectional):
     sheet = Sheet()
     x, past = sheet.input(["n", "s", 6]), sheet.input([2, "n", 2, "p", 4])
@@ -84,7 +97,7 @@ def test_attention(unidirectional):
     sheet.check(*({**sizes, "twice": 2 * sizes["n"]} for sizes in DECODING))
 
 
-@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize("unidirectional", first_then_full(1, 0))
 def test_multi_head_attention(unidirectional):
     sheet = Sheet()
     common = {"num_heads": 2, "unidirectional": unidirectional}
@@ -141,7 +154,7 @@ def lengths_from_mask(sheet):
 GROUPED = {"num_heads": 4, "kv_num_heads": 2, "outputs": range(3)}
 
 
-@pytest.mark.parametrize("length", ["shape", pytest.param("input", marks=pytest.mark.full)])
+@pytest.mark.parametrize("length", first_then_full("shape", "input"))
 def test_group_query_attention(length):
     sheet = Sheet()
     ends, total = lengths_from_mask(sheet)
@@ -167,7 +180,7 @@ def test_group_query_attention_without_a_past():
     sheet.check(DECODING[0], DECODING[-1])
 
 
-@pytest.mark.parametrize("bits", [4, *(pytest.param(bits, marks=pytest.mark.full) for bits in (2, 8))])
+@pytest.mark.parametrize("bits", first_then_full(4, 2, 8))
 def test_matmul_with_packed_weights(bits):
     sheet = Sheet()
     for depth in (32, 40):
@@ -183,6 +196,7 @@ def test_matmul_with_packed_weights(bits):
     assert state["w0"].numpy().tobytes() == sheet.initializers[0].raw_data
 
 
+@pytest.mark.full
 def test_gather_from_packed_weights():
     sheet = Sheet()
     indices = integers(sheet, ["n", "s"], -6, 6, torch.int64)

@@ -116,13 +116,8 @@ def test_dynamic_quantization_after_the_optimizer():
     imported.program.run_decompositions()
 
 
-@pytest.mark.parametrize(
-    ("style", "operators"),
-    [
-        ("QOperator", ("MatMul", "Gather")),
-        pytest.param("QDQ", ("MatMul",), marks=pytest.mark.full),
-    ],
-)
+@pytest.mark.full
+@pytest.mark.parametrize(("style", "operators"), [("QOperator", ("MatMul", "Gather")), ("QDQ", ("MatMul",))])
 def test_four_bit_quantizer(style, operators):
     options = {"quant_format": quantization.QuantFormat[style], "op_types_to_quantize": operators}
     quantizer = MatMulNBitsQuantizer(onnx.load(encoder()), block_size=16, **options)

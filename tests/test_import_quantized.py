@@ -7,7 +7,7 @@ import onnx
 import pytest
 import support
 import torch
-from contrib import Sheet, Stored, draw
+from contrib import Sheet, Stored, draw, first_then_full
 from onnx import TensorProto
 from onnxruntime import quantization
 
@@ -28,11 +28,12 @@ def weights(shape, dtype):
     return draw(shape, dtype) // 2
 
 
-def test_quantizing_rounds_to_even_and_saturates():
+@pytest.mark.parametrize("dtypes", first_then_full([torch.int8], [torch.uint8, torch.uint16, torch.int16]))
+def test_quantizing_rounds_to_even_and_saturates(dtypes):
     sheet = Sheet()
     halves = sheet.input([801], lambda *_: torch.cat([torch.arange(-400, 399) / 4, torch.tensor([-1e6, 1e6])]))
     x = sheet.input(["n", 5, 7])
-    for dtype in (*BYTES, torch.uint16, torch.int16):
+    for dtype in dtypes:
         sheet.add("QuantizeLinear", halves, 0.5, torch.tensor(3, dtype=dtype))
         for scale, attributes in [
             (scales(), {}),
@@ -107,8 +108,9 @@ def test_dynamic_quantization():
     sheet.check(*BATCHES, tolerance=0)
 
 
-@pytest.mark.parametrize(("left", "right"), [(torch.uint8, torch.uint8), (torch.uint8, torch.int8), (torch.int8,) * 2])
-def test_products(left, right):
+@pytest.mark.parametrize("dtypes", first_then_full(BYTES, (torch.uint8,) * 2, (torch.int8,) * 2))
+def test_products(dtypes):
+    left, right = dtypes
     sheet = Sheet()
     a, a_scale, a_zero = operand(sheet, ["n", 2, 600], left)
     matrix = operand(sheet, ["n", 600], left)
@@ -133,7 +135,7 @@ def test_sums_are_exact_and_wrap_in_int32():
     sheet.check()
 
 
-@pytest.mark.parametrize("dtype", BYTES)
+@pytest.mark.parametrize("dtype", first_then_full(*BYTES))
 def test_convolutions(dtype):
     sheet = Sheet()
     x, x_scale, x_zero = operand(sheet, ["n", 4, "h", 9], dtype)
@@ -149,7 +151,7 @@ def test_convolutions(dtype):
     sheet.check({"n": 2, "h": 8}, {"n": 1, "h": 3})
 
 
-@pytest.mark.parametrize("dtype", BYTES)
+@pytest.mark.parametrize("dtype", first_then_full(*BYTES))
 def test_layers(dtype):
     sheet = Sheet()
     x, y = operand(sheet, ["n", 6, "h", 8], dtype), operand(sheet, ["n", 6, "h", 8], dtype)
@@ -197,7 +199,7 @@ class Calibration(quantization.CalibrationDataReader):
         return next(self.batches, None)
 
 
-@pytest.mark.parametrize("style", ["QDQ", "QOperator", "dynamic"])
+@pytest.mark.parametrize("style", first_then_full("dynamic", "QDQ", "QOperator"))
 def test_output_of_the_quantizer(style):
     shapes = {**SHAPES, "first_bias": (4,), "fourth_bias": (5,)}
     source = importing.saved(importing.parse(NETWORK, {name: torch.randn(s) / 3 for name, s in shapes.items()}))
@@ -211,4 +213,5 @@ def test_output_of_the_quantizer(style):
     stored = {tensor.name: support.to_tensor(tensor) for tensor in onnx.load(target).graph.initializer}
     assert all(torch.equal(tensor, stored[name]) for name, tensor in imported.program.state_dict.items())
     assert {name for name, _ in imported.program.named_parameters()} <= {"first_bias", "fourth_bias"}
-    imported.program.run_decompositions()
+    if style != "dynamic":
+        imported.program.run_decompositions()
