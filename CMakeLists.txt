@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(pt2bridge VERSION 0.1.0 LANGUAGES C)
 
 option(PT2BRIDGE_TESTS "Build the unit tests" OFF)
-option(PT2BRIDGE_SANITIZE "Build with ASan and UBSan" OFF)
+option(PT2BRIDGE_SANITIZE "Build with ASan and UBSan, and check the IR after every pass" OFF)
 option(PT2BRIDGE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -39,7 +39,8 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS proto/*.c bridge/*.c exporte
 add_library(libpt2bridge STATIC ${library_sources})
 set_target_properties(libpt2bridge PROPERTIES OUTPUT_NAME pt2bridge)
 target_include_directories(libpt2bridge PUBLIC "${PROJECT_SOURCE_DIR}" PRIVATE "${PROJECT_BINARY_DIR}/generated")
-target_compile_definitions(libpt2bridge PRIVATE P2B_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(libpt2bridge PRIVATE P2B_VERSION="${PROJECT_VERSION}"
+                                               P2B_CHECKS_PASSES=$<BOOL:${PT2BRIDGE_SANITIZE}>)
 target_link_libraries(libpt2bridge PUBLIC onnx_bindings PkgConfig::DEPENDENCIES Threads::Threads m)
 
 add_executable(pt2bridge tools/main.c tools/commands.c)

@@ -26,18 +26,26 @@ void p2b_export_archive(const p2b_conversion *conversion)
     if (options->rules)
         p2b_read_defined_ops(ctx, options->rules, conversion->target);
     p2b_module *module = p2b_read_pt2(ctx, archive);
+    p2b_check_after(module, "reading");
     point_to_rules(ctx, options->rules);
     module->opset = options->opset;
     p2b_inline_wrappers(module);
+    p2b_check_after(module, "inline");
     p2b_functionalize(module);
+    p2b_check_after(module, "functionalize");
     p2b_lower(module, options->fold_limit);
+    p2b_check_after(module, "lower");
     p2b_fail_if_refused(ctx);
     p2b_clean(module);
+    p2b_check_after(module, "clean");
     p2b_fill_runtime_gaps(module);
+    p2b_check_after(module, "runtime_gaps");
     p2b_fail_if_refused(ctx);
     p2b_fit_opset(module);
+    p2b_check_after(module, "opset");
     p2b_fail_if_refused(ctx);
     p2b_clean(module);
+    p2b_check_after(module, "clean");
     p2b_name_values(module, options);
     p2b_name_sizes(module, options);
     p2b_check(module);

@@ -198,4 +198,5 @@ void p2b_lower(p2b_module *module, int64_t fold_limit)
     module->arguments = module->graph->inputs;
     module->results = module->graph->outputs;
     module->graph = lowered;
+    p2b_update_ranges(module);
 }

@@ -1,6 +1,7 @@
 /* Names are claimed in order of right: state, the user's choices, inputs, constants, outputs, and then the rest. */
 #include "bridge/base/names.h"
 #include "bridge/ops/op.h"
+#include "bridge/passes/passes.h"
 #include "exporters/export.h"
 
 typedef struct {
@@ -175,4 +176,5 @@ void p2b_name_values(p2b_module *module, const p2b_options *options)
             module->numbers.at[kept++] = boxed;
     }
     module->numbers.count = kept;
+    p2b_update_ranges(module);
 }

@@ -69,12 +69,13 @@ def save(module, inputs, *, kwargs=None, dynamic_shapes=None, core_aten=False):
 
 
 def command(*words, **options):
-    """Runs the command. Any end but a documented exit code, a sanitizer's report included, fails the test."""
+    """Runs the command. Any end but a documented exit code, a sanitizer's or the IR checker's too, fails the test."""
     done = subprocess.run(
         [TOOL, *map(str, words)], capture_output=True, text=True, errors="replace", timeout=300, check=False, **options
     )
     is_difference = done.returncode == DIFFERENT and done.stdout and "Sanitizer" not in done.stderr
     assert is_difference or done.returncode in (0, USAGE, UNSUPPORTED, INVALID, SYSTEM), done.stderr
+    assert "the IR is broken" not in done.stderr, done.stderr
     return done
 
 

@@ -7,10 +7,10 @@
 #include "bridge/formats/pt2_originals.h"
 #include "bridge/formats/pt2_weights.h"
 #include "bridge/ir/sym_text.h"
+#include "bridge/passes/passes.h"
 
 enum {
-    SCHEMA_MAJOR = 8,
-    UNENFORCED_LOWER_BOUND = 2
+    SCHEMA_MAJOR = 8
 };
 
 typedef struct {
@@ -40,7 +40,7 @@ static void declare_symbol(p2b_context *ctx, const char *name, p2b_range range)
     if (!strchr("su", *name) || !*name || name[1 + strspn(name + 1, "0123456789")])
         return;
     /* PyTorch assumes that an input size is at least 2, but runs at 1. So must we. */
-    if (*name == 's' && range.min <= UNENFORCED_LOWER_BOUND)
+    if (*name == 's' && range.min <= P2B_UNENFORCED_LOWER_BOUND)
         range.min = range.min < 1 ? range.min : 1;
     p2b_symbol(ctx, name, P2B_INT64, range.min, range.max);
 }
@@ -199,5 +199,7 @@ p2b_module *p2b_read_pt2(p2b_context *ctx, const p2b_file *file)
         p2b_fail(ctx, status, "%s: %s%s", file->path, status == P2B_INVALID ? "in models/model.json, " : "",
                  ctx->message);
     p2b_read_originals(module, archive);
+    p2b_update_ranges(module); /* an archive may list symbols that it does not use */
+    p2b_find_implied_bounds(module);
     return module;
 }

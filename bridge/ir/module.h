@@ -30,7 +30,13 @@ typedef struct {
 typedef struct {
     p2b_sym *size;
     int64_t min, max;
+    bool has_implied_max; /* it only restates an operand's size, as nonzero's does, and changes with that */
 } p2b_range;
+
+/* PyTorch records this lower bound for an input's size by default, and checks none that is not above it. */
+enum {
+    P2B_UNENFORCED_LOWER_BOUND = 2
+};
 
 /* ONNX: a tensor of one element that was a Python number in the program, such as the result of item(). */
 typedef struct {

@@ -54,4 +54,17 @@ static void check_graph(checking *p, const p2b_graph *graph)
 void p2b_check(const p2b_module *module)
 {
     check_graph(&(checking){module->ctx, p2b_map_new(module->ctx)}, module->graph);
+    p2b_check_ranges(module);
+}
+
+static void check_module(void *module)
+{
+    p2b_check(module);
+}
+
+void p2b_check_after(const p2b_module *module, const char *pass)
+{
+    p2b_context *ctx = module->ctx;
+    if (P2B_CHECKS_PASSES && !ctx->refusals.count && p2b_guard(ctx, check_module, (void *)module) != P2B_OK)
+        p2b_fail(ctx, ctx->status, "the IR is broken after %s: %s", pass, ctx->message);
 }

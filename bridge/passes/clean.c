@@ -118,4 +118,5 @@ void p2b_clean(p2b_module *module)
     cleaning p = {module->ctx, p2b_map_new(module->ctx), p2b_map_new(module->ctx)};
     merge(&p, module->graph, NULL);
     sweep(&p, module->graph);
+    p2b_update_ranges(module);
 }

@@ -1,0 +1,143 @@
+/* A module records a range for each named size that its values have, and for no other. */
+#include "bridge/ir/sym_text.h"
+#include "bridge/passes/passes.h"
+
+typedef struct {
+    p2b_context *ctx;
+    p2b_map *has;
+    P2B_VECTOR(p2b_sym *) symbols; /* those that need a range, in order of appearance */
+} census;
+
+/* A fresh symbol has its own bounds for a range, and an ONNX model's `dim_param` has none. */
+static bool needs_range(p2b_sym *sym)
+{
+    return sym->name && sym->dtype == P2B_INT64 && *sym->name != '?' && *sym->name != '$';
+}
+
+static void count_size(census *found, p2b_sym *size)
+{
+    if (!size || p2b_is_static(size) || p2b_map_get_for(found->has, size))
+        return;
+    p2b_map_put_for(found->has, size, size);
+    if (needs_range(size))
+        P2B_PUSH(found->ctx, found->symbols, size);
+    for (size_t i = 0; i < size->count; i++)
+        count_size(found, size->operands[i]);
+}
+
+static void count_value(void *found, p2b_value *value)
+{
+    value = p2b_resolve(value);
+    if (value->kind == P2B_SCALAR)
+        count_size(found, value->scalar);
+    for (int axis = 0; value->sizes.at && axis < value->sizes.count; axis++)
+        count_size(found, value->sizes.at[axis]);
+}
+
+static void count_values(census *found, p2b_values values)
+{
+    P2B_EACH (p2b_value *, value, values)
+        p2b_visit(value, count_value, found);
+}
+
+static void count_graph(census *found, const p2b_graph *graph)
+{
+    count_values(found, graph->inputs);
+    P2B_EACH (p2b_node *, node, graph->nodes) {
+        count_values(found, (p2b_values){node->arguments, node->argument_count});
+        for (size_t i = 0; i < node->argument_count; i++)
+            if (p2b_graph_argument(node, i))
+                count_graph(found, p2b_graph_argument(node, i));
+        p2b_visit(node->result, count_value, found);
+    }
+    count_values(found, graph->outputs);
+}
+
+static census take_census(const p2b_module *module)
+{
+    census found = {module->ctx, p2b_map_new(module->ctx)};
+    count_graph(&found, module->graph);
+    count_values(&found, module->results);
+    for (size_t i = 0; i < module->numbers.count; i++)
+        count_size(&found, module->numbers.at[i].number);
+    return found;
+}
+
+void p2b_update_ranges(p2b_module *module)
+{
+    census found = take_census(module);
+    size_t kept = 0;
+    for (size_t i = 0; i < module->ranges.count; i++) {
+        p2b_range range = module->ranges.at[i];
+        if (p2b_map_get_for(found.has, range.size))
+            module->ranges.at[kept++] = range;
+        p2b_map_put_for(found.has, range.size, NULL);
+    }
+    module->ranges.count = kept;
+    P2B_EACH (p2b_sym *, symbol, found.symbols)
+        if (p2b_map_get_for(found.has, symbol))
+            P2B_PUSH(module->ctx, module->ranges, ((p2b_range){symbol, symbol->min, symbol->max}));
+}
+
+/* Passes decide comparisons by the symbol's own bounds. They may learn a higher lower one, and nothing else. */
+static bool agrees_with_symbol(p2b_range range)
+{
+    p2b_sym *symbol = range.size;
+    bool is_unenforced = *symbol->name == 's' && range.min <= P2B_UNENFORCED_LOWER_BOUND;
+    return symbol->max == range.max && (symbol->min >= range.min || is_unenforced);
+}
+
+void p2b_check_ranges(const p2b_module *module)
+{
+    p2b_context *ctx = module->ctx;
+    census found = take_census(module);
+    p2b_map *recorded = p2b_map_new(ctx);
+    for (size_t i = 0; i < module->ranges.count; i++) {
+        p2b_range range = module->ranges.at[i];
+        const char *problem = p2b_map_get_for(recorded, range.size)     ? "is recorded twice"
+                              : !p2b_map_get_for(found.has, range.size) ? "is stale: no value has that size"
+                              : range.min > range.max                   ? "is empty"
+                              : needs_range(range.size) && !agrees_with_symbol(range)
+                                  ? "is stale: the symbol has other bounds"
+                                  : NULL;
+        if (problem)
+            p2b_fail(ctx, P2B_INVALID, "the range of %s %s", p2b_sym_print(range.size, NULL), problem);
+        p2b_map_put_for(recorded, range.size, range.size);
+    }
+    P2B_EACH (p2b_sym *, symbol, found.symbols)
+        if (!p2b_map_get_for(recorded, symbol))
+            p2b_fail(ctx, P2B_INVALID, "the range of %s is missing", symbol->name);
+}
+
+static void compare_with_operand(void *data, p2b_value *operand)
+{
+    p2b_range *range = data;
+    double elements = 1;
+    for (int axis = 0; axis < operand->sizes.count; axis++) {
+        range->has_implied_max |= operand->sizes.at[axis]->max == range->max;
+        elements *= (double)operand->sizes.at[axis]->max;
+    }
+    range->has_implied_max |= operand->kind == P2B_TENSOR && elements == (double)range->max;
+}
+
+void p2b_find_implied_bounds(p2b_module *module)
+{
+    p2b_map *unseen = p2b_map_new(module->ctx);
+    for (size_t i = 0; i < module->ranges.count; i++) {
+        p2b_range *range = &module->ranges.at[i];
+        if (range->size->name && *range->size->name == 'u' && range->max != INT64_MAX)
+            p2b_map_put_for(unseen, range->size, range);
+    }
+    P2B_EACH (p2b_node *, node, module->graph->nodes)
+        P2B_EACH (p2b_value *, result, p2b_items(&node->result)) {
+            if (p2b_is_kind(result, P2B_SCALAR))
+                p2b_map_put_for(unseen, result->scalar, NULL);
+            for (int axis = 0; result && axis < result->sizes.count; axis++) {
+                p2b_range *range = p2b_map_get_for(unseen, result->sizes.at[axis]);
+                for (size_t i = 0; range && i < node->argument_count; i++)
+                    p2b_visit(node->arguments[i], compare_with_operand, range);
+                if (range)
+                    p2b_map_put_for(unseen, range->size, NULL);
+            }
+        }
+}
