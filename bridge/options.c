@@ -119,6 +119,7 @@ static void add_shape(const setting *s)
     expect(s, *shape.input && sizes.count <= P2B_MAX_RANK, FORM);
     for (size_t i = 0; i < sizes.count; i++) {
         const char *text = trimmed(s, sizes.at[i], strchr(sizes.at[i], 0));
+        text = p2b_has_word("-1 None *", text) ? P2B_ANY_SIZE : text;
         p2b_dim_range size =
             strchr("+-0123456789", *text) ? (p2b_dim_range){NULL, read_integer(s, text, FORM)} : (p2b_dim_range){text};
         expect(s, size.min >= 0 && !strpbrk(text, "[]()"), FORM);

@@ -4,6 +4,9 @@
 
 #include "bridge/base/text.h"
 
+/* In --shape, the name of a size that stays as the model has it. */
+#define P2B_ANY_SIZE "?"
+
 enum {
     P2B_DEFAULT_FOLD_LIMIT = 16384
 };

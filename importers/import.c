@@ -22,11 +22,10 @@ static p2b_translation *start_translation(const p2b_module *source, const p2b_op
         p2b_read_notes(ctx, source->metadata),
         module,
         {ctx, &t->builder, p2b_duplicate(ctx, &(p2b_node){.origin = &BOUNDARY}, 1, sizeof(p2b_node))}};
-    p2b_map **maps[] = {&t->rules,         &t->translated,     &t->elements,         &t->opaque,
-                        &t->settings,      &t->statistics,     &t->fixed_symbols,    &t->noted_ranges,
-                        &t->defined,       &t->in_graph,       &t->shadows,          &t->unshadowed,
-                        &t->noted_weights, &t->named_inputs,   &t->symbols,          &t->tidied,
-                        &t->expected,      &module->onnx_keys, &module->onnx_inputs, &module->size_names};
+    p2b_map **maps[] = {&t->rules,      &t->translated,     &t->elements,         &t->opaque,         &t->settings,
+                        &t->statistics, &t->fixed_symbols,  &t->noted_ranges,     &t->defined,        &t->in_graph,
+                        &t->shadows,    &t->unshadowed,     &t->noted_weights,    &t->named_inputs,   &t->tidied,
+                        &t->expected,   &module->onnx_keys, &module->onnx_inputs, &module->size_names};
     for (size_t i = 0; i < P2B_COUNT(maps); i++)
         *maps[i] = p2b_map_new(ctx);
     module->guards = t->notes->guards;
@@ -38,14 +37,18 @@ const p2b_module *p2b_import_model(const p2b_conversion *conversion)
     p2b_context *ctx = conversion->ctx;
     p2b_translation *t = start_translation(
         p2b_read_onnx(ctx, p2b_file_open(ctx, conversion->source), conversion->target), conversion->options);
+    p2b_check_after(t->source, "reading");
     p2b_prepare_weights(t);
     p2b_prepare_quantized(t);
     p2b_declare_symbols(t);
     p2b_translate_inputs(t);
+    p2b_check_after(t->module, "the inputs");
     p2b_translate_nodes(t);
+    p2b_check_after(t->module, "the nodes");
     p2b_fail_if_refused(ctx);
     p2b_restore_checks(t);
     p2b_choose_trees(t, p2b_translate_outputs(t));
+    p2b_check_after(t->module, "the outputs");
     p2b_choose_weights(t);
     p2b_choose_examples(t);
     p2b_check(t->module);

@@ -1,5 +1,6 @@
 /* The program's inputs and outputs. Where our metadata disagrees with the graph, the graph wins. */
 #include "bridge/base/names.h"
+#include "bridge/base/report.h"
 #include "bridge/formats/onnx_read.h"
 #include "bridge/formats/pt2_names.h"
 #include "importers/translation.h"
@@ -40,6 +41,16 @@ static p2b_value *fixed_value(const p2b_translation *t, const p2b_port_note *por
                                            : NULL;
 }
 
+static p2b_value *fixed_input(const p2b_translation *t, const p2b_port_note *port)
+{
+    if (!port->text || p2b_is_quotable(port->text))
+        return fixed_value(t, port);
+    p2b_warn(t->ctx,
+             p2b_format(t->ctx, "PyTorch could run the text of the fixed argument `%s` as code, so pass None for it",
+                        port->name ? port->name : ""));
+    return NULL;
+}
+
 static p2b_sizes flagged_sizes(const p2b_translation *t, const p2b_value *input, const p2b_input_shape *flag)
 {
     p2b_context *ctx = t->ctx;
@@ -48,9 +59,12 @@ static p2b_sizes flagged_sizes(const p2b_translation *t, const p2b_value *input,
         p2b_fail(ctx, P2B_USAGE, "--shape %s: the model gives that input %d axes", flag->input, p2b_rank(input));
     for (int axis = 0; axis < sizes.count; axis++) {
         p2b_dim_range size = flag->sizes.at[axis];
-        sizes.at[axis] = size.name
-                             ? p2b_symbol(ctx, p2b_format(ctx, P2B_DIM_PREFIX "%s", size.name), P2B_INT64, 0, INT64_MAX)
-                             : p2b_int(ctx, size.min);
+        if (!size.name)
+            sizes.at[axis] = p2b_int(ctx, size.min);
+        else if (!p2b_same_text(size.name, P2B_ANY_SIZE))
+            sizes.at[axis] = p2b_symbol(ctx, p2b_format(ctx, P2B_DIM_PREFIX "%s", size.name), P2B_INT64, 0, INT64_MAX);
+        else
+            sizes.at[axis] = input->sizes.at ? input->sizes.at[axis] : p2b_fresh_symbol(ctx, P2B_INT64, 0, INT64_MAX);
         if (input->sizes.at && p2b_is_static(input->sizes.at[axis]) && input->sizes.at[axis] != sizes.at[axis])
             p2b_fail(ctx, P2B_USAGE, "--shape %s: the model fixes axis %d at %lld", flag->input, axis,
                      (long long)input->sizes.at[axis]->min);
@@ -64,9 +78,12 @@ static p2b_value *typed_input(p2b_translation *t, const p2b_value *input)
     for (size_t i = 0; i < t->options->shapes.count; i++)
         if (p2b_same_text(t->options->shapes.at[i].input, input->name))
             declared = flagged_sizes(t, input, &t->options->shapes.at[i]);
-    if (!declared.at)
-        p2b_fail(t->ctx, P2B_UNSUPPORTED, "the input `%s` has no shape: give one, as in --shape %s=batch,3,224,224",
-                 input->name, input->name);
+    if (!declared.at) {
+        p2b_note_refusal(t->ctx, "an input",
+                         p2b_format(t->ctx, "it has no shape: give one, as in --shape %s=batch,3,224,224", input->name),
+                         p2b_format(t->ctx, "named %s", input->name));
+        return NULL;
+    }
     p2b_sizes sizes = p2b_sizes_new(t->ctx, declared.count);
     int64_t fixed[P2B_MAX_RANK];
     for (int axis = 0; axis < sizes.count; axis++) {
@@ -79,9 +96,9 @@ static p2b_value *typed_input(p2b_translation *t, const p2b_value *input)
 
 static p2b_value *translate_input(p2b_translation *t, const p2b_port_note *port, const p2b_value *input)
 {
-    if (!input->dtype) /* it was refused */
+    p2b_value *tensor = input->dtype ? typed_input(t, input) : NULL;
+    if (!tensor) /* it was refused */
         return NULL;
-    p2b_value *tensor = typed_input(t, input);
     p2b_sym *number = p2b_noted_expression(t, port->number);
     bool is_number = number && number->name && *number->name == 's' && tensor->dtype == P2B_INT64 && !p2b_rank(tensor);
     if (is_number) {
@@ -116,13 +133,25 @@ static void name_inputs(p2b_translation *t, p2b_port_notes ports)
         const char **name = &names->at[port_index];
         *name =
             *name ? *name : p2b_unique_name(ctx, taken, p2b_identifier_like(ctx, port->value ? port->value : "fixed"));
+    }
+    p2b_separate_inputs(ctx, *names);
+    P2B_EACH (p2b_port_note *, port, ports) {
+        const char *const *name = &names->at[port_index];
         if (port->value && !p2b_same_text(port->value, *name)) {
             p2b_require_utf8(ctx, port->value);
             p2b_map_put(t->module->onnx_inputs, *name, port->value);
         }
-        if (p2b_is_kind(t->module->graph->inputs.at[port_index], P2B_TENSOR))
-            p2b_map_put(t->named_inputs, *name, t->module->graph->inputs.at[port_index]);
+        if (port->name && p2b_is_fed(t->module->graph->inputs.at[port_index]))
+            p2b_map_put(t->named_inputs, port->name, &t->module->graph->inputs.at[port_index]);
     }
+}
+
+/* item() may have been called on an input or a weight itself. */
+static void restore_number(p2b_translation *t, const p2b_value *declared)
+{
+    p2b_value *tensor = p2b_map_get_for(t->translated, declared);
+    if (tensor)
+        p2b_map_put_for(t->translated, declared, p2b_restore_symbols(&t->boundary, declared, tensor));
 }
 
 void p2b_translate_inputs(p2b_translation *t)
@@ -132,16 +161,15 @@ void p2b_translate_inputs(p2b_translation *t)
     size_t next = 0;
     require_shapes_used(t);
     P2B_EACH (p2b_port_note *, port, ports) {
-        p2b_value *input = port->value ? translate_input(t, port, inputs.at[next++]) : fixed_value(t, port);
+        p2b_value *input = port->value ? translate_input(t, port, inputs.at[next++]) : fixed_input(t, port);
         P2B_PUSH(t->ctx, t->module->graph->inputs, input);
     }
     p2b_require_dims_used(t);
     name_inputs(t, ports);
-    /* item() may have been called on an input itself. */
     P2B_EACH (p2b_value *, input, inputs)
-        if (input->dtype)
-            p2b_map_put_for(t->translated, input,
-                            p2b_restore_symbols(&t->boundary, input, p2b_map_get_for(t->translated, input)));
+        restore_number(t, input);
+    P2B_EACH (p2b_weight *, weight, t->source->weights)
+        restore_number(t, weight->value);
 }
 
 static p2b_value *number_output(const p2b_translation *t, const p2b_port_note *port, p2b_value *tensor)
@@ -172,12 +200,12 @@ static bool find_mutation(const p2b_translation *t, const p2b_port_note *port, c
         target = mutation->weight->value;
     } else if ((uint64_t)port->updates_input < t->notes->inputs.count &&
                t->notes->inputs.at[port->updates_input]->name) {
-        target = p2b_map_get(t->named_inputs, t->notes->inputs.at[port->updates_input]->name);
-        *mutation = (p2b_mutation){0};
-        while (target && t->module->graph->inputs.at[mutation->input] != target)
-            mutation->input++;
+        p2b_value **place = p2b_map_get(t->named_inputs, t->notes->inputs.at[port->updates_input]->name);
+        *mutation = (p2b_mutation){.input = place ? (size_t)(place - t->module->graph->inputs.at) : 0};
+        target = place ? *place : NULL;
     }
-    bool agrees = target && target->dtype == update->dtype && p2b_rank(target) == p2b_rank(update);
+    bool agrees =
+        p2b_is_kind(target, P2B_TENSOR) && target->dtype == update->dtype && p2b_rank(target) == p2b_rank(update);
     for (int axis = 0; agrees && axis < p2b_rank(target); axis++)
         agrees = !p2b_is(p2b_sym_equal(target->sizes.at[axis], update->sizes.at[axis]), false);
     return agrees;
@@ -186,13 +214,13 @@ static bool find_mutation(const p2b_translation *t, const p2b_port_note *port, c
 /* An ONNX output is a tensor of its own, so it must not change with an input or a weight, or with another output. */
 static p2b_value *unshared(const p2b_translation *t, p2b_value *tensor, p2b_map *returned)
 {
-    const p2b_value *base = tensor;
-    while (base->producer && base->producer->op->view && base->producer->op->view != P2B_VIEW_MAYBE)
-        base = base->producer->arguments[0];
-    if (!base->producer || p2b_map_get_for(returned, tensor))
-        return p2b_copy(&t->boundary, tensor);
-    p2b_map_put_for(returned, tensor, tensor);
-    return tensor;
+    for (p2b_value *base = tensor; base->producer && !p2b_map_get_for(returned, base);
+         base = base->producer->arguments[0]) {
+        p2b_map_put_for(returned, base, base);
+        if (!base->producer->op->view || !p2b_is_kind(base->producer->arguments[0], P2B_TENSOR))
+            return tensor;
+    }
+    return p2b_copy(&t->boundary, tensor);
 }
 
 bool p2b_translate_outputs(p2b_translation *t)

@@ -1,15 +1,13 @@
-/* The symbols of the imported program and their ranges: from --dim, from our metadata, or new. */
+/* The sizes of the inputs and their ranges: from --dim, from our metadata, or new. */
 #include <string.h>
 
-#include "bridge/base/names.h"
 #include "bridge/formats/onnx_read.h"
 #include "bridge/formats/pt2_names.h"
 #include "bridge/ir/sym_text.h"
 #include "importers/translation.h"
 
 enum {
-    UNENFORCED_LOWER_BOUND = 2,
-    MOST_DIGITS = 9
+    MOST_DIGITS = 6 /* PyTorch's loader counts up to the number of a symbol */
 };
 
 static bool is_symbol_name(const char *text)
@@ -37,7 +35,7 @@ static p2b_sym *declare(p2b_translation *t, const char *name, p2b_range range, c
 {
     int64_t least = range.min;
     /* PyTorch records a lower bound of 2 by default, and lets less pass. */
-    if (*name == 's' && least <= UNENFORCED_LOWER_BOUND)
+    if (*name == 's' && least <= P2B_UNENFORCED_LOWER_BOUND)
         least = least < 1 ? 0 : 1;
     if (flag && (flag->max < least || flag->min > range.max))
         p2b_fail(t->ctx, P2B_USAGE, "--dim %s: the model only takes sizes from %lld to %lld", flag->name,
@@ -46,7 +44,7 @@ static p2b_sym *declare(p2b_translation *t, const char *name, p2b_range range, c
         range.min = flag->min > range.min ? flag->min : range.min;
         range.max = flag->max < range.max ? flag->max : range.max;
         range.min = range.min > range.max ? range.max : range.min;
-        least = range.min > UNENFORCED_LOWER_BOUND ? range.min : least;
+        least = range.min > P2B_UNENFORCED_LOWER_BOUND ? range.min : least;
     }
     range.size = p2b_symbol(t->ctx, name, P2B_INT64, least, range.max);
     p2b_map_put_for(t->noted_ranges, range.size, p2b_duplicate(t->ctx, &range, 1, sizeof range));
@@ -54,8 +52,6 @@ static p2b_sym *declare(p2b_translation *t, const char *name, p2b_range range, c
         p2b_map_put_for(t->fixed_symbols, range.size, p2b_int(t->ctx, flag->min));
         return p2b_int(t->ctx, flag->min);
     }
-    P2B_PUSH(t->ctx, t->module->ranges, range);
-    p2b_map_put(t->symbols, name, range.size);
     return range.size;
 }
 
@@ -89,42 +85,57 @@ p2b_sym *p2b_noted_expression(const p2b_translation *t, const char *text)
     return p.sym;
 }
 
+p2b_range p2b_range_within(p2b_range range, p2b_sym *size)
+{
+    return (p2b_range){size, range.min > size->min ? range.min : size->min,
+                       range.max < size->max ? range.max : size->max};
+}
+
 void p2b_declare_symbols(p2b_translation *t)
 {
     P2B_EACH (p2b_range_note *, note, t->notes->ranges) {
-        if (!is_symbol_name(note->size) || p2b_map_get(t->symbols, note->size))
+        if (!is_symbol_name(note->size) || p2b_has_symbol(t->ctx, note->size))
             continue;
-        p2b_sym *symbol =
-            declare(t, note->size, (p2b_range){NULL, note->min, note->max}, find_flag(t, note->size, t->notes->sizes));
-        if (note->example >= symbol->min && note->example <= symbol->max && note->example > 1 && *note->size == 's')
+        bool is_input = *note->size == 's';
+        if (is_input && note->max < 0)
+            continue;
+        p2b_sym *symbol = declare(t, note->size, (p2b_range){NULL, note->min, note->max},
+                                  is_input ? find_flag(t, note->size, t->notes->sizes) : NULL);
+        if (is_input && note->example >= symbol->min && note->example <= symbol->max && note->example > 1)
             p2b_note_example(symbol, note->example);
     }
     P2B_EACH (p2b_range_note *, note, t->notes->ranges) {
         int64_t scale, shift;
         p2b_sym *size = p2b_noted_expression(t, note->size);
+        if (!size || !size->count || !p2b_sym_linear(size, &scale, &shift))
+            continue;
         /* Its bounds follow from its symbol's, which --dim may have narrowed. */
-        if (size && size->count && p2b_sym_linear(size, &scale, &shift))
-            P2B_PUSH(t->ctx, t->module->ranges,
-                     ((p2b_range){size, note->min > size->min ? note->min : size->min,
-                                  note->max < size->max ? note->max : size->max}));
+        p2b_range range = p2b_range_within((p2b_range){size, note->min, note->max}, size);
+        if (range.min <= range.max)
+            p2b_map_put_for(t->noted_ranges, size, p2b_duplicate(t->ctx, &range, 1, sizeof range));
     }
 }
 
 static p2b_sym *new_input_symbol(p2b_translation *t, const char *label)
 {
     const char *name;
-    /* Parsing the metadata may have made symbols with other ranges, and those come back as they were. */
+    /* Parsing the metadata may have made symbols with other ranges. A name that the model gives to a size is not free
+     * either, since export calls a symbol by its own name if it had none. */
     do
         name = p2b_format(t->ctx, "s%zu", t->symbol_count++);
-    while (p2b_has_symbol(t->ctx, name));
+    while (p2b_has_symbol(t->ctx, name) || p2b_has_symbol(t->ctx, p2b_format(t->ctx, P2B_DIM_PREFIX "%s", name)));
     return declare(t, name, (p2b_range){NULL, 0, INT64_MAX}, label ? find_flag(t, label, NULL) : NULL);
 }
 
+/* The module gets a range when a value gets the size, so stale metadata leaves none behind. */
 void p2b_note_input_symbols(p2b_translation *t, p2b_sym *size)
 {
-    if (size->name && !p2b_map_get_for(t->defined, size)) {
+    const p2b_range *range = p2b_map_get_for(t->noted_ranges, size);
+    if (range && !p2b_map_get_for(t->defined, size)) {
         p2b_map_put_for(t->defined, size, size);
-        P2B_PUSH(t->ctx, t->input_symbols, size);
+        P2B_PUSH(t->ctx, t->module->ranges, *range);
+        if (size->name)
+            P2B_PUSH(t->ctx, t->input_symbols, size);
     }
     for (size_t i = 0; i < size->count; i++)
         p2b_note_input_symbols(t, size->operands[i]);
@@ -173,75 +184,4 @@ void p2b_require_dims_used(const p2b_translation *t)
         p2b_fail(t->ctx, P2B_USAGE, "--dim %s: no input of the model has a free size of that name%s",
                  t->options->dims.at[i].name, known.count ? known.at : "");
     }
-}
-
-static bool is_unused_data_symbol(const p2b_translation *t, p2b_sym *sym)
-{
-    return sym && sym->name && *sym->name == 'u' && !p2b_map_get_for(t->defined, sym) &&
-           !p2b_map_get_for(t->fixed_symbols, sym);
-}
-
-p2b_value *p2b_restore_symbols(const p2b_call *c, const p2b_value *declared, p2b_value *result)
-{
-    p2b_translation *t = p2b_translation_of(c);
-    if (!t->notes->are_present || result->kind != P2B_TENSOR || t->builder.graph != t->module->graph)
-        return result;
-    for (int axis = 0; p2b_rank(declared) == p2b_rank(result) && axis < p2b_rank(result); axis++) {
-        p2b_sym *ours = result->sizes.at[axis], *size = declared->sizes.at[axis];
-        const char *label = size->name && ours->name ? p2b_after(size->name, P2B_DIM_PREFIX) : NULL;
-        p2b_sym *noted =
-            label && *ours->name == '?' ? p2b_noted_expression(t, p2b_map_get(t->notes->sizes, label)) : NULL;
-        if (!is_unused_data_symbol(t, noted))
-            continue;
-        p2b_range range = *(const p2b_range *)p2b_map_get_for(t->noted_ranges, noted);
-        P2B_PUSH(t->ctx, t->module->ranges, ((p2b_range){ours, range.min, range.max}));
-        p2b_map_put_for(t->fixed_symbols, noted, ours);
-    }
-    p2b_sym *number = p2b_noted_expression(t, p2b_map_get(t->notes->numbers, declared->name));
-    if (!is_unused_data_symbol(t, number) || p2b_dtypes[result->dtype].category != P2B_INTEGER ||
-        !p2b_is(p2b_sizes_product(t->ctx, result->sizes), 1))
-        return result;
-    p2b_read_number(c, result, number);
-    return p2b_tensor_of(c, result->dtype, result->sizes, (p2b_sizes){&number, 1});
-}
-
-static bool is_defined(const p2b_translation *t, p2b_sym *sym)
-{
-    for (size_t i = 0; i < sym->count; i++)
-        if (!is_defined(t, sym->operands[i]))
-            return false;
-    return !sym->name || p2b_map_get_for(t->defined, sym);
-}
-
-/* PyTorch words a guard as Python, on paths such as L['x'].size()[0]. Those of plain arguments become expressions. */
-static const char *guard_as_expression(const p2b_translation *t, const char *guard)
-{
-    p2b_buffer text = {0};
-    for (const char *path; (path = strstr(guard, "L['"));) {
-        const char *name = path + strlen("L['"), *end = strchrnul(name, '\''), *axis = p2b_after(end, "'].size()[");
-        const p2b_value *input = p2b_map_find(t->named_inputs, name, (size_t)(end - name));
-        if (!input || !axis || !strchr("0123456789", *axis) || !*axis || axis[1] != ']' ||
-            *axis - '0' >= p2b_rank(input))
-            return NULL;
-        p2b_append(t->ctx, &text, "%.*s(%s)", (int)(path - guard), guard,
-                   p2b_sym_print(input->sizes.at[*axis - '0'], NULL));
-        guard = axis + 2;
-    }
-    p2b_append(t->ctx, &text, "%s", guard);
-    return text.at;
-}
-
-static void restore_check(p2b_translation *t, const char *text)
-{
-    p2b_sym *check = p2b_noted_expression(t, text);
-    if (check && check->dtype == P2B_BOOL && !p2b_is_static(check) && is_defined(t, check))
-        p2b_insist(&t->boundary, check, "the sizes do not meet a condition that the program was exported with");
-}
-
-void p2b_restore_checks(p2b_translation *t)
-{
-    P2B_EACH (const char *, check, t->notes->checks)
-        restore_check(t, check);
-    P2B_EACH (const char *, guard, t->notes->guards)
-        restore_check(t, guard_as_expression(t, guard));
 }

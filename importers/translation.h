@@ -25,7 +25,7 @@ typedef struct {
     p2b_map *packings; /* by ONNX value */
     bool is_spelling_out;
 
-    p2b_map *noted_weights, *named_inputs, *symbols; /* by name */
+    p2b_map *noted_weights, *named_inputs; /* by their names in the metadata; an input is its place in the graph */
     size_t symbol_count;
     p2b_map *fixed_symbols, *noted_ranges; /* by symbol */
     p2b_map *defined, *in_graph;           /* symbols; and by a graph and an expression or a value, what it has */
@@ -84,6 +84,8 @@ void **p2b_graph_slot(const p2b_call *c, const void *object, int64_t detail);
 p2b_sym *p2b_input_size(p2b_translation *t, p2b_sym *declared);
 void p2b_note_input_symbols(p2b_translation *t, p2b_sym *size);
 void p2b_require_dims_used(const p2b_translation *t);
+/* The part of `range` that `size` can reach, as a range of that. It may be empty. */
+p2b_range p2b_range_within(p2b_range range, p2b_sym *size);
 /* An expression from the metadata. NULL unless it is one on integer symbols that have ranges there. */
 p2b_sym *p2b_noted_expression(const p2b_translation *t, const char *text);
 /* Ties the data-dependent sizes of a result to their symbols in the metadata, and returns what stands for it. */

@@ -64,11 +64,12 @@ static size_t inspect(inspection *tree, p2b_span node, int depth, int role)
     }
     demand(tree, !role || p2b_span_is(type, role == 3 ? "builtins.dict" : "builtins.tuple"));
     const char *kind = p2b_span_text(ctx, type), *details = p2b_span_text(ctx, context);
+    if (p2b_same_text(kind, "builtins.dict"))
+        demand(tree, p2b_json_length(ctx, p2b_json_parse(ctx, span_of(details))) == count);
     if (!p2b_same_text(kind, "collections.namedtuple")) /* whose context is a registered name, and only looked up */
         inspect_context(tree, p2b_json_parse(ctx, span_of(details)));
     tree->positional = role == 2 ? count : tree->positional;
     tree->keywords = role == 3 ? p2b_span_texts(ctx, span_of(details)) : tree->keywords;
-    demand(tree, role != 3 || tree->keywords.count == count);
     return count;
 }
 
@@ -80,8 +81,9 @@ static void inspect_whole(void *data)
                      p2b_json_next(&pair));
     size_t children = inspect(tree, pair.value, 0, tree->is_input);
     demand(tree, (!tree->is_input || children == 2) && !p2b_json_next(&pair));
+    p2b_map *taken = p2b_map_new(tree->ctx);
     P2B_EACH (const char *, keyword, tree->keywords)
-        demand(tree, p2b_is_identifier(keyword));
+        demand(tree, p2b_is_identifier(keyword) && p2b_claim_name(tree->ctx, taken, keyword));
 }
 
 static bool is_usable(inspection *tree, size_t leaves)

@@ -133,8 +133,8 @@ bool p2b_same_file(const char *path, const char *other)
 
 const char *p2b_resolve_path(p2b_context *ctx, const char *path)
 {
-    char *resolved = P2B_NEW(ctx, char, PATH_MAX);
-    return realpath(path, resolved) ? resolved : path;
+    char resolved[PATH_MAX];
+    return realpath(path, resolved) ? p2b_format(ctx, "%s", resolved) : path;
 }
 
 const char *p2b_name_of(const char *path)

@@ -1,9 +1,14 @@
 /* The parts of an ONNX graph that refer to no other value: attributes, constants and types. */
 #include <string.h>
 
+#include "bridge/base/limits.h"
 #include "bridge/base/report.h"
 #include "bridge/formats/onnx_read.h"
 #include "bridge/formats/onnx_scope.h"
+
+enum {
+    ITEM_BYTES = 32 /* a number of one byte takes far more in memory */
+};
 
 typedef struct {
     p2b_onnx_reader *reader;
@@ -74,12 +79,10 @@ static p2b_value *read_list(p2b_context *ctx, const Onnx__AttributeProto *messag
 }
 
 /* Old models leave out an attribute's type, and some writers a value of zero. */
-p2b_value *p2b_read_onnx_attribute(p2b_onnx_scope *scope, const Onnx__AttributeProto *message, const char *name)
+static p2b_value *read_own_attribute(p2b_onnx_scope *scope, const Onnx__AttributeProto *message, const char *name)
 {
     p2b_context *ctx = scope->reader->ctx;
     Onnx__AttributeProto__AttributeType type = message->type;
-    if (message->ref_attr_name && *message->ref_attr_name)
-        return scope->given ? p2b_map_get(scope->given, message->ref_attr_name) : NULL;
     if (message->t)
         return p2b_read_onnx_weight(scope->reader, message->t, name);
     if (message->g)
@@ -93,6 +96,32 @@ p2b_value *p2b_read_onnx_attribute(p2b_onnx_scope *scope, const Onnx__AttributeP
     if (type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING || (!type && message->has_s))
         return read_text(ctx, message->s);
     return read_list(ctx, message);
+}
+
+void p2b_note_expansion(p2b_onnx_reader *reader, size_t bytes)
+{
+    if ((reader->expanded += bytes) > P2B_MAX_GRAPH_BYTES)
+        p2b_fail(reader->ctx, P2B_INVALID, "with its functions expanded, its graph is past the limit of %d bytes",
+                 P2B_MAX_GRAPH_BYTES);
+}
+
+p2b_value *p2b_read_onnx_attribute(p2b_onnx_scope *scope, const Onnx__AttributeProto *message, const char *name)
+{
+    p2b_onnx_reader *r = scope->reader;
+    if (message->ref_attr_name && *message->ref_attr_name) {
+        p2b_value *given = scope->given ? p2b_map_get(scope->given, message->ref_attr_name) : NULL;
+        const size_t *cost = given ? p2b_map_get_for(r->costs, given) : NULL;
+        p2b_note_expansion(r, cost ? *cost : 0);
+        return given;
+    }
+    size_t before = r->expanded, items = ITEM_BYTES * (message->n_floats + message->n_ints + message->n_strings);
+    p2b_note_expansion(r, scope->given ? items : 0);
+    p2b_value *value = read_own_attribute(scope, message, name);
+    if (value->kind != P2B_TENSOR && value->kind != P2B_SCALAR && r->costs) {
+        size_t cost = r->expanded - before + items + protobuf_c_message_get_packed_size(&message->base);
+        p2b_map_put_for(r->costs, value, p2b_duplicate(r->ctx, &cost, 1, sizeof cost));
+    }
+    return value;
 }
 
 static p2b_sym *read_size(p2b_context *ctx, const Onnx__TensorShapeProto__Dimension *size)

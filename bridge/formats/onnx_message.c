@@ -95,6 +95,9 @@ static bool has_fresh_symbol(p2b_sym *size)
 static const char *size_name(writer *w, p2b_sym *size)
 {
     const char *name = p2b_sym_print(size, w->module->size_names);
+    /* An imported model may have called one size `2*n`, and have another that is twice `n`. */
+    while (w->module->onnx_inputs && p2b_map_get(w->sizes_by_name, name))
+        name = p2b_format(w->ctx, "(%s)", name);
     if (p2b_map_get(w->sizes_by_name, name))
         p2b_fail(w->ctx, P2B_USAGE, "--dim-name: `%s` would name two sizes that may differ", name);
     p2b_map_put(w->sizes_by_name, name, size);

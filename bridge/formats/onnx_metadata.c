@@ -99,10 +99,12 @@ static void write_sizes(const p2b_module *module, p2b_buffer *text, p2b_named_si
     p2b_append(ctx, text, "],\"ranges\":[");
     for (size_t i = 0; i < module->ranges.count; i++) {
         p2b_range range = module->ranges.at[i];
-        if (p2b_is_static(range.size))
+        if (strchr(p2b_sym_print(range.size, NULL), '?'))
             continue;
         P2B_JSON_ITEM(ctx, text, "{\"size\":%s,\"min\":%s,\"max\":%s", expression(range.size),
                       p2b_json_bound(ctx, range.min), p2b_json_bound(ctx, range.max));
+        if (range.has_implied_max)
+            P2B_JSON_ITEM(ctx, text, "\"implied_max\":true");
         if (range.size->has_example)
             P2B_JSON_ITEM(ctx, text, "\"example\":%lld", (long long)range.size->number.integer);
         p2b_append(ctx, text, "}");

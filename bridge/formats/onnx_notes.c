@@ -4,6 +4,7 @@
 
 #include "bridge/base/json.h"
 #include "bridge/formats/onnx_metadata.h"
+#include "bridge/formats/pt2_names.h"
 
 typedef struct {
     p2b_context *ctx;
@@ -58,14 +59,19 @@ static void read_sizes(p2b_context *ctx, p2b_notes *notes, p2b_span sizes, p2b_s
         p2b_map_put(notes->sizes, p2b_span_text(ctx, pair.key), p2b_span_text(ctx, pair.value));
     for (p2b_json_cursor item = p2b_json_elements(ctx, numbers); p2b_json_next(&item);) {
         json_object *record = p2b_json_parse(ctx, item.value);
-        p2b_map_put(notes->numbers, p2b_json_text(ctx, p2b_json_get(ctx, record, "value")),
-                    text_field(ctx, record, "number"));
+        const char *value = p2b_json_text(ctx, p2b_json_get(ctx, record, "value"));
+        if (!p2b_map_get(notes->numbers, value))
+            p2b_map_put(notes->numbers, value, P2B_NEW(ctx, p2b_strings, 1));
+        p2b_strings *read = p2b_map_get(notes->numbers, value);
+        P2B_PUSH(ctx, *read, text_field(ctx, record, "number"));
     }
     for (p2b_json_cursor item = p2b_json_elements(ctx, ranges); p2b_json_next(&item);) {
         json_object *record = p2b_json_parse(ctx, item.value);
         p2b_range_note range = {p2b_json_text(ctx, p2b_json_get(ctx, record, "size")),
                                 integer_field(ctx, record, "min", INT64_MIN),
                                 integer_field(ctx, record, "max", INT64_MAX), integer_field(ctx, record, "example", 0)};
+        json_object *is_implied = p2b_json_optional(record, "implied_max");
+        range.max = is_implied && p2b_json_truth(ctx, is_implied) ? INT64_MAX : range.max;
         if (range.min > range.max)
             p2b_fail(ctx, P2B_INVALID, "the range of %s is empty", range.size);
         P2B_PUSH(ctx, notes->ranges, p2b_duplicate(ctx, &range, 1, sizeof range));
@@ -78,6 +84,8 @@ static void read_all(void *data)
     p2b_context *ctx = r->ctx;
     p2b_notes *notes = r->notes;
     p2b_span version, weights, inputs, outputs, sizes, numbers, ranges, checks, guards, input_tree, output_tree, names;
+    if (!p2b_is_utf8(r->text.start))
+        p2b_fail(ctx, P2B_INVALID, "it is not UTF-8");
     P2B_JSON_FIELDS(ctx, r->text, {"version", &version});
     if (p2b_json_integer(ctx, p2b_json_parse(ctx, version)) != P2B_METADATA_VERSION)
         p2b_fail(ctx, P2B_UNSUPPORTED, "it is from a later pt2bridge");
@@ -104,6 +112,9 @@ const p2b_notes *p2b_read_notes(p2b_context *ctx, const char *metadata)
         return notes;
     p2b_status status = p2b_guard(ctx, read_all, &(reader){ctx, {metadata, strchr(metadata, 0)}, notes});
     if (status != P2B_OK)
-        p2b_fail(ctx, status, "cannot read the model's metadata `" P2B_METADATA_KEY "`: %s", ctx->message);
+        p2b_fail(ctx, status,
+                 "cannot read the model's metadata `" P2B_METADATA_KEY
+                 "`: %s. Remove that entry to import the graph alone",
+                 ctx->message);
     return notes;
 }

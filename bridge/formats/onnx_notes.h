@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
     const char *size;
-    int64_t min, max, example; /* 0 for no example */
+    int64_t min, max, example; /* 0 for no example. An implied `max` is left out */
 } p2b_range_note;
 
 typedef P2B_VECTOR(p2b_port_note *) p2b_port_notes;
@@ -29,7 +29,8 @@ typedef struct {
     P2B_VECTOR(p2b_weight_note *) weights;
     p2b_port_notes inputs, outputs;
     P2B_VECTOR(p2b_range_note *) ranges;
-    p2b_map *sizes, *numbers; /* expressions, by `dim_param` and by value */
+    p2b_map *sizes;   /* an expression, by `dim_param` */
+    p2b_map *numbers; /* p2b_strings with the symbols that were read from a tensor, by its name */
     p2b_strings checks, guards, argument_names;
     const char *input_tree, *output_tree;
 } p2b_notes;

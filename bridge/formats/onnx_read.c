@@ -14,6 +14,7 @@ typedef P2B_VECTOR(p2b_node *) node_list;
 typedef struct {
     const Onnx__FunctionProto *message;
     p2b_map *operators, *opsets;
+    size_t bytes;
     size_t nodes; /* with its calls expanded; 0 until they are counted */
 } function;
 
@@ -191,6 +192,7 @@ static void expand_call(p2b_onnx_scope *outer, p2b_node *node, const function *f
     if (inputs > message->n_input || node->result->count > message->n_output)
         p2b_fail(ctx, P2B_INVALID, "the node `%s` has more inputs or outputs than its function",
                  node->origin->node_name);
+    p2b_note_expansion(outer->reader, f->bytes);
     scope->is_function = true;
     scope->operators = f->operators;
     scope->opsets = f->opsets;
@@ -346,9 +348,14 @@ static void read_functions(void *data)
     p2b_onnx_reader *r = data;
     p2b_context *ctx = r->ctx;
     const Onnx__ModelProto *model = r->message = p2b_unpack_model(r->tensors.wire);
+    p2b_map *opsets = read_opsets(ctx, model->opset_import, model->n_opset_import);
+    r->costs = model->n_functions ? p2b_map_new(ctx) : NULL;
     for (size_t i = 0; i < model->n_functions; i++) {
         const Onnx__FunctionProto *f = model->functions[i];
-        function known = {f, p2b_map_new(ctx), read_opsets(ctx, f->opset_import, f->n_opset_import)};
+        function known = {f, p2b_map_new(ctx), read_opsets(ctx, f->opset_import, f->n_opset_import),
+                          protobuf_c_message_get_packed_size(&f->base)};
+        if (!p2b_map_get(known.opsets, ""))
+            p2b_map_put(known.opsets, "", p2b_map_get(opsets, ""));
         p2b_map_put(r->functions, full_name(ctx, f->domain, f->name, f->overload),
                     p2b_duplicate(ctx, &known, 1, sizeof known));
     }

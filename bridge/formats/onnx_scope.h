@@ -12,6 +12,8 @@ typedef struct {
     p2b_map *functions, *constants, *awaited;
     const Onnx__ModelProto *message;
     size_t called_nodes; /* by p2b_call_onnx_function */
+    p2b_map *costs;  /* by attribute: how much each reference to it adds. NULL without functions */
+    size_t expanded; /* the bytes that calls have added to the model */
 } p2b_onnx_reader;
 
 /* One graph, or one call of a function, while it is read. */
@@ -32,6 +34,9 @@ p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *outp
 /* The body of one of the model's functions, for the inputs and then the keywords in `arguments`. */
 p2b_graph *p2b_call_onnx_function(p2b_onnx_scope *model, const Onnx__FunctionProto *message, p2b_values arguments);
 p2b_graph *p2b_read_onnx_graph(p2b_onnx_scope *outer, const Onnx__GraphProto *message);
+
+/* Calls repeat a function's text and their own attributes, so a small model could describe a huge one. */
+void p2b_note_expansion(p2b_onnx_reader *reader, size_t bytes);
 
 /* NULL for one that refers to an attribute that the function was not given. `name` is for a tensor. */
 p2b_value *p2b_read_onnx_attribute(p2b_onnx_scope *scope, const Onnx__AttributeProto *message, const char *name);

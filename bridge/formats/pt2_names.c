@@ -19,6 +19,15 @@ static const char KEYWORDS[] =
 /* What generated code refers to. */
 static const char GLOBALS[] = "self torch pytree fx_pytree getattr inf nan math math_inf device operator NoneType";
 
+/* Without those that end in Error or Warning. */
+static const char BUILT_INS[] =
+    "abs aiter all anext any ascii bin bool breakpoint bytearray bytes callable chr classmethod compile complex "
+    "copyright credits delattr dict dir display divmod enumerate eval exec exit filter float format frozenset "
+    "get_ipython globals hasattr hash help hex id input int isinstance issubclass iter len license list locals map max "
+    "memoryview min next object oct open ord pow print property quit range repr reversed round set setattr slice "
+    "sorted staticmethod str sum super tuple type vars zip _ BaseException BaseExceptionGroup Ellipsis Exception "
+    "ExceptionGroup GeneratorExit KeyboardInterrupt NotImplemented StopAsyncIteration StopIteration SystemExit";
+
 static const char MODULE_ATTRIBUTES[] =
     "T_destination add_module apply bfloat16 buffers call_super_init children compile cpu cuda double dump_patches "
     "eval "
@@ -61,12 +70,27 @@ static int32_t next_character(const char **text)
     return more < 0 || code < LEAST[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? -1 : code;
 }
 
+bool p2b_is_utf8(const char *text)
+{
+    while (*text)
+        if (next_character(&text) < 0)
+            return false;
+    return true;
+}
+
+bool p2b_is_quotable(const char *text)
+{
+    for (; *text; text++)
+        if ((unsigned char)*text < ' ' || strchr("'\\", *text))
+            return false;
+    return true;
+}
+
 void p2b_require_utf8(p2b_context *ctx, const char *name)
 {
-    for (const char *at = name; *at;)
-        if (next_character(&at) < 0)
-            p2b_fail(ctx, P2B_INVALID, "the name that starts `%.*s` is not UTF-8",
-                     (int)strspn(name, WORD_CHARACTERS "./"), name);
+    if (!p2b_is_utf8(name))
+        p2b_fail(ctx, P2B_INVALID, "the name that starts `%.*s` is not UTF-8", (int)strspn(name, WORD_CHARACTERS "./"),
+                 name);
 }
 
 /* Python normalises identifiers, which would turn a ligature into another key. It leaves these letters alone. */
@@ -122,6 +146,48 @@ const char *p2b_identifier_like(p2b_context *ctx, const char *name)
 {
     name = cleaned(ctx, name, false);
     return p2b_is_identifier(name) ? name : p2b_format(ctx, is_reserved_identifier(name) ? "%s_" : "input_%s", name);
+}
+
+const char *p2b_ascii_name(p2b_context *ctx, const char *name)
+{
+    p2b_buffer text = {0};
+    p2b_append_bytes(ctx, &text, "", 0);
+    while (*name) {
+        size_t length = strspn(name, WORD_CHARACTERS);
+        p2b_append_bytes(ctx, &text, length ? name : "_", length ? length : 1);
+        name += length ? length : strcspn(name, WORD_CHARACTERS);
+    }
+    return text.at;
+}
+
+/* Without a final _N. */
+static const char *stem_of(p2b_context *ctx, const char *name)
+{
+    const char *last = strrchr(name, '_');
+    bool is_numbered = last && last != name && last[1] && !last[1 + strspn(last + 1, "0123456789")];
+    return is_numbered ? p2b_substring(ctx, name, (size_t)(last - name)) : name;
+}
+
+static bool is_renamed_by_pytorch(p2b_context *ctx, const char *name)
+{
+    return is_one_of(BUILT_INS, name) || p2b_ends_with(name, "Error") || p2b_ends_with(name, "Warning") ||
+           !p2b_same_text(name, p2b_ascii_name(ctx, name));
+}
+
+/* For an input called `input`, generated code starts with `input_1 = input`, and so loses a real input_1. */
+void p2b_separate_inputs(p2b_context *ctx, p2b_strings names)
+{
+    p2b_map *taken = p2b_map_new(ctx), *stems = p2b_map_new(ctx);
+    for (size_t i = 0; i < names.count; i++)
+        p2b_claim_name(ctx, taken, names.at[i]);
+    for (size_t i = 0; i < names.count; i++) {
+        if (is_renamed_by_pytorch(ctx, names.at[i])) {
+            p2b_map_put(stems, stem_of(ctx, p2b_ascii_name(ctx, names.at[i])), names.at[i]);
+            continue;
+        }
+        while (p2b_map_get(stems, stem_of(ctx, names.at[i])))
+            names.at[i] = p2b_unique_name(ctx, taken, p2b_format(ctx, "%sx", names.at[i]));
+    }
 }
 
 static const char *legal_part(p2b_context *ctx, const char *part, bool is_first)

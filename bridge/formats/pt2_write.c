@@ -69,7 +69,7 @@ static void write_weight_input(p2b_pt2_graph *g, const p2b_weight *weight, p2b_b
     p2b_context *ctx = g->writer->ctx;
     const char *kind = spec_kind(weight);
     const char *base = p2b_format(ctx, "%c_%s", weight->kind == P2B_TENSOR_CONSTANT ? 'c' : *kind, weight->key);
-    const char *name = p2b_unique_name(ctx, g->writer->names, p2b_identifier_like(ctx, base));
+    const char *name = p2b_unique_name(ctx, g->writer->names, p2b_ascii_name(ctx, base));
     P2B_JSON_ITEM(ctx, &g->inputs, "%s", p2b_define_value(g, weight->value, name, weight->requires_grad));
     P2B_JSON_ITEM(ctx, specs, "{\"%s\":{\"arg\":{\"name\":\"%s\"},\"%s_name\":%s%s}}", kind, name, kind,
                   p2b_json_quote(ctx, weight->key),

@@ -87,8 +87,8 @@ static const struct {
     {"LessThan le <=", p2b_sym_at_most},
     {"StrictGreaterThan gt >", more},
     {"GreaterThan ge >=", at_least},
-    {"And and_ &", both},
-    {"Or or_ |", either},
+    {"And and_ & and", both},
+    {"Or or_ | or", either},
     {"LShift lshift", shift_left},
     {"RShift rshift", shift_right},
     {"Not sym_not", .unary = p2b_sym_not},
@@ -125,7 +125,9 @@ p2b_sym *p2b_sym_call(const char *function, p2b_sym *const *operands, size_t cou
 }
 
 enum {
-    COMPARISON = 1,
+    DISJUNCTION = 1,
+    CONJUNCTION,
+    COMPARISON,
     LOGIC,
     SUM,
     PRODUCT,
@@ -140,6 +142,8 @@ static const struct {
     int precedence;
     p2b_sym_kind kind;
 } INFIX[] = {
+    {"or", DISJUNCTION},
+    {"and", CONJUNCTION},
     {"**", POWER, P2B_SYM_POW},
     {"//", PRODUCT, P2B_SYM_FLOORDIV},
     {"==", COMPARISON, P2B_SYM_EQUAL},
@@ -252,6 +256,10 @@ static p2b_sym *parse_atom(parser *p)
         fail_syntax(p);
     const char *word = p2b_substring(p->ctx, p->at, length);
     p->at += length;
+    if (p2b_same_text(word, "not"))
+        return p2b_sym_not(parse_expression(p, CONJUNCTION));
+    if (p2b_has_word("torch math", word) && accept(p, ".") && strspn(p->at, WORD_CHARACTERS))
+        return parse_expression(p, ATOM);
     return accept(p, "(") ? parse_call(p, word) : named(p, word);
 }
 

@@ -1,10 +1,17 @@
 /* Operators that pass their elements on, or only check them. */
-#include "exporters/rule.h"
+#include "exporters/lowering.h"
 
 static p2b_value *unchanged(p2b_call *c)
 {
     p2b_ignore(c, "stride");
     return p2b_self(c);
+}
+
+/* The metadata ties a number's range to its tensor. In a branch it needs one of its own, or it would always apply. */
+static p2b_value *item(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    return p2b_lowering_of(c)->scope->outer ? p2b_shaped(ONNX(c, Identity, x), x->sizes) : x;
 }
 
 static p2b_value *convert(p2b_call *c)
@@ -40,7 +47,7 @@ const p2b_rule p2b_copy_rules[] = {
     {ATEN_clone, unchanged},
     {ATEN_copy_strided, unchanged},
     {ATEN_contiguous, unchanged},
-    {ATEN_item, unchanged},
+    {ATEN_item, item},
     {ATEN__to_copy, convert},
     {ATEN_to, convert},
     {ATEN_to_other, convert},
