@@ -150,8 +150,10 @@ class Imported:
     def check_types(self, *args, **kwargs):
         """Every dtype, size and range that the main graph records must hold in a real run."""
         check = _TypeCheck(self.program.graph_module, self.program.range_constraints)
+        stored = {**self.program.state_dict, **self.program.constants}
+        weights = [stored[spec.target] for spec in self.program.graph_signature.input_specs if spec.target]
         with torch.no_grad():
-            check.run(*support.cloned(self.program._graph_module_flat_inputs(args, kwargs)), enable_io_processing=False)
+            check.run(*support.cloned(weights + tree_leaves((args, kwargs))), enable_io_processing=False)
         check.finish()
 
 

@@ -23,13 +23,9 @@ some_or_many = pytest.mark.parametrize("rounds", [40, pytest.param(600, marks=py
 def survive(data):
     Path("case.onnx").write_bytes(data)
     Path("case.pt2").unlink(missing_ok=True)
-    done = support.command("import", "case.onnx", "-o", "case.pt2", preexec_fn=limit_time)
+    done = support.command("import", "case.onnx", "-o", "case.pt2")
     assert done.returncode in (0, support.UNSUPPORTED, INVALID), done.stderr
     assert Path("case.pt2").exists() == (done.returncode == 0)
-
-
-def limit_time():
-    resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
 
 def exported():

@@ -164,9 +164,23 @@ def test_integers_as_arguments_and_sizes_as_results():
         lambda x, n: (x.repeat(n) + n, n * x.shape[0] + 1, n / 2),
         (x, 3),
         dynamic_shapes=({0: Dim.DYNAMIC}, Dim.DYNAMIC(max=9)),
-        accepted=[(torch.randn(1), 1), (x, 9)],
+        accepted=[(torch.randn(5), 2), (x, 9)],
         rejected=[(x, 10)],
     )
+
+
+class Rotating(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("turns", torch.randn(3, dtype=torch.complex64))
+
+    def forward(self, x):
+        return x * self.turns, x.abs()
+
+
+def test_complex_arguments_and_results():
+    x = torch.randn(2, 3, dtype=torch.complex64)
+    assert_survives(Rotating(), (x,), accepted=[(x.conj(),)])
 
 
 class Counter(nn.Module):

@@ -27,6 +27,11 @@ static int64_t integer_field(p2b_context *ctx, json_object *record, const char *
     return p2b_json_optional(record, key) ? p2b_json_integer(ctx, p2b_json_optional(record, key)) : fallback;
 }
 
+static bool is_set(p2b_context *ctx, json_object *record, const char *key)
+{
+    return p2b_json_optional(record, key) && p2b_json_truth(ctx, p2b_json_optional(record, key));
+}
+
 static p2b_weight_note *read_weight(p2b_context *ctx, json_object *record)
 {
     p2b_weight_note note = {p2b_json_text(ctx, p2b_json_get(ctx, record, "key")), text_field(ctx, record, "value"),
@@ -47,7 +52,8 @@ static p2b_port_notes read_ports(p2b_context *ctx, p2b_span list)
         p2b_port_note port = {
             text_field(ctx, record, "name"),           text_field(ctx, record, "value"),
             text_field(ctx, record, "number"),         text_field(ctx, record, "text"),
-            text_field(ctx, record, "updates_weight"), integer_field(ctx, record, "updates_input", -1)};
+            text_field(ctx, record, "updates_weight"), integer_field(ctx, record, "updates_input", -1),
+            is_set(ctx, record, "is_complex")};
         P2B_PUSH(ctx, ports, p2b_duplicate(ctx, &port, 1, sizeof port));
     }
     return ports;
@@ -70,8 +76,7 @@ static void read_sizes(p2b_context *ctx, p2b_notes *notes, p2b_span sizes, p2b_s
         p2b_range_note range = {p2b_json_text(ctx, p2b_json_get(ctx, record, "size")),
                                 integer_field(ctx, record, "min", INT64_MIN),
                                 integer_field(ctx, record, "max", INT64_MAX), integer_field(ctx, record, "example", 0)};
-        json_object *is_implied = p2b_json_optional(record, "implied_max");
-        range.max = is_implied && p2b_json_truth(ctx, is_implied) ? INT64_MAX : range.max;
+        range.max = is_set(ctx, record, "implied_max") ? INT64_MAX : range.max;
         if (range.min > range.max)
             p2b_fail(ctx, P2B_INVALID, "the range of %s is empty", range.size);
         P2B_PUSH(ctx, notes->ranges, p2b_duplicate(ctx, &range, 1, sizeof range));

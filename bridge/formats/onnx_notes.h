@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     const char *name, *value, *number, *text, *updates_weight;
     int64_t updates_input; /* -1 if it updates none */
+    bool is_complex;       /* the graph holds it as reals, with a last axis for the two parts */
 } p2b_port_note;
 
 typedef struct {

@@ -181,12 +181,10 @@ void p2b_separate_inputs(p2b_context *ctx, p2b_strings names)
     for (size_t i = 0; i < names.count; i++)
         p2b_claim_name(ctx, taken, names.at[i]);
     for (size_t i = 0; i < names.count; i++) {
-        if (is_renamed_by_pytorch(ctx, names.at[i])) {
-            p2b_map_put(stems, stem_of(ctx, p2b_ascii_name(ctx, names.at[i])), names.at[i]);
-            continue;
-        }
         while (p2b_map_get(stems, stem_of(ctx, names.at[i])))
             names.at[i] = p2b_unique_name(ctx, taken, p2b_format(ctx, "%sx", names.at[i]));
+        if (is_renamed_by_pytorch(ctx, names.at[i]))
+            p2b_map_put(stems, stem_of(ctx, p2b_ascii_name(ctx, names.at[i])), names.at[i]);
     }
 }
 
