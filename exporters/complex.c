@@ -201,7 +201,8 @@ void p2b_pair_weights(const p2b_call *c, p2b_module *module)
             continue;
         if (!weight->tied_to)
             set_contents(c, weight->value, (contents){.pairs = weight_as_pairs(c, weight->value)});
-        if (!p2b_is_state(weight))
+        weight->is_paired = !p2b_is_state(weight);
+        if (weight->is_paired)
             weight->value = p2b_as_pairs(c, weight->value);
         else if (!copied++)
             example = weight->key;

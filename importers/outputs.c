@@ -23,7 +23,7 @@ static p2b_value *number_output(const p2b_translation *t, const p2b_port_note *p
 static p2b_value *rejoined(const p2b_translation *t, const p2b_port_note *port, p2b_value *pairs)
 {
     const p2b_call *c = &t->boundary;
-    p2b_value *type = p2b_complex_type(t, port, pairs);
+    p2b_value *type = port->is_complex ? p2b_complex_type(t, pairs) : NULL;
     return type ? ATEN_AS(c, type, from_parts, ATEN(c, select, pairs, -1, 0), ATEN(c, select, pairs, -1, 1)) : pairs;
 }
 

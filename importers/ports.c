@@ -94,11 +94,10 @@ static p2b_value *typed_input(p2b_translation *t, const p2b_value *input)
     return p2b_typed(t->ctx, input->dtype, sizes);
 }
 
-p2b_value *p2b_complex_type(const p2b_translation *t, const p2b_port_note *port, const p2b_value *pairs)
+p2b_value *p2b_complex_type(const p2b_translation *t, const p2b_value *pairs)
 {
     int last = p2b_rank(pairs) - 1;
-    if (!port->is_complex || last < 0 || !p2b_is(pairs->sizes.at[last], 2) ||
-        (pairs->dtype != P2B_FLOAT && pairs->dtype != P2B_DOUBLE))
+    if (last < 0 || !p2b_is(pairs->sizes.at[last], 2) || (pairs->dtype != P2B_FLOAT && pairs->dtype != P2B_DOUBLE))
         return NULL;
     return p2b_typed(t->ctx, pairs->dtype == P2B_FLOAT ? P2B_COMPLEX64 : P2B_COMPLEX128,
                      p2b_sizes_remove(t->ctx, pairs->sizes, last));
@@ -109,7 +108,7 @@ static p2b_value *translate_input(p2b_translation *t, const p2b_port_note *port,
     p2b_value *tensor = input->dtype ? typed_input(t, input) : NULL;
     if (!tensor) /* it was refused */
         return NULL;
-    p2b_value *given = p2b_complex_type(t, port, tensor);
+    p2b_value *given = port->is_complex ? p2b_complex_type(t, tensor) : NULL;
     if (given) {
         p2b_value *plain = ATEN_AS(&t->boundary, given, resolve_conj, given);
         p2b_map_put_for(t->translated, input, ATEN_AS(&t->boundary, tensor, view_as_real, plain));

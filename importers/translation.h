@@ -95,7 +95,7 @@ bool p2b_ports_match(const p2b_translation *t, p2b_port_notes ports, p2b_values 
 /* The metadata's ports if they are the graph's. Otherwise one for each value, with what is noted of it. */
 p2b_port_notes p2b_ports_for(const p2b_translation *t, p2b_port_notes noted, p2b_values values);
 p2b_value *p2b_fixed_value(const p2b_translation *t, const p2b_port_note *port);
-/* The type that the program had for a tensor that the graph holds as pairs of reals. NULL for any other. */
-p2b_value *p2b_complex_type(const p2b_translation *t, const p2b_port_note *port, const p2b_value *pairs);
+/* The complex type of a tensor whose last axis holds pairs of reals. NULL for any other. */
+p2b_value *p2b_complex_type(const p2b_translation *t, const p2b_value *pairs);
 
 #endif

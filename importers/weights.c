@@ -31,6 +31,23 @@ static p2b_value *as_factory(p2b_translation *t, p2b_value *value)
                         : ATEN(c, scalar_tensor, fill, tensor->dtype);
 }
 
+/* The same bytes as complex numbers, which nodes read as pairs again. */
+static p2b_value *as_complex(p2b_translation *t, p2b_value *pairs)
+{
+    p2b_value *whole = p2b_complex_type(t, pairs);
+    if (!whole)
+        return pairs;
+    p2b_tensor *tensor = p2b_duplicate(t->ctx, pairs->tensor, 1, sizeof *tensor);
+    tensor->dtype = whole->dtype;
+    tensor->rank--;
+    tensor->count /= 2;
+    whole->tensor = tensor;
+    whole->name = pairs->name;
+    p2b_map_put_for(t->settings, pairs, pairs);
+    p2b_map_put_for(t->translated, pairs, ATEN_AS(&t->boundary, pairs, view_as_real, whole));
+    return whole;
+}
+
 /* The weights that our metadata lists come first, in its order. The graph decides what is state. */
 void p2b_prepare_weights(p2b_translation *t)
 {
@@ -44,9 +61,11 @@ void p2b_prepare_weights(p2b_translation *t)
         p2b_weight weight = {note->key, note->kind};
         if (!found || p2b_is_state(found) != p2b_is_state(&weight) || p2b_map_get(t->noted_weights, note->key))
             continue;
-        weight.value = found->value;
         weight.requires_grad = note->requires_grad && is_trainable(found->value);
         weight.tied_to = p2b_map_get_for(firsts, found->value);
+        weight.value = weight.tied_to     ? weight.tied_to->value
+                       : note->is_complex ? as_complex(t, found->value)
+                                          : found->value;
         p2b_weight *added = p2b_duplicate(ctx, &weight, 1, sizeof weight);
         P2B_PUSH(ctx, t->module->weights, added);
         p2b_map_put(t->noted_weights, note->key, added);
@@ -57,7 +76,8 @@ void p2b_prepare_weights(p2b_translation *t)
     }
     P2B_EACH (p2b_weight *, weight, t->source->weights) {
         bool was_folded = t->notes->are_present && !p2b_is_state(weight) && !p2b_map_get_for(firsts, weight->value);
-        p2b_map_put_for(t->translated, weight->value, was_folded ? as_factory(t, weight->value) : weight->value);
+        if (!p2b_map_get_for(t->translated, weight->value))
+            p2b_map_put_for(t->translated, weight->value, was_folded ? as_factory(t, weight->value) : weight->value);
     }
 }
 

@@ -172,13 +172,13 @@ def test_integers_as_arguments_and_sizes_as_results():
 class Rotating(nn.Module):
     def __init__(self):
         super().__init__()
-        self.register_buffer("turns", torch.randn(3, dtype=torch.complex64))
+        self.register_buffer("turns", torch.randn(3, dtype=torch.complex64), persistent=False)
 
     def forward(self, x):
         return x * self.turns, x.abs()
 
 
-def test_complex_arguments_and_results():
+def test_complex_arguments_constants_and_results():
     x = torch.randn(2, 3, dtype=torch.complex64)
     assert_survives(Rotating(), (x,), accepted=[(x.conj(),)])
 

@@ -24,6 +24,8 @@ static void write_weights(const p2b_module *module, p2b_buffer *text)
     P2B_EACH (p2b_weight *, weight, module->weights) {
         P2B_JSON_ITEM(ctx, text, "{\"key\":%s,\"kind\":\"%s\",\"requires_grad\":%s", p2b_json_quote(ctx, weight->key),
                       p2b_weight_kind_names[weight->kind], p2b_json_boolean(weight->requires_grad));
+        if (weight->is_paired)
+            P2B_JSON_ITEM(ctx, text, "\"is_complex\":true");
         if (!p2b_same_text(weight->value->name, weight->key))
             P2B_JSON_ITEM(ctx, text, "\"value\":%s", p2b_json_quote(ctx, weight->value->name));
         p2b_append(ctx, text, "}");

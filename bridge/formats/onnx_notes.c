@@ -35,7 +35,8 @@ static bool is_set(p2b_context *ctx, json_object *record, const char *key)
 static p2b_weight_note *read_weight(p2b_context *ctx, json_object *record)
 {
     p2b_weight_note note = {p2b_json_text(ctx, p2b_json_get(ctx, record, "key")), text_field(ctx, record, "value"),
-                            P2B_PARAMETER, p2b_json_truth(ctx, p2b_json_get(ctx, record, "requires_grad"))};
+                            P2B_PARAMETER, p2b_json_truth(ctx, p2b_json_get(ctx, record, "requires_grad")),
+                            is_set(ctx, record, "is_complex")};
     const char *kind = p2b_json_text(ctx, p2b_json_get(ctx, record, "kind"));
     note.value = note.value ? note.value : note.key;
     for (; !p2b_same_text(kind, p2b_weight_kind_names[note.kind]); note.kind++)

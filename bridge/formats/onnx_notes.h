@@ -8,7 +8,7 @@
 typedef struct {
     const char *key, *value;
     p2b_weight_kind kind;
-    bool requires_grad;
+    bool requires_grad, is_complex;
 } p2b_weight_note;
 
 /* An input or an output. With no `value` it is fixed: a number, a text, or else None. */

@@ -18,6 +18,7 @@ typedef struct p2b_weight {
     bool requires_grad;
     p2b_value *value;
     const struct p2b_weight *tied_to; /* the first weight with the same value, if that is another */
+    bool is_paired;                   /* ONNX: it was complex, and has a last axis for the two parts now */
 } p2b_weight;
 
 /* A weight or an input that a call changes. Its new value is an output after the user's outputs. */
