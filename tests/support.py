@@ -179,7 +179,7 @@ def assert_close(actual, expected, tolerance=None):
     assert len(actual) == len(expected)
     for got, want in zip(actual, expected, strict=True):
         bound = tolerance if tolerance is not None else TOLERANCES.get(want.dtype, 1e-4)
-        bound = bound if want.is_floating_point() else 0
+        bound = bound if want.is_floating_point() or want.is_complex() else 0
         torch.testing.assert_close(got, want, rtol=bound, atol=bound, equal_nan=True)
 
 
