@@ -21,6 +21,42 @@ static size_t count_met(const p2b_translation *t)
     return met;
 }
 
+/* How far the sizes in the main graph are below zero, in all. */
+static double shortfall(const p2b_translation *t)
+{
+    double total = 0;
+    P2B_EACH (p2b_node *, node, t->module->graph->nodes)
+        P2B_EACH (p2b_value *, result, p2b_items(&node->result))
+            for (int axis = 0; axis < p2b_rank(result); axis++) {
+                bool is_guess = false;
+                double size = p2b_example(result->sizes.at[axis], &is_guess);
+                total -= size < 0 && !is_guess ? size : 0;
+            }
+    return total;
+}
+
+/* PyTorch does not load an archive in which a size such as s0 - 2 * s1 is negative for the examples. */
+static void avoid_negative_sizes(const p2b_translation *t, const bool *is_free)
+{
+    enum {
+        MOST_TRIES = 64,
+        GROWTH = 4
+    };
+    double least = t->input_symbols.count ? shortfall(t) : 0;
+    for (size_t try = 0; try < MOST_TRIES && least > 0; try++) {
+        size_t index = try % t->input_symbols.count;
+        p2b_sym *symbol = t->input_symbols.at[index];
+        int64_t example = symbol->number.integer;
+        if (!is_free[index] || example > INT32_MAX / GROWTH || example * GROWTH > symbol->max)
+            continue;
+        p2b_set_example(symbol, example * GROWTH);
+        double now = shortfall(t);
+        if (now >= least)
+            p2b_set_example(symbol, example);
+        least = fmin(least, now);
+    }
+}
+
 void p2b_choose_examples(p2b_translation *t)
 {
     /* Sizes that differ come first, since PyTorch may take equal examples for equal sizes. */
@@ -38,4 +74,5 @@ void p2b_choose_examples(p2b_translation *t)
         most = met > most ? met : most;
     }
     set_examples(t, is_free, CANDIDATES[best][0], CANDIDATES[best][1]);
+    avoid_negative_sizes(t, is_free);
 }
