@@ -3,7 +3,8 @@
 #include "importers/translation.h"
 
 enum {
-    HEAVIEST_SIZE = 150 /* a longer expression is replaced by a size that a run reads off the tensor */
+    HEAVIEST_SIZE = 150,
+    MOST_CHOICES_ON_DATA = 2
 };
 
 /* The overload that takes Python numbers after its first tensor: "" for the row's own, NULL if there is none. */
@@ -46,6 +47,26 @@ static void choose_overload(p2b_call *c)
             operands[i] = p2b_cast(c, operands[i], p2b_operand_dtype(c, P2B_COMMON));
 }
 
+/* Counts the minima, maxima and choices that depend on data, and tells whether `size` does. */
+static bool depends_on_data(p2b_sym *size, int *choices)
+{
+    bool depends = size->name && *size->name == '?';
+    for (size_t i = 0; i < size->count; i++)
+        depends |= depends_on_data(size->operands[i], choices);
+    *choices += depends && (size->kind == P2B_SYM_MIN || size->kind == P2B_SYM_MAX || size->kind == P2B_SYM_WHERE);
+    return depends;
+}
+
+/* PyTorch takes seconds to load an involved expression, so that becomes a size which a run reads off the tensor. */
+static p2b_sym *manageable(const p2b_call *c, p2b_sym *size)
+{
+    int choices = 0;
+    if (size->weight <= HEAVIEST_SIZE && (!depends_on_data(size, &choices) || choices <= MOST_CHOICES_ON_DATA))
+        return size;
+    p2b_sym **known = (p2b_sym **)p2b_graph_slot(c, size, 0);
+    return *known = *known ? *known : p2b_unknown_size(c, size->max);
+}
+
 /* A node that brings a new symbol is placed at once, since whatever uses the symbol does not name the node. */
 static p2b_value *settle(const p2b_call *c, p2b_node *node, p2b_value *type)
 {
@@ -56,7 +77,7 @@ static p2b_value *settle(const p2b_call *c, p2b_node *node, p2b_value *type)
         for (int axis = 0; axis < p2b_rank(result); axis++) {
             p2b_sym *size = p2b_tidy(c, result->sizes.at[axis]);
             p2b_require(c, size->max >= 0, "a size is negative");
-            size = result->sizes.at[axis] = size->weight > HEAVIEST_SIZE ? p2b_unknown_size(c, size->max) : size;
+            size = result->sizes.at[axis] = manageable(c, size);
             p2b_note_least(c, size, 0);
             p2b_expect(c, p2b_sym_less(p2b_int(c->ctx, 1), size));
             if (size->name && *size->name != 's' && !p2b_map_get_for(t->defined, size)) {

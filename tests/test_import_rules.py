@@ -70,6 +70,7 @@ def test_unsigned_arithmetic_is_exact_at_the_ends_of_the_range(dtype):
     assert {result.dtype for result in results} == {dtype, torch.bool}
 
 
+@pytest.mark.full
 def test_axes_that_only_a_run_gives():
     calls = [(name, "x two", {"keepdims": keep}) for name in ("ReduceSum", "ReduceMax", "ReduceL2") for keep in (0, 1)]
     calls += [("Unsqueeze", "x two"), ("Squeeze", "x unit"), ("CumSum", "x one", {"exclusive": 1, "reverse": 1})]
@@ -83,6 +84,7 @@ def test_axes_that_only_a_run_gives():
     check(calls, feeds)
 
 
+@pytest.mark.full
 def test_resize_with_settings_that_only_a_run_gives():
     crop = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize", "axes": [2, 3]}
     calls = [("Resize", "x - scales", {"mode": mode}) for mode in ("nearest", "linear", "cubic")]
@@ -135,6 +137,7 @@ def test_losses():
     check(calls, feeds, {"weights": torch.rand(4)}, 13)
 
 
+@pytest.mark.full
 def test_fourier_transforms():
     calls = [("DFT", "real - axis", {"onesided": 1}), ("DFT", "both length axis", {"inverse": 1})]
     calls += [("DFT", "real", {"inverse": 1}), ("DFT", "both"), ("STFT", "real step window")]
@@ -150,6 +153,7 @@ def test_fourier_transforms():
     )
 
 
+@pytest.mark.full
 def test_boxes():
     calls = [
         ("RoiAlign", "x regions images", {"output_height": 2, "output_width": 3, "spatial_scale": 0.5} | rest)
@@ -170,6 +174,7 @@ def test_boxes():
     check(calls, feeds, {"overlap": reals(0.2)}, 17)
 
 
+@pytest.mark.full
 def test_patches():
     window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 2]}
     calls = [("DeformConv", "x weight offsets bias mask", window | {"group": 2, "offset_group": 2})]
@@ -182,6 +187,18 @@ def test_patches():
         for n, h in [(2, 6), (1, 3)]
     ]
     check(calls, feeds, {"weight": torch.randn(6, 2, 2, 2), "bias": torch.randn(6), "block": ints(2, 2)}, 22)
+
+
+def test_a_size_that_is_a_difference_loads():
+    feeds = [{"x": torch.randn(1, 1, n), "w": torch.randn(1, 1, k)} for n, k in [(20, 2), (31, 3)]]
+    check([("Conv", "x w", {"dilations": [9]})], feeds)
+
+
+@pytest.mark.full
+def test_padding_that_repeats_and_cuts():
+    calls = [("Pad", f"x {pads}", {"mode": mode}) for mode in ("edge", "reflect", "wrap") for pads in ("given", "fixed")]
+    feeds = [{"x": torch.randn(n, 5), "given": ints(*pads)} for n, pads in [(4, [2, -1, 1, 2]), (6, [0, 3, -2, 0])]]
+    check(calls, feeds, {"fixed": ints(-1, 2, 1, -1)})
 
 
 def test_unpooling_restores_an_odd_size():
@@ -245,7 +262,10 @@ def recurrent_model(operator, shapes, variants):
     return calls, feeds, weights
 
 
-@pytest.mark.parametrize("shapes", [[(4, [4, 2, 0]), (1, [1])], [(3, [3, 1])]], ids=["dynamic", "static"])
+@pytest.mark.parametrize(
+    "shapes",
+    [pytest.param([(4, [4, 2, 0]), (1, [1])], id="dynamic"), pytest.param([(3, [3, 1])], id="static", marks=pytest.mark.full)],
+)
 @pytest.mark.parametrize("operator", RECURRENT)
 def test_recurrent_layers(operator, shapes):
     check(*recurrent_model(operator, shapes, RECURRENT[operator][1]), 14)

@@ -114,17 +114,21 @@ static p2b_value *split(p2b_call *c)
     return p2b_split_into(c, x, axis, lengths);
 }
 
-/* The positions that an axis of `size` is read at, when it is padded in a mode that repeats its elements. */
+/* The positions that an axis of `size` is read at, when it is padded in a mode that repeats its elements. Negative
+ * amounts cut first. */
 static p2b_value *repeated_positions(p2b_call *c, const char *mode, p2b_sym *size, p2b_sym *before, p2b_sym *after)
 {
+    p2b_sym *zero = p2b_int(c->ctx, 0), *first = p2b_sym_max(p2b_sym_times(before, -1), zero);
     p2b_value *positions = ATEN(c, arange, p2b_sym_times(before, -1), p2b_sym_add(size, after));
-    p2b_sym *last = p2b_sym_plus(size, -1);
+    p2b_sym *end = p2b_sym_add(size, p2b_sym_min(after, zero));
     if (p2b_same_text(mode, "edge"))
-        return ATEN(c, clamp, positions, 0, last);
+        return ATEN(c, clamp, positions, first, p2b_sym_plus(end, -1));
+    p2b_value *kept = ATEN(c, sub, p2b_cast(c, P2B_VALUE(c, end), P2B_INT64), first), *last = ATEN(c, sub, kept, 1);
+    positions = ATEN(c, sub, positions, first);
     if (p2b_same_text(mode, "wrap"))
-        return ATEN(c, remainder, positions, size);
-    p2b_value *phase = ATEN(c, remainder, positions, p2b_sym_max(p2b_sym_times(last, 2), p2b_int(c->ctx, 1)));
-    return ATEN(c, add, ATEN(c, neg, ATEN(c, abs, ATEN(c, sub, phase, last))), last);
+        return ATEN(c, add, ATEN(c, remainder, positions, kept), first);
+    p2b_value *phase = ATEN(c, remainder, positions, ATEN(c, clamp_min, ATEN(c, mul, last, 2), 1));
+    return ATEN(c, add, ATEN(c, sub, last, ATEN(c, abs, ATEN(c, sub, phase, last))), first);
 }
 
 /* PyTorch pads only the axes after the batch and the channels in these modes, and by less than their sizes. */
@@ -140,19 +144,12 @@ static bool suits_pytorch(const p2b_value *x, const char *mode, p2b_sizes pairs)
 
 static p2b_value *pad_by_repeating(p2b_call *c, p2b_value *x, const char *mode, p2b_sizes pairs)
 {
-    p2b_sym *zero = p2b_int(c->ctx, 0);
     if (suits_pytorch(x, mode, pairs))
         return ATEN(c, pad, x, pairs, *mode == 'e' ? "replicate" : *mode == 'w' ? "circular" : "reflect");
-    for (int i = 0, axis = p2b_rank(x) - 1; i < pairs.count; i += 2, axis--) {
-        p2b_sym *before = pairs.at[i], *after = pairs.at[i + 1];
-        /* Negative amounts cut first. */
-        x = slice_axis(c, x, axis, p2b_sym_max(p2b_sym_times(before, -1), zero),
-                       p2b_sym_add(x->sizes.at[axis], p2b_sym_min(after, zero)), p2b_int(c->ctx, 1));
-        if (before->max > 0 || after->max > 0)
-            x = ATEN(
-                c, index_select, x, axis,
-                repeated_positions(c, mode, x->sizes.at[axis], p2b_sym_max(before, zero), p2b_sym_max(after, zero)));
-    }
+    for (int i = 0, axis = p2b_rank(x) - 1; i < pairs.count; i += 2, axis--)
+        if (!p2b_is(pairs.at[i], 0) || !p2b_is(pairs.at[i + 1], 0))
+            x = ATEN(c, index_select, x, axis,
+                     repeated_positions(c, mode, x->sizes.at[axis], pairs.at[i], pairs.at[i + 1]));
     return x;
 }
 
