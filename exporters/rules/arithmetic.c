@@ -7,15 +7,25 @@ static p2b_value *scaled(p2b_call *c, p2b_value *x, const char *name)
     return p2b_is_number(factor, 1) ? x : ATEN(c, mul, x, p2b_cast(c, factor, x->dtype));
 }
 
+/* ONNX Runtime drops an Add of a float64 constant that is 0 in float32. It leaves a Sum alone. */
+static bool seems_zero(const p2b_value *x)
+{
+    p2b_number number;
+    return p2b_known_number(x, &number) && number.real != 0 && p2b_convert(P2B_FLOAT, number).real == 0;
+}
+
 static p2b_value *add(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = scaled(c, p2b_arg(c, "other"), "alpha");
+    if (seems_zero(x) || seems_zero(y))
+        return ONNX(c, Sum, x, y);
     return x->dtype == P2B_BOOL ? ONNX(c, Or, x, y) : ONNX(c, Add, x, y);
 }
 
 static p2b_value *subtract(p2b_call *c)
 {
-    return ONNX(c, Sub, p2b_self(c), scaled(c, p2b_arg(c, "other"), "alpha"));
+    p2b_value *x = p2b_self(c), *y = scaled(c, p2b_arg(c, "other"), "alpha");
+    return seems_zero(y) ? ONNX(c, Sum, x, ONNX(c, Neg, y)) : ONNX(c, Sub, x, y);
 }
 
 static p2b_value *subtract_from(p2b_call *c)
@@ -257,6 +267,7 @@ const p2b_rule p2b_arithmetic_rules[] = {
     {ATEN_round, rounded},
     {ATEN_trunc, rounded},
     {ATEN_round_decimals, round_to_decimals, P2B_WIDENED},
+    {ATEN_special_round, round_to_decimals, P2B_WIDENED},
     {ATEN_frac, fraction},
     {ATEN_copysign, copy_sign},
     {ATEN_heaviside, heaviside},
