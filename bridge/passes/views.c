@@ -115,10 +115,12 @@ p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source)
     p2b_items(node->arguments).at[first->kind == P2B_LIST ? index : 0] = source;
     node->is_placed = false;
     p2b_set_result(node, result);
-    result = p2b_items(&result).at[index];
-    if (p2b_items(c->node->arguments).at[first->kind == P2B_LIST ? index : 0]->dtype == result->dtype)
-        result->dtype = source->dtype;
-    return result;
+    /* The source may be positions in place of elements. All pieces of one tensor then change their dtype. */
+    p2b_dtype viewed = p2b_items(c->node->arguments).at[first->kind == P2B_LIST ? index : 0]->dtype;
+    P2B_EACH (p2b_value *, piece, p2b_items(&result))
+        if (piece && piece->dtype == viewed && (first->kind != P2B_LIST || piece_index == index))
+            piece->dtype = source->dtype;
+    return p2b_items(&result).at[index];
 }
 
 /* Works for any view: the same view of the positions 0, 1, 2... tells where each element goes. */
