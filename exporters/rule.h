@@ -62,6 +62,10 @@ bool p2b_is_empty(const p2b_call *c, const p2b_value *x);
 /* Stands for the node's result `index`, which cannot be computed. The node is refused only if something reads it. */
 p2b_value *p2b_refused_if_read(const p2b_call *c, size_t index, const char *reason);
 
+/* `x` rounded to `dtype`, and in float32 if that is a half float. ONNX Runtime computes a chain of those in float32
+ * without rounding between the steps, so a rule asks for the roundings that decide something. */
+p2b_value *p2b_rounded_as(const p2b_call *c, p2b_value *x, p2b_dtype dtype);
+
 /* `x` with `axis` replaced by the axes of `positions`, which pick along it. */
 p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *positions);
 

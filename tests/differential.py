@@ -11,6 +11,7 @@ import torch
 
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 3e-2, torch.float32: 3e-5, torch.float64: 1e-5}
 NAMES = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten, "inf": torch.inf, "nan": torch.nan}
+NAMES |= {"special": torch.special, "linalg": torch.linalg}
 
 Inputs = dict[str, torch.Tensor]
 

@@ -71,7 +71,7 @@ def test_a_layer_that_loses_digits_warns():
         (lambda x: F.interpolate(x, size=5, mode="bilinear"), torch.uint8, "interpolating integers"),
         (lambda x: torch.linalg.svd(x).U, torch.float32, "signs of singular vectors"),
         (lambda x: torch.linalg.eigh(x).eigenvectors, torch.float32, "signs of singular vectors"),
-        (lambda x: torch.histc(x), torch.float16, "bins of half floats"),
+        (lambda x: x.matrix_exp(), torch.float16, "meaningless for half floats"),
     ],
 )
 def test_what_cannot_be_exact_is_refused(function, dtype, reason):

@@ -77,9 +77,13 @@ static p2b_value *matrix_exponential(p2b_call *c)
     enum {
         TERMS = 14
     };
-    p2b_value *a = p2b_self(c), *identity = p2b_identity(c, a, p2b_size(c, a, -1), p2b_size(c, a, -1)), *y = identity;
-    if (p2b_is_empty(c, a))
-        return a;
+    p2b_dtype dtype = p2b_self(c)->dtype;
+    if (p2b_is_half(dtype))
+        p2b_refuse(c, "PyTorch's own result is meaningless for half floats");
+    if (p2b_is_empty(c, p2b_self(c)))
+        return p2b_self(c);
+    p2b_value *a = p2b_cast(c, p2b_self(c), P2B_DOUBLE);
+    p2b_value *identity = p2b_identity(c, a, p2b_size(c, a, -1), p2b_size(c, a, -1)), *y = identity;
     p2b_value *size = ATEN(c, linalg_vector_norm, a, 2, LIST(c, -2, -1), true);
     p2b_value *halvings = ATEN(c, maximum, ATEN(c, add, ATEN(c, ceil, ATEN(c, log2, size)), 1), 0);
     a = ATEN(c, div, a, ATEN(c, exp2, halvings));
@@ -87,7 +91,7 @@ static p2b_value *matrix_exponential(p2b_call *c)
         y = ATEN(c, add, identity, ATEN(c, matmul, a, y), 1.0 / term);
     p2b_loop loop = p2b_open_loop(c, p2b_most_rounds(c, halvings, DBL_MAX_EXP), LIST(c, y));
     y = ATEN(c, where, ATEN(c, lt, loop.round, halvings), ATEN(c, matmul, loop.state[0], loop.state[0]), loop.state[0]);
-    return p2b_close_loop(c, &loop, LIST(c, y), NULL)[0];
+    return p2b_cast(c, p2b_close_loop(c, &loop, LIST(c, y), NULL)[0], dtype);
 }
 
 const p2b_rule p2b_algebra_rules[] = {
@@ -101,6 +105,6 @@ const p2b_rule p2b_algebra_rules[] = {
     {ATEN_linalg_multi_dot, chain},
     {ATEN_chain_matmul, chain},
     {ATEN_linalg_matrix_power, matrix_power},
-    {ATEN_linalg_matrix_exp, matrix_exponential, P2B_IN_DOUBLE},
+    {ATEN_linalg_matrix_exp, matrix_exponential, .limits = "half floats"},
     {0},
 };

@@ -26,6 +26,11 @@ static p2b_value *convert(p2b_call *c)
     return ONNX(c, Cast, x, KEY(c, to, dtype), KEY(c, saturate, overflows ? P2B_VALUE(c, 0) : NULL));
 }
 
+p2b_value *p2b_rounded_as(const p2b_call *c, p2b_value *x, p2b_dtype dtype)
+{
+    return p2b_cast(c, p2b_cast(c, x, dtype), p2b_is_half(dtype) ? P2B_FLOAT : dtype);
+}
+
 static p2b_value *copy(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *source = p2b_cast(c, p2b_arg(c, "src"), x->dtype);

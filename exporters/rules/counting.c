@@ -85,14 +85,19 @@ static p2b_value *is_within(p2b_call *c, p2b_value *x, range r)
 
 static p2b_value *histc(p2b_call *c)
 {
-    p2b_value *x = p2b_flatten(c, p2b_self(c)), *given[] = {p2b_arg(c, "min"), p2b_arg(c, "max")};
+    p2b_dtype dtype = p2b_self(c)->dtype;
+    p2b_value *x = p2b_rounded_as(c, p2b_flatten(c, p2b_self(c)), dtype),
+              *given[] = {p2b_arg(c, "min"), p2b_arg(c, "max")};
     p2b_sym *count = p2b_arg_size(c, "bins");
-    if (p2b_is_half(x->dtype))
-        p2b_refuse(c, "PyTorch finds the bins of half floats with a rounding that ONNX Runtime does not keep");
     range r = range_of(c, x, p2b_arg_real(c, "min") == p2b_arg_real(c, "max") ? NULL : given, 1);
-    p2b_value *place = ATEN(c, div, ATEN(c, mul, ATEN(c, sub, x, r.low), count), ATEN(c, sub, r.high, r.low));
-    return fill_bins(c, ATEN(c, minimum, p2b_cast(c, place, P2B_INT64), p2b_sym_plus(count, -1)), is_within(c, x, r),
-                     count, x->dtype);
+    r = (range){p2b_rounded_as(c, r.low, dtype), p2b_rounded_as(c, r.high, dtype)};
+    p2b_value *scaled =
+        ATEN(c, mul, p2b_rounded_as(c, ATEN(c, sub, x, r.low), dtype), p2b_rounded_as(c, P2B_VALUE(c, count), dtype));
+    p2b_value *place =
+        ATEN(c, div, p2b_rounded_as(c, scaled, dtype), p2b_rounded_as(c, ATEN(c, sub, r.high, r.low), dtype));
+    p2b_value *bins =
+        ATEN(c, clamp, p2b_cast(c, p2b_rounded_as(c, place, dtype), P2B_INT64), 0, p2b_sym_plus(count, -1));
+    return fill_bins(c, bins, is_within(c, x, r), count, dtype);
 }
 
 static p2b_value *edges_of(p2b_call *c, p2b_value *x, int coordinate, int coordinates)
@@ -134,8 +139,6 @@ static p2b_value *histogram(p2b_call *c)
 }
 
 const p2b_rule p2b_counting_rules[] = {
-    {ATEN_unique, unique},         {ATEN_unique_consecutive, unique},
-    {ATEN_bincount, bincount},     {ATEN_histc, histc, .limits = "half floats"},
-    {ATEN_histogram, histogram},   {ATEN_histogram_even, histogram},
-    {ATEN_histogramdd, histogram}, {0},
+    {ATEN_unique, unique},       {ATEN_unique_consecutive, unique}, {ATEN_bincount, bincount},     {ATEN_histc, histc},
+    {ATEN_histogram, histogram}, {ATEN_histogram_even, histogram},  {ATEN_histogramdd, histogram}, {0},
 };

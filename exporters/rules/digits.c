@@ -40,7 +40,7 @@ static p2b_value *next_after(p2b_call *c)
     p2b_value *smallest_normal = P2B_VALUE(c, ldexp(1, 1 - ilogb(facts->largest)));
     /* Below a power of two the numbers lie twice as close, so a step inwards is measured just inside. */
     p2b_value *shrinks = ATEN(c, lt, ATEN(c, mul, direction, x), 0), *size = ATEN(c, abs, x);
-    size = ATEN(c, where, shrinks, ATEN(c, mul, size, 1 - DBL_EPSILON / 2), size);
+    size = ATEN(c, where, shrinks, ATEN(c, sub, size, size, DBL_EPSILON / 2), size);
     p2b_value *step =
         ATEN(c, exp2, ATEN(c, add, exponent_of(c, ATEN(c, maximum, size, smallest_normal)), ilogb(facts->epsilon) - 1));
     p2b_value *y = ATEN(c, where, ATEN(c, isinf, x), ATEN(c, mul, direction, -facts->largest),

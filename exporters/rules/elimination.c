@@ -134,7 +134,7 @@ static p2b_value *determinant(p2b_call *c)
     p2b_value *diagonal = p2b_diagonal(c, f.packed),
               *stays = ATEN(c, eq, ATEN(c, sub, f.pivots, 1), p2b_column_numbers(c, f.packed));
     diagonal = ATEN(c, where, stays, diagonal, ATEN(c, neg, diagonal));
-    if (c->node->op->id == ATEN_linalg_det)
+    if (c->node->op->id == ATEN_linalg_det || c->node->op->id == ATEN_det)
         return p2b_leading_results(c, LIST(c, ATEN(c, prod, diagonal, -1), f.packed, f.pivots));
     p2b_value *sign = ATEN(c, prod, ATEN(c, sign, diagonal), -1),
               *logarithm = ATEN(c, sum, ATEN(c, log, ATEN(c, abs, diagonal)), -1);
@@ -213,6 +213,8 @@ const p2b_rule p2b_elimination_rules[] = {
     {ATEN_inverse, inverse, P2B_IN_DOUBLE},
     {ATEN_linalg_det, determinant, P2B_IN_DOUBLE},
     {ATEN_linalg_slogdet, determinant, P2B_IN_DOUBLE},
+    {ATEN_det, determinant, P2B_IN_DOUBLE},
+    {ATEN_slogdet, determinant, P2B_IN_DOUBLE},
     {ATEN_logdet, determinant, P2B_IN_DOUBLE},
     {ATEN_linalg_solve_triangular, solve_triangular, P2B_IN_DOUBLE},
     {ATEN_triangular_solve, solve_triangular_and_copy, P2B_IN_DOUBLE},

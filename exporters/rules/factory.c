@@ -1,4 +1,4 @@
-#include "exporters/rule.h"
+#include "exporters/rules/series.h"
 
 /* The result's type says all that `self`, `size` and `dtype` do, and ONNX has no strides. */
 static p2b_value *filled_with(p2b_call *c, p2b_value *fill)
@@ -99,16 +99,60 @@ static p2b_value *triangle(p2b_call *c)
     return x->dtype == P2B_BOOL ? ATEN(c, logical_and, is_kept, x) : ATEN(c, where, is_kept, x, 0);
 }
 
+/* With `wrap`, the diagonal of a tall matrix starts again after each square and one more row. */
+static p2b_value *fill_diagonal(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *first = p2b_along(c, p2b_iota(c, p2b_size(c, x, 0)), 0, p2b_rank(x)), *mask = NULL;
+    p2b_require(c, p2b_rank(x) >= 2, "a diagonal needs two axes");
+    first = p2b_flag(c, "wrap") ? ATEN(c, remainder, first, p2b_sym_plus(x->sizes.at[1], 1)) : first;
+    for (int axis = 1; axis < p2b_rank(x); axis++) {
+        p2b_value *agrees = ATEN(c, eq, first, p2b_along(c, p2b_iota(c, x->sizes.at[axis]), axis, p2b_rank(x)));
+        mask = mask ? ATEN(c, logical_and, mask, agrees) : agrees;
+    }
+    return ATEN(c, masked_fill, x, mask, p2b_arg(c, "fill_value"));
+}
+
+/* Where each element lies in its window, from 0 to 1. */
+static p2b_value *window_phases(p2b_call *c)
+{
+    p2b_sym *length = p2b_arg_size(c, "window_length");
+    p2b_sym *period = p2b_real_or(c, "periodic", true) != 0 ? length : p2b_sym_plus(length, -1);
+    return ATEN(c, div, p2b_cast(c, p2b_iota(c, length), P2B_DOUBLE), p2b_sym_max(period, p2b_int(c->ctx, 1)));
+}
+
+static p2b_value *finish_window(p2b_call *c, p2b_value *window)
+{
+    p2b_sym *is_single = p2b_sym_equal(p2b_arg_size(c, "window_length"), p2b_int(c->ctx, 1));
+    return p2b_cast(c, ATEN(c, where, is_single, 1, window), result_dtype(c));
+}
+
+static p2b_value *harmonic(p2b_call *c, int number)
+{
+    return p2b_cosine(c, ATEN(c, mul, window_phases(c), 2 * M_PI * number));
+}
+
 static p2b_value *cosine_window(p2b_call *c)
 {
     bool is_hann = c->node->op->id == ATEN_hann_window;
-    p2b_sym *length = p2b_arg_size(c, "window_length"), *one = p2b_int(c->ctx, 1);
-    p2b_sym *period = p2b_real_or(c, "periodic", true) != 0 ? length : p2b_sym_plus(length, -1);
-    p2b_value *turns = ATEN(c, div, p2b_cast(c, p2b_iota(c, length), P2B_DOUBLE), p2b_sym_max(period, one));
-    p2b_value *wave =
-        ATEN(c, mul, ATEN(c, cos, ATEN(c, mul, turns, 2 * M_PI)), p2b_real_or(c, "beta", is_hann ? 0.5 : 0.46));
-    p2b_value *window = ATEN(c, sub, p2b_real_or(c, "alpha", is_hann ? 0.5 : 0.54), wave);
-    return p2b_cast(c, ATEN(c, where, p2b_sym_equal(length, one), 1, window), result_dtype(c));
+    return finish_window(c, ATEN(c, sub, p2b_real_or(c, "alpha", is_hann ? 0.5 : 0.54), harmonic(c, 1),
+                                 p2b_real_or(c, "beta", is_hann ? 0.5 : 0.46)));
+}
+
+static p2b_value *blackman_window(p2b_call *c)
+{
+    return finish_window(c, ATEN(c, add, ATEN(c, sub, 0.42, harmonic(c, 1), 0.5), harmonic(c, 2), 0.08));
+}
+
+static p2b_value *bartlett_window(p2b_call *c)
+{
+    return finish_window(c, ATEN(c, sub, 1, ATEN(c, abs, ATEN(c, sub, 1, window_phases(c), 2))));
+}
+
+static p2b_value *kaiser_window(p2b_call *c)
+{
+    p2b_value *beta = p2b_cast(c, P2B_VALUE(c, p2b_real_or(c, "beta", 12)), P2B_DOUBLE);
+    p2b_value *height = ATEN(c, sqrt, ATEN(c, sub, 1, ATEN(c, square, ATEN(c, sub, 1, window_phases(c), 2))));
+    return finish_window(c, ATEN(c, div, ATEN(c, i0, ATEN(c, mul, height, beta)), ATEN(c, i0, beta)));
 }
 
 static p2b_value *one_hot(p2b_call *c)
@@ -143,6 +187,10 @@ const p2b_rule p2b_factory_rules[] = {
     {ATEN_triu, triangle},
     {ATEN_hann_window, cosine_window},
     {ATEN_hamming_window, cosine_window},
+    {ATEN_blackman_window, blackman_window},
+    {ATEN_bartlett_window, bartlett_window},
+    {ATEN_kaiser_window, kaiser_window},
+    {ATEN_fill_diagonal, fill_diagonal},
     {ATEN_one_hot, one_hot},
     {ATEN_new_empty_strided, zeros},
     {0},

@@ -139,9 +139,13 @@ static p2b_value *hinge(p2b_call *c, p2b_value *lead)
     return ATEN(c, maximum, ATEN(c, sub, p2b_arg(c, "margin"), lead), 0);
 }
 
+/* PyTorch takes the exponential in the input's dtype, where it soon overflows. */
 static p2b_value *soft_margin(p2b_call *c)
 {
-    return reduced(c, ATEN(c, log1p, ATEN(c, exp, ATEN(c, neg, ATEN(c, mul, p2b_self(c), target(c))))));
+    p2b_dtype dtype = p2b_self(c)->dtype;
+    p2b_value *lead = ATEN(c, mul, p2b_rounded_as(c, p2b_self(c), dtype), p2b_rounded_as(c, target(c), dtype));
+    p2b_value *odds = p2b_rounded_as(c, ATEN(c, exp, ATEN(c, neg, p2b_rounded_as(c, lead, dtype))), dtype);
+    return p2b_cast(c, reduced(c, ATEN(c, log1p, odds)), dtype);
 }
 
 static p2b_value *margin_ranking(p2b_call *c)
@@ -222,7 +226,7 @@ const p2b_rule p2b_loss_rules[] = {
     {ATEN_nll_loss, likelihood, P2B_WIDENED},
     {ATEN_nll_loss_forward, likelihood, P2B_WIDENED},
     {ATEN_cross_entropy_loss, cross_entropy, P2B_WIDENED},
-    {ATEN_soft_margin_loss, soft_margin, P2B_WIDENED},
+    {ATEN_soft_margin_loss, soft_margin},
     {ATEN_margin_ranking_loss, margin_ranking, P2B_WIDENED},
     {ATEN_hinge_embedding_loss, hinge_embedding, P2B_WIDENED},
     {ATEN_cosine_embedding_loss, cosine_embedding, P2B_WIDENED},

@@ -61,7 +61,11 @@ static p2b_value *mode(p2b_call *c)
     p2b_value *places = p2b_iota(c, p2b_size(c, rows, -1));
     p2b_value *starts = ATEN(c, where, ATEN(c, ne, values, ATEN(c, roll, values, 1, -1)), places, 0);
     p2b_value *lengths = ATEN(c, sub, places, ATEN(c, cummax, starts, -1)->items[0]);
-    return pick(c, rows, sorted->items[1], ATEN(c, argmax, lengths, -1, true));
+    p2b_value *both = pick(c, rows, sorted->items[1], ATEN(c, argmax, lengths, -1, true));
+    if (p2b_size(c, rows, -1)->max > P2B_SHORT_ROW)
+        both->items[1] =
+            p2b_refused_if_read(c, 1, "which position PyTorch names cannot be reproduced in rows longer than 16");
+    return both;
 }
 
 static p2b_value *quantile(p2b_call *c)
@@ -84,7 +88,13 @@ static p2b_value *quantile(p2b_call *c)
 }
 
 const p2b_rule p2b_ranking_rules[] = {
-    {ATEN_median, median},        {ATEN_median_dim, median},    {ATEN_nanmedian, median},
-    {ATEN_nanmedian_dim, median}, {ATEN_kthvalue, kth_value},   {ATEN_mode, mode},
-    {ATEN_quantile, quantile},    {ATEN_nanquantile, quantile}, {0},
+    {ATEN_median, median},
+    {ATEN_median_dim, median},
+    {ATEN_nanmedian, median},
+    {ATEN_nanmedian_dim, median},
+    {ATEN_kthvalue, kth_value},
+    {ATEN_mode, mode, .limits = "reading the positions, in rows longer than 16"},
+    {ATEN_quantile, quantile},
+    {ATEN_nanquantile, quantile},
+    {0},
 };

@@ -3,7 +3,6 @@
 #include "exporters/rules/matrix.h"
 
 enum {
-    LONGEST_ROW = 16, /* up to here, the C++ library sorts by insertion, which is stable */
     SORTED_DIRECTLY = 3
 };
 
@@ -18,7 +17,7 @@ bool p2b_follows_ties(const p2b_call *c, const p2b_value *x, int axis)
 {
     p2b_sym *length = p2b_size(c, x, axis);
     return (!p2b_is_real(x->dtype) || p2b_is_half(x->dtype)) && p2b_is_static(length) && length->min > 1 &&
-           length->max <= LONGEST_ROW && !p2b_is_empty(c, x);
+           length->max <= P2B_SHORT_ROW && !p2b_is_empty(c, x);
 }
 
 static selection open_selection(p2b_call *c, p2b_value *rows, bool is_descending)
@@ -85,7 +84,7 @@ static p2b_value *partition(p2b_call *c, selection *s, p2b_value *is_open, p2b_v
 /* Sorts the places from `first` to `last` stably. */
 static void sort_between(p2b_call *c, selection *s, p2b_value *first, p2b_value *last)
 {
-    p2b_value *outside = ATEN(c, where, ATEN(c, lt, s->places, first), -1, LONGEST_ROW);
+    p2b_value *outside = ATEN(c, where, ATEN(c, lt, s->places, first), -1, P2B_SHORT_ROW);
     p2b_value *keys = ATEN(c, where, is_between(c, s, first, last), ranks_in_order(c, s), outside);
     s->order = ATEN(c, gather, s->order, -1, ATEN(c, argsort, keys, true));
 }

@@ -5,6 +5,10 @@
 
 #include "exporters/rule.h"
 
+enum {
+    P2B_SHORT_ROW = 16 /* up to here, the C++ library sorts by insertion, which is stable */
+};
+
 bool p2b_follows_ties(const p2b_call *c, const p2b_value *x, int axis);
 
 /* Both give the positions in each row along the last axis, reordered so that the right one stands at `place`. */

@@ -68,7 +68,9 @@ static p2b_value *search_sorted(p2b_call *c)
 
 static p2b_value *is_in(p2b_call *c)
 {
-    p2b_value *matches = ATEN(c, eq, ATEN(c, unsqueeze, p2b_self(c), -1), p2b_flatten(c, p2b_arg(c, "test_elements")));
+    p2b_value *x = p2b_self(c), *tests = p2b_arg(c, "test_elements test_element");
+    x = x->kind == P2B_TENSOR ? ATEN(c, unsqueeze, x, -1) : x;
+    p2b_value *matches = ATEN(c, eq, x, tests->kind == P2B_TENSOR ? p2b_flatten(c, tests) : tests);
     p2b_value *is_found = ATEN(c, any, matches, -1);
     p2b_ignore(c, "assume_unique");
     return p2b_flag(c, "invert") ? ATEN(c, logical_not, is_found) : is_found;
@@ -86,6 +88,8 @@ const p2b_rule p2b_sorting_rules[] = {
     {ATEN_searchsorted, search_sorted},
     {ATEN_bucketize, search_sorted},
     {ATEN_isin, is_in},
+    {ATEN_isin_number, is_in},
+    {ATEN_number_isin, is_in},
     {ATEN_msort, sort_first_axis},
     {0},
 };

@@ -30,12 +30,13 @@ p2b_value *p2b_window_maxima(const p2b_call *c, p2b_value *x, p2b_value *positio
 /* Where the windows start along one axis: evenly spaced from a random phase, and the last one at the end. */
 static p2b_value *fractional_starts(p2b_call *c, p2b_value *phase, p2b_sym *room, p2b_sym *count)
 {
-    p2b_sym *last = p2b_sym_plus(count, -1);
-    p2b_value *spacing =
-        ATEN(c, div, p2b_cast(c, P2B_VALUE(c, room), phase->dtype), p2b_sym_max(last, p2b_int(c->ctx, 1)));
-    p2b_value *index = p2b_iota(c, count), *reached = ATEN(c, mul, ATEN(c, add, index, phase), spacing);
-    p2b_value *starts =
-        ATEN(c, sub, p2b_cast(c, reached, P2B_INT64), p2b_cast(c, ATEN(c, mul, phase, spacing), P2B_INT64));
+    p2b_dtype dtype = phase->dtype;
+    p2b_sym *last = p2b_sym_plus(count, -1), *gaps = p2b_sym_max(last, p2b_int(c->ctx, 1));
+    p2b_value *spacing = p2b_rounded_as(c, ATEN(c, div, p2b_rounded_as(c, P2B_VALUE(c, room), dtype), gaps), dtype);
+    p2b_value *index = p2b_iota(c, count),
+              *shifted = p2b_rounded_as(c, ATEN(c, add, index, p2b_rounded_as(c, phase, dtype)), dtype);
+    p2b_value *reached = p2b_cast(c, p2b_rounded_as(c, ATEN(c, mul, shifted, spacing), dtype), P2B_INT64);
+    p2b_value *starts = ATEN(c, sub, reached, ATEN(c, slice, reached, -1, 0, 1));
     return ATEN(c, where, ATEN(c, eq, index, last), room, starts);
 }
 
@@ -44,8 +45,6 @@ static p2b_value *fractional_max_pool(p2b_call *c)
     int count = c->node->op->axes;
     p2b_value *x = p2b_self(c), *positions = P2B_VALUE(c, 0);
     p2b_sizes kernel = p2b_arg_window(c, "kernel_size", count, 1), sizes = p2b_arg_window(c, "output_size", count, 1);
-    if (p2b_is_half(x->dtype))
-        p2b_refuse(c, "PyTorch places the windows of half floats with a rounding that ONNX Runtime does not keep");
     x = p2b_rank(x) == count + 1 ? ATEN(c, unsqueeze, x, 0) : x;
     p2b_require(c, p2b_rank(x) == count + 2, "the input has the wrong rank");
     for (int i = 0; i < count; i++) {
@@ -76,8 +75,8 @@ static p2b_value *unpool(p2b_call *c)
 }
 
 const p2b_rule p2b_window_rules[] = {
-    {ATEN_fractional_max_pool2d, fractional_max_pool, .limits = "half floats"},
-    {ATEN_fractional_max_pool3d, fractional_max_pool, .limits = "half floats"},
+    {ATEN_fractional_max_pool2d, fractional_max_pool},
+    {ATEN_fractional_max_pool3d, fractional_max_pool},
     {ATEN_max_unpool2d, unpool},
     {ATEN_max_unpool3d, unpool},
     {ATEN_max_pool2d_with_indices_backward, unpool},
