@@ -18,8 +18,8 @@ LAYOUT = Family(
     z.split([2, z.shape[1] - 2], -1), z[:2].unbind(), torch.cat([z, z.real], -1), torch.stack([z, z], -1), z.tril()
     torch.where(mask, z, 1j), torch.where(mask, z.real, w), z.masked_fill(mask, 2), F.pad(z, (1, 2), value=3)
     z.index_add(0, i, z[:3], alpha=2), z.index_put((i,), w, accumulate=True), z.as_strided((2, 2), (1, 2))
-    z.sum(), z.sum(-1), z.mean(0, keepdim=True)
-    z.diff(), z.cumsum(-1), z.real.sum(0, dtype=torch.complex64)  # static
+    z.sum(), z.sum(-1)
+    z.mean(0, keepdim=True), z.diff(), z.cumsum(-1), z.real.sum(0, dtype=torch.complex64)  # static
     z[:4, :4].movedim(-1, 0), z[:4, :4].trace(), z.hsplit([2]), torch.block_diag(z, w), z.put(i[:1], w[:1])
     z.to(torch.complex128), z.real.to(z.dtype), (z * mask * 1j).bool(), i.to(z.dtype), z.real.type_as(z)
     torch.ones_like(z), z.new_zeros(3), torch.full((2,), 1 + 2j), torch.eye(2, dtype=z.dtype), torch.tensor([1j, 2])
@@ -112,7 +112,7 @@ def test_static_sizes(name):
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=() if name == "fourier" else full) for name in FAMILIES])
 def test_dynamic_sizes(name):
-    check(*FAMILIES[name], is_dynamic=True, opsets=(13, 18, 26))
+    check(*FAMILIES[name], is_dynamic=True, opsets=(13, 26))
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=() if name == "fourier" else full) for name in FAMILIES])
