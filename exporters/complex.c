@@ -12,11 +12,6 @@ typedef struct {
     p2b_value *parts[2], *pairs;
 } contents;
 
-p2b_dtype p2b_part_dtype(p2b_dtype dtype)
-{
-    return dtype == P2B_COMPLEX64 ? P2B_FLOAT : dtype == P2B_COMPLEX128 ? P2B_DOUBLE : dtype;
-}
-
 static p2b_value **dtype_argument(const p2b_call *c)
 {
     int index = p2b_find_parameter(p2b_schema_of(c->ctx, c->node->op), "dtype");

@@ -15,8 +15,6 @@ static inline bool p2b_is_complex(const p2b_value *x)
     return x && p2b_dtypes[x->dtype].category == P2B_COMPLEX;
 }
 
-/* Any other dtype than a complex one stays. */
-p2b_dtype p2b_part_dtype(p2b_dtype dtype);
 /* Whether an operand, the result or the `dtype` argument is complex. */
 bool p2b_has_complex(const p2b_call *c);
 

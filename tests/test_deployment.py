@@ -1,5 +1,7 @@
 """PT2E's quantization operators, and torchvision's detection operators."""
 
+import sys
+
 import pytest
 import support
 import torch
@@ -58,7 +60,16 @@ class QuantizedLinear(torch.nn.Module):
 def test_quantized_weights_stay_integers():
     module = QuantizedLinear()
     exported = support.assert_same_answers(module, (torch.randn(5, 8),))
+    assert "session.x64quantprecision" in exported.warnings
     torch.testing.assert_close(exported.initializers, dict(module.state_dict()), rtol=0, atol=0)
+
+
+@pytest.mark.full
+def test_verify_takes_these_operators_and_complex_tensors():
+    def program(z):
+        return z * 1j, Q.quantize_per_tensor(z.real, 0.5, 0, 0, 255, torch.uint8), torchvision.ops.nms(z.imag, z.real[:, 0], 0.5)
+
+    support.export(program, (torch.randn(5, 4, dtype=torch.complex64),), "--verify", "--python", sys.executable)
 
 
 def boxes(count):

@@ -9,6 +9,7 @@ import json
 import os
 import sys
 import warnings
+import zipfile
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,16 @@ FOREIGN = {
     "float8_e5m2": (19, "|u1"),
     "float8_e5m2fnuz": (20, "|u1"),
 }
+NAMESPACES = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed", "torchvision": "torchvision"}
+
+
+def register_operators(path: str) -> None:
+    """PyTorch knows the operators of these two namespaces only once their modules are imported."""
+    with zipfile.ZipFile(path) as archive:
+        graphs = b"".join(archive.read(name) for name in archive.namelist() if name.endswith("models/model.json"))
+    for namespace, module in NAMESPACES.items():
+        if f"torch.ops.{namespace}.".encode() in graphs:
+            importlib.import_module(module)
 
 
 def load_archive(path: str) -> Run:
@@ -35,6 +46,7 @@ def load_archive(path: str) -> Run:
     from torch.export.graph_signature import ConstantArgument, InputKind, TensorArgument
     from torch.utils import _pytree as pytree
 
+    register_operators(path)
     with open(path, "rb") as file:
         program = torch.export.load(file)
     module = program.module()
@@ -105,6 +117,10 @@ def load_onnx(path: str) -> Run:
     options.log_severity_level = 4
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
+    # Export holds a complex input or output as reals, with a last axis for the two parts.
+    notes = json.loads(session.get_modelmeta().custom_metadata_map.get("pt2bridge", "{}"))
+    paired = {output["value"] for output in notes.get("outputs", ()) if output.get("is_complex")}
+
     def session_for(names: list[str]) -> Any:
         """One that gives these inner values, and has only the nodes that make them."""
         import onnx
@@ -122,6 +138,8 @@ def load_onnx(path: str) -> Run:
         return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
     def to_runtime(array: Array) -> Any:
+        if array.dtype.kind == "c":
+            array = np.stack([array.real, array.imag], -1)
         if array.dtype.names:
             number, bits = FOREIGN[array.dtype.names[0]]
             return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(bits), number)
@@ -139,7 +157,8 @@ def load_onnx(path: str) -> Run:
     def run(request: Request, arrays: list[Array]) -> list[Array | None]:
         chosen = session_for(request["values"]) if "values" in request else session
         feed = dict(zip(request["input_names"], map(to_runtime, arrays), strict=True))
-        return [to_numpy(value) for value in chosen.run_with_ort_values(None, feed)]
+        results = zip(chosen.get_outputs(), map(to_numpy, chosen.run_with_ort_values(None, feed)), strict=True)
+        return [x.view(f"c{2 * x.itemsize}")[..., 0] if x is not None and y.name in paired else x for y, x in results]
 
     return run
 

@@ -37,6 +37,11 @@ p2b_dtype p2b_dtype_from_archive(int64_t number)
     return P2B_NO_DTYPE;
 }
 
+p2b_dtype p2b_part_dtype(p2b_dtype dtype)
+{
+    return dtype == P2B_COMPLEX64 ? P2B_FLOAT : dtype == P2B_COMPLEX128 ? P2B_DOUBLE : dtype;
+}
+
 bool p2b_is_real(p2b_dtype dtype)
 {
     return p2b_dtypes[dtype].category == P2B_REAL;

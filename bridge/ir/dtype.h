@@ -56,6 +56,8 @@ p2b_dtype p2b_dtype_from_archive(int64_t number);
 bool p2b_is_real(p2b_dtype dtype);
 bool p2b_is_half(p2b_dtype dtype); /* float16 or bfloat16 */
 bool p2b_is_float8(p2b_dtype dtype);
+/* Of the two parts of a complex number. Any other dtype stays. */
+p2b_dtype p2b_part_dtype(p2b_dtype dtype);
 /* The range of an integer type, as far as int64 reaches. */
 int64_t p2b_lowest_integer(p2b_dtype dtype);
 int64_t p2b_highest_integer(p2b_dtype dtype);

@@ -72,9 +72,7 @@ static p2b_value *bits_of_reals(p2b_call *c, p2b_value *x)
     p2b_value *bits =
         ATEN(c, add, ATEN(c, mul, ATEN(c, add, exponent, f.bias - 1), unit), p2b_cast(c, significand, P2B_INT64));
     bits = ATEN(c, where, is_finite, bits, ATEN(c, where, ATEN(c, isnan, x), f.nan, f.infinity));
-    p2b_warn(c->ctx,
-             p2b_format(c->ctx, "before --opset 26, ONNX cannot tell NaNs apart, so all get the same bits (%s %s)",
-                        c->node->origin->operator_name, p2b_describe_origin(c->ctx, c->node->origin)));
+    p2b_warn_once(c->ctx, "before --opset 26, ONNX cannot tell NaNs apart, so view(dtype) gives all the same bits");
     return ATEN(c, bitwise_or, bits, ATEN(c, where, ATEN(c, signbit, x), f.sign, 0));
 }
 
