@@ -121,7 +121,7 @@ p2b_tensor *p2b_fold_unsqueeze(const p2b_folding *f)
     const p2b_tensor *x = p2b_folded_input(f, 0);
     view wide = {x->rank + (int)p2b_folded_input(f, 1)->count};
     for (int axis = 0, taken = 0; axis < wide.rank; axis++)
-        wide.sizes[axis] = lists_axis(f, axis) ? 1 : x->sizes[taken++];
+        wide.sizes[axis] = lists_axis(f, axis) || lists_axis(f, axis - wide.rank) ? 1 : x->sizes[taken++];
     return reshaped(f, wide.rank, wide.sizes);
 }
 
