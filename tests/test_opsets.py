@@ -129,6 +129,15 @@ def test_float8_raises_the_default_and_is_refused_below(function):
     assert "at opset 18" in support.failure(support.UNSUPPORTED, archive, "--opset", 18)
 
 
+def test_bfloat16_crosses_branches_and_loops():
+    def program(x):
+        x = torch.cond(x.sum() > 0, lambda x: x * 2, lambda x: x - 1, (x,))
+        return torch.while_loop(lambda x: x.abs().sum() < 99, lambda x: (x * 2,), (x,))
+
+    x = torch.tensor([1, -0.5], dtype=torch.bfloat16)
+    support.assert_same_answers(program, (x,), "--opset", 15, other_inputs=[(-x,)])
+
+
 def test_a_kernel_that_the_runtime_lacks_warns():
     archive = support.save(torch.rand_like, (torch.ones(2),))
     assert not support.convert(archive, "--opset", 21).warnings

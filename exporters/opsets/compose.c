@@ -35,7 +35,7 @@ static p2b_value *part_of_shape(const p2b_call *c, const p2b_node *node)
     if (node->argument_count == 1)
         return NULL;
     return ONNX(c, Slice, ONNX(c, Shape, node->arguments[0]), LIST(c, p2b_integer_attribute(node, "start", 0)),
-                LIST(c, p2b_integer_attribute(node, "end", INT64_MAX)));
+                LIST(c, p2b_integer_attribute(node, "end", INT64_MAX)), LIST(c, 0));
 }
 
 /* A 0 in the target would copy a size. So the elements are filled up to sizes of at least 1, and cut back. */
@@ -48,7 +48,8 @@ static p2b_value *reshape_to_zeros(const p2b_call *c, const p2b_node *node)
     p2b_value *missing = ONNX(c, Sub, ONNX(c, ReduceProd, roomy, LIST(c, 0)), ONNX(c, ReduceProd, target, LIST(c, 0)));
     p2b_value *filling = ONNX(c, Expand, p2b_cast(c, P2B_VALUE(c, 0), x->dtype), missing);
     p2b_value *filled = ONNX(c, Concat, ONNX(c, Reshape, x, LIST(c, -1)), filling, KEY(c, axis, 0));
-    return ONNX(c, Slice, ONNX(c, Reshape, filled, roomy), ONNX(c, Mul, target, 0), target);
+    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(0, (int)p2b_static(c, p2b_size(c, target, 0), "a rank")));
+    return ONNX(c, Slice, ONNX(c, Reshape, filled, roomy), ONNX(c, Mul, target, 0), target, axes);
 }
 
 /* The bits of `x` along a new last axis, lowest first. */

@@ -118,8 +118,12 @@ static void fit_graph(const fitting *f, p2b_graph *graph)
                 fit_graph(f, p2b_graph_argument(node, i));
         p2b_node *shield =
             f->opset < P2B_DEFAULT_OPSET && only_lists_all_axes(node) ? shield_padding(f->ctx, node) : NULL;
+        bool is_control = node->op->id == ONNX_If || node->op->id == ONNX_Loop;
+        if (is_control && !p2b_opset_allows(f->opset, node->op, P2B_BFLOAT16))
+            p2b_append_without_bfloat16(f->ctx, graph, node);
+        else
+            P2B_PUSH(f->ctx, graph->nodes, node);
         fit_node(f, node);
-        P2B_PUSH(f->ctx, graph->nodes, node);
         if (shield)
             P2B_PUSH(f->ctx, graph->nodes, shield);
     }

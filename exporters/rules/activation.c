@@ -89,7 +89,7 @@ static p2b_value *hardsigmoid(p2b_call *c)
     return ONNX(c, HardSigmoid, p2b_self(c), KEY(c, alpha, 1.0 / 6), KEY(c, beta, 0.5));
 }
 
-/* x times a gate that x itself opens. ONNX Runtime cannot run Swish at every opset that has it. */
+/* x times a gate that x itself opens. ONNX Runtime has Swish only at opset 24. */
 static p2b_value *self_gated(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
