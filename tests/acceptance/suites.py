@@ -71,6 +71,8 @@ SUITES = {
     "import-models": ("foreign", _zoo("foreign"), checks.import_),
     "import-ops": ("onnx-ops", onnx_ops.recipes, checks.import_),
     "import-pitfalls": ("import-pitfalls", import_pitfalls, checks.import_),
+    "verify-export": ("models", _zoo("programs"), checks.verified_export),
+    "verify-import": ("foreign", _zoo("foreign"), checks.verified_import),
     "round-trip-models": ("models", _zoo("programs"), checks.round_trip),
     "round-trip-ops": ("aten-ops", lambda: aten_ops.recipes(PICKS), checks.round_trip),
     "round-trip-pitfalls": ("export-pitfalls", export_pitfalls, checks.round_trip),
