@@ -40,6 +40,9 @@ p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_p
 /* Converts an ONNX model to an archive that torch.export.load opens, with the same promise on failure. */
 p2b_status p2b_import(p2b_job *job, const char *onnx_path, const char *archive_path);
 
+/* Rewrites an archive of any PyTorch version in today's layout, with the same promise on failure. */
+p2b_status p2b_upgrade(p2b_job *job, const char *old_path, const char *new_path);
+
 /* Runs both models in child processes, and compares their outputs. With "record", `other_path` may be NULL. */
 p2b_status p2b_verify(p2b_job *job, const char *reference_path, const char *other_path);
 

@@ -63,6 +63,21 @@ static const char IMPORT_HELP[] =
     "Example:\n"
     "  pt2bridge import model.onnx -o model.pt2 --dim batch=1..64\n";
 
+static const struct option UPGRADE_FLAGS[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+static const char UPGRADE_HELP[] =
+    "Usage: pt2bridge upgrade OLD.pt2 -o NEW.pt2\n"
+    "\n"
+    "Rewrites an archive of PyTorch 2.1 or later in today's layout, with the same graph, state dict and\n"
+    "extra files.\n"
+    "\n"
+    "Example:\n"
+    "  pt2bridge upgrade saved-by-2.4.pt2 -o model.pt2\n";
+
 static const struct option VERIFY_FLAGS[] = {
     {"help", no_argument, NULL, 'h'},
     {"inputs", required_argument, NULL, LIBRARY_OPTION},
@@ -166,6 +181,7 @@ static p2b_status list_operators(p2b_job *job, const char *nothing, const char *
 const command COMMANDS[] = {
     {"export", "Convert a .pt2 archive to ONNX", EXPORT_HELP, EXPORT_FLAGS, 1, 1, p2b_export},
     {"import", "Convert an ONNX model to a .pt2 archive", IMPORT_HELP, IMPORT_FLAGS, 1, 1, p2b_import},
+    {"upgrade", "Rewrite an old archive in today's layout", UPGRADE_HELP, UPGRADE_FLAGS, 1, 1, p2b_upgrade},
     {"verify", "Run two models, and compare their outputs", VERIFY_HELP, VERIFY_FLAGS, 1, 2, p2b_verify},
     {"diff", "Compare two models without running them", DIFF_HELP, DIFF_FLAGS, 2, 2, p2b_diff},
     {"inspect", "Print a summary of a model", INSPECT_HELP, INSPECT_FLAGS, 1, 1, inspect},

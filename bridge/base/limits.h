@@ -8,6 +8,8 @@ enum {
     P2B_MAX_RANK = 64,
     P2B_MAX_JSON_BYTES = 512 << 20,
     P2B_MAX_JSON_RECORD_BYTES = 16 << 20, /* one argument or type; json-c's tree is 23 times its text */
+    P2B_MAX_PICKLE_BYTES = 8 << 20,       /* without the weights' data */
+    P2B_MAX_TEXT_DEPTH = 64,
     P2B_MAX_JSON_DEPTH = 512,
     P2B_MAX_GRAPH_DEPTH = 16,
     P2B_MAX_EXPRESSION_DEPTH = 200,

@@ -19,7 +19,7 @@ struct p2b_zip {
     zip_t *archive;
     zip_file_t *reading;
     zip_error_t error;
-    int64_t position, latest_read;
+    int64_t start, size, position, latest_read;
     p2b_map *entries;
     p2b_file *inflated;
     unsigned char *buffer;
@@ -27,12 +27,13 @@ struct p2b_zip {
 
 static zip_int64_t read_source(p2b_zip *zip, void *data, size_t size)
 {
-    ssize_t got = TEMP_FAILURE_RETRY(pread(zip->file->descriptor, data, size, zip->position));
+    size = (int64_t)size < zip->size - zip->position ? size : (size_t)(zip->size - zip->position);
+    ssize_t got = TEMP_FAILURE_RETRY(pread(zip->file->descriptor, data, size, zip->start + zip->position));
     if (got < 0) {
         zip_error_set(&zip->error, ZIP_ER_READ, errno);
         return -1;
     }
-    zip->latest_read = zip->position;
+    zip->latest_read = zip->start + zip->position;
     zip->position += got;
     return got;
 }
@@ -47,14 +48,14 @@ static zip_int64_t serve(void *state, void *data, zip_uint64_t size, zip_source_
     case ZIP_SOURCE_READ:
         return read_source(zip, data, size);
     case ZIP_SOURCE_SEEK:
-        position = zip_source_seek_compute_offset((zip_uint64_t)zip->position, (zip_uint64_t)zip->file->size, data,
-                                                  size, &zip->error);
+        position = zip_source_seek_compute_offset((zip_uint64_t)zip->position, (zip_uint64_t)zip->size, data, size,
+                                                  &zip->error);
         zip->position = position < 0 ? zip->position : position;
         return position < 0 ? -1 : 0;
     case ZIP_SOURCE_TELL:
         return zip->position;
     case ZIP_SOURCE_STAT:
-        facts->size = (zip_uint64_t)zip->file->size;
+        facts->size = (zip_uint64_t)zip->size;
         facts->valid |= ZIP_STAT_SIZE;
         return sizeof *facts;
     case ZIP_SOURCE_ERROR:
@@ -91,8 +92,13 @@ static _Noreturn void fail_zip(p2b_zip *zip, zip_error_t *error, const char *par
 
 p2b_zip *p2b_zip_open(p2b_context *ctx, const p2b_file *file)
 {
+    return p2b_zip_open_range(ctx, file, 0, file->size);
+}
+
+p2b_zip *p2b_zip_open_range(p2b_context *ctx, const p2b_file *file, int64_t start, int64_t size)
+{
     p2b_zip *zip = P2B_NEW(ctx, p2b_zip, 1);
-    *zip = (p2b_zip){.ctx = ctx, .file = file, .entries = p2b_map_new(ctx)};
+    *zip = (p2b_zip){.ctx = ctx, .file = file, .start = start, .size = size, .entries = p2b_map_new(ctx)};
     zip->buffer = P2B_NEW(ctx, unsigned char, BUFFER_SIZE);
     zip_error_init(&zip->error);
     p2b_on_close(ctx, close_zip, zip);
@@ -125,8 +131,7 @@ p2b_zip_entry *p2b_zip_find(p2b_zip *zip, const char *name)
     if (entry || zip_stat(zip->archive, name, 0, &facts) != 0)
         return entry;
     bool is_stored = facts.comp_method == ZIP_CM_STORE && facts.encryption_method == ZIP_EM_NONE;
-    if (facts.size > INT64_MAX || facts.comp_size > (uint64_t)zip->file->size ||
-        (is_stored && facts.size != facts.comp_size))
+    if (facts.size > INT64_MAX || facts.comp_size > (uint64_t)zip->size || (is_stored && facts.size != facts.comp_size))
         p2b_fail(zip->ctx, P2B_INVALID, "%s: the zip directory is damaged: %s has an impossible size", zip->file->path,
                  name);
     entry = P2B_NEW(zip->ctx, p2b_zip_entry, 1);
@@ -186,6 +191,11 @@ void p2b_zip_locate(p2b_zip_entry *entry, const char *owner)
 void p2b_zip_stream(p2b_zip_entry *entry, const char *owner, p2b_sink sink)
 {
     p2b_zip *zip = entry->zip;
+    if (entry->text) {
+        if (sink.take)
+            sink.take(sink.receiver, entry->text, (size_t)entry->size);
+        return;
+    }
     if (entry->is_stored)
         p2b_zip_locate(entry, owner);
     else if (!entry->file)
@@ -222,6 +232,8 @@ static void copy_and_advance(void *receiver, const void *bytes, size_t size)
 char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit)
 {
     p2b_zip *zip = entry->zip;
+    if (entry->text)
+        return (char *)entry->text;
     if (entry->size > size_limit)
         p2b_fail(zip->ctx, P2B_INVALID, "%s: %s has %lld bytes, past the limit of %lld", zip->file->path, entry->name,
                  (long long)entry->size, (long long)size_limit);

@@ -15,6 +15,7 @@ typedef struct {
     bool is_stored, is_checked;
     const p2b_file *file; /* with `offset`, where the plain bytes are, once they have been located */
     int64_t offset;
+    const char *text; /* the bytes of an entry that is in no file */
 } p2b_zip_entry;
 
 /* Takes bytes in order, a piece at a time. */
@@ -25,6 +26,8 @@ typedef struct {
 
 /* NULL if the file has no zip directory. */
 p2b_zip *p2b_zip_open(p2b_context *ctx, const p2b_file *file);
+/* The same for a zip file that is a part of `file`. */
+p2b_zip *p2b_zip_open_range(p2b_context *ctx, const p2b_file *file, int64_t start, int64_t size);
 size_t p2b_zip_count(const p2b_zip *zip);
 const char *p2b_zip_name(const p2b_zip *zip, size_t index);
 /* NULL if there is none. One name always gives the same entry. */

@@ -4,12 +4,19 @@
 
 #include "bridge/base/file.h"
 #include "bridge/compare/reports.h"
+#include "bridge/formats/pt2_upgrade.h"
 #include "exporters/export.h"
 #include "importers/import.h"
 
 static void import_model(const p2b_conversion *conversion)
 {
     p2b_import_model(conversion);
+}
+
+static void require_other_file(const p2b_conversion *task)
+{
+    if (p2b_same_file(task->source, task->target))
+        p2b_fail(task->ctx, P2B_USAGE, "the output %s would replace the input", task->target);
 }
 
 static void remove_file(void *path)
@@ -28,15 +35,15 @@ static void convert(const p2b_conversion *task, void (*write)(const p2b_conversi
 {
     p2b_context *ctx = task->ctx;
     p2b_conversion drafting = *task;
-    if (p2b_same_file(task->source, task->target))
-        p2b_fail(ctx, P2B_USAGE, "the output %s would replace the input", task->target);
+    require_other_file(task);
     if (!task->options->verifies) {
         write(task);
         return;
     }
     const char *folder = p2b_temporary_folder(ctx, p2b_folder_of(ctx, task->target));
     const char *data = p2b_format(ctx, "%s.data", task->target);
-    drafting.target = p2b_format(ctx, task->options->weights == P2B_WEIGHTS_ARCHIVE ? "%s-%s" : "%s/%s", folder, p2b_name_of(task->target));
+    drafting.target = p2b_format(ctx, task->options->weights == P2B_WEIGHTS_ARCHIVE ? "%s-%s" : "%s/%s", folder,
+                                 p2b_name_of(task->target));
     p2b_on_close(ctx, remove_file, (void *)drafting.target);
     write(&drafting);
     p2b_verify_models(&drafting);
@@ -68,6 +75,17 @@ p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_p
 p2b_status p2b_import(p2b_job *job, const char *onnx_path, const char *archive_path)
 {
     return p2b_job_run(job, import_task, 2, onnx_path, archive_path);
+}
+
+static void upgrade_task(const p2b_conversion *task)
+{
+    require_other_file(task);
+    p2b_upgrade_archive(task);
+}
+
+p2b_status p2b_upgrade(p2b_job *job, const char *old_path, const char *new_path)
+{
+    return p2b_job_run(job, upgrade_task, 2, old_path, new_path);
 }
 
 p2b_status p2b_verify(p2b_job *job, const char *reference_path, const char *other_path)

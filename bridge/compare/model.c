@@ -26,7 +26,8 @@ static p2b_port *add_port(p2b_model *model, p2b_ports *ports, const char *name, 
 
 static void add_entry(p2b_model *model, bool is_state, p2b_entry entry)
 {
-    P2B_PUSH(model->ctx, *(is_state ? &model->state : &model->constants), p2b_duplicate(model->ctx, &entry, 1, sizeof entry));
+    P2B_PUSH(model->ctx, *(is_state ? &model->state : &model->constants),
+             p2b_duplicate(model->ctx, &entry, 1, sizeof entry));
 }
 
 static void note_symbols(p2b_model *model, p2b_map *seen, p2b_sym *size)
@@ -48,9 +49,12 @@ static void describe_archive_outputs(p2b_model *model, const size_t *fed_before)
         const p2b_mutation *mutation = output_index < returned ? NULL : &module->mutations.at[output_index - returned];
         if (!output || output->kind == P2B_TEXT)
             continue;
-        const char *name = !mutation ? output->name
-                                     : p2b_format(model->ctx, "%s_updated", mutation->weight ? mutation->weight->key : module->input_names.at[mutation->input]);
-        p2b_port *port = add_port(model, &model->outputs, p2b_unique_name(model->ctx, taken, name ? name : "output"), output);
+        const char *name =
+            !mutation ? output->name
+                      : p2b_format(model->ctx, "%s_updated",
+                                   mutation->weight ? mutation->weight->key : module->input_names.at[mutation->input]);
+        p2b_port *port =
+            add_port(model, &model->outputs, p2b_unique_name(model->ctx, taken, name ? name : "output"), output);
         port->dtype = output->kind == P2B_SCALAR && output->dtype == P2B_DOUBLE ? P2B_FLOAT : output->dtype;
         port->updates_weight = mutation && mutation->weight ? mutation->weight->key : NULL;
         port->updates_input = mutation && !mutation->weight ? (int64_t)fed_before[mutation->input] : -1;
@@ -61,7 +65,7 @@ static void describe_archive_outputs(p2b_model *model, const size_t *fed_before)
 
 static void describe_archive(p2b_model *model)
 {
-    p2b_module *module = model->module = p2b_read_pt2(model->ctx, model->file);
+    p2b_module *module = model->module = p2b_read_archive(model->archive = p2b_archive_open(model->ctx, model->file));
     size_t *fed_before = P2B_NEW(model->ctx, size_t, module->graph->inputs.count);
     p2b_inline_wrappers(module);
     p2b_functionalize(module);
@@ -74,8 +78,9 @@ static void describe_archive(p2b_model *model)
     describe_archive_outputs(model, fed_before);
     P2B_EACH (p2b_weight *, weight, module->weights)
         add_entry(model, p2b_is_state(weight),
-                  (p2b_entry){weight->key, alias_in(module->onnx_keys, weight->key), weight->tied_to ? weight->tied_to->key : NULL,
-                              p2b_weight_kind_names[weight->kind], weight->value->tensor});
+                  (p2b_entry){weight->key, alias_in(module->onnx_keys, weight->key),
+                              weight->tied_to ? weight->tied_to->key : NULL, p2b_weight_kind_names[weight->kind],
+                              weight->value->tensor});
     model->records_ranges = true;
     model->labels = module->size_names ? module->size_names : model->labels;
     for (size_t i = 0; i < module->ranges.count; i++)
@@ -94,13 +99,15 @@ static void describe_onnx_weights(p2b_model *model, const p2b_notes *notes)
             continue;
         const char *first = p2b_map_get_for(first_keys, found);
         add_entry(model, p2b_is_state(found),
-                  (p2b_entry){note->key, first ? note->key : note->value, first, p2b_weight_kind_names[note->kind], found->value->tensor});
+                  (p2b_entry){note->key, first ? note->key : note->value, first, p2b_weight_kind_names[note->kind],
+                              found->value->tensor});
         p2b_map_put_for(first_keys, found, first ? first : note->key);
     }
     P2B_EACH (p2b_weight *, weight, model->module->weights)
         if (!p2b_map_get_for(first_keys, weight))
             add_entry(model, p2b_is_state(weight),
-                      (p2b_entry){weight->key, weight->key, NULL, p2b_is_state(weight) ? NULL : "constant", weight->value->tensor});
+                      (p2b_entry){weight->key, weight->key, NULL, p2b_is_state(weight) ? NULL : "constant",
+                                  weight->value->tensor});
 }
 
 static void describe_onnx_ranges(p2b_model *model, const p2b_notes *notes)
@@ -137,7 +144,8 @@ static p2b_sizes flagged_sizes(p2b_context *ctx, const p2b_options *options, con
         sizes = p2b_sizes_new(ctx, (int)flag->sizes.count);
         for (int axis = 0; axis < sizes.count; axis++)
             sizes.at[axis] = flag->sizes.at[axis].name
-                                 ? p2b_symbol(ctx, p2b_format(ctx, P2B_DIM_PREFIX "%s", flag->sizes.at[axis].name), P2B_INT64, 0, INT64_MAX)
+                                 ? p2b_symbol(ctx, p2b_format(ctx, P2B_DIM_PREFIX "%s", flag->sizes.at[axis].name),
+                                              P2B_INT64, 0, INT64_MAX)
                                  : p2b_int(ctx, flag->sizes.at[axis].min);
     }
     return sizes;
@@ -159,7 +167,8 @@ static void describe_onnx(p2b_model *model, const p2b_options *options)
         port->sizes = meant_sizes(model, notes, flagged_sizes(ctx, options, input));
     }
     P2B_EACH (p2b_value *, output, module->graph->outputs)
-        add_port(model, &model->outputs, output->name ? output->name : "output", output)->sizes = meant_sizes(model, notes, output->sizes);
+        add_port(model, &model->outputs, output->name ? output->name : "output", output)->sizes =
+            meant_sizes(model, notes, output->sizes);
     describe_onnx_weights(model, notes);
 }
 
@@ -226,7 +235,8 @@ const char *p2b_describe_port(const p2b_model *model, const p2b_port *port)
 
 const char *p2b_describe_tensor(p2b_context *ctx, const p2b_tensor *tensor)
 {
-    return p2b_describe_port(&(p2b_model){ctx}, &(p2b_port){.dtype = tensor->dtype, .sizes = p2b_sizes_of(ctx, tensor->rank, tensor->sizes)});
+    return p2b_describe_port(&(p2b_model){ctx}, &(p2b_port){.dtype = tensor->dtype,
+                                                            .sizes = p2b_sizes_of(ctx, tensor->rank, tensor->sizes)});
 }
 
 const char *p2b_describe_range(p2b_context *ctx, p2b_range range)

@@ -2,6 +2,7 @@
 #ifndef P2B_MODEL_H
 #define P2B_MODEL_H
 
+#include "bridge/formats/archive.h"
 #include "bridge/ir/module.h"
 #include "bridge/options.h"
 
@@ -35,6 +36,7 @@ typedef struct {
     const char *path;
     p2b_format_kind format;
     p2b_file *file;
+    p2b_archive *archive;
     p2b_module *module;
     p2b_ports inputs, outputs;
     p2b_entries state, constants;

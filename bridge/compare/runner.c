@@ -15,6 +15,7 @@
 #include "bridge/base/json.h"
 #include "bridge/base/json_write.h"
 #include "bridge/base/limits.h"
+#include "bridge/formats/pt2_upgrade.h"
 
 enum {
     BASE_SECONDS = 120,
@@ -65,25 +66,47 @@ static int spawn(p2b_runner *runner, const char **words, int socket)
     return error;
 }
 
+/* PyTorch opens neither an old archive nor one that was zipped again in a folder, so it gets a copy of those. */
+static const char *loadable_path(const p2b_runner *runner)
+{
+    const p2b_model *model = runner->model;
+    const p2b_archive *archive = model->archive;
+    const char *slash = archive ? strchr(archive->root, '/') : NULL;
+    if (!archive || (!archive->is_legacy && slash && !slash[1]))
+        return p2b_format(runner->ctx, "%s%s", *model->path == '-' ? "./" : "", model->path);
+    const char *copy = p2b_format(runner->ctx, "%s/model.pt2", runner->folder);
+    p2b_write_archive(model->archive, copy);
+    return copy;
+}
+
 p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, const char *command)
 {
     const char *preferred = secure_getenv("PT2BRIDGE_PYTHON");
     const char *python = options->python ? options->python : preferred && *preferred ? preferred : "python3";
     p2b_runner *runner = P2B_NEW(ctx, p2b_runner, 1);
-    *runner = (p2b_runner){ctx, model, command ? command : python, p2b_temporary_folder(ctx, NULL), 0, p2b_file_new(ctx, "the runner"),
-                           p2b_file_scratch(ctx), options->timeout};
+    *runner = (p2b_runner){ctx,
+                           model,
+                           command ? command : python,
+                           p2b_temporary_folder(ctx, NULL),
+                           0,
+                           p2b_file_new(ctx, "the runner"),
+                           p2b_file_scratch(ctx),
+                           options->timeout};
     double bytes = 0;
     P2B_EACH (p2b_entry *, entry, model->state)
         bytes += (double)p2b_tensor_bytes(entry->tensor);
-    runner->patience = options->timeout > 0 ? options->timeout : BASE_SECONDS + (double)(int64_t)(bytes / BYTES_PER_SECOND);
+    runner->patience =
+        options->timeout > 0 ? options->timeout : BASE_SECONDS + (double)(int64_t)(bytes / BYTES_PER_SECOND);
     p2b_strings words = {0};
     const char *start[] = {command ? "/bin/sh" : python, "-c", command ? p2b_format(ctx, "%s \"$@\"", command) : SCRIPT,
-                           command ? "runner" : model->format == P2B_ARCHIVE ? "pt2" : "onnx"};
+                           command                        ? "runner"
+                           : model->format == P2B_ARCHIVE ? "pt2"
+                                                          : "onnx"};
     for (size_t i = 0; i < P2B_COUNT(start); i++)
         P2B_PUSH(ctx, words, start[i]);
     for (size_t i = 0; !command && i < options->preloads.count; i++)
         P2B_PUSH(ctx, words, options->preloads.at[i]);
-    P2B_PUSH(ctx, words, p2b_format(ctx, "%s%s", *model->path == '-' ? "./" : "", model->path));
+    P2B_PUSH(ctx, words, loadable_path(runner));
     P2B_PUSH(ctx, words, NULL);
     p2b_on_close(ctx, stop, runner);
     int ends[2];
@@ -92,7 +115,8 @@ p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b
     runner->channel->descriptor = ends[0];
     if ((errno = spawn(runner, words.at, ends[1])) != 0) {
         runner->process = 0;
-        p2b_fail_errno(ctx, "start", p2b_format(ctx, "`%s` (name a Python with --python or $PT2BRIDGE_PYTHON)", runner->program));
+        p2b_fail_errno(ctx, "start",
+                       p2b_format(ctx, "`%s` (name a Python with --python or $PT2BRIDGE_PYTHON)", runner->program));
     }
     return runner;
 }
@@ -107,7 +131,8 @@ static _Noreturn void fail_runner(p2b_runner *runner, const char *problem)
     for (char *end = strchr(tail, 0); end > tail && (end[-1] == '\n' || end[-1] == ' ');)
         *--end = 0;
     const char *last = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
-    p2b_fail(runner->ctx, P2B_SYSTEM, "the runner `%s` %s for %s%s%.*s", runner->program, problem, runner->model->path, *last ? ": " : "", SHOWN_LOG, last);
+    p2b_fail(runner->ctx, P2B_SYSTEM, "the runner `%s` %s for %s%s%.*s", runner->program, problem, runner->model->path,
+             *last ? ": " : "", SHOWN_LOG, last);
 }
 
 static double now(void)
@@ -157,7 +182,8 @@ static p2b_buffer write_request(const p2b_runner *runner, const char *inputs, co
 {
     p2b_context *ctx = runner->ctx;
     p2b_buffer text = {0};
-    p2b_append(ctx, &text, "{\"inputs\":%s,\"outputs\":%s,\"input_names\":[", p2b_json_quote(ctx, inputs), p2b_json_quote(ctx, outputs));
+    p2b_append(ctx, &text, "{\"inputs\":%s,\"outputs\":%s,\"input_names\":[", p2b_json_quote(ctx, inputs),
+               p2b_json_quote(ctx, outputs));
     P2B_EACH (p2b_port *, input, runner->model->inputs)
         P2B_JSON_ITEM(ctx, &text, "%s", p2b_json_quote(ctx, input->name));
     p2b_append(ctx, &text, "],\"updates\":[");
@@ -166,7 +192,8 @@ static p2b_buffer write_request(const p2b_runner *runner, const char *inputs, co
             P2B_JSON_ITEM(ctx, &text, "%s", p2b_json_quote(ctx, output->updates_weight));
         else if (output->updates_input >= 0)
             P2B_JSON_ITEM(ctx, &text, "%lld", (long long)output->updates_input);
-    p2b_append(ctx, &text, "]%s%s}\n", values.count ? ",\"values\":" : "", values.count ? p2b_json_texts(ctx, values) : "");
+    p2b_append(ctx, &text, "]%s%s}\n", values.count ? ",\"values\":" : "",
+               values.count ? p2b_json_texts(ctx, values) : "");
     return text;
 }
 
@@ -191,7 +218,8 @@ static void converse(void *data)
         fail_runner(talk->runner, "returned no outputs");
     p2b_npz *npz = p2b_npz_open(ctx, talk->outputs);
     for (int64_t i = 0; i < count; i++)
-        P2B_PUSH(ctx, talk->answer.outputs, p2b_npz_get(npz, p2b_format(ctx, "output_%lld", (long long)i), P2B_NO_DTYPE));
+        P2B_PUSH(ctx, talk->answer.outputs,
+                 p2b_npz_get(npz, p2b_format(ctx, "output_%lld", (long long)i), P2B_NO_DTYPE));
 }
 
 p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "bridge/base/limits.h"
-#include "bridge/base/text.h"
+#include "bridge/formats/pt2_legacy.h"
 
 #define HOW_TO_SAVE "save one with torch.export.save(torch.export.export(model, inputs), path)"
 
@@ -41,16 +41,8 @@ static bool has_entry_with(const p2b_archive *archive, const char *part)
     return false;
 }
 
-static _Noreturn void fail_old_layout(const p2b_archive *archive, const char *versions)
-{
-    p2b_fail(archive->ctx, P2B_UNSUPPORTED, "%s was saved by PyTorch %s: export the model again with 2.9 or later",
-             archive->file->path, versions);
-}
-
 static _Noreturn void fail_without_root(const p2b_archive *archive)
 {
-    if (has_entry_with(archive, "serialized_exported_program.json"))
-        fail_old_layout(archive, "2.7 or earlier");
     fail_kind(archive,
               has_entry_with(archive, "constants.pkl") ? "a TorchScript module, not an exported program: " HOW_TO_SAVE
               : has_entry_with(archive, "data.pkl")    ? "a torch.save checkpoint, which holds no graph: " HOW_TO_SAVE
@@ -59,12 +51,11 @@ static _Noreturn void fail_without_root(const p2b_archive *archive)
 }
 
 /* The root is the file's first name, and zipping it again can add or remove folders. */
-static void find_root(p2b_archive *archive)
+static bool find_root(p2b_archive *archive, const char *marker)
 {
-    static const char MARKER[] = "archive_format";
     for (size_t i = 0; i < p2b_zip_count(archive->zip); i++) {
         const char *name = p2b_zip_name(archive->zip, i);
-        size_t length = p2b_ends_with(name, MARKER) ? strlen(name) - strlen(MARKER) : SIZE_MAX;
+        size_t length = p2b_ends_with(name, marker) ? strlen(name) - strlen(marker) : SIZE_MAX;
         if (length == SIZE_MAX || (length && name[length - 1] != '/' && name[length - 1] != '\\'))
             continue;
         if (archive->root && p2b_after(name, p2b_format(archive->ctx, "%sextra", archive->root)))
@@ -73,9 +64,8 @@ static void find_root(p2b_archive *archive)
             fail_kind(archive, "a zip file with several archives in it: keep one");
         archive->root = p2b_substring(archive->ctx, name, length);
     }
-    if (!archive->root)
-        fail_without_root(archive);
     archive->separator = has_entry_with(archive, "models\\model.json") ? '\\' : '/';
+    return archive->root;
 }
 
 static void check_contents(const p2b_archive *archive)
@@ -89,8 +79,6 @@ static void check_contents(const p2b_archive *archive)
                                ? "an AOTInductor package, which holds no graph: " HOW_TO_SAVE
                            : has_entry_with(archive, "models/") ? "an archive with no program called `model`"
                                                                 : "an archive with no program in it: saving it failed");
-    if (p2b_archive_find(archive, "data/weights/model.pt"))
-        fail_old_layout(archive, "2.8");
     if (byte_order && p2b_after(p2b_zip_load(byte_order, WORD_LIMIT), "big"))
         p2b_fail(archive->ctx, P2B_UNSUPPORTED, "%s was saved on a big-endian machine", archive->file->path);
 }
@@ -101,13 +89,22 @@ p2b_archive *p2b_archive_open(p2b_context *ctx, const p2b_file *file)
     *archive = (p2b_archive){ctx, file, file->size ? p2b_zip_open(ctx, file) : NULL};
     if (!archive->zip)
         fail_kind(archive, kind_by_first_bytes(archive));
-    find_root(archive);
-    check_contents(archive);
+    archive->added = p2b_map_new(ctx);
+    bool has_root = find_root(archive, "archive_format");
+    if (!has_root && !find_root(archive, "serialized_exported_program.json"))
+        fail_without_root(archive);
+    if (has_root)
+        check_contents(archive);
+    if (!has_root || p2b_archive_find(archive, "data/weights/model.pt"))
+        p2b_modernize_archive(archive, has_root);
     return archive;
 }
 
 p2b_zip_entry *p2b_archive_find(const p2b_archive *archive, const char *path)
 {
+    p2b_zip_entry *added = p2b_map_get(archive->added, path);
+    if (added || archive->is_legacy)
+        return added;
     char *name = p2b_format(archive->ctx, "%s%s", archive->root, path);
     for (char *at = name + strlen(archive->root); (at = strchr(at, '/')); at++)
         *at = archive->separator;
@@ -121,4 +118,31 @@ p2b_span p2b_archive_json(const p2b_archive *archive, const char *path)
         p2b_fail(archive->ctx, P2B_INVALID, "%s is damaged: it has no %s", archive->file->path, path);
     const char *text = p2b_zip_load(entry, P2B_MAX_JSON_BYTES), *unmarked = p2b_after(text, "\xef\xbb\xbf");
     return (p2b_span){unmarked ? unmarked : text, text + entry->size};
+}
+
+p2b_strings p2b_archive_list(const p2b_archive *archive, const char *prefix)
+{
+    p2b_strings paths = {0};
+    for (size_t i = 0; i < p2b_zip_count(archive->zip); i++) {
+        const char *below = p2b_after(p2b_zip_name(archive->zip, i), archive->root);
+        char *path = p2b_format(archive->ctx, "%s", below ? below : "");
+        for (char *at = path; (at = strchr(at, archive->separator)); at++)
+            *at = '/';
+        if (*path && p2b_after(path, prefix) && !p2b_ends_with(path, "/") && !p2b_after(path, "__MACOSX/"))
+            P2B_PUSH(archive->ctx, paths, path);
+    }
+    return paths;
+}
+
+void p2b_archive_add(p2b_archive *archive, const char *path, p2b_zip_entry *entry)
+{
+    if (!p2b_map_get(archive->added, path))
+        P2B_PUSH(archive->ctx, archive->added_paths, path);
+    p2b_map_put(archive->added, path, entry);
+}
+
+void p2b_archive_add_text(p2b_archive *archive, const char *path, const char *text)
+{
+    p2b_zip_entry entry = {.name = path, .size = (int64_t)strlen(text), .text = text};
+    p2b_archive_add(archive, path, p2b_duplicate(archive->ctx, &entry, 1, sizeof entry));
 }

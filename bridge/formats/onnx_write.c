@@ -63,7 +63,7 @@ static void refer(p2b_context *ctx, p2b_stored_tensor stored, const char *locati
 
 static bool is_large(const p2b_tensor *tensor)
 {
-    return tensor->blob && p2b_tensor_bytes(tensor) >= SMALLEST_EXTERNAL;
+    return !tensor->elements && p2b_tensor_bytes(tensor) >= SMALLEST_EXTERNAL;
 }
 
 static int64_t aligned(int64_t offset)
@@ -111,7 +111,7 @@ static const char *archive_location(p2b_context *ctx, const p2b_file *archive, c
     return p2b_name_of(real);
 }
 
-static void refer_to_archive(writer *w, const char *name)
+static void refer_to_archive(writer *w, const p2b_file *archive, const char *name)
 {
     size_t copied = 0;
     for (size_t i = 0; i < w->message.tensors.count; i++) {
@@ -119,7 +119,9 @@ static void refer_to_archive(writer *w, const char *name)
         const p2b_tensor *tensor = stored.tensor;
         if (!is_large(tensor))
             continue;
-        if (!tensor->blob->is_stored || !p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides)) {
+        if (tensor->blob->is_stored)
+            p2b_zip_locate(tensor->blob, tensor->owner);
+        if (tensor->blob->file != archive || !p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides)) {
             copied++;
             continue;
         }
@@ -140,8 +142,13 @@ static int64_t model_size(const writer *w)
 
 void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const char *path, p2b_weights_place place)
 {
-    p2b_context *ctx = module->ctx;
-    writer w = {ctx, p2b_onnx_message_of(module), p2b_streamer_new(ctx), p2b_map_new(ctx)};
+    p2b_write_onnx_message(module->ctx, p2b_onnx_message_of(module), archive, path, place);
+}
+
+void p2b_write_onnx_message(p2b_context *ctx, p2b_onnx_message message, const p2b_file *archive, const char *path,
+                            p2b_weights_place place)
+{
+    writer w = {ctx, message, p2b_streamer_new(ctx), p2b_map_new(ctx)};
     const char *data_path = p2b_format(ctx, "%s.data", path);
     int64_t size = model_size(&w), data_size = 0;
     if (place == P2B_WEIGHTS_BY_SIZE)
@@ -151,7 +158,7 @@ void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const cha
     if (place == P2B_WEIGHTS_FILE)
         data_size = refer_to_file(&w, p2b_name_of(data_path));
     if (place == P2B_WEIGHTS_ARCHIVE)
-        refer_to_archive(&w, archive_location(ctx, archive, path));
+        refer_to_archive(&w, archive, archive_location(ctx, archive, path));
     size = place == P2B_WEIGHTS_INLINE ? size : model_size(&w);
     if (size >= INT32_MAX)
         p2b_fail(ctx, P2B_INVALID, "the model would have %lld bytes, past ONNX's limit of 2 GiB%s", (long long)size,

@@ -21,12 +21,14 @@ typedef struct {
     p2b_span program;
 } reader;
 
-static void check_version(p2b_context *ctx, p2b_span version)
+void p2b_check_schema_version(p2b_context *ctx, p2b_span version)
 {
-    long long major = p2b_json_integer(ctx, p2b_json_get(ctx, p2b_json_parse(ctx, version), "major"));
+    json_object *numbers = p2b_json_parse(ctx, version);
+    long long major = p2b_json_integer(ctx, p2b_json_get(ctx, numbers, "major"));
     if (major != SCHEMA_MAJOR)
-        p2b_fail(ctx, P2B_UNSUPPORTED, "the archive has schema version %lld, and only %d is known", major,
-                 SCHEMA_MAJOR);
+        p2b_fail(ctx, P2B_UNSUPPORTED,
+                 "the archive has schema version %lld.%d, and this pt2bridge knows only %d.x in this layout", major,
+                 json_object_get_int(p2b_json_optional(numbers, "minor")), SCHEMA_MAJOR);
 }
 
 static int64_t read_bound(json_object *range, const char *key, int64_t no_bound)
@@ -176,7 +178,7 @@ static void read_program(void *data)
     p2b_span body, ranges, version, guards, graph, signature, calls, inputs, outputs;
     P2B_JSON_FIELDS(ctx, r->program, {"schema_version", &version}, {"graph_module", &body},
                     {"range_constraints", &ranges}, {"guards_code", &guards, true});
-    check_version(ctx, version);
+    p2b_check_schema_version(ctx, version);
     P2B_JSON_FIELDS(ctx, body, {"graph", &graph}, {"signature", &signature}, {"module_call_graph", &calls, true});
     P2B_JSON_FIELDS(ctx, signature, {"input_specs", &inputs}, {"output_specs", &outputs});
     read_ranges(r, ranges);
@@ -189,14 +191,19 @@ static void read_program(void *data)
 
 p2b_module *p2b_read_pt2(p2b_context *ctx, const p2b_file *file)
 {
-    p2b_archive *archive = p2b_archive_open(ctx, file);
+    return p2b_read_archive(p2b_archive_open(ctx, file));
+}
+
+p2b_module *p2b_read_archive(const p2b_archive *archive)
+{
+    p2b_context *ctx = archive->ctx;
     p2b_module *module = p2b_duplicate(ctx, &(p2b_module){ctx}, 1, sizeof *module);
     reader r = {ctx, module, p2b_type_reader_new(ctx), .input_positions = p2b_map_new(ctx)};
     r.weights = p2b_read_weights(module, archive, r.types);
     r.program = p2b_archive_json(archive, "models/model.json");
     p2b_status status = p2b_guard(ctx, read_program, &r);
     if (status != P2B_OK)
-        p2b_fail(ctx, status, "%s: %s%s", file->path, status == P2B_INVALID ? "in models/model.json, " : "",
+        p2b_fail(ctx, status, "%s: %s%s", archive->file->path, status == P2B_INVALID ? "in models/model.json, " : "",
                  ctx->message);
     p2b_read_originals(module, archive);
     p2b_update_ranges(module); /* an archive may list symbols that it does not use */

@@ -59,7 +59,7 @@ static p2b_tensor *locate(reader *r, const char *key, const p2b_value *type, con
 /* Where the first weight with the same view of the same storage is kept. */
 static void **same_view(reader *r, const p2b_tensor *tensor)
 {
-    int64_t view[3 + 2 * P2B_MAX_RANK] = {(int64_t)tensor->blob->index, tensor->offset, tensor->dtype};
+    int64_t view[3 + 2 * P2B_MAX_RANK] = {(intptr_t)tensor->blob, tensor->offset, tensor->dtype};
     size_t length = 3;
     for (int axis = 0; axis < tensor->rank; axis++) {
         view[length++] = tensor->sizes[axis];

@@ -1,0 +1,12 @@
+/* Size expressions for a program that is not written from the IR. */
+#ifndef P2B_PT2_EXPRESSIONS_H
+#define P2B_PT2_EXPRESSIONS_H
+
+#include "bridge/formats/pt2_writer.h"
+
+/* A writer that serves p2b_number_record alone. */
+p2b_pt2_writer *p2b_expression_writer(p2b_context *ctx);
+/* Whether each symbol has a name of PyTorch's, such as s0, u3 or zuf1. Only those may reach an archive. */
+bool p2b_has_plain_symbols(p2b_sym *sym);
+
+#endif
