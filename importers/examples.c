@@ -21,6 +21,37 @@ static size_t count_met(const p2b_translation *t)
     return met;
 }
 
+/* No candidate meets an equation such as total = past + new, so a size that stands alone takes the other side's value.
+ */
+static void meet_equations(const p2b_translation *t, const bool *is_free)
+{
+    enum {
+        MOST_TRIES = 64
+    };
+    p2b_map *adjustable = p2b_map_new(t->ctx);
+    size_t most = count_met(t), tries = 0;
+    P2B_EACH (p2b_sym *, symbol, t->input_symbols)
+        if (is_free[symbol_index])
+            p2b_map_put_for(adjustable, symbol, symbol);
+    P2B_EACH (p2b_sym *, condition, t->expectations)
+        for (int side = 0; condition->kind == P2B_SYM_EQUAL && side < 2 && tries < MOST_TRIES; side++) {
+            p2b_sym *symbol = condition->operands[side];
+            bool is_guess = false;
+            double wanted = p2b_example(condition->operands[1 - side], &is_guess);
+            int64_t example = symbol->number.integer;
+            bool is_possible =
+                wanted > 1 && wanted <= INT32_MAX && wanted >= (double)symbol->min && wanted <= (double)symbol->max;
+            if (!p2b_map_get_for(adjustable, symbol) || is_guess || !is_possible || wanted == (double)example)
+                continue;
+            tries++;
+            p2b_set_example(symbol, (int64_t)wanted);
+            size_t met = count_met(t);
+            if (met <= most)
+                p2b_set_example(symbol, example);
+            most = met > most ? met : most;
+        }
+}
+
 /* How far the sizes in the main graph are below zero, in all. */
 static double shortfall(const p2b_translation *t)
 {
@@ -74,5 +105,6 @@ void p2b_choose_examples(p2b_translation *t)
         most = met > most ? met : most;
     }
     set_examples(t, is_free, CANDIDATES[best][0], CANDIDATES[best][1]);
+    meet_equations(t, is_free);
     avoid_negative_sizes(t, is_free);
 }

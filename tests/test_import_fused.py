@@ -114,6 +114,19 @@ def test_multi_head_attention(unidirectional):
     sheet.check(*DECODING, tolerance=2e-3)  # a score of -10000 has three decimals
 
 
+def test_a_mask_over_the_past_and_the_new_can_be_traced_again():
+    """That takes example sizes for which the mask is as long as both together."""
+    sheet = Sheet()
+    x, past, mask = sheet.input(["n", "s", 8]), sheet.input(["n", 2, "p", 4]), integers(sheet, ["n", "t"], 1, 2)
+    sheet.add(
+        ".MultiHeadAttention", x, x, x, None, mask, None, past, past, outputs=range(3), num_heads=2, unidirectional=1
+    )
+    imported = importing.convert(sheet.model())
+    feed = sheet.feed(n=2, s=3, p=4, t=7)
+    support.assert_close(imported.program.run_decompositions().module()(*feed), imported.run(*feed))
+    support.convert(imported.path)
+
+
 def test_packed_inputs_are_like_separate_ones():
     """ONNX Runtime has no kernel for them on the CPU."""
     sheet = Sheet()

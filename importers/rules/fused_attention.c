@@ -18,6 +18,7 @@ static p2b_value *within_bounds(p2b_call *c, p2b_value *bounds, p2b_sym *batch, 
         return ATEN(c, lt, columns, bounds);
     p2b_insist(c, p2b_sym_or(p2b_sym_equal(count, batch), p2b_sym_equal(count, twice)),
                "a mask of one axis needs one or two elements for each sequence");
+    p2b_expect(c, p2b_sym_equal(count, batch));
     /* Only a run may tell which it is. Without starts, the padding supplies zeros. */
     bounds = p2b_padded(c, bounds, 0, p2b_int(c->ctx, 0), p2b_sym_sub(twice, count));
     bounds = ATEN(c, unflatten, bounds, 0, LIST(c, 2, batch));
