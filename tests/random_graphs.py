@@ -226,7 +226,8 @@ def resizing(g, x):
     if mode == "cubic":
         attributes |= {"cubic_coeff_a": g.pick(-0.75, -0.5), "exclude_outside": g.pick(0, 1)}
     absent = torch.empty(0) if g.opset < 13 else None
-    if g.chance():
+    is_disputed = g.opset >= 19 and "align_corners" in attributes.values()  # and so refused, for some scales
+    if g.chance() and not is_disputed:
         return g.add("Resize", x, absent, scales, mode=mode, **attributes)
     targets = [g.pick([g.between(1, 9)], None) or g.add("Add", g.length(x, i), [2]) for i in range(2, g.rank(x))]
     return g.add("Resize", x, absent, absent, g.join(g.length(x, 0), g.length(x, 1), *targets), mode=mode, **attributes)

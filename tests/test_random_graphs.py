@@ -1,4 +1,4 @@
-"""Random graphs give ONNX Runtime's answers once imported, and the dtypes and sizes that the archive records are true."""
+"""Random graphs give ONNX Runtime's answers once imported, and the types that the archive records are true."""
 
 import importing
 import pytest
