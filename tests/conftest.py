@@ -37,7 +37,9 @@ def warm_python():
         python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "{script}" "{folder}/socket" "$@"\n')
         python.chmod(0o700)
         patch.setenv("PT2BRIDGE_PYTHON", str(python))
-        with subprocess.Popen([sys.executable, "-I", script, "serve", f"{folder}/socket"], stdout=subprocess.PIPE) as server:
+        with subprocess.Popen(
+            [sys.executable, "-I", script, "serve", f"{folder}/socket"], stdout=subprocess.PIPE
+        ) as server:
             assert server.stdout.readline() == b"ready\n"
             yield python
             server.kill()

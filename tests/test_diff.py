@@ -105,7 +105,9 @@ def test_damage_is_no_difference():
 
 def test_inspect_describes_both_formats_alike():
     archive = saved(lambda model: setattr(model, "shift", torch.ones(4)))
-    reports = [json.loads(command("inspect", path, "--json").stdout) for path in (archive, support.convert(archive).path)]
+    reports = [
+        json.loads(command("inspect", path, "--json").stdout) for path in (archive, support.convert(archive).path)
+    ]
     assert [report["format"] for report in reports] == ["pt2", "onnx"]
     for key in ("inputs", "outputs", "state_dict", "ranges", "unsupported"):
         assert reports[0][key] == reports[1][key]

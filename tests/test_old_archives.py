@@ -68,7 +68,9 @@ def test_an_equality_constraint_makes_one_symbol():
         graph["tensor_values"][name]["meta"] |= {"sizes": [size], "strides": [{"as_int": 1}]}
         program["range_constraints"][symbol] = {"min_val": 2, "max_val": 2**63 - 2}
     program["equality_constraints"] = [[["arg1_1", 0], ["arg0_1", 0]]]
-    report = json.loads(command("inspect", edited("torch-2.1/item.pt2", {PROGRAM: json.dumps(program)}), "--json").stdout)
+    report = json.loads(
+        command("inspect", edited("torch-2.1/item.pt2", {PROGRAM: json.dumps(program)}), "--json").stdout
+    )
     assert [port["shape"] for port in report["inputs"]] == [["s0"], ["s0"]]
 
 
@@ -137,8 +139,12 @@ def test_a_newer_minor_schema_reads_and_a_newer_major_one_is_refused():
     path = "constants/models/model.json"
     program = json.loads(entry("torch-2.13/constants.pt2", path))
     program["graph_module"]["graph"]["nodes"][0]["later"] = program["later"] = {"field": [1]}
-    support.convert(edited("torch-2.13/constants.pt2", {path: json.dumps(program | {"schema_version": {"major": 8, "minor": 99}})}))
-    newer = edited("torch-2.13/constants.pt2", {path: json.dumps(program | {"schema_version": {"major": 9, "minor": 1}})})
+    support.convert(
+        edited("torch-2.13/constants.pt2", {path: json.dumps(program | {"schema_version": {"major": 8, "minor": 99}})})
+    )
+    newer = edited(
+        "torch-2.13/constants.pt2", {path: json.dumps(program | {"schema_version": {"major": 9, "minor": 1}})}
+    )
     for message in (support.failure(UNSUPPORTED, newer), command("upgrade", newer, "-o", "new.pt2").stderr):
         assert "9.1" in message and "8.x" in message
 

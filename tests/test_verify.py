@@ -54,7 +54,10 @@ def test_tolerances_can_be_given_for_all_outputs_or_for_one():
     [
         (unary("y = Cast<to = 11>(x)", "double[n, 4]"), "float64"),
         (unary("y = Unsqueeze(x, axis)", "float[1, n, 4]", axis=torch.tensor([0])), "float32[1, "),
-        (importing.parse("g (float[n, 4] x) => (float[n, 4] y, float[n, 4] z) { y = Identity(x) z = Neg(x) }"), "number of outputs"),
+        (
+            importing.parse("g (float[n, 4] x) => (float[n, 4] y, float[n, 4] z) { y = Identity(x) z = Neg(x) }"),
+            "number of outputs",
+        ),
         (importing.parse("g (double[n, 4] x) => (float[n, 4] y) { y = Cast<to = 1>(x) }"), "the input `x`"),
         (unary("r = Sqrt(x)  s = Mul(r, r)  y = Max(s, x)"), "nan in B"),
         (unary("y = Div(x, zero)", zero=torch.tensor(0.0)), "inf in B"),
@@ -68,7 +71,10 @@ def test_nan_in_the_same_place_is_no_difference_and_hides_nothing():
     logarithm = unary("y = Log(x)")
     assert verify(logarithm, logarithm)["equivalent"]
     summed = "l = Log(x)  s = ReduceSum(l)  y = Mul(s, k)"
-    a, b = (importing.parse(f"g (float[9, 9] x) => (float[1, 1] y) {{ {summed} }}", {"k": torch.tensor(k)}) for k in (1.0, 2.0))
+    a, b = (
+        importing.parse(f"g (float[9, 9] x) => (float[1, 1] y) {{ {summed} }}", {"k": torch.tensor(k)})
+        for k in (1.0, 2.0)
+    )
     assert not verify(a, b)["equivalent"]
 
 
@@ -153,14 +159,18 @@ def test_random_outputs_are_named_and_the_others_checked():
     report = verify(archive, support.convert(archive).path)
     assert report["equivalent"] and "random" in report["text"] and "dtype and shape" in report["text"]
     assert not verify(archive, support.export(noisy(2), (torch.ones(5),)).path)["equivalent"]
-    assert "always the same" in verify(archive, support.export(lambda x: (x * 2, x + 1), (torch.ones(5),)).path)["problem"]
+    assert (
+        "always the same" in verify(archive, support.export(lambda x: (x * 2, x + 1), (torch.ones(5),)).path)["problem"]
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
 def test_other_dtypes_pass_between_the_runners(dtype):
     archive = support.save(torch.nn.Linear(4, 3).to(dtype), (torch.ones(2, 4, dtype=dtype),))
     assert verify(archive, support.convert(archive).path)["equivalent"]
-    assert not verify(archive, support.export(torch.nn.Linear(4, 3).to(dtype), (torch.ones(2, 4, dtype=dtype),)).path)["equivalent"]
+    assert not verify(archive, support.export(torch.nn.Linear(4, 3).to(dtype), (torch.ones(2, 4, dtype=dtype),)).path)[
+        "equivalent"
+    ]
 
 
 class Nested(torch.nn.Module):
@@ -176,7 +186,9 @@ def test_nested_fixed_and_keyword_arguments():
 def test_the_diverging_node_is_found_in_a_model_from_another_exporter():
     def network(activation):
         torch.manual_seed(0)
-        return torch.nn.Sequential(torch.nn.Linear(4, 6), torch.nn.ReLU(), torch.nn.Linear(6, 5), activation, torch.nn.Linear(5, 3)).eval()
+        return torch.nn.Sequential(
+            torch.nn.Linear(4, 6), torch.nn.ReLU(), torch.nn.Linear(6, 5), activation, torch.nn.Linear(5, 3)
+        ).eval()
 
     archive = support.save(network(torch.nn.Tanh()), (torch.ones(2, 4),))
     torch.onnx.export(network(torch.nn.Sigmoid()), (torch.ones(2, 4),), "other.onnx", dynamo=False)

@@ -90,7 +90,11 @@ def test_damaged_files_are_named():
     whole, one = Path("inputs.npz").read_bytes(), Path("one.npy").read_bytes()
     Path("cut.npz").write_bytes(whole[:200])
     Path("flipped.npz").write_bytes(whole.replace(X.tobytes(), X[::-1].tobytes()))
-    for name, content in {"short": one[:-4], "header": one.replace(b"'shape'", b"'shope'"), "text": b"1, 2, 3, 4, 5, 6"}.items():
+    for name, content in {
+        "short": one[:-4],
+        "header": one.replace(b"'shape'", b"'shope'"),
+        "text": b"1, 2, 3, 4, 5, 6",
+    }.items():
         with zipfile.ZipFile(f"{name}.npz", "w") as archive:
             archive.writestr("x.npy", content)
     causes = {

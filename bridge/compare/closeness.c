@@ -31,7 +31,8 @@ static double float8_value(p2b_dtype dtype, uint8_t bits)
     bool has_wide_exponent = dtype == P2B_FLOAT8_E5M2 || dtype == P2B_FLOAT8_E5M2FNUZ;
     bool has_one_zero = dtype == P2B_FLOAT8_E4M3FNUZ || dtype == P2B_FLOAT8_E5M2FNUZ;
     int digits = has_wide_exponent ? 2 : 3, exponent = (bits & 0x7f) >> digits, fraction = bits & ((1 << digits) - 1);
-    double size = ldexp(exponent ? fraction + (1 << digits) : 2 * fraction, exponent - digits - (has_wide_exponent ? 15 : 7) - has_one_zero);
+    double size = ldexp(exponent ? fraction + (1 << digits) : 2 * fraction,
+                        exponent - digits - (has_wide_exponent ? 15 : 7) - has_one_zero);
     if (has_one_zero && bits == 0x80)
         return NAN;
     size = size <= p2b_dtypes[dtype].largest ? size : has_wide_exponent && !fraction ? INFINITY : NAN;
@@ -42,7 +43,8 @@ static p2b_number number_at(const p2b_tensor *tensor, int64_t position)
 {
     p2b_dtype dtype = part_dtype(tensor);
     uint64_t aligned = 0;
-    memcpy(&aligned, (const char *)tensor->elements + (size_t)position * p2b_dtypes[dtype].size, p2b_dtypes[dtype].size);
+    memcpy(&aligned, (const char *)tensor->elements + (size_t)position * p2b_dtypes[dtype].size,
+           p2b_dtypes[dtype].size);
     return p2b_is_float8(dtype) ? p2b_real_number(float8_value(dtype, (uint8_t)aligned)) : p2b_load(dtype, &aligned, 0);
 }
 
@@ -92,12 +94,14 @@ p2b_tolerance p2b_resolve_tolerance(const p2b_tensor *reference, p2b_tolerance g
                    : dtype == P2B_HALF     ? 1e-2
                    : dtype == P2B_BFLOAT16 ? 6e-2
                                            : p2b_dtypes[dtype].epsilon;
-    return (p2b_tolerance){given.relative < 0 ? usual : given.relative,
-                           given.absolute >= 0 ? given.absolute : usual > 0 ? usual * typical_size(reference) : 0};
+    return (p2b_tolerance){given.relative < 0 ? usual : given.relative, given.absolute >= 0 ? given.absolute
+                                                                        : usual > 0 ? usual * typical_size(reference)
+                                                                                    : 0};
 }
 
 /* Sets `*error`, and returns it over what is allowed. NaN and infinity must match in place. */
-static double excess_at(const p2b_tensor *reference, const p2b_tensor *other, int64_t position, p2b_tolerance tolerance, double *error)
+static double excess_at(const p2b_tensor *reference, const p2b_tensor *other, int64_t position, p2b_tolerance tolerance,
+                        double *error)
 {
     p2b_number a = number_at(reference, position), b = number_at(other, position);
     bool is_real = p2b_is_real(part_dtype(reference));
@@ -117,7 +121,8 @@ bool p2b_same_sizes(const p2b_tensor *a, const p2b_tensor *b)
 
 p2b_closeness p2b_measure(const p2b_tensor *reference, const p2b_tensor *other, p2b_tolerance tolerance)
 {
-    p2b_closeness found = {reference->dtype == other->dtype && p2b_same_sizes(reference, other), p2b_resolve_tolerance(reference, tolerance)};
+    p2b_closeness found = {reference->dtype == other->dtype && p2b_same_sizes(reference, other),
+                           p2b_resolve_tolerance(reference, tolerance)};
     found.excess = found.has_same_type ? 0 : INFINITY;
     for (int64_t i = 0; found.has_same_type && i < part_count(reference); i++) {
         double error, excess = excess_at(reference, other, i, found.tolerance, &error);
@@ -158,6 +163,6 @@ static const char *describe_number(p2b_context *ctx, const p2b_tensor *tensor, i
 
 const char *p2b_describe_element(p2b_context *ctx, const p2b_tensor *a, const p2b_tensor *b, int64_t position)
 {
-    return p2b_format(ctx, "%s: %s in A, %s in B", p2b_element_index(ctx, a, position), describe_number(ctx, a, position),
-                      describe_number(ctx, b, position));
+    return p2b_format(ctx, "%s: %s in A, %s in B", p2b_element_index(ctx, a, position),
+                      describe_number(ctx, a, position), describe_number(ctx, b, position));
 }

@@ -23,20 +23,22 @@ typedef struct {
 } comparison;
 
 /* `in_a` and `in_b` are NULL where the thing is absent. */
-static void differ(comparison *d, const char *part, const char *name, const char *aspect, const char *in_a, const char *in_b)
+static void differ(comparison *d, const char *part, const char *name, const char *aspect, const char *in_a,
+                   const char *in_b)
 {
     p2b_context *ctx = d->ctx;
     d->task->outcome->differs = true;
     if (d->task->options->format == P2B_AS_JSON)
-        P2B_JSON_ITEM(ctx, d->text, "{\"part\":\"%s\",\"name\":%s,\"aspect\":\"%s\",\"a\":%s,\"b\":%s}", part, p2b_json_quote(ctx, name), aspect,
-                      p2b_json_quote(ctx, in_a), p2b_json_quote(ctx, in_b));
+        P2B_JSON_ITEM(ctx, d->text, "{\"part\":\"%s\",\"name\":%s,\"aspect\":\"%s\",\"a\":%s,\"b\":%s}", part,
+                      p2b_json_quote(ctx, name), aspect, p2b_json_quote(ctx, in_a), p2b_json_quote(ctx, in_b));
     else if (!in_a || !in_b)
         P2B_LINE(ctx, d->text, "%s %s: only in %s (%s)", part, name, (in_a ? d->a : d->b)->path, in_a ? in_a : in_b);
     else
         P2B_LINE(ctx, d->text, "%s %s: %s: %s in A, %s in B", part, name, aspect, in_a, in_b);
 }
 
-static void compare_texts(comparison *d, const char *part, const char *name, const char *aspect, const char *a, const char *b)
+static void compare_texts(comparison *d, const char *part, const char *name, const char *aspect, const char *a,
+                          const char *b)
 {
     if (!p2b_same_text(a, b))
         differ(d, part, name, aspect, a, b);
@@ -63,7 +65,8 @@ static p2b_model with_neutral_labels(const p2b_model *model, const size_t *order
 static void compare_ranges(comparison *d, const char *name, p2b_range a, p2b_range b)
 {
     /* PyTorch's default lower bound says nothing that a model without ranges contradicts. */
-    bool is_default = !(d->a->records_ranges && d->b->records_ranges) && a.min <= UNENFORCED_LOWER_BOUND && b.min <= UNENFORCED_LOWER_BOUND;
+    bool is_default = !(d->a->records_ranges && d->b->records_ranges) && a.min <= UNENFORCED_LOWER_BOUND &&
+                      b.min <= UNENFORCED_LOWER_BOUND;
     if ((a.min != b.min && !is_default) || a.max != b.max)
         differ(d, "range", name, "bounds", p2b_describe_range(d->ctx, a), p2b_describe_range(d->ctx, b));
 }
@@ -79,14 +82,17 @@ static void compare_inputs(comparison *d)
     p2b_map *compared = p2b_map_new(d->ctx);
     for (size_t i = 0; i < a.inputs.count && i < b.inputs.count; i++) {
         const p2b_port *first = a.inputs.at[i], *second = b.inputs.at[i];
-        if (a.format == b.format ? !p2b_same_text(first->name, second->name) : !share_a_name(first->name, first->alias, second->name, second->alias))
+        if (a.format == b.format ? !p2b_same_text(first->name, second->name)
+                                 : !share_a_name(first->name, first->alias, second->name, second->alias))
             differ(d, "input", p2b_format(d->ctx, "number %zu", i + 1), "name", first->name, second->name);
         compare_texts(d, "input", first->name, "type", p2b_describe_port(&a, first), p2b_describe_port(&b, second));
         for (int axis = 0; axis < first->sizes.count && first->sizes.count == second->sizes.count; axis++) {
             int64_t scale, shift;
-            p2b_sym *own = p2b_sym_linear(first->sizes.at[axis], &scale, &shift), *other = p2b_sym_linear(second->sizes.at[axis], &scale, &shift);
+            p2b_sym *own = p2b_sym_linear(first->sizes.at[axis], &scale, &shift),
+                    *other = p2b_sym_linear(second->sizes.at[axis], &scale, &shift);
             if (own && other && !p2b_map_get_for(compared, own))
-                compare_ranges(d, p2b_format(d->ctx, "of %s, axis %d", first->name, axis), p2b_recorded_range(&a, own), p2b_recorded_range(&b, other));
+                compare_ranges(d, p2b_format(d->ctx, "of %s, axis %d", first->name, axis), p2b_recorded_range(&a, own),
+                               p2b_recorded_range(&b, other));
             p2b_map_put_for(compared, own, own);
         }
     }
@@ -98,7 +104,8 @@ static void compare_outputs(comparison *d)
     for (size_t i = 0; i < d->a->outputs.count && i < d->b->outputs.count; i++) {
         const p2b_port *first = d->a->outputs.at[i], *second = d->b->outputs.at[i];
         bool has_sizes = first->sizes.at && second->sizes.at;
-        bool agrees = (!first->dtype || !second->dtype || first->dtype == second->dtype) && (!has_sizes || first->sizes.count == second->sizes.count);
+        bool agrees = (!first->dtype || !second->dtype || first->dtype == second->dtype) &&
+                      (!has_sizes || first->sizes.count == second->sizes.count);
         for (int axis = 0; agrees && has_sizes && axis < first->sizes.count; axis++) {
             p2b_sym *own = first->sizes.at[axis], *other = second->sizes.at[axis];
             agrees = !p2b_is_static(own) || !p2b_is_static(other) || own->min == other->min;
@@ -126,11 +133,13 @@ static void report_data_ranges(comparison *d, const p2b_model *model, const p2b_
         bool is_own = i >= other->ranges.count;
         p2b_range range = is_own ? model->ranges.at[i - other->ranges.count] : other->ranges.at[i];
         const char *bounds = p2b_describe_range(d->ctx, range);
-        if (!range.size->name || *range.size->name != 'u' || (range.min <= 0 && range.max == INT64_MAX) || p2b_map_get(known, bounds))
+        if (!range.size->name || *range.size->name != 'u' || (range.min <= 0 && range.max == INT64_MAX) ||
+            p2b_map_get(known, bounds))
             continue;
         p2b_map_put(known, bounds, bounds);
         if (is_own)
-            differ(d, "range", "of a size read from data", "presence", model == d->a ? bounds : NULL, model == d->a ? NULL : bounds);
+            differ(d, "range", "of a size read from data", "presence", model == d->a ? bounds : NULL,
+                   model == d->a ? NULL : bounds);
     }
 }
 
@@ -189,12 +198,14 @@ static void compare_entries(comparison *d, const p2b_entry *a, const p2b_entry *
     const char *type = p2b_describe_tensor(ctx, a->tensor), *other_type = p2b_describe_tensor(ctx, b->tensor);
     if (a->kind && b->kind) {
         compare_texts(d, "state", a->key, "kind", a->kind, b->kind);
-        compare_texts(d, "state", a->key, "tied to", a->tied_to ? a->tied_to : "nothing", b->tied_to ? b->tied_to : "nothing");
+        compare_texts(d, "state", a->key, "tied to", a->tied_to ? a->tied_to : "nothing",
+                      b->tied_to ? b->tied_to : "nothing");
     }
     compare_texts(d, "state", a->key, "type", type, other_type);
     int64_t element = p2b_same_text(type, other_type) ? first_different_element(d, a->tensor, b->tensor, scratch) : -1;
     if (element >= 0)
-        differ(d, "state", a->key, "bytes", p2b_format(ctx, "values from element %lld on", (long long)element), "others");
+        differ(d, "state", a->key, "bytes", p2b_format(ctx, "values from element %lld on", (long long)element),
+               "others");
 }
 
 typedef struct {
@@ -235,8 +246,10 @@ static void compare_state(comparison *d)
     p2b_file *scratch = NULL;
     /* Between two archives, a name that import changed is simply another key. */
     bool follows_aliases = d->a->format == P2B_ONNX || d->b->format == P2B_ONNX;
-    for (size_t i = follows_aliases ? 0 : b.count; i < 2 * b.count; i++)
-        p2b_map_put(by_key, i < b.count ? b.at[i]->alias : b.at[i - b.count]->key, b.at[i % b.count]);
+    for (size_t i = 0; follows_aliases && i < b.count; i++)
+        p2b_map_put(by_key, b.at[i]->alias, b.at[i]);
+    for (size_t i = 0; i < b.count; i++) /* a key counts for more than an alias */
+        p2b_map_put(by_key, b.at[i]->key, b.at[i]);
     P2B_EACH (p2b_entry *, entry, a) {
         const p2b_entry *partner = follows_aliases ? p2b_map_get(by_key, entry->alias) : NULL;
         partner = partner ? partner : p2b_map_get(by_key, entry->key);
@@ -255,12 +268,19 @@ void p2b_diff_models(const p2b_conversion *task)
 {
     p2b_context *ctx = task->ctx;
     p2b_buffer lines = {0};
-    comparison d = {task, ctx, p2b_open_program(ctx, task->source, task->options), NULL, &lines, p2b_streamer_new(ctx), P2B_NEW(ctx, char, BUFFER_BYTES)};
+    comparison d = {task,
+                    ctx,
+                    p2b_open_program(ctx, task->source, task->options),
+                    NULL,
+                    &lines,
+                    p2b_streamer_new(ctx),
+                    P2B_NEW(ctx, char, BUFFER_BYTES)};
     d.b = p2b_open_program(ctx, task->target, task->options);
     for (const p2b_model *model = d.a; model; model = model == d.a ? d.b : NULL)
         P2B_EACH (p2b_refusal *, refusal, model->ctx->refusals)
             if (p2b_same_text(refusal->operator_name, "a stored tensor"))
-                p2b_fail(ctx, P2B_UNSUPPORTED, "%s: the tensor %s cannot be compared: %s", model->path, refusal->place, refusal->reason);
+                p2b_fail(ctx, P2B_UNSUPPORTED, "%s: the tensor %s cannot be compared: %s", model->path, refusal->place,
+                         refusal->reason);
     if (!task->options->keys_only) {
         compare_inputs(&d);
         report_surplus(&d, "input", d.a->inputs, d.b->inputs);
@@ -273,8 +293,11 @@ void p2b_diff_models(const p2b_conversion *task)
     }
     compare_state(&d);
     if (task->options->format == P2B_AS_JSON)
-        p2b_append(ctx, &task->outcome->text, "{\"equal\":%s,\"differences\":[%s]}\n", p2b_json_boolean(!lines.count), lines.count ? lines.at : "");
+        p2b_append(ctx, &task->outcome->text, "{\"equal\":%s,\"differences\":[%s]}\n", p2b_json_boolean(!lines.count),
+                   lines.count ? lines.at : "");
     else
-        p2b_append(ctx, &task->outcome->text, "%s", lines.count ? lines.at
-                   : task->options->keys_only ? "The state dicts have the same keys.\n" : "No difference in inputs, outputs, ranges or state dict.\n");
+        p2b_append(ctx, &task->outcome->text, "%s",
+                   lines.count                ? lines.at
+                   : task->options->keys_only ? "The state dicts have the same keys.\n"
+                                              : "No difference in inputs, outputs, ranges or state dict.\n");
 }

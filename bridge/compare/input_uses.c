@@ -6,9 +6,11 @@
 
 /* Operators of both dialects, by what they do with an argument. */
 #define PASS_ALL "Concat Where cat stack where Identity"
-#define PASS_FIRST \
-    "Cast CastLike Reshape Squeeze Unsqueeze Flatten Slice Transpose Expand Tile Split Pad Gather GatherElements GatherND " \
-    "_to_copy clone repeat tile flip roll pad constant_pad_nd index index_select gather masked_fill slice_scatter select_scatter"
+#define PASS_FIRST                                                                                                  \
+    "Cast CastLike Reshape Squeeze Unsqueeze Flatten Slice Transpose Expand Tile Split Pad Gather GatherElements "  \
+    "GatherND "                                                                                                     \
+    "_to_copy clone repeat tile flip roll pad constant_pad_nd index index_select gather masked_fill slice_scatter " \
+    "select_scatter"
 #define MASK_USERS "Not And Or logical_not logical_and logical_or bitwise_not bitwise_and bitwise_or"
 
 typedef struct {
@@ -44,7 +46,8 @@ static void note_indexing(const search *s, const p2b_node *node)
         note_table(s, arguments[1], arguments[0], integer_or_zero(p2b_attribute(node, "axis")));
     if (node->op->schema && p2b_after(name, "embedding"))
         note_table(s, arguments[1], arguments[0], 0);
-    if (node->op->schema && p2b_has_word("index_select gather scatter scatter_add scatter_reduce scatter_value index_add index_copy", name))
+    if (node->op->schema &&
+        p2b_has_word("index_select gather scatter scatter_add scatter_reduce scatter_value index_add index_copy", name))
         note_table(s, arguments[2], arguments[0], integer_or_zero(arguments[1]));
     if (node->op->id == ATEN_index || node->op->id == ATEN_index_put)
         P2B_EACH (p2b_value *, indices, p2b_items(&arguments[1]))

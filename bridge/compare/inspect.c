@@ -72,7 +72,8 @@ static void try_converting(summary *s, const p2b_options *options)
 {
     s->trial = p2b_context_within(s->ctx);
     p2b_conversion conversion = {s->trial, options, s->model->path};
-    p2b_status status = p2b_guard(s->trial, s->model->format == P2B_ONNX ? import_nowhere : export_nowhere, &conversion);
+    p2b_status status =
+        p2b_guard(s->trial, s->model->format == P2B_ONNX ? import_nowhere : export_nowhere, &conversion);
     if (status == P2B_SYSTEM)
         p2b_fail(s->ctx, status, "%s", s->trial->message);
     if (status != P2B_OK && (status != P2B_UNSUPPORTED || !s->trial->refusals.count))
@@ -100,7 +101,8 @@ static void print_entries(summary *s, const char *title, p2b_entries entries)
     for (size_t i = 0; i < entries.count && i < MOST_LISTED; i++) {
         const p2b_entry *entry = entries.at[i];
         P2B_LINE(s->ctx, s->text, "  %s: %s, %s%s%s", entry->key, p2b_describe_tensor(s->ctx, entry->tensor),
-                 entry->kind ? entry->kind : "initializer", entry->tied_to ? ", tied to " : "", entry->tied_to ? entry->tied_to : "");
+                 entry->kind ? entry->kind : "initializer", entry->tied_to ? ", tied to " : "",
+                 entry->tied_to ? entry->tied_to : "");
     }
     if (entries.count > MOST_LISTED)
         P2B_LINE(s->ctx, s->text, "  and %zu more; --json lists them all", entries.count - MOST_LISTED);
@@ -110,20 +112,23 @@ static void print_text(summary *s)
 {
     p2b_context *ctx = s->ctx;
     const p2b_model *model = s->model;
-    P2B_LINE(ctx, s->text, "%s: %s", model->path, model->format == P2B_ONNX ? "an ONNX model" : "a PyTorch archive (pt2)");
+    P2B_LINE(ctx, s->text, "%s: %s", model->path,
+             model->format == P2B_ONNX ? "an ONNX model" : "a PyTorch archive (pt2)");
     print_ports(s, "Inputs", model->inputs);
     print_ports(s, "Outputs", model->outputs);
     for (size_t i = 0; i < model->ranges.count; i++) {
         if (!i)
             P2B_LINE(ctx, s->text, "Ranges");
-        P2B_LINE(ctx, s->text, "  %s: %s", p2b_size_label(model, model->ranges.at[i].size), p2b_describe_range(ctx, model->ranges.at[i]));
+        P2B_LINE(ctx, s->text, "  %s: %s", p2b_size_label(model, model->ranges.at[i].size),
+                 p2b_describe_range(ctx, model->ranges.at[i]));
     }
     print_entries(s, "State dict", model->state);
     print_entries(s, "Constants", model->constants);
     P2B_LINE(ctx, s->text, "Operators");
     P2B_EACH (tally *, op, s->operators)
         P2B_LINE(ctx, s->text, "  %6zu %s", op->uses, op->name);
-    P2B_LINE(ctx, s->text, "Unsupported by %s%s", model->format == P2B_ONNX ? "import" : "export", s->trial->refusals.count ? "" : ": nothing");
+    P2B_LINE(ctx, s->text, "Unsupported by %s%s", model->format == P2B_ONNX ? "import" : "export",
+             s->trial->refusals.count ? "" : ": nothing");
     P2B_EACH (p2b_refusal *, refusal, s->trial->refusals)
         p2b_add_line(ctx, s->text, p2b_describe_refusal(ctx, refusal));
 }
@@ -134,7 +139,8 @@ static void write_ports(summary *s, const char *key, p2b_ports ports)
     P2B_JSON_ITEM(ctx, s->text, "\"%s\":[", key);
     P2B_EACH (p2b_port *, port, ports) {
         P2B_JSON_ITEM(ctx, s->text, "{\"name\":%s,\"dtype\":%s,\"shape\":%s", p2b_json_quote(ctx, port->name),
-                      p2b_json_quote(ctx, port->dtype ? p2b_dtypes[port->dtype].name : NULL), port->sizes.at ? "[" : "null");
+                      p2b_json_quote(ctx, port->dtype ? p2b_dtypes[port->dtype].name : NULL),
+                      port->sizes.at ? "[" : "null");
         for (int axis = 0; axis < port->sizes.count; axis++) {
             const char *label = p2b_size_label(s->model, port->sizes.at[axis]);
             P2B_JSON_ITEM(ctx, s->text, "%s", p2b_is_static(port->sizes.at[axis]) ? label : p2b_json_quote(ctx, label));
@@ -149,9 +155,10 @@ static void write_entries(summary *s, const char *key, p2b_entries entries)
     p2b_context *ctx = s->ctx;
     P2B_JSON_ITEM(ctx, s->text, "\"%s\":[", key);
     P2B_EACH (p2b_entry *, entry, entries)
-        P2B_JSON_ITEM(ctx, s->text, "{\"key\":%s,\"kind\":\"%s\",\"dtype\":\"%s\",\"shape\":%s,\"tied_to\":%s}", p2b_json_quote(ctx, entry->key),
-                      entry->kind ? entry->kind : "initializer", p2b_dtypes[entry->tensor->dtype].name,
-                      strchr(p2b_describe_tensor(ctx, entry->tensor), '['), p2b_json_quote(ctx, entry->tied_to));
+        P2B_JSON_ITEM(ctx, s->text, "{\"key\":%s,\"kind\":\"%s\",\"dtype\":\"%s\",\"shape\":%s,\"tied_to\":%s}",
+                      p2b_json_quote(ctx, entry->key), entry->kind ? entry->kind : "initializer",
+                      p2b_dtypes[entry->tensor->dtype].name, strchr(p2b_describe_tensor(ctx, entry->tensor), '['),
+                      p2b_json_quote(ctx, entry->tied_to));
     p2b_append(ctx, s->text, "]");
 }
 
@@ -167,23 +174,26 @@ static void write_json(summary *s)
     p2b_append(ctx, s->text, ",\"ranges\":[");
     for (size_t i = 0; i < model->ranges.count; i++) {
         p2b_range range = model->ranges.at[i];
-        P2B_JSON_ITEM(ctx, s->text, "{\"size\":%s,\"min\":%s,\"max\":%s}", p2b_json_quote(ctx, p2b_size_label(model, range.size)),
-                      p2b_json_bound(ctx, range.min), p2b_json_bound(ctx, range.max));
+        P2B_JSON_ITEM(ctx, s->text, "{\"size\":%s,\"min\":%s,\"max\":%s}",
+                      p2b_json_quote(ctx, p2b_size_label(model, range.size)), p2b_json_bound(ctx, range.min),
+                      p2b_json_bound(ctx, range.max));
     }
     p2b_append(ctx, s->text, "],\"operators\":{");
     P2B_EACH (tally *, op, s->operators)
         P2B_JSON_ITEM(ctx, s->text, "%s:%zu", p2b_json_quote(ctx, op->name), op->uses);
     p2b_append(ctx, s->text, "},\"unsupported\":[");
     P2B_EACH (p2b_refusal *, refusal, s->trial->refusals)
-        P2B_JSON_ITEM(ctx, s->text, "{\"operator\":%s,\"uses\":%zu,\"place\":%s,\"reason\":%s}", p2b_json_quote(ctx, refusal->operator_name),
-                      refusal->uses, p2b_json_quote(ctx, refusal->place), p2b_json_quote(ctx, refusal->reason));
+        P2B_JSON_ITEM(ctx, s->text, "{\"operator\":%s,\"uses\":%zu,\"place\":%s,\"reason\":%s}",
+                      p2b_json_quote(ctx, refusal->operator_name), refusal->uses, p2b_json_quote(ctx, refusal->place),
+                      p2b_json_quote(ctx, refusal->reason));
     p2b_append(ctx, s->text, "]}\n");
 }
 
 void p2b_inspect_model(const p2b_conversion *task)
 {
     p2b_context *ctx = task->ctx;
-    summary s = {ctx, p2b_open_program(ctx, task->source, task->options), &task->outcome->text, .tallies = p2b_map_new(ctx)};
+    summary s = {ctx, p2b_open_program(ctx, task->source, task->options), &task->outcome->text,
+                 .tallies = p2b_map_new(ctx)};
     count_operators(&s, s.model->module->graph);
     P2B_EACH (p2b_refusal *, unknown, s.model->ctx->refusals) /* the archive reader made no nodes of these */
         if (s.model->format == P2B_ARCHIVE && !unknown->reason)

@@ -252,8 +252,10 @@ size_t *p2b_pair_by_name(p2b_context *ctx, p2b_ports a, p2b_ports b)
     size_t *partners = P2B_NEW(ctx, size_t, a.count);
     bool *is_taken = P2B_NEW(ctx, bool, b.count);
     p2b_map *by_name = p2b_map_new(ctx);
-    for (size_t i = 0; i < 2 * b.count; i++) /* a name counts for more than an alias */
-        p2b_map_put(by_name, i < b.count ? b.at[i]->alias : b.at[i - b.count]->name, &b.at[i % b.count]);
+    for (size_t i = 0; i < b.count; i++)
+        p2b_map_put(by_name, b.at[i]->alias, &b.at[i]);
+    for (size_t i = 0; i < b.count; i++) /* a name counts for more than an alias */
+        p2b_map_put(by_name, b.at[i]->name, &b.at[i]);
     P2B_EACH (p2b_port *, port, a) {
         p2b_port **found = p2b_map_get(by_name, port->alias);
         found = found ? found : p2b_map_get(by_name, port->name);

@@ -56,7 +56,9 @@ static const char *descriptor_of(p2b_context *ctx, p2b_dtype dtype)
     char order = facts->size == 1 ? '|' : '<';
     if (is_foreign(dtype))
         return p2b_format(ctx, "[('%s', '%cu%zu')]", facts->name, order, facts->size);
-    return p2b_format(ctx, "'%c%c%zu'", order, facts->category == P2B_INTEGER && !facts->is_signed ? 'u' : " bifc"[facts->category], facts->size);
+    return p2b_format(ctx, "'%c%c%zu'", order,
+                      facts->category == P2B_INTEGER && !facts->is_signed ? 'u' : " bifc"[facts->category],
+                      facts -> size);
 }
 
 typedef struct {
@@ -90,10 +92,12 @@ static p2b_dtype read_dtype(const array_file *array, p2b_dtype expected, bool *i
     for (p2b_dtype dtype = P2B_FLOAT; dtype < P2B_DTYPE_COUNT; dtype++)
         if (p2b_dtypes[dtype].size && p2b_after(given, descriptor_of(ctx, dtype)))
             return dtype;
-    if (is_foreign(expected) && given[0] && given[1] && p2b_after(given + 2, p2b_format(ctx, "V%zu'", p2b_dtypes[expected].size)))
+    if (is_foreign(expected) && given[0] && given[1] &&
+        p2b_after(given + 2, p2b_format(ctx, "V%zu'", p2b_dtypes[expected].size)))
         return expected;
     fail_array(array, p2b_after(given, "'|O") ? "holds Python objects, not numbers"
-                                              : p2b_format(ctx, "has the dtype %.*s, which no model takes", (int)strcspn(given, ","), given));
+                                              : p2b_format(ctx, "has the dtype %.*s, which no model takes",
+                                                           (int)strcspn(given, ","), given));
 }
 
 static void read_shape(const array_file *array, p2b_tensor *tensor)
@@ -114,7 +118,8 @@ static void read_shape(const array_file *array, p2b_tensor *tensor)
 static void reorder(p2b_context *ctx, p2b_tensor *tensor, bool is_swapped, bool is_column_major)
 {
     int64_t own[P2B_MAX_RANK], given[P2B_MAX_RANK];
-    size_t width = p2b_dtypes[tensor->dtype].size, part = p2b_dtypes[tensor->dtype].category == P2B_COMPLEX ? width / 2 : width;
+    size_t width = p2b_dtypes[tensor->dtype].size,
+           part = p2b_dtypes[tensor->dtype].category == P2B_COMPLEX ? width / 2 : width;
     char *copy = P2B_NEW(ctx, char, (size_t)p2b_tensor_bytes(tensor));
     p2b_row_major_strides(tensor->rank, tensor->sizes, own);
     for (int axis = 0; axis < tensor->rank; axis++)
@@ -148,7 +153,8 @@ const p2b_tensor *p2b_npz_get(p2b_npz *npz, const char *name, p2b_dtype expected
     array.header = p2b_substring(ctx, bytes + header, length);
 
     bool is_swapped;
-    p2b_tensor *tensor = p2b_duplicate(ctx, &(p2b_tensor){read_dtype(&array, expected, &is_swapped)}, 1, sizeof *tensor);
+    p2b_tensor *tensor =
+        p2b_duplicate(ctx, &(p2b_tensor){read_dtype(&array, expected, &is_swapped)}, 1, sizeof *tensor);
     read_shape(&array, tensor);
     double needed = (double)p2b_dtypes[tensor->dtype].size;
     for (int axis = 0; axis < tensor->rank; axis++)
@@ -183,8 +189,9 @@ void p2b_npz_write(p2b_context *ctx, const char *path, p2b_strings names, p2b_te
         p2b_append(ctx, header, ")}");
         p2b_append(ctx, header, "%*s\n", (int)(HEADER_ALIGNMENT - 1 - header->count % HEADER_ALIGNMENT), "");
         memcpy(header->at + PREAMBLE - 2, &(uint16_t){(uint16_t)(header->count - PREAMBLE)}, 2);
-        entries[array_index] = (p2b_new_entry){p2b_format(ctx, "%s.npy", names.at[array_index]),
-                                               (int64_t)header->count + p2b_tensor_bytes(array), produce_array, header, array};
+        entries[array_index] =
+            (p2b_new_entry){p2b_format(ctx, "%s.npy", names.at[array_index]),
+                            (int64_t)header->count + p2b_tensor_bytes(array), produce_array, header, array};
     }
     if (!arrays.count) /* libzip writes no file without entries */
         entries[0] = (p2b_new_entry){"empty"};

@@ -21,7 +21,9 @@ static void list_direction(const p2b_conversion *task, const char *direction, co
     if (format == P2B_AS_JSON)
         P2B_JSON_ITEM(ctx, text, "\"%s\":[", direction);
     else
-        p2b_append(ctx, text, format == P2B_AS_MARKDOWN ? "%s## %s (%zu)\n\n| Operator | Limits |\n| --- | --- |\n" : "%s%s (%zu)\n",
+        p2b_append(ctx, text,
+                   format == P2B_AS_MARKDOWN ? "%s## %s (%zu)\n\n| Operator | Limits |\n| --- | --- |\n"
+                                             : "%s%s (%zu)\n",
                    text->count ? "\n" : "", title, rows.count);
     for (size_t i = 0; i < rows.count; i++) {
         const char *name = rows.at[i].name, *limits = rows.at[i].limits;

@@ -22,20 +22,24 @@ static const char *listed(p2b_context *ctx, p2b_strings names)
 static void check_given(const p2b_verification *v, const p2b_port *input, const p2b_tensor *given, p2b_map *sizes)
 {
     p2b_context *ctx = v->ctx;
-    const char *cause = given->dtype != input->dtype ? "the dtype differs" : input->sizes.at && given->rank != input->sizes.count ? "the rank differs" : NULL;
+    const char *cause = given->dtype != input->dtype                           ? "the dtype differs"
+                        : input->sizes.at && given->rank != input->sizes.count ? "the rank differs"
+                                                                               : NULL;
     for (int axis = 0; !cause && axis < input->sizes.count; axis++) {
         p2b_sym *size = input->sizes.at[axis];
         const int64_t *earlier = p2b_map_get_for(sizes, size);
         p2b_range range = p2b_recorded_range(v->a, size);
         if (earlier && *earlier != given->sizes[axis])
             cause = p2b_format(ctx, "%s is %lld elsewhere", p2b_size_label(v->a, size), (long long)*earlier);
-        if (given->sizes[axis] > range.max || (given->sizes[axis] < range.min && (range.min > 2 || p2b_is_static(size))))
-            cause = p2b_format(ctx, "the size of axis %d must be %s", axis, p2b_is_static(size) ? p2b_size_label(v->a, size) : p2b_describe_range(ctx, range));
+        if (given->sizes[axis] > range.max ||
+            (given->sizes[axis] < range.min && (range.min > 2 || p2b_is_static(size))))
+            cause = p2b_format(ctx, "the size of axis %d must be %s", axis,
+                               p2b_is_static(size) ? p2b_size_label(v->a, size) : p2b_describe_range(ctx, range));
         p2b_map_put_for(sizes, size, &given->sizes[axis]);
     }
     if (cause)
-        p2b_fail(ctx, P2B_INVALID, "%s: the input `%s` is %s, but %s takes %s: %s", v->options->inputs, input->name, p2b_describe_tensor(ctx, given),
-                 v->a->path, p2b_describe_port(v->a, input), cause);
+        p2b_fail(ctx, P2B_INVALID, "%s: the input `%s` is %s, but %s takes %s: %s", v->options->inputs, input->name,
+                 p2b_describe_tensor(ctx, given), v->a->path, p2b_describe_port(v->a, input), cause);
 }
 
 void p2b_run_on_given_inputs(p2b_verification *v)
@@ -49,7 +53,8 @@ void p2b_run_on_given_inputs(p2b_verification *v)
         const p2b_tensor *given = p2b_npz_get(npz, input->name, input->dtype);
         p2b_map_put(taken, given ? input->name : input->alias, input);
         if (!given && !(given = p2b_npz_get(npz, input->alias, input->dtype)))
-            p2b_fail(ctx, P2B_INVALID, "%s: the input `%s` is missing; the file has %s", path, input->name, listed(ctx, npz->names));
+            p2b_fail(ctx, P2B_INVALID, "%s: the input `%s` is missing; the file has %s", path, input->name,
+                     listed(ctx, npz->names));
         check_given(v, input, given, sizes);
         P2B_PUSH(ctx, inputs, given);
     }
@@ -65,12 +70,13 @@ static const char *array_name(p2b_context *ctx, size_t run, const char *kind, si
     return p2b_format(ctx, "run_%zu_%s_%zu", run, kind, index);
 }
 
-static void write_ports(const p2b_verification *v, p2b_buffer *text, const char *key, p2b_ports ports, const bool *is_random)
+static void write_ports(const p2b_verification *v, p2b_buffer *text, const char *key, p2b_ports ports,
+                        const bool *is_random)
 {
     P2B_JSON_ITEM(v->ctx, text, "\"%s\":[", key);
     P2B_EACH (p2b_port *, port, ports)
-        P2B_JSON_ITEM(v->ctx, text, "{\"name\":%s,\"alias\":%s,\"random\":%s}", p2b_json_quote(v->ctx, port->name), p2b_json_quote(v->ctx, port->alias),
-                      p2b_json_boolean(is_random && is_random[port_index]));
+        P2B_JSON_ITEM(v->ctx, text, "{\"name\":%s,\"alias\":%s,\"random\":%s}", p2b_json_quote(v->ctx, port->name),
+                      p2b_json_quote(v->ctx, port->alias), p2b_json_boolean(is_random && is_random[port_index]));
     p2b_append(v->ctx, text, "]");
 }
 
@@ -95,7 +101,8 @@ void p2b_write_recording(const p2b_verification *v)
     p2b_append(ctx, &text, ",\"runs\":%s}", p2b_json_texts(ctx, titles));
     int64_t length = (int64_t)text.count;
     P2B_PUSH(ctx, names, MANIFEST);
-    P2B_PUSH(ctx, arrays, p2b_duplicate(ctx, &(p2b_tensor){P2B_UINT8, 1, &length, length, text.at}, 1, sizeof(p2b_tensor)));
+    P2B_PUSH(ctx, arrays,
+             p2b_duplicate(ctx, &(p2b_tensor){P2B_UINT8, 1, &length, length, text.at}, 1, sizeof(p2b_tensor)));
     p2b_npz_write(ctx, v->options->record, names, arrays);
 }
 
@@ -105,7 +112,8 @@ static p2b_ports read_ports(p2b_context *ctx, p2b_span list, bool **is_random)
     P2B_VECTOR(bool) marks = {0};
     for (p2b_json_cursor item = p2b_json_elements(ctx, list); p2b_json_next(&item);) {
         json_object *record = p2b_json_parse(ctx, item.value);
-        p2b_port port = {p2b_json_text(ctx, p2b_json_get(ctx, record, "name")), p2b_json_text(ctx, p2b_json_get(ctx, record, "alias")), .updates_input = -1};
+        p2b_port port = {p2b_json_text(ctx, p2b_json_get(ctx, record, "name")),
+                         p2b_json_text(ctx, p2b_json_get(ctx, record, "alias")), .updates_input = -1};
         P2B_PUSH(ctx, ports, p2b_duplicate(ctx, &port, 1, sizeof port));
         P2B_PUSH(ctx, marks, p2b_json_truth(ctx, p2b_json_get(ctx, record, "random")));
     }
@@ -120,7 +128,8 @@ static p2b_tensors read_arrays(p2b_npz *npz, size_t run, const char *kind, p2b_p
         const char *name = array_name(npz->ctx, run, kind, port_index);
         P2B_PUSH(npz->ctx, arrays, p2b_npz_get(npz, name, P2B_NO_DTYPE));
         if (!arrays.at[port_index])
-            p2b_fail(npz->ctx, P2B_INVALID, "%s is damaged: it lacks `%s`, the %s `%s`", npz->file->path, name, kind, port->name);
+            p2b_fail(npz->ctx, P2B_INVALID, "%s is damaged: it lacks `%s`, the %s `%s`", npz->file->path, name, kind,
+                     port->name);
         port->dtype = arrays.at[port_index]->dtype;
     }
     return arrays;
@@ -133,7 +142,8 @@ void p2b_read_recording(p2b_verification *v)
     const p2b_tensor *manifest = p2b_npz_get(npz, MANIFEST, P2B_NO_DTYPE);
     p2b_span version, inputs, outputs, runs;
     if (!manifest)
-        p2b_fail(ctx, P2B_INVALID, "%s is not a recording: make one with --record, or give it with --inputs", v->a->path);
+        p2b_fail(ctx, P2B_INVALID, "%s is not a recording: make one with --record, or give it with --inputs",
+                 v->a->path);
     const char *start = p2b_substring(ctx, manifest->elements, (size_t)p2b_tensor_bytes(manifest));
     p2b_span text = {start, strchr(start, 0)};
     P2B_JSON_FIELDS(ctx, text, {"version", &version});
@@ -144,7 +154,8 @@ void p2b_read_recording(p2b_verification *v)
     v->a->outputs = read_ports(ctx, outputs, &v->is_random);
     p2b_strings titles = p2b_span_texts(ctx, runs);
     P2B_EACH (const char *, title, titles) {
-        p2b_run run = {title, read_arrays(npz, title_index, "input", v->a->inputs), read_arrays(npz, title_index, "output", v->a->outputs)};
+        p2b_run run = {title, read_arrays(npz, title_index, "input", v->a->inputs),
+                       read_arrays(npz, title_index, "output", v->a->outputs)};
         P2B_PUSH(ctx, v->runs, p2b_duplicate(ctx, &run, 1, sizeof run));
     }
     if (!v->runs.count || !v->a->outputs.count)

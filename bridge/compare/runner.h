@@ -8,7 +8,7 @@
 typedef struct p2b_runner p2b_runner;
 
 typedef struct {
-    const char *error; /* why the model did not run on these inputs, or NULL */
+    const char *error;   /* why the model did not run on these inputs, or NULL */
     p2b_tensors outputs; /* NULL for one that is no tensor */
 } p2b_answer;
 

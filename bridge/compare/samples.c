@@ -35,9 +35,11 @@ static void fill_reals(p2b_tensor *x, uint64_t *state, bool is_positive)
     for (int64_t i = 0; i < x->count * (1 + is_complex); i++) {
         double size = uniform(state), angle = 2 * M_PI * uniform(state);
         if (p2b_is_float8(dtype)) /* bits that are near 1 in each such format */
-            ((uint8_t *)x->elements)[i] = (uint8_t)(0x30 + below(state, 0x18) + (is_positive ? 0 : 0x80 * below(state, 2)));
+            ((uint8_t *)x->elements)[i] =
+                (uint8_t)(0x30 + below(state, 0x18) + (is_positive ? 0 : 0x80 * below(state, 2)));
         else
-            p2b_store(dtype, x->elements, i, p2b_real_number(is_positive ? 0.05 + 0.9 * size : sqrt(-2 * log(size)) * cos(angle)));
+            p2b_store(dtype, x->elements, i,
+                      p2b_real_number(is_positive ? 0.05 + 0.9 * size : sqrt(-2 * log(size)) * cos(angle)));
     }
 }
 
@@ -46,8 +48,9 @@ static void fill_mask(p2b_tensor *x, uint64_t *state, size_t round)
 {
     int64_t row = x->rank ? x->sizes[x->rank - 1] : 1;
     for (int64_t i = 0; i < x->count; i++) {
-        bool is_set = row == 1 && x->count > 1 ? i % 2 == 0 : x->count == 1 ? round % 2 == 0 || x->rank > 1
-                      : i % row == 0 || (i < x->count - 1 && below(state, 4) > 0);
+        bool is_set = row == 1 && x->count > 1 ? i % 2 == 0
+                      : x->count == 1          ? round % 2 == 0 || x->rank > 1
+                                               : i % row == 0 || (i < x->count - 1 && below(state, 4) > 0);
         p2b_store(x->dtype, x->elements, i, p2b_integer_number(is_set));
     }
 }
@@ -88,7 +91,8 @@ static void fill(const p2b_verification *v, size_t index, p2b_tensor *x, uint64_
     else if (caution)
         fill_integers(x, state, caution == 1, caution == 1 ? 3 : 1);
     else /* bytes are most often pixels */
-        fill_integers(x, state, x->dtype == P2B_INT8 ? INT8_MIN : 0, p2b_dtypes[x->dtype].size == 1 ? UINT8_MAX : PLAIN_INTEGERS - 1);
+        fill_integers(x, state, x->dtype == P2B_INT8 ? INT8_MIN : 0,
+                      p2b_dtypes[x->dtype].size == 1 ? UINT8_MAX : PLAIN_INTEGERS - 1);
 }
 
 p2b_tensors p2b_make_inputs(const p2b_verification *v, int caution, bool is_positive)
@@ -100,8 +104,10 @@ p2b_tensors p2b_make_inputs(const p2b_verification *v, int caution, bool is_posi
         int64_t sizes[P2B_MAX_RANK];
         for (int axis = 0; axis < input->sizes.count; axis++)
             sizes[axis] = current_value(input->sizes.at[axis]);
-        if (p2b_count_elements(v->ctx, input->dtype, input->sizes.count, sizes) > P2B_MAX_ARRAY_BYTES / (int64_t)p2b_dtypes[input->dtype].size)
-            p2b_fail(v->ctx, P2B_INVALID, "the input `%s` would be past the limit of %lld bytes", input->name, (long long)P2B_MAX_ARRAY_BYTES);
+        if (p2b_count_elements(v->ctx, input->dtype, input->sizes.count, sizes) >
+            P2B_MAX_ARRAY_BYTES / (int64_t)p2b_dtypes[input->dtype].size)
+            p2b_fail(v->ctx, P2B_INVALID, "the input `%s` would be past the limit of %lld bytes", input->name,
+                     (long long)P2B_MAX_ARRAY_BYTES);
         p2b_tensor *x = p2b_tensor_new(v->ctx, input->dtype, input->sizes.count, sizes);
         fill(v, input_index, x, &state, caution, is_positive);
         P2B_PUSH(v->ctx, inputs, x);

@@ -33,7 +33,8 @@ p2b_run *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inputs,
     if (answer.error)
         return NULL;
     if (answer.outputs.count != v->a->outputs.count)
-        p2b_fail(v->ctx, P2B_SYSTEM, "the runner gave %zu outputs for %s, which has %zu", answer.outputs.count, v->a->path, v->a->outputs.count);
+        p2b_fail(v->ctx, P2B_SYSTEM, "the runner gave %zu outputs for %s, which has %zu", answer.outputs.count,
+                 v->a->path, v->a->outputs.count);
     P2B_PUSH(v->ctx, v->runs, p2b_duplicate(v->ctx, &(p2b_run){title, inputs, answer.outputs}, 1, sizeof(p2b_run)));
     return v->runs.at[v->runs.count - 1];
 }
@@ -46,7 +47,8 @@ static p2b_sym *counterpart(const p2b_verification *v, p2b_sym *symbol, bool *is
         for (int axis = 0; axis < input->sizes.count; axis++) {
             if (input->sizes.at[axis] != symbol)
                 continue;
-            p2b_sizes theirs = v->b && v->input_partners ? v->b->inputs.at[v->input_partners[input_index]]->sizes : (p2b_sizes){0};
+            p2b_sizes theirs =
+                v->b && v->input_partners ? v->b->inputs.at[v->input_partners[input_index]]->sizes : (p2b_sizes){0};
             found = !found && theirs.count == input->sizes.count ? theirs.at[axis] : found;
             *is_leading |= axis == 0 && input->sizes.count > 1;
         }
@@ -59,12 +61,14 @@ static void apply_flags(planner *p, free_size *size, p2b_sym *theirs, bool *is_u
     const p2b_verification *v = p->v;
     for (size_t i = 0; i < v->options->dims.count; i++) {
         p2b_dim_range flag = v->options->dims.at[i];
-        if (!p2b_same_text(flag.name, p2b_size_label(v->a, size->symbol)) && !p2b_same_text(flag.name, size->symbol->name) &&
+        if (!p2b_same_text(flag.name, p2b_size_label(v->a, size->symbol)) &&
+            !p2b_same_text(flag.name, size->symbol->name) &&
             !(theirs && theirs->name && p2b_same_text(flag.name, p2b_size_label(v->b, theirs))))
             continue;
         is_used[i] = true;
         if (flag.min > size->max || (flag.max < size->min && size->min > 1))
-            p2b_fail(v->ctx, P2B_USAGE, "--dim %s: %s takes %s", flag.name, v->a->path, p2b_describe_range(v->ctx, p2b_recorded_range(v->a, size->symbol)));
+            p2b_fail(v->ctx, P2B_USAGE, "--dim %s: %s takes %s", flag.name, v->a->path,
+                     p2b_describe_range(v->ctx, p2b_recorded_range(v->a, size->symbol)));
         size->max = flag.max < size->max ? flag.max : size->max;
         size->min = flag.min > size->min || !flag.max ? flag.min : size->min;
     }
@@ -81,13 +85,16 @@ static void find_free_sizes(planner *p)
         free_size *size = &p->sizes[symbol_index];
         *size = (free_size){symbol, range.min > UNENFORCED_LOWER_BOUND ? range.min : 1, range.max};
         p2b_sym *theirs = counterpart(v, symbol, &size->is_leading);
-        size->example = symbol->has_example ? symbol->number.integer : theirs && (p2b_is_static(theirs) || theirs->has_example) ? theirs->number.integer : 0;
+        size->example = symbol->has_example                                        ? symbol->number.integer
+                        : theirs && (p2b_is_static(theirs) || theirs->has_example) ? theirs->number.integer
+                                                                                   : 0;
         apply_flags(p, size, theirs, is_used);
         p2b_append(v->ctx, &known, "%s`%s`", known.count ? ", " : "; it has ", p2b_size_label(v->a, symbol));
     }
     for (size_t i = 0; i < v->options->dims.count; i++)
         if (!is_used[i])
-            p2b_fail(v->ctx, P2B_USAGE, "--dim %s: %s has no dynamic size of that name%s", v->options->dims.at[i].name, v->a->path, known.count ? known.at : "");
+            p2b_fail(v->ctx, P2B_USAGE, "--dim %s: %s has no dynamic size of that name%s", v->options->dims.at[i].name,
+                     v->a->path, known.count ? known.at : "");
 }
 
 static void set_value(free_size *size, int64_t value)
@@ -100,7 +107,8 @@ static const char *describe_sizes(const planner *p)
 {
     p2b_buffer text = {0};
     for (size_t i = 0; i < p->count; i++)
-        p2b_append(p->v->ctx, &text, "%s%s=%lld", i ? ", " : "", p2b_size_label(p->v->a, p->sizes[i].symbol), (long long)p->sizes[i].value);
+        p2b_append(p->v->ctx, &text, "%s%s=%lld", i ? ", " : "", p2b_size_label(p->v->a, p->sizes[i].symbol),
+                   (long long)p->sizes[i].value);
     return text.count ? text.at : "fixed sizes";
 }
 
@@ -141,13 +149,16 @@ static bool try_here(planner *p)
 /* The examples come first. Without them: sizes that differ, then equal ones, then those that images and sound need. */
 static bool find_base(planner *p)
 {
-    static const int64_t GUESSES[][3] = {{0}, {3, 5, 2}, {4, 4, 0}, {2, 8, 0}, {2, 32, 0}, {2, 64, 0}, {1, 64, 0}, {2, 224, 0}, {1, 224, 0},
-                                         {1, 256, 0}, {1, 512, 0}, {1, 16000, 0}, {3, 3, 0}, {2, 2, 0}, {1, 1, 0}};
+    static const int64_t GUESSES[][3] = {{0},         {3, 5, 2},     {4, 4, 0},   {2, 8, 0},   {2, 32, 0},
+                                         {2, 64, 0},  {1, 64, 0},    {2, 224, 0}, {1, 224, 0}, {1, 256, 0},
+                                         {1, 512, 0}, {1, 16000, 0}, {3, 3, 0},   {2, 2, 0},   {1, 1, 0}};
     for (size_t guess = 0; guess < P2B_COUNT(GUESSES); guess++) {
         const int64_t *numbers = GUESSES[guess ? guess : 1];
         for (size_t i = 0; i < p->count; i++) {
             free_size *size = &p->sizes[i];
-            set_value(size, !guess && size->example ? size->example : size->is_leading ? numbers[0] : numbers[1] + numbers[2] * (int64_t)i);
+            set_value(size, !guess && size->example ? size->example
+                            : size->is_leading      ? numbers[0]
+                                                    : numbers[1] + numbers[2] * (int64_t)i);
         }
         if ((!guess || element_count(p) <= MOST_GUESSED_ELEMENTS) && try_here(p))
             return true;
@@ -158,7 +169,8 @@ static bool find_base(planner *p)
 /* Moves each size but those that `only` leaves out. Steps that differ between sizes come first. */
 static bool try_step(planner *p, size_t step, size_t only)
 {
-    static const int64_t STEPS[][4] = {{1, 1, 1, 1}, {2, 1, 0, 0}, {1, 1, -1, 0}, {1, 1, 1, 0}, {1, 2, 0, 0}, {1, 1, 8, 0}, {1, 1, 32, 0}};
+    static const int64_t STEPS[][4] = {{1, 1, 1, 1}, {2, 1, 0, 0}, {1, 1, -1, 0}, {1, 1, 1, 0},
+                                       {1, 2, 0, 0}, {1, 1, 8, 0}, {1, 1, 32, 0}};
     if (step >= P2B_COUNT(STEPS))
         return false;
     const int64_t *how = STEPS[step];
@@ -204,7 +216,8 @@ static void require_shapes(const p2b_verification *v)
 {
     P2B_EACH (p2b_port *, input, v->a->inputs)
         if (!input->sizes.at)
-            p2b_fail(v->ctx, P2B_USAGE, "the input `%s` of %s has no shape: give --shape or --inputs", input->name, v->a->path);
+            p2b_fail(v->ctx, P2B_USAGE, "the input `%s` of %s has no shape: give --shape or --inputs", input->name,
+                     v->a->path);
 }
 
 void p2b_run_on_generated_inputs(p2b_verification *v)
@@ -218,7 +231,9 @@ void p2b_run_on_generated_inputs(p2b_verification *v)
         has_integers |= p2b_dtypes[input->dtype].category == P2B_INTEGER;
     while (!find_base(&p))
         if (!has_integers || ++p.caution == CAUTIONS)
-            p2b_fail(v->ctx, P2B_SYSTEM, "%s runs on none of the generated inputs; give --inputs or --dim. It failed %s", v->a->path, p.first_error);
+            p2b_fail(v->ctx, P2B_SYSTEM,
+                     "%s runs on none of the generated inputs; give --inputs or --dim. It failed %s", v->a->path,
+                     p.first_error);
     for (size_t i = 0; i < p.count; i++)
         p.sizes[i].base = p.sizes[i].value;
     vary_sizes(&p);
@@ -228,7 +243,8 @@ void p2b_run_on_generated_inputs(p2b_verification *v)
     for (size_t i = 0; i < p.count; i++) {
         set_value(&p.sizes[i], p.sizes[i].base);
         if (!p.sizes[i].has_varied && p.sizes[i].min < p.sizes[i].max)
-            P2B_NOTE(v, "A ran at no other %s than %lld, so a frozen size there would go unseen", p2b_size_label(v->a, p.sizes[i].symbol), (long long)p.sizes[i].base);
+            P2B_NOTE(v, "A ran at no other %s than %lld, so a frozen size there would go unseen",
+                     p2b_size_label(v->a, p.sizes[i].symbol), (long long)p.sizes[i].base);
     }
     for (size_t attempt = v->runs.count; v->a->inputs.count && attempt < FEWEST_RUNS; attempt++)
         run_here(&p, false);

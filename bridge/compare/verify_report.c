@@ -45,12 +45,15 @@ static void print_text(const p2b_verification *v, p2b_buffer *text)
 {
     p2b_context *ctx = v->ctx;
     if (v->b && v->input_partners && v->output_partners)
-        P2B_LINE(ctx, text, "Inputs are paired by %s, and outputs by %s.", pairing(v->pairs_inputs_by_name), pairing(v->pairs_outputs_by_name));
+        P2B_LINE(ctx, text, "Inputs are paired by %s, and outputs by %s.", pairing(v->pairs_inputs_by_name),
+                 pairing(v->pairs_outputs_by_name));
     P2B_EACH (p2b_run *, run, v->runs)
         if (run->problem || !v->b)
-            P2B_LINE(ctx, text, "Run %zu, at %s: %s", run_index + 1, run->title, run->problem ? "different" : "recorded");
+            P2B_LINE(ctx, text, "Run %zu, at %s: %s", run_index + 1, run->title,
+                     run->problem ? "different" : "recorded");
         else if (run->results)
-            P2B_LINE(ctx, text, "Run %zu, at %s: the same, with errors up to %.2g of the tolerance", run_index + 1, run->title, worst_excess(v, run));
+            P2B_LINE(ctx, text, "Run %zu, at %s: the same, with errors up to %.2g of the tolerance", run_index + 1,
+                     run->title, worst_excess(v, run));
     P2B_EACH (const char *, note, v->notes)
         P2B_LINE(ctx, text, "Note: %s.", note);
     if (v->problem)
@@ -70,9 +73,12 @@ static void write_results(const p2b_verification *v, const p2b_run *run, p2b_buf
     p2b_context *ctx = v->ctx;
     for (size_t i = 0; run->results && i < run->expected.count; i++) {
         p2b_closeness found = run->results[i];
-        P2B_JSON_ITEM(ctx, text, "{\"name\":%s,\"random\":%s,\"same_type\":%s,\"wrong_elements\":%lld,\"largest_error\":%s,\"rtol\":%s,\"atol\":%s}",
-                      p2b_json_quote(ctx, v->a->outputs.at[i]->name), p2b_json_boolean(v->is_random[i]), p2b_json_boolean(found.has_same_type),
-                      (long long)found.wrong, p2b_json_number(ctx, found.largest_error), p2b_json_number(ctx, found.tolerance.relative),
+        P2B_JSON_ITEM(ctx, text,
+                      "{\"name\":%s,\"random\":%s,\"same_type\":%s,\"wrong_elements\":%lld,\"largest_error\":%s,"
+                      "\"rtol\":%s,\"atol\":%s}",
+                      p2b_json_quote(ctx, v->a->outputs.at[i]->name), p2b_json_boolean(v->is_random[i]),
+                      p2b_json_boolean(found.has_same_type), (long long)found.wrong,
+                      p2b_json_number(ctx, found.largest_error), p2b_json_number(ctx, found.tolerance.relative),
                       p2b_json_number(ctx, found.tolerance.absolute));
     }
 }
@@ -83,8 +89,14 @@ static void write_difference(const p2b_verification *v, p2b_buffer *text)
     const p2b_divergence *found = &v->divergence;
     const p2b_run *run = v->failed_run && v->failed_run->results ? v->failed_run : NULL;
     const char *fields[][2] = {
-        {"node", found->node}, {"operator", found->operator_name}, {"value", found->value}, {"reference_node", found->reference_node},
-        {"module", found->module_path}, {"source", found->source_line}, {"detail", found->detail}, {"method", found->method},
+        {"node", found->node},
+        {"operator", found->operator_name},
+        {"value", found->value},
+        {"reference_node", found->reference_node},
+        {"module", found->module_path},
+        {"source", found->source_line},
+        {"detail", found->detail},
+        {"method", found->method},
         {"output", run ? v->a->outputs.at[v->failed_output]->name : NULL},
     };
     p2b_append(ctx, text, ",\"problem\":%s,\"first_divergence\":{", p2b_json_quote(ctx, v->problem));
@@ -95,22 +107,27 @@ static void write_difference(const p2b_verification *v, p2b_buffer *text)
         return;
     const p2b_tensor *expected = run->expected.at[v->failed_output];
     int64_t worst = run->results[v->failed_output].worst;
-    p2b_append(ctx, text, ",\"worst_element\":{\"index\":%s,\"a\":%s,\"b\":%s}", p2b_element_index(ctx, expected, worst),
-               p2b_json_number(ctx, p2b_real_at(expected, worst)), p2b_json_number(ctx, p2b_real_at(run->actual.at[v->failed_output], worst)));
+    p2b_append(ctx, text, ",\"worst_element\":{\"index\":%s,\"a\":%s,\"b\":%s}",
+               p2b_element_index(ctx, expected, worst), p2b_json_number(ctx, p2b_real_at(expected, worst)),
+               p2b_json_number(ctx, p2b_real_at(run->actual.at[v->failed_output], worst)));
 }
 
 static p2b_buffer json_report(const p2b_verification *v)
 {
     p2b_context *ctx = v->ctx;
     p2b_buffer text = {0};
-    p2b_append(ctx, &text, "{\"equivalent\":%s,\"inputs_paired_by\":\"%s\",\"outputs_paired_by\":\"%s\",\"notes\":%s,\"runs\":[",
-               p2b_json_boolean(!v->problem), pairing(v->pairs_inputs_by_name), pairing(v->pairs_outputs_by_name), p2b_json_texts(ctx, v->notes));
+    p2b_append(ctx, &text,
+               "{\"equivalent\":%s,\"inputs_paired_by\":\"%s\",\"outputs_paired_by\":\"%s\",\"notes\":%s,\"runs\":[",
+               p2b_json_boolean(!v->problem), pairing(v->pairs_inputs_by_name), pairing(v->pairs_outputs_by_name),
+               p2b_json_texts(ctx, v->notes));
     P2B_EACH (p2b_run *, run, v->runs) {
         if (!was_judged(run))
             continue;
-        P2B_JSON_ITEM(ctx, &text, "{\"sizes\":%s,\"equivalent\":%s,\"inputs\":{", p2b_json_quote(ctx, run->title), p2b_json_boolean(!run->problem));
+        P2B_JSON_ITEM(ctx, &text, "{\"sizes\":%s,\"equivalent\":%s,\"inputs\":{", p2b_json_quote(ctx, run->title),
+                      p2b_json_boolean(!run->problem));
         P2B_EACH (const p2b_tensor *, input, run->inputs)
-            P2B_JSON_ITEM(ctx, &text, "%s:%s", p2b_json_quote(ctx, v->a->inputs.at[input_index]->name), strchr(p2b_describe_tensor(ctx, input), '['));
+            P2B_JSON_ITEM(ctx, &text, "%s:%s", p2b_json_quote(ctx, v->a->inputs.at[input_index]->name),
+                          strchr(p2b_describe_tensor(ctx, input), '['));
         p2b_append(ctx, &text, "},\"outputs\":[");
         write_results(v, run, &text);
         p2b_append(ctx, &text, "]}");
@@ -137,9 +154,11 @@ static void write_case(const p2b_verification *v, p2b_buffer *text, const char *
 {
     p2b_context *ctx = v->ctx;
     const char *where = describe_divergence(v);
-    p2b_append(ctx, text, "    <testcase classname=\"%s\" name=\"%s\">", escaped(ctx, p2b_name_of(v->b->path)), escaped(ctx, name));
+    p2b_append(ctx, text, "    <testcase classname=\"%s\" name=\"%s\">", escaped(ctx, p2b_name_of(v->b->path)),
+               escaped(ctx, name));
     if (problem)
-        p2b_append(ctx, text, "<failure message=\"%s\">%s</failure>", escaped(ctx, problem), escaped(ctx, where ? where : problem));
+        p2b_append(ctx, text, "<failure message=\"%s\">%s</failure>", escaped(ctx, problem),
+                   escaped(ctx, where ? where : problem));
     p2b_append(ctx, text, "</testcase>\n");
 }
 
@@ -153,8 +172,10 @@ static p2b_buffer junit_report(const p2b_verification *v)
         if (was_judged(run))
             write_case(v, &cases, p2b_format(ctx, "run %zu, at %s", count++, run->title), run->problem);
     p2b_append(ctx, &text,
-               "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"pt2bridge verify\" tests=\"%zu\" "
-               "failures=\"%d\" errors=\"0\">\n%s  </testsuite>\n</testsuites>\n", count, v->problem != NULL, cases.at);
+               "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"pt2bridge verify\" "
+               "tests=\"%zu\" "
+               "failures=\"%d\" errors=\"0\">\n%s  </testsuite>\n</testsuites>\n",
+               count, v->problem != NULL, cases.at);
     return text;
 }
 

@@ -12,8 +12,8 @@ typedef struct {
     p2b_map *functions, *constants, *awaited;
     const Onnx__ModelProto *message;
     size_t called_nodes; /* by p2b_call_onnx_function */
-    p2b_map *costs;  /* by attribute: how much each reference to it adds. NULL without functions */
-    size_t expanded; /* the bytes that calls have added to the model */
+    p2b_map *costs;      /* by attribute: how much each reference to it adds. NULL without functions */
+    size_t expanded;     /* the bytes that calls have added to the model */
 } p2b_onnx_reader;
 
 /* One graph, or one call of a function, while it is read. */
