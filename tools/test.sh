@@ -6,10 +6,19 @@ source tools/install.sh
 
 # Suite, percentage that must pass (the rest may only be refused), and the cases of a run without --full.
 SUITES='
-export-models     100  ^(squeezenet1_1|lstm|bert|llama)$
-export-core-aten  100  ^(gpt2|mobilenet_v3_small)$
-export-pitfalls   0    .
-export-ops        0    none
+export-models        100  ^(squeezenet1_1|lstm|bert|llama)$
+export-core-aten     100  ^(gpt2|mobilenet_v3_small)$
+export-pitfalls      100  .
+export-versions      100  .
+export-ops           90   none
+import-models        100  ^(squeezenet1_1-traced|lstm-traced|bert-dynamo)$
+import-pitfalls      100  .
+import-ops           95   none
+round-trip-models    100  ^(lstm|bert)$
+round-trip-pitfalls  100  none
+round-trip-ops       88   none
+verify-export        100  none
+verify-import        100  none
 '
 
 case "$*" in
