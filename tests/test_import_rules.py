@@ -196,7 +196,9 @@ def test_a_size_that_is_a_difference_loads():
 
 @pytest.mark.full
 def test_padding_that_repeats_and_cuts():
-    calls = [("Pad", f"x {pads}", {"mode": mode}) for mode in ("edge", "reflect", "wrap") for pads in ("given", "fixed")]
+    calls = [
+        ("Pad", f"x {pads}", {"mode": mode}) for mode in ("edge", "reflect", "wrap") for pads in ("given", "fixed")
+    ]
     feeds = [{"x": torch.randn(n, 5), "given": ints(*pads)} for n, pads in [(4, [2, -1, 1, 2]), (6, [0, 3, -2, 0])]]
     check(calls, feeds, {"fixed": ints(-1, 2, 1, -1)})
 
@@ -256,7 +258,11 @@ def recurrent_model(operator, shapes, variants):
     weights |= {"p": torch.randn(2, 9)} if operator == "LSTM" else {}
     calls = [(operator, inputs, rest | {"hidden_size": 3, "direction": "bidirectional"}, outputs) for rest in variants]
     feeds = [
-        {"x": torch.randn(steps, len(lengths), 4), "h": torch.randn(2, len(lengths), 3), "lengths": ints(*lengths).int()}
+        {
+            "x": torch.randn(steps, len(lengths), 4),
+            "h": torch.randn(2, len(lengths), 3),
+            "lengths": ints(*lengths).int(),
+        }
         for steps, lengths in shapes
     ]
     return calls, feeds, weights
@@ -264,7 +270,10 @@ def recurrent_model(operator, shapes, variants):
 
 @pytest.mark.parametrize(
     "shapes",
-    [pytest.param([(4, [4, 2, 0]), (1, [1])], id="dynamic"), pytest.param([(3, [3, 1])], id="static", marks=pytest.mark.full)],
+    [
+        pytest.param([(4, [4, 2, 0]), (1, [1])], id="dynamic"),
+        pytest.param([(3, [3, 1])], id="static", marks=pytest.mark.full),
+    ],
 )
 @pytest.mark.parametrize("operator", RECURRENT)
 def test_recurrent_layers(operator, shapes):
