@@ -58,7 +58,7 @@ INTEGERS = Family(
     x.scatter_add(0, index, x), x.scatter_add(1, index, x)
     [x.scatter_reduce(0, index, x, way, include_self=False) for way in ("prod", "amax", "amin")]
     rows = x[x[:, 0] > 99]; rows.reshape(rows.shape[0], 2, 2), x[:0].reshape(2, 0, 3)
-    rows = x[x[:, 0] != 99]; rows[:, None] * rows[None], (rows[:, None] * rows[None]).reshape(len(y), *[rows.shape[0]] * 2)
+    rows = x[x[:, 0] != 99]; (rows[:, None] * rows[None]).reshape(len(y), rows.shape[0], rows.shape[0])
     """,
     [{"n": 3}, {"n": 5}],
 )
@@ -85,10 +85,14 @@ def test_grids_of_dynamic_sizes():
 
 def test_regions():
     def regions(x, boxes):
-        return [torchvision.ops.roi_align(x, boxes, (2, 3), 0.7, n, aligned) for n in (0, 2) for aligned in (True, False)]
+        return [
+            torchvision.ops.roi_align(x, boxes, (2, 3), 0.7, n, aligned) for n in (0, 2) for aligned in (True, False)
+        ]
 
     x = torch.randn(2, 3, 8, 9)
-    boxes = torch.tensor([[0, 1, 2, 9, 7], [1, -4, -3, 20, 16], [1, 3, 3, 3.4, 3.2], [0, 5, 5, 5, 5], [1, 10, 0, 13, 9]])
+    boxes = torch.tensor(
+        [[0, 1, 2, 9, 7], [1, -4, -3, 20, 16], [1, 3, 3, 3.4, 3.2], [0, 5, 5, 5, 5], [1, 10, 0, 13, 9]]
+    )
     archive = support.save(regions, (x, boxes), dynamic_shapes=(None, {0: torch.export.Dim("boxes")}))
     for opset in (13, 16, 22):
         exported = support.convert(archive, "--opset", opset)

@@ -26,7 +26,9 @@ def count_unknown(x):
 
 leak = define("leak(Tensor x, Scalar slope=0.5) -> Tensor", lambda x, slope=0.5: torch.where(x < 0, x * slope, x))
 minus = define("minus(Tensor self, Tensor x) -> Tensor", lambda a, b: a - b)
-floor = define("floor(Tensor x, Tensor? low=None) -> Tensor", lambda x, low=None: x * 1 if low is None else x.clamp(low))
+floor = define(
+    "floor(Tensor x, Tensor? low=None) -> Tensor", lambda x, low=None: x * 1 if low is None else x.clamp(low)
+)
 fold = define("fold(Tensor x, SymInt[] sizes, float gain) -> Tensor", lambda x, sizes, gain: x.reshape(sizes) * gain)
 both = define("both(Tensor[] xs, int[] dims, ScalarType dtype) -> Tensor[]",
               lambda xs, dims, dtype: [xs[0].mean(dims, True), xs[1].to(dtype)])  # fmt: skip
@@ -40,7 +42,9 @@ X = torch.linspace(-2, 3, 6).view(2, 3)
 def rules(*functions, opset=18, domain="rules", name=None):
     """Writes the functions to a file, and returns the flag for it."""
     header = f'<domain: "{domain}", opset_import: ["" : {opset}, "rules" : 1, "other" : 1]>'
-    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["" : 18]> g () => () {}' + header.join(["", *functions]))
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["" : 18]> g () => () {}' + header.join(["", *functions])
+    )
     model.functions[0].name = name or model.functions[0].name
     onnx.save(model, "rules.onnx")
     return "--rules", "rules.onnx"
@@ -87,7 +91,9 @@ def test_spellings_of_a_name(leaking, domain, name):
 
 @pytest.mark.parametrize(("domain", "name"), [("other", "leak"), ("rules", "leak.Tensor"), ("other", "leak.default")])
 def test_another_name_defines_nothing(leaking, domain, name):
-    assert "no function in the --rules file" in support.failure(UNSUPPORTED, leaking, *rules(LEAK, domain=domain, name=name))
+    assert "no function in the --rules file" in support.failure(
+        UNSUPPORTED, leaking, *rules(LEAK, domain=domain, name=name)
+    )
 
 
 def test_a_function_replaces_a_rule_and_serves_the_in_place_form():
@@ -132,12 +138,18 @@ def test_each_kind_of_argument_and_result(opset):
     )
     shapes = ({0: torch.export.Dim.DYNAMIC},)
     others = [(-torch.rand(4, 3),)]
-    exported = support.assert_same_answers(program, (X,), *flags, "--opset", opset, dynamic_shapes=shapes, other_inputs=others)
+    exported = support.assert_same_answers(
+        program, (X,), *flags, "--opset", opset, dynamic_shapes=shapes, other_inputs=others
+    )
     assert "no argument for the input `low`" in exported.warnings
 
 
 def test_an_older_function_is_rewritten_and_a_newer_one_raises_the_opset(leaking):
-    older = "leak <slope> (x) => (y) { a, b = Split (x) c = Concat <axis = 0> (b, a) m = ReduceMax <axes = [1]> (c) y = Add (x, m) }"
+    older = """leak <slope> (x) => (y) {
+        a, b = Split (x)
+        flipped = Concat <axis = 0> (b, a)
+        most = ReduceMax <axes = [1]> (flipped)
+        y = Add (x, most) }"""
     exported = support.convert(leaking, *rules(older, opset=13))
     support.assert_agrees(exported, lambda x: x + x.flip(0).amax(1, True), (X,))
     assert support.convert(leaking, *rules(LEAK, opset=23)).model.opset_import[0].version == 18
@@ -178,17 +190,23 @@ def test_writes_and_views_are_refused():
         wipe(x)
         return x.t()
 
-    message = support.refusal(program, (X,), *rules("aten_t (x) => (y) { y = Transpose (x) }", "wipe (x) => (y) { y = Neg (x) }"))
+    message = support.refusal(
+        program, (X,), *rules("aten_t (x) => (y) { y = Transpose (x) }", "wipe (x) => (y) { y = Neg (x) }")
+    )
     assert "writes to its arguments" in message
     assert "makes a view" in message
 
 
 def test_a_file_that_is_no_rules(leaking):
     doubling = [f"f{i} (x) => (y) {{ z = rules.f{i + 1} (x) y = rules.f{i + 1} (z) }}" for i in range(40)]
-    assert "limit" in support.failure(INVALID, leaking, *rules("leak <slope> (x) => (y) { y = rules.f0 (x) }", *doubling))
+    assert "limit" in support.failure(
+        INVALID, leaking, *rules("leak <slope> (x) => (y) { y = rules.f0 (x) }", *doubling)
+    )
     assert "limit" in support.failure(INVALID, leaking, *rules("leak <slope> (x) => (y) { y = rules.leak (x) }"))
     assert "two functions define rules.leak" in support.failure(INVALID, leaking, *rules(LEAK, LEAK))
     assert "from 13 to" in support.failure(UNSUPPORTED, leaking, *rules(LEAK, opset=12))
     assert "not an ONNX model" in support.failure(INVALID, leaking, "--rules", leaking)
     assert support.command("export", leaking, "-o", "rules.onnx", *rules(LEAK)).returncode == USAGE
-    assert "no local functions" in support.failure(INVALID, leaking, "--rules", support.convert(leaking, *rules(LEAK)).path)
+    assert "no local functions" in support.failure(
+        INVALID, leaking, "--rules", support.convert(leaking, *rules(LEAK)).path
+    )
