@@ -31,8 +31,8 @@ static p2b_value *parameters(p2b_call *c, int directions)
         P2B_PUSH(c->ctx, all, in_pytorch_order(c, ATEN(c, select, p2b_in(c, 2), 0, i)));
         for (int half = 0; biases && half < 2; half++)
             P2B_PUSH(c->ctx, all,
-                     in_pytorch_order(
-                         c, ATEN(c, select, ATEN(c, reshape, biases, LIST(c, 2 * directions, -1)), 0, 2 * i + half)));
+                     in_pytorch_order(c, ATEN(c, select, ATEN(c, reshape, biases, LIST(c, (int64_t)2 * directions, -1)),
+                                              0, 2 * i + half)));
     }
     return p2b_list(c->ctx, all.at, all.count);
 }
