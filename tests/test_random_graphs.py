@@ -40,3 +40,10 @@ def test_resize_to_nothing():
         y = Resize <mode = "linear", coordinate_transformation_mode = "align_corners"> (x, , scales)
     }"""
     importing.assert_same_answers(text, [[torch.randn(1, 1, n)] for n in (1, 9)])
+
+
+def test_average_over_a_padded_volume_smaller_than_the_kernel():
+    text = """pool (float[1, 1, 3, 3, n] x) => (float[1, 1, 2, 2, ?] y) {
+        y = AveragePool <kernel_shape = [2, 2, 3], pads = [0, 0, 1, 0, 0, 1]> (x)
+    }"""
+    importing.assert_same_answers(text, [[torch.randn(1, 1, 3, 3, n)] for n in (1, 5)])

@@ -98,8 +98,12 @@ static p2b_value *average_pool(p2b_call *c)
     const p2b_window *w = &p.window;
     bool counts_padding = p2b_int_or(c, "count_include_pad", 0),
          is_direct = suits_pytorch(w) && p2b_sizes_equal(w->reach, w->kernel);
-    for (int i = 0; w->count == 3 && i < w->count; i++) /* there, PyTorch wants the input as large as the kernel */
-        is_direct &= !p2b_is(p2b_sym_less(x->sizes.at[i + 2], w->kernel.at[i]), true) && !p2b_is_half(x->dtype);
+    for (int i = 0; w->count == 3 && i < w->count; i++) { /* there, PyTorch wants the input as large as the kernel */
+        p2b_sym *is_short = p2b_sym_less(x->sizes.at[i + 2], w->kernel.at[i]);
+        bool may_be_short =
+            p2b_is(w->before.at[i], 0) && !p.rounds_up ? p2b_is(is_short, true) : !p2b_is(is_short, false);
+        is_direct &= !may_be_short && !p2b_is_half(x->dtype);
+    }
     if (is_direct)
         return p2b_with_sizes(
             c,
