@@ -54,7 +54,9 @@ class QuantizedLinear(torch.nn.Module):
     def forward(self, x):
         settings = 0.02, 120, 0, 255, torch.uint8
         weight = Q.dequantize_per_channel(self.weight, self.scales, self.zero_points, 0, -127, 127, torch.int8)
-        return torch.nn.functional.linear(Q.dequantize_per_tensor(Q.quantize_per_tensor(x, *settings), *settings), weight)
+        return torch.nn.functional.linear(
+            Q.dequantize_per_tensor(Q.quantize_per_tensor(x, *settings), *settings), weight
+        )
 
 
 def test_quantized_weights_stay_integers():
@@ -67,7 +69,11 @@ def test_quantized_weights_stay_integers():
 @pytest.mark.full
 def test_verify_takes_these_operators_and_complex_tensors():
     def program(z):
-        return z * 1j, Q.quantize_per_tensor(z.real, 0.5, 0, 0, 255, torch.uint8), torchvision.ops.nms(z.imag, z.real[:, 0], 0.5)
+        return (
+            z * 1j,
+            Q.quantize_per_tensor(z.real, 0.5, 0, 0, 255, torch.uint8),
+            torchvision.ops.nms(z.imag, z.real[:, 0], 0.5),
+        )
 
     support.export(program, (torch.randn(5, 4, dtype=torch.complex64),), "--verify", "--python", sys.executable)
 

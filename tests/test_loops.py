@@ -22,7 +22,9 @@ class Loops(torch.nn.Module):
     def forward(self, x):
         return (
             scan(self.step, torch.zeros_like(x[0]), x),
-            scan(lambda total, row: (total + row, total * x.shape[0]), torch.ones_like(x[:, 0]), x, dim=1, reverse=True),
+            scan(
+                lambda total, row: (total + row, total * x.shape[0]), torch.ones_like(x[:, 0]), x, dim=1, reverse=True
+            ),
             scan(lambda z, row: (z * 1j + row, z + 1), x[0] * 1j, x * (1 + 2j)),
             map_rows(lambda rows, gain: (rows[0] * gain, map_rows(torch.sum, rows[1])), (x, x.cos()), self.gain),
         )

@@ -132,7 +132,9 @@ def check(programs, is_dynamic, core_aten):
         for program, tensors in zip(programs, run_all(*written), strict=True):
             for index, expected in enumerate(map(support.as_pairs, tensors)):
                 actual = next(results)
-                assert actual.dtype == expected.dtype and actual.equal(expected), f"v{index} at {SIZES[case]}\n{program}"
+                assert actual.dtype == expected.dtype and actual.equal(expected), (
+                    f"v{index} at {SIZES[case]}\n{program}"
+                )
         updated = [output["updates_input"] for output in exported.metadata["outputs"] if "updates_input" in output]
         new_values = dict(zip(updated, results, strict=True))
         for index, (before, after) in enumerate(zip(itertools.chain(*inputs), itertools.chain(*written), strict=True)):

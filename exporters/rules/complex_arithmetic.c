@@ -195,6 +195,11 @@ static p2b_value *of_magnitudes(p2b_call *c)
     return of_real(c, magnitude(c));
 }
 
+static p2b_value *of_truths(p2b_call *c)
+{
+    return of_real(c, p2b_cast(c, p2b_self(c), P2B_BOOL));
+}
+
 static p2b_value *vector_or_matrix_norm(p2b_call *c)
 {
     int axes = p2b_any(c, "dim") ? p2b_arg_sizes(c, "dim").count : p2b_rank(p2b_self(c));
@@ -253,6 +258,10 @@ const p2b_rule p2b_complex_arithmetic_rules[] = {
     {ATEN_linalg_vector_norm, of_magnitudes},
     {ATEN_norm, of_magnitudes},
     {ATEN_linalg_norm, vector_or_matrix_norm, .limits = "spectral norms"},
+    {ATEN_any, of_truths},
+    {ATEN_all, of_truths},
+    {ATEN_count_nonzero, of_truths},
+    {ATEN_nonzero, of_truths},
     {ATEN_var, variance},
     {ATEN_var_dim, variance},
     {ATEN_std, deviation},
@@ -273,6 +282,7 @@ const p2b_rule p2b_complex_arithmetic_rules[] = {
     {ATEN_einsum},
     {ATEN_tensordot},
     {ATEN_conv1d},
+    {ATEN_conv_padded},
     {ATEN_conv_transpose1d},
     {0},
 };

@@ -189,6 +189,7 @@ const p2b_rule p2b_complex_layout_rules[] = {
     {ATEN_column_stack, each_part},
     {ATEN_block_diag, each_part},
     {ATEN_diagflat, each_part},
+    {ATEN_im2col, each_part},
     {ATEN_put, each_part},
     {ATEN_trace, each_part},
     {ATEN_sum_to_size, each_part},
