@@ -1,5 +1,7 @@
 """Print exporters/opsets/schemas.def: what each standard ONNX operator takes, at each opset that we write."""
 
+from collections.abc import Sequence
+
 import onnx
 from onnx.defs import OpSchema
 from onnxruntime.capi import _pybind_state
@@ -9,7 +11,7 @@ DTYPE_COUNT = 21  # as in bridge/ir/dtype.h
 DTYPE_BITS = {
     f"tensor({name.lower()})": 1 << number for name, number in onnx.TensorProto.DataType.items() if number < DTYPE_COUNT
 }
-FIXED_LETTERS = {("tensor(int64)",): "I", ("tensor(bool)",): "B", ("tensor(float)",): "F"}
+FIXED_LETTERS: dict[tuple[str, ...], str] = {("tensor(int64)",): "I", ("tensor(bool)",): "B", ("tensor(float)",): "F"}
 KERNELS = [k for k in _pybind_state.get_all_opkernel_def() if (k.domain, k.provider) == ("", "CPUExecutionProvider")]
 
 
@@ -29,15 +31,15 @@ def main_variable(schema: OpSchema) -> str:
     return schema.outputs[0].type_str if schema.outputs[0].type_str in variables else next(iter(variables), "")
 
 
-def signature(schema: OpSchema, parameters: list[OpSchema.FormalParameter], are_inputs: bool) -> str:
+def signature(schema: OpSchema, parameters: Sequence[OpSchema.FormalParameter], are_inputs: bool) -> str:
     letters = ""
     for parameter in parameters:
         otherwise = "A" if "to" in schema.attributes and not are_inputs else "X"
         is_main = parameter.type_str == main_variable(schema) and parameter.is_homogeneous
         letter = "T" if is_main else FIXED_LETTERS.get(tuple(parameter.types), otherwise)
-        is_optional = parameter.option.name == "Optional" or not parameter.min_arity
+        is_optional = parameter.option == OpSchema.FormalParameterOption.Optional or not parameter.min_arity
         letters += letter.lower() if is_optional and are_inputs else letter
-        letters += "*" if parameter.option.name == "Variadic" else ""
+        letters += "*" if parameter.option == OpSchema.FormalParameterOption.Variadic else ""
     return letters
 
 
