@@ -38,9 +38,14 @@ static p2b_value *complement(p2b_call *c)
     return ATEN(c, where, ATEN(c, lt, x, 0), ATEN(c, sub, 2, tail), tail);
 }
 
+/* PyTorch takes 1 + erf in the input's dtype, which for half floats leaves the lower tail in coarse steps. */
 static p2b_value *distribution(p2b_call *c)
 {
-    return ATEN(c, mul, ATEN(c, erfc, ATEN(c, mul, p2b_self(c), -M_SQRT1_2)), 0.5);
+    p2b_dtype dtype = p2b_self(c)->dtype;
+    p2b_value *x = p2b_rounded_as(c, ATEN(c, mul, p2b_self(c), M_SQRT1_2), dtype);
+    p2b_value *twice = p2b_is_half(dtype) ? ATEN(c, add, p2b_rounded_as(c, ATEN(c, erf, x), dtype), 1)
+                                          : ATEN(c, erfc, ATEN(c, neg, x));
+    return p2b_cast(c, ATEN(c, mul, twice, 0.5), dtype);
 }
 
 static p2b_value *log_distribution(p2b_call *c)
@@ -95,7 +100,7 @@ static p2b_value *entropy(p2b_call *c)
 const p2b_rule p2b_gaussian_rules[] = {
     {ATEN_erfc, complement, P2B_IN_DOUBLE},
     {ATEN_special_erfcx, scaled_complement, P2B_IN_DOUBLE},
-    {ATEN_special_ndtr, distribution, P2B_IN_DOUBLE},
+    {ATEN_special_ndtr, distribution},
     {ATEN_special_log_ndtr, log_distribution, P2B_IN_DOUBLE},
     {ATEN_erfinv, inverse_error_function, P2B_IN_DOUBLE},
     {ATEN_special_ndtri, inverse_distribution, P2B_IN_DOUBLE},

@@ -63,11 +63,16 @@ static p2b_value *binary_cross_entropy_of_logits(p2b_call *c)
     return reduced(c, weighted(c, ATEN(c, sub, ATEN(c, mul, ATEN(c, sub, 1, y), x), log_yes)));
 }
 
+/* The terms nearly cancel, so PyTorch's rounding of each one shows. */
 static p2b_value *divergence(p2b_call *c)
 {
-    p2b_value *x = p2b_self(c), *y = target(c);
-    return reduced(c, p2b_flag(c, "log_target") ? ATEN(c, mul, ATEN(c, exp, y), ATEN(c, sub, y, x))
-                                                : ATEN(c, sub, ATEN(c, xlogy, y, y), ATEN(c, mul, y, x)));
+    p2b_dtype dtype = p2b_self(c)->dtype;
+    p2b_value *x = p2b_rounded_as(c, p2b_self(c), dtype), *y = p2b_rounded_as(c, target(c), dtype);
+    p2b_value *losses = p2b_flag(c, "log_target") ? ATEN(c, mul, p2b_rounded_as(c, ATEN(c, exp, y), dtype),
+                                                         p2b_rounded_as(c, ATEN(c, sub, y, x), dtype))
+                                                  : ATEN(c, sub, p2b_rounded_as(c, ATEN(c, xlogy, y, y), dtype),
+                                                         p2b_rounded_as(c, ATEN(c, mul, y, x), dtype));
+    return p2b_cast(c, reduced(c, p2b_rounded_as(c, losses, dtype)), dtype);
 }
 
 static p2b_value *poisson_likelihood(p2b_call *c)
@@ -221,7 +226,7 @@ const p2b_rule p2b_loss_rules[] = {
     {ATEN_huber_loss, smooth_error, P2B_WIDENED},
     {ATEN_binary_cross_entropy, binary_cross_entropy, P2B_WIDENED},
     {ATEN_binary_cross_entropy_with_logits, binary_cross_entropy_of_logits, P2B_WIDENED},
-    {ATEN_kl_div, divergence, P2B_WIDENED},
+    {ATEN_kl_div, divergence},
     {ATEN_poisson_nll_loss, poisson_likelihood, P2B_WIDENED},
     {ATEN_nll_loss, likelihood, P2B_WIDENED},
     {ATEN_nll_loss_forward, likelihood, P2B_WIDENED},

@@ -220,19 +220,6 @@ static p2b_value *antialiased_cubic(p2b_call *c)
     return interpolate(c, true, true);
 }
 
-static p2b_value *grid_sample(p2b_call *c)
-{
-    static const char *const MODES[] = {"bilinear", "nearest", "bicubic"}, *const PADDINGS[] = {"zeros", "border",
-                                                                                                "reflection"};
-    uint64_t mode = (uint64_t)p2b_arg_int(c, "interpolation_mode"), padding = (uint64_t)p2b_arg_int(c, "padding_mode");
-    p2b_require(c, mode < P2B_COUNT(MODES) && padding < P2B_COUNT(PADDINGS), "a mode is unknown");
-    if (p2b_rank(p2b_self(c)) != 4)
-        return ATEN(c, grid_sampler_3d, p2b_self(c), p2b_arg(c, "grid"), (int)mode, (int)padding,
-                    p2b_flag(c, "align_corners"));
-    return ONNX(c, GridSample, p2b_self(c), p2b_arg(c, "grid"), KEY(c, align_corners, p2b_flag(c, "align_corners")),
-                KEY(c, mode, MODES[mode]), KEY(c, padding_mode, PADDINGS[padding]));
-}
-
 /* Each point is the last column of theta, plus each other column times the point's coordinate from -1 to 1. */
 static p2b_value *affine_grid(p2b_call *c)
 {
@@ -267,7 +254,6 @@ const p2b_rule p2b_resizing_rules[] = {
     {ATEN__upsample_bilinear2d_aa, antialiased_linear, P2B_WIDENED},
     {ATEN_upsample_cubic_aa, antialiased_cubic, P2B_WIDENED},
     {ATEN__upsample_bicubic2d_aa, antialiased_cubic, P2B_WIDENED},
-    {ATEN_grid_sampler, grid_sample},
     {ATEN_affine_grid_generator, affine_grid, P2B_WIDENED},
     {0},
 };
