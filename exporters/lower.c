@@ -60,7 +60,8 @@ static void lower_node(void *data)
 
     P2B_EACH (p2b_value *, old, p2b_items(&recorded)) {
         p2b_value *lowered = p2b_items(&result).at[old_index];
-        if (p2b_is_kind(old, P2B_SCALAR) && old->scalar->name && p2b_is_kind(lowered, P2B_TENSOR))
+        if (p2b_is_kind(old, P2B_SCALAR) && (old->scalar->name || old->dtype == P2B_INT64) &&
+            p2b_is_kind(lowered, P2B_TENSOR))
             P2B_PUSH(c->ctx, lowering->module->numbers, ((p2b_boxed_number){lowered, old->scalar}));
         if (!p2b_is_kind(old, P2B_TENSOR))
             continue;

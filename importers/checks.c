@@ -40,7 +40,7 @@ static void claim(const p2b_call *c, const p2b_range *noted, p2b_sym *ours)
     p2b_translation *t = p2b_translation_of(c);
     p2b_range range = p2b_range_within(*noted, ours);
     p2b_map_put_for(t->fixed_symbols, noted->size, ours);
-    if (!ours->name || p2b_map_get_for(t->noted_ranges, ours) || range.min > range.max) {
+    if (!ours->name || p2b_map_get_for(t->noted_ranges, ours) || range.min >= range.max) {
         insist_on_range(c, ours, *noted);
         return;
     }
@@ -60,6 +60,23 @@ static void restore_sizes(const p2b_call *c, const p2b_value *declared, const p2
     }
 }
 
+static bool is_defined(const p2b_translation *t, p2b_sym *sym)
+{
+    for (size_t i = 0; i < sym->count; i++)
+        if (!is_defined(t, sym->operands[i]))
+            return false;
+    return !sym->name || p2b_map_get_for(t->defined, sym);
+}
+
+/* After torch._check(n == size), PyTorch records the size in the place of n. */
+static void restore_equality(const p2b_call *c, p2b_value *x, p2b_sym *number, const char *text)
+{
+    p2b_translation *t = p2b_translation_of(c);
+    p2b_sym *other = p2b_noted_expression(t, text);
+    if (other && other->dtype == P2B_INT64 && is_defined(t, other))
+        insist_if_possible(c, p2b_sym_equal(number ? number : p2b_read_elements(c, x).at[0], other));
+}
+
 /* Returns the number that `x` was read as, or NULL. A subgraph may be translated twice, so it gets new symbols. */
 static p2b_sym *restore_number(const p2b_call *c, p2b_value *x, p2b_strings symbols)
 {
@@ -77,6 +94,8 @@ static p2b_sym *restore_number(const p2b_call *c, p2b_value *x, p2b_strings symb
             p2b_read_number(c, x, number);
             if (is_main)
                 P2B_PUSH(c->ctx, t->module->ranges, *noted);
+        } else if (is_main) {
+            restore_equality(c, x, number, symbol);
         }
     }
     return number;
@@ -139,14 +158,6 @@ static const char *guard_as_expression(const p2b_translation *t, const char *gua
     }
     p2b_append(t->ctx, &text, "%s", guard);
     return text.at;
-}
-
-static bool is_defined(const p2b_translation *t, p2b_sym *sym)
-{
-    for (size_t i = 0; i < sym->count; i++)
-        if (!is_defined(t, sym->operands[i]))
-            return false;
-    return !sym->name || p2b_map_get_for(t->defined, sym);
 }
 
 static void restore_check(p2b_translation *t, const char *text)

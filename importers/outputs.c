@@ -33,7 +33,7 @@ static bool find_mutation(const p2b_translation *t, const p2b_port_note *port, c
 {
     const p2b_value *target = NULL;
     mutation->weight = port->updates_weight ? p2b_map_get(t->noted_weights, port->updates_weight) : NULL;
-    if (mutation->weight && mutation->weight->kind != P2B_TENSOR_CONSTANT) {
+    if (mutation->weight) {
         target = mutation->weight->value;
     } else if ((uint64_t)port->updates_input < t->notes->inputs.count &&
                t->notes->inputs.at[port->updates_input]->name) {

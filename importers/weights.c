@@ -52,13 +52,19 @@ static p2b_value *as_complex(p2b_translation *t, p2b_value *pairs)
 void p2b_prepare_weights(p2b_translation *t)
 {
     p2b_context *ctx = t->ctx;
-    p2b_map *stored = p2b_map_new(ctx), *firsts = p2b_map_new(ctx);
+    p2b_map *stored = p2b_map_new(ctx), *firsts = p2b_map_new(ctx), *updated = p2b_map_new(ctx);
+    P2B_EACH (p2b_port_note *, output, t->notes->outputs)
+        if (output->updates_weight)
+            p2b_map_put(updated, output->updates_weight, output);
     P2B_EACH (p2b_weight *, weight, t->source->weights)
         if (!p2b_map_get(stored, weight->key))
             p2b_map_put(stored, weight->key, weight);
     P2B_EACH (p2b_weight_note *, note, t->notes->weights) {
         const p2b_weight *found = p2b_map_get(stored, note->value);
-        p2b_weight weight = {note->key, note->kind};
+        p2b_weight weight = {note->key, note->kind, .position = note->position};
+        /* An archive's signature has no mutation of a constant. */
+        if (weight.kind == P2B_TENSOR_CONSTANT && p2b_map_get(updated, note->key))
+            weight.kind = P2B_NON_PERSISTENT_BUFFER;
         if (!found || p2b_is_state(found) != p2b_is_state(&weight) || p2b_map_get(t->noted_weights, note->key))
             continue;
         weight.requires_grad = note->requires_grad && is_trainable(found->value);

@@ -77,6 +77,7 @@ def assert_survives(module, inputs, *flags, accepted=(), rejected=(), **options)
         assert ties(program.state_dict) == ties(original.state_dict)
         assert described({key: program.constants[key] for key in original.constants}) == described(original.constants)
         assert kinds(original).items() <= kinds(program).items()
+        assert list(imported.module.state_dict()) == list(reference.state_dict())
         assert program.call_spec == original.call_spec
         assert program.graph_signature.user_inputs == original.graph_signature.user_inputs
         imported.check_types(*inputs, **options.get("kwargs", {}))
@@ -207,6 +208,24 @@ def test_buffers_and_inputs_are_mutated(core_aten):
     assert len(programs[0].run_decompositions().graph_signature.buffers_to_mutate) == 6
 
 
+class Drifting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(1))
+        self.plain = torch.zeros(1)
+
+    def forward(self, x):
+        with torch.no_grad():
+            self.weight.mul_(2)
+        return x * self.weight + self.plain.add_(x)
+
+
+def test_a_parameter_and_a_plain_attribute_are_mutated():
+    for imported in trips(support.save(Drifting(), (torch.ones(1),))):
+        assert [imported.run(torch.ones(1))[0].item() for _ in range(3)] == [3, 6, 11]
+        assert list(imported.module.state_dict()) == ["weight"]
+
+
 class Branching(nn.Linear):
     def forward(self, x, rounds):
         y = torch.cond(x.sum() > 0, lambda x: x @ self.weight, lambda x: x.cos() + x.shape[0], (x,))
@@ -225,6 +244,10 @@ def test_cond_and_while_loop():
 def ones(*cases):
     """A call for each case, which is a length or a tuple of them."""
     return [tuple(map(torch.ones, case if isinstance(case, tuple) else (case,))) for case in cases]
+
+
+def tensors(*cases):
+    return [tuple(map(torch.tensor, case)) for case in cases]
 
 
 def ranges(program):
@@ -252,6 +275,17 @@ def test_a_size_that_only_a_derived_one_tells():
         rejected=ones(3, 8, 13),
     )
     assert ranges(original) == ranges(programs[0]) == ranges(programs[1])
+
+
+def test_a_size_that_is_the_sum_of_others():
+    _, programs = assert_survives(
+        lambda a, b, c: torch.cat([a, b]) + c,
+        *ones((3, 4, 7)),
+        dynamic_shapes=[{0: Dim.DYNAMIC}] * 3,
+        accepted=ones((2, 2, 4)),
+        rejected=ones((3, 4, 1), (3, 4, 8)),
+    )
+    assert outcome(programs[0].run_decompositions().module(), *ones((5, 3, 8)))
 
 
 class Guarded(nn.Module):
@@ -291,14 +325,11 @@ class Counting(nn.Module):
 
 @both_forms
 def test_ranges_of_sizes_from_data(core_aten):
-    def calls(*cases):
-        return [tuple(map(torch.tensor, case)) for case in cases]
-
     original, programs = assert_survives(
         Counting(),
-        *calls((4, [1, 2], [1, 0, 1])),
-        accepted=calls((3, [0, 1], [1, 1, 1]), (6, [3, 4], [0, 1, 1])),
-        rejected=calls(
+        *tensors((4, [1, 2], [1, 0, 1])),
+        accepted=tensors((3, [0, 1], [1, 1, 1]), (6, [3, 4], [0, 1, 1])),
+        rejected=tensors(
             *((n, [1, 2], [1, 0, 1]) for n in (2, 7)),
             *((4, counts, [1, 0, 1]) for counts in ([-1, 2], [1, 0], [4, 4])),
             (4, [1, 2], [0, 0, 1]),
@@ -309,20 +340,37 @@ def test_ranges_of_sizes_from_data(core_aten):
         assert sorted(map(str, ranges(program).values())) == sorted(map(str, ranges(original).values()))
 
 
+def test_equalities_and_numbers_that_only_a_check_reads():
+    def program(x, counts):
+        length, four, same, small = counts.tolist()
+        torch._check(length == x.shape[0])
+        torch._check(four == 4)
+        torch._check(same == x[x > 0].shape[0])
+        torch._check(small <= 9)
+        return x + torch.ones(length), torch.ones(four), x[x > 0] + torch.ones(same)
+
+    x = [1.0, 0, 3]
+    _, programs = assert_survives(
+        program,
+        *tensors((x, [3, 4, 2, 0])),
+        dynamic_shapes=({0: Dim.DYNAMIC}, None),
+        accepted=tensors(([1.0, 0], [2, 4, 1, 9])),
+        rejected=tensors((x, [1, 4, 2, 0]), (x, [3, 5, 2, 0]), (x, [3, 4, 1, 0]), (x, [3, 4, 2, 10])),
+    )
+    assert outcome(programs[0].run_decompositions().module(), *tensors((x, [3, 4, 2, 0])))
+
+
 def test_a_check_in_a_branch_applies_only_there():
     def bounded(n):
         count = n.item()
         torch._check(count >= 3)
         return torch.ones(count).sum()
 
-    def calls(*cases):
-        return [(torch.tensor(choice), torch.tensor(n)) for choice, n in cases]
-
     assert_survives(
         lambda choice, n: torch.cond(choice, bounded, lambda n: n * 2.0, (n,)),
-        *calls((True, 4)),
-        accepted=calls((False, 1)),
-        rejected=calls((True, 1)),
+        *tensors((True, 4)),
+        accepted=tensors((False, 1)),
+        rejected=tensors((True, 1)),
     )
 
 

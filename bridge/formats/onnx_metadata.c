@@ -30,6 +30,9 @@ static void write_weights(const p2b_module *module, p2b_buffer *text)
             P2B_JSON_ITEM(ctx, text, "\"value\":%s", p2b_json_quote(ctx, weight->value->name));
         p2b_append(ctx, text, "}");
     }
+    p2b_append(ctx, text, "],\"positions\":[");
+    P2B_EACH (p2b_weight *, weight, module->weights)
+        P2B_JSON_ITEM(ctx, text, "%lld", (long long)weight->position);
     p2b_append(ctx, text, "]");
 }
 

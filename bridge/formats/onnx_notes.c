@@ -45,6 +45,15 @@ static p2b_weight_note *read_weight(p2b_context *ctx, json_object *record)
     return p2b_duplicate(ctx, &note, 1, sizeof note);
 }
 
+static void read_weights(p2b_context *ctx, p2b_notes *notes, p2b_span weights, p2b_span positions)
+{
+    for (p2b_json_cursor item = p2b_json_elements(ctx, weights); p2b_json_next(&item);)
+        P2B_PUSH(ctx, notes->weights, read_weight(ctx, p2b_json_parse(ctx, item.value)));
+    p2b_json_cursor position = p2b_json_elements(ctx, positions);
+    for (size_t i = 0; i < notes->weights.count && p2b_json_next(&position); i++)
+        notes->weights.at[i]->position = p2b_json_integer(ctx, p2b_json_parse(ctx, position.value));
+}
+
 static p2b_port_notes read_ports(p2b_context *ctx, p2b_span list)
 {
     p2b_port_notes ports = {0};
@@ -89,17 +98,18 @@ static void read_all(void *data)
     const reader *r = data;
     p2b_context *ctx = r->ctx;
     p2b_notes *notes = r->notes;
-    p2b_span version, weights, inputs, outputs, sizes, numbers, ranges, checks, guards, input_tree, output_tree, names;
+    p2b_span version, weights, positions, inputs, outputs, sizes, numbers, ranges, checks, guards, input_tree,
+        output_tree, names;
     if (!p2b_is_utf8(r->text.start))
         p2b_fail(ctx, P2B_INVALID, "it is not UTF-8");
     P2B_JSON_FIELDS(ctx, r->text, {"version", &version});
     if (p2b_json_integer(ctx, p2b_json_parse(ctx, version)) != P2B_METADATA_VERSION)
         p2b_fail(ctx, P2B_UNSUPPORTED, "it is from a later pt2bridge");
-    P2B_JSON_FIELDS(ctx, r->text, {"weights", &weights}, {"inputs", &inputs}, {"outputs", &outputs}, {"sizes", &sizes},
-                    {"numbers", &numbers}, {"ranges", &ranges}, {"checks", &checks, true}, {"guards", &guards},
-                    {"input_tree", &input_tree}, {"output_tree", &output_tree}, {"argument_names", &names});
-    for (p2b_json_cursor item = p2b_json_elements(ctx, weights); p2b_json_next(&item);)
-        P2B_PUSH(ctx, notes->weights, read_weight(ctx, p2b_json_parse(ctx, item.value)));
+    P2B_JSON_FIELDS(ctx, r->text, {"weights", &weights}, {"positions", &positions, true}, {"inputs", &inputs},
+                    {"outputs", &outputs}, {"sizes", &sizes}, {"numbers", &numbers}, {"ranges", &ranges},
+                    {"checks", &checks, true}, {"guards", &guards}, {"input_tree", &input_tree},
+                    {"output_tree", &output_tree}, {"argument_names", &names});
+    read_weights(ctx, notes, weights, positions);
     notes->inputs = read_ports(ctx, inputs);
     notes->outputs = read_ports(ctx, outputs);
     read_sizes(ctx, notes, sizes, numbers, ranges);

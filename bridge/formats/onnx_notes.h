@@ -9,6 +9,7 @@ typedef struct {
     const char *key, *value;
     p2b_weight_kind kind;
     bool requires_grad, is_complex;
+    int64_t position;
 } p2b_weight_note;
 
 /* An input or an output. With no `value` it is fixed: a number, a text, or else None. */
@@ -31,7 +32,7 @@ typedef struct {
     p2b_port_notes inputs, outputs;
     P2B_VECTOR(p2b_range_note *) ranges;
     p2b_map *sizes;   /* an expression, by `dim_param` */
-    p2b_map *numbers; /* p2b_strings with the symbols that were read from a tensor, by its name */
+    p2b_map *numbers; /* p2b_strings with the expressions that were read from a tensor, by its name */
     p2b_strings checks, guards, argument_names;
     const char *input_tree, *output_tree;
 } p2b_notes;

@@ -19,6 +19,7 @@ typedef struct {
     p2b_type_reader *types;
     p2b_map *weights, *input_positions;
     p2b_span program;
+    int64_t bound_weights;
 } reader;
 
 void p2b_check_schema_version(p2b_context *ctx, p2b_span version)
@@ -81,7 +82,7 @@ static p2b_weight *named_weight(const reader *r, json_object *spec, const char *
     return weight;
 }
 
-static void bind_weight(const reader *r, p2b_value *input, json_object *spec, const char *kind)
+static void bind_weight(reader *r, p2b_value *input, json_object *spec, const char *kind)
 {
     p2b_weight *weight = named_weight(r, spec, kind);
     if (!p2b_is_kind(input, P2B_TENSOR) || input->dtype != weight->value->dtype ||
@@ -89,6 +90,7 @@ static void bind_weight(const reader *r, p2b_value *input, json_object *spec, co
         p2b_fail(r->ctx, P2B_INVALID, "the weight `%s` has another type than the graph expects", weight->key);
     if (!p2b_is_state(weight) && p2b_same_text(kind, "buffer"))
         weight->kind = P2B_NON_PERSISTENT_BUFFER;
+    weight->position = ++r->bound_weights;
     input->replacement = weight->value;
 }
 

@@ -1,6 +1,7 @@
 /* The container and the signature. */
 #include "bridge/formats/pt2_write.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "bridge/base/names.h"
@@ -78,21 +79,41 @@ static void write_weight_input(p2b_pt2_graph *g, const p2b_weight *weight, p2b_b
                                                : ",\"persistent\":false");
 }
 
+/* Takes places in the module's list. Those without a position come last, in that list's order. */
+static int compare_positions(const void *a, const void *b)
+{
+    p2b_weight *const *first = *(p2b_weight *const *const *)a, *const *second = *(p2b_weight *const *const *)b;
+    uint64_t left = (uint64_t)(*first)->position - 1, right = (uint64_t)(*second)->position - 1;
+    return left != right ? (left > right) - (left < right) : (first > second) - (first < second);
+}
+
+static void write_weight_inputs(p2b_pt2_graph *g, p2b_buffer *specs)
+{
+    const p2b_module *module = g->writer->module;
+    p2b_weight ***places = P2B_NEW(module->ctx, p2b_weight **, module->weights.count);
+    for (size_t i = 0; i < module->weights.count; i++)
+        places[i] = &module->weights.at[i];
+    qsort((void *)places, module->weights.count, sizeof *places, compare_positions);
+    for (const char *initial = "pbt"; *initial; initial++) /* parameters, buffers, and then tensor constants */
+        for (size_t i = 0; i < module->weights.count; i++)
+            if (*spec_kind(*places[i]) == *initial)
+                write_weight_input(g, *places[i], specs);
+}
+
 static const char *write_inputs(p2b_pt2_graph *g)
 {
     const p2b_module *module = g->writer->module;
     p2b_context *ctx = module->ctx;
     p2b_buffer specs = {0};
     p2b_append(ctx, &specs, "[");
-    for (const char *initial = "pbt"; *initial; initial++) /* parameters, buffers, and then tensor constants */
-        P2B_EACH (p2b_weight *, weight, module->weights)
-            if (*spec_kind(weight) == *initial)
-                write_weight_input(g, weight, &specs);
+    write_weight_inputs(g, &specs);
     P2B_EACH (p2b_value *, input, module->graph->inputs) {
         const char *name = module->input_names.at[input_index];
         const char *argument =
             p2b_is_fed(input) ? p2b_define_value(g, input, name, false) : p2b_plain_argument(g, input);
         P2B_JSON_ITEM(ctx, &g->inputs, "%s", argument);
+        if (p2b_is_kind(input, P2B_TENSOR))
+            p2b_assert_composite_sizes(g, input, name);
         if (p2b_is_fed(input))
             P2B_JSON_ITEM(ctx, &specs, "{\"user_input\":{\"arg\":%s}}", argument);
         else

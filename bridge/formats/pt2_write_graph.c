@@ -194,7 +194,8 @@ static void write_named_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_bu
                                                 value->scalar == fallback->scalar);
         if (!parameter->has_default || !is_default)
             P2B_JSON_ITEM(ctx, inputs, "{\"name\":\"%s\",\"arg\":%s}", parameter->name,
-                          typed_argument(g, parameter, value));
+                          node->op->id == ATEN__assert_scalar && !i ? p2b_asserted_argument(g, value->scalar)
+                                                                    : typed_argument(g, parameter, value));
     }
 }
 

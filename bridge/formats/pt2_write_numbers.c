@@ -149,7 +149,7 @@ static void compute_choice(p2b_pt2_graph *g, p2b_sym *sym)
     APPLY(g, "_operator.add", sym, second, p2b_number_argument(g, step));
 }
 
-static void compute(p2b_pt2_graph *g, p2b_sym *sym)
+static const char *compute(p2b_pt2_graph *g, p2b_sym *sym, p2b_sym *recorded)
 {
     static const char *const TARGETS[P2B_SYM_ROUND + 1] = {
         [P2B_SYM_FLOORDIV] = "_operator.floordiv",
@@ -177,7 +177,7 @@ static void compute(p2b_pt2_graph *g, p2b_sym *sym)
         p2b_fail(sym->ctx, P2B_UNSUPPORTED, "an archive cannot compute the size %s", p2b_sym_print(sym, NULL));
     for (size_t i = 0; i < inner->count; i++)
         arguments[i] = p2b_number_argument(g, inner->operands[i]);
-    apply(g, target, sym, arguments);
+    return apply(g, target, recorded, arguments);
 }
 
 static const char *name_of(p2b_pt2_graph *g, p2b_sym *number)
@@ -192,7 +192,7 @@ static const char *name_of(p2b_pt2_graph *g, p2b_sym *number)
     else if (number->kind == P2B_SYM_WHERE)
         compute_choice(g, number);
     else
-        compute(g, number);
+        compute(g, number, number);
     return p2b_map_get_for(g->names, number);
 }
 
@@ -207,6 +207,33 @@ const char *p2b_number_item(p2b_pt2_graph *g, p2b_sym *number)
                                  : p2b_format(number->ctx, "{\"as_name\":\"%s\"}", name_of(g, number));
 }
 
+static bool depends_on_data(p2b_sym *sym)
+{
+    for (size_t i = 0; i < sym->count; i++)
+        if (depends_on_data(sym->operands[i]))
+            return true;
+    return sym->name && *sym->name != 's';
+}
+
+/* PyTorch's loader learns from assertions. If one pins a symbol from data, as u0 == 4 does, it replaces the symbol and
+ * then fails for not finding it. So such a condition is recorded as true, which it is in every run that goes on. */
+const char *p2b_asserted_argument(p2b_pt2_graph *g, p2b_sym *condition)
+{
+    bool is_plain = condition->kind >= P2B_SYM_EQUAL && condition->kind <= P2B_SYM_NOT;
+    return is_plain && depends_on_data(condition) ? compute(g, condition, p2b_bool(condition->ctx, true))
+                                                  : p2b_number_argument(g, condition);
+}
+
+static void write_assertion(p2b_pt2_graph *g, const char *test, const char *message)
+{
+    p2b_context *ctx = g->writer->ctx;
+    p2b_write_node(g, "torch.ops.aten._assert_scalar.default",
+                   p2b_format(ctx,
+                              "{\"name\":\"self\",\"arg\":%s},{\"name\":\"assert_msg\",\"arg\":{\"as_string\":%s}}",
+                              test, p2b_json_quote(ctx, message)),
+                   "");
+}
+
 /* The symbol's own bounds would decide the comparison, so it is built for a stand-in that has the same name. */
 static void assert_bound(p2b_pt2_graph *g, p2b_sym *symbol, int64_t bound, bool is_lower)
 {
@@ -217,12 +244,9 @@ static void assert_bound(p2b_pt2_graph *g, p2b_sym *symbol, int64_t bound, bool 
     p2b_sym *holds = is_lower ? p2b_sym_at_most(limit, unbounded) : p2b_sym_at_most(unbounded, limit);
     const char *test = APPLY(g, is_lower ? "_operator.ge" : "_operator.le", holds, p2b_number_argument(g, symbol),
                              p2b_number_literal(limit));
-    p2b_write_node(g, "torch.ops.aten._assert_scalar.default",
-                   p2b_format(ctx,
-                              "{\"name\":\"self\",\"arg\":%s},{\"name\":\"assert_msg\",\"arg\":{\"as_string\":"
-                              "\"Runtime assertion failed for expression %s %s %lld\"}}",
-                              test, name, is_lower ? ">=" : "<=", (long long)bound),
-                   "");
+    write_assertion(g, test,
+                    p2b_format(ctx, "Runtime assertion failed for expression %s %s %lld", name,
+                               is_lower ? ">=" : "<=", (long long)bound));
 }
 
 void p2b_assert_new_sizes(p2b_pt2_graph *g, p2b_value *value)
@@ -238,5 +262,21 @@ void p2b_assert_new_sizes(p2b_pt2_graph *g, p2b_value *value)
             assert_bound(g, size, range.min, true);
         if (range.max != INT64_MAX)
             assert_bound(g, size, range.max, false);
+    }
+}
+
+void p2b_assert_composite_sizes(p2b_pt2_graph *g, const p2b_value *input, const char *name)
+{
+    p2b_context *ctx = g->writer->ctx;
+    int64_t scale, shift;
+    for (int axis = 0; axis < input->sizes.count; axis++) {
+        p2b_sym *size = input->sizes.at[axis];
+        if (!size->count || p2b_sym_linear(size, &scale, &shift))
+            continue;
+        p2b_map_put_for(g->sources, size, NULL);
+        const char *computed = p2b_number_argument(g, size);
+        read_source(g, size, &(source){name, axis});
+        write_assertion(g, APPLY(g, "_operator.eq", p2b_bool(ctx, true), p2b_number_argument(g, size), computed),
+                        p2b_format(ctx, "size %d of %s does not fit the sizes that it follows from", axis, name));
     }
 }

@@ -40,12 +40,16 @@ const char *p2b_number_kind(p2b_dtype dtype);
 const char *p2b_number_literal(p2b_sym *number);
 /* An argument that holds the number. Writes the nodes that compute it first, if any are missing. */
 const char *p2b_number_argument(p2b_pt2_graph *g, p2b_sym *number);
+/* The same for a condition that a node asserts. */
+const char *p2b_asserted_argument(p2b_pt2_graph *g, p2b_sym *condition);
 /* The same inside a list of symbolic numbers. */
 const char *p2b_number_item(p2b_pt2_graph *g, p2b_sym *number);
 /* Records a value that a node or an input gives, and returns it as an argument. */
 const char *p2b_define_value(p2b_pt2_graph *g, p2b_value *value, const char *name, bool requires_grad);
 /* Asserts the ranges of the data-dependent sizes that `value` is the first to have. */
 void p2b_assert_new_sizes(p2b_pt2_graph *g, p2b_value *value);
+/* A call checks an input's size only if that has one symbol, so this asserts those such as s0 + s1. */
+void p2b_assert_composite_sizes(p2b_pt2_graph *g, const p2b_value *input, const char *name);
 bool p2b_can_compute(const p2b_pt2_graph *g, p2b_sym *number);
 
 /* pt2_write_graph.c */

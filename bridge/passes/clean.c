@@ -113,10 +113,20 @@ static void sweep(cleaning *p, p2b_graph *graph)
         memmove(graph->nodes.at, graph->nodes.at + kept, graph->nodes.count * sizeof(p2b_node *));
 }
 
+/* Import can only restore a check on a number if the graph still computes it. */
+static bool may_be_checked(const p2b_module *module, p2b_sym *number)
+{
+    return number->dtype == P2B_INT64 &&
+           (!number->name || number->min != INT64_MIN || number->max != INT64_MAX || module->checks.count);
+}
+
 void p2b_clean(p2b_module *module)
 {
     cleaning p = {module->ctx, p2b_map_new(module->ctx), p2b_map_new(module->ctx)};
     merge(&p, module->graph, NULL);
+    for (size_t i = 0; i < module->numbers.count; i++)
+        if (may_be_checked(module, module->numbers.at[i].number))
+            need(&p, p2b_resolve(module->numbers.at[i].tensor));
     sweep(&p, module->graph);
     p2b_update_ranges(module);
 }

@@ -10,7 +10,8 @@ void p2b_inline_wrappers(p2b_module *module);
 /* ATen: removes all writes. Each weight or input that was written to becomes a mutation, with an output. */
 void p2b_functionalize(p2b_module *module);
 
-/* ONNX: merges equal nodes and equal unnamed constants, and drops nodes that no output needs. Random ones stay apart.
+/* ONNX: merges equal nodes and equal unnamed constants, and drops nodes that no output or check needs. Random ones stay
+ * apart.
  */
 void p2b_clean(p2b_module *module);
 
