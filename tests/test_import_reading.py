@@ -197,7 +197,9 @@ def test_all_that_is_unsupported_is_listed_at_once():
         assert words in message
 
 
-SIZES = "g (float[batch, ?] x, float[batch, 2] y, float[] z) => (float[] a, float[] b) { a = Concat<axis=1>(x, y) b = Neg(z) }"
+SIZES = """g (float[batch, ?] x, float[batch, 2] y, float[] z) => (float[] a, float[] b) {
+    a = Concat<axis = 1>(x, y)  b = Neg(z)
+}"""
 
 
 def takes(imported, *shapes):

@@ -112,8 +112,38 @@ def payloads(marker):
     return [call, f"x\n{call}#", f'x", {call}) or getattr(self, "x', f"x' or {call} or '", f"x={call}", f"{{{call}}}"]
 
 
-LEGAL_KEYS = ["a.0.w", "0", "onnx::Conv_1", "/a/b", "a b", "a-b", "größe", "权重", "W", "w", "it's", "{0}", "%s", "x", "b.code"]
-ILLEGAL_KEYS = ["w.a", "a", "a.0", "layer.in.weight", "layer.in_.weight_", "b.", ".b", "c..d", 'q"', "r\\", "s\n", "ﬁ", "fi"]
+LEGAL_KEYS = [
+    "a.0.w",
+    "0",
+    "onnx::Conv_1",
+    "/a/b",
+    "a b",
+    "a-b",
+    "größe",
+    "权重",
+    "W",
+    "w",
+    "it's",
+    "{0}",
+    "%s",
+    "x",
+    "b.code",
+]
+ILLEGAL_KEYS = [
+    "w.a",
+    "a",
+    "a.0",
+    "layer.in.weight",
+    "layer.in_.weight_",
+    "b.",
+    ".b",
+    "c..d",
+    'q"',
+    "r\\",
+    "s\n",
+    "ﬁ",
+    "fi",
+]
 
 
 def test_keys_are_made_legal_and_export_restores_them(tmp_path):
@@ -134,8 +164,41 @@ def test_keys_are_made_legal_and_export_restores_them(tmp_path):
 
 
 def test_input_names_are_made_legal_and_export_restores_them(tmp_path):
-    legal = ["input", "len_1", "X", "x_1", "权重", "x", "größe", "output", "add", "add_1", "getitem", "split", "p_w", "len", "s0"]
-    illegal = ["input.1", "input_2", "len_2", "gr_e", "_", "__1", "input:1", "0", "self", "torch", "pytree", "fx_pytree", "a b", "ﬁ", "__class__", "__debug__"]
+    legal = [
+        "input",
+        "len_1",
+        "X",
+        "x_1",
+        "权重",
+        "x",
+        "größe",
+        "output",
+        "add",
+        "add_1",
+        "getitem",
+        "split",
+        "p_w",
+        "len",
+        "s0",
+    ]
+    illegal = [
+        "input.1",
+        "input_2",
+        "len_2",
+        "gr_e",
+        "_",
+        "__1",
+        "input:1",
+        "0",
+        "self",
+        "torch",
+        "pytree",
+        "fx_pytree",
+        "a b",
+        "ﬁ",
+        "__class__",
+        "__debug__",
+    ]
     others = [*keyword.kwlist, "getattr", "math", "operator", "_operator", "device", "inf", "args", "kwargs", "w_1"]
     names = list(dict.fromkeys([*legal, *illegal, *others, *dir(builtins)[::4], *payloads(tmp_path / "ran")]))
     nodes = [

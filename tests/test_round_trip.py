@@ -12,7 +12,9 @@ from torch import nn
 from torch.export import Dim
 from torch.utils._pytree import tree_flatten
 
-both_forms = pytest.mark.parametrize("core_aten", [False, True], ids=["training", "core"])
+both_forms = pytest.mark.parametrize(
+    "core_aten", [False, pytest.param(True, marks=pytest.mark.full)], ids=["training", "core"]
+)
 
 
 def trips(archive, *flags):
@@ -455,7 +457,11 @@ def test_metadata_never_becomes_code(tmp_path):
         {"inputs": [spec | {"name": f"x={code}"} for spec in notes["inputs"]]},
         {"inputs": [notes["inputs"][0], {"name": "mode", "text": f"' or {code} or '"}, notes["inputs"][2]]},
         {"input_tree": notes["input_tree"].replace("bias", f"b={code}")},
-        {"output_tree": json.dumps([1, {"type": "collections.defaultdict", "context": factory, "children_spec": [leaf]}])},
+        {
+            "output_tree": json.dumps(
+                [1, {"type": "collections.defaultdict", "context": factory, "children_spec": [leaf]}]
+            )
+        },
         {"sizes": dict.fromkeys(notes["sizes"], code), "ranges": [{"size": code}], "checks": [code], "guards": [code]},
     ]:
         imported = importing.convert(edited(support.convert(archive), **entries))
