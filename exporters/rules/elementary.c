@@ -49,12 +49,14 @@ static p2b_value *logit(p2b_call *c)
     return ATEN(c, log, ATEN(c, div, x, ATEN(c, sub, 1, x)));
 }
 
+/* PyTorch rounds the logarithm of a half float before it multiplies. */
 static p2b_value *x_log_y(p2b_call *c)
 {
-    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
+    p2b_value *x = p2b_self(c), *y = p2b_rounded_as(c, p2b_arg(c, "other"), x->dtype);
     p2b_value *is_zero = ATEN(c, logical_and, ATEN(c, eq, x, 0), ATEN(c, eq, y, y));
     p2b_value *logarithm = c->node->op->id == ATEN_xlogy ? ATEN(c, log, y) : ATEN(c, log1p, y);
-    return ATEN(c, where, is_zero, 0, ATEN(c, mul, x, logarithm));
+    p2b_value *product = ATEN(c, mul, p2b_rounded_as(c, x, x->dtype), p2b_rounded_as(c, logarithm, x->dtype));
+    return p2b_cast(c, ATEN(c, where, is_zero, 0, product), x->dtype);
 }
 
 static p2b_value *angle_of_point(p2b_call *c)
@@ -101,7 +103,7 @@ const p2b_rule p2b_elementary_rules[] = {
     {ATEN_log1p, log_one_plus, P2B_WIDENED},
     {ATEN_logaddexp, log_add_exp, P2B_WIDENED},
     {ATEN_logit, logit, P2B_WIDENED},
-    {ATEN_xlogy, x_log_y, P2B_WIDENED},
+    {ATEN_xlogy, x_log_y},
     {ATEN_atan2, angle_of_point, P2B_WIDENED},
     {ATEN_sinc, sinc, P2B_WIDENED},
     {ATEN_hypot, hypotenuse, P2B_WIDENED},
@@ -109,6 +111,6 @@ const p2b_rule p2b_elementary_rules[] = {
     {ATEN_deg2rad, convert_angle},
     {ATEN_rad2deg, convert_angle},
     {ATEN_logaddexp2, log_add_exp, P2B_WIDENED},
-    {ATEN_special_xlog1py, x_log_y, P2B_WIDENED},
+    {ATEN_special_xlog1py, x_log_y},
     {0},
 };

@@ -68,10 +68,11 @@ static p2b_value *divergence(p2b_call *c)
 {
     p2b_dtype dtype = p2b_self(c)->dtype;
     p2b_value *x = p2b_rounded_as(c, p2b_self(c), dtype), *y = p2b_rounded_as(c, target(c), dtype);
-    p2b_value *losses = p2b_flag(c, "log_target") ? ATEN(c, mul, p2b_rounded_as(c, ATEN(c, exp, y), dtype),
-                                                         p2b_rounded_as(c, ATEN(c, sub, y, x), dtype))
-                                                  : ATEN(c, sub, p2b_rounded_as(c, ATEN(c, xlogy, y, y), dtype),
-                                                         p2b_rounded_as(c, ATEN(c, mul, y, x), dtype));
+    p2b_value *losses =
+        p2b_flag(c, "log_target")
+            ? ATEN(c, mul, p2b_rounded_as(c, ATEN(c, exp, y), dtype), p2b_rounded_as(c, ATEN(c, sub, y, x), dtype))
+            : ATEN(c, sub, p2b_rounded_as(c, ATEN(c, xlogy, target(c), target(c)), dtype),
+                   p2b_rounded_as(c, ATEN(c, mul, y, x), dtype));
     return p2b_cast(c, reduced(c, p2b_rounded_as(c, losses, dtype)), dtype);
 }
 
