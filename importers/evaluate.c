@@ -192,7 +192,7 @@ static p2b_sym *computed_element(p2b_call *c, p2b_sym **x, size_t count)
 static p2b_sym *pointwise_element(p2b_call *c, const int64_t *index)
 {
     const p2b_node *node = c->node;
-    p2b_sym *operands[3];
+    p2b_sym *operands[3] = {0};
     size_t count = 0;
     if (node->op->id == ATEN_div_rounded ? !p2b_same_text(p2b_arg_text(c, "rounding_mode", ""), "trunc")
                                          : p2b_real_or(c, "alpha", 1) != 1)

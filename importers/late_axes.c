@@ -41,7 +41,7 @@ p2b_sizes p2b_sizes_around(const p2b_call *c, const p2b_value *x, p2b_value *axi
     p2b_require(c, p2b_is(axis->sizes.at[0], 1), "it takes one axis");
     p2b_value *shape = ATEN(c, slice, p2b_shape_of(c, x), 0, 0, rank), *all = p2b_iota(c, p2b_int(c->ctx, rank));
     p2b_sizes sizes = p2b_sizes_new(c->ctx, (int)P2B_COUNT(SIDES));
-    for (int i = 0; i < sizes.count; i++) {
+    for (size_t i = 0; i < P2B_COUNT(SIDES); i++) {
         p2b_value *factors = ATEN(c, where, p2b_build(c, SIDES[i], P2B_VALUES(c, all, axis)), shape, 1);
         sizes.at[i] = p2b_read_sizes(c, ATEN(c, prod, factors, 0)).at[0];
     }

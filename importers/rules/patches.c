@@ -91,7 +91,7 @@ static p2b_value *deformable_convolution(p2b_call *c)
     p2b_sym *batch = sizes.at[0], *taps = p2b_sizes_product(ctx, w.kernel), *places = p2b_sizes_product(ctx, windows);
     p2b_value *offsets =
         ATEN(c, reshape, p2b_widened(c, p2b_in(c, 2)), LIST(c, batch, offset_groups, taps, w.count, places));
-    p2b_value *flat = LIST(c, batch, offset_groups, 1, p2b_sym_mul(taps, places)), *positions[3];
+    p2b_value *flat = LIST(c, batch, offset_groups, 1, p2b_sym_mul(taps, places)), *positions[3] = {0};
     for (int i = 0; i < w.count; i++) {
         p2b_value *usual = ATEN(c, sub, window_positions(c, &w, i, windows.at[i]), w.before.at[i]);
         usual = ATEN(c, reshape, p2b_expanded(c, usual, p2b_sizes_join(ctx, w.kernel, windows)), LIST(c, taps, places));
