@@ -80,19 +80,31 @@ static void write_report(void *data)
     job->message = p2b_report(&job->latest, job->status);
 }
 
-p2b_status p2b_job_run(p2b_job *job, void (*convert)(const p2b_conversion *), int needed, const char *source,
-                       const char *target)
+static p2b_status run(p2b_job *job, task *t)
 {
     p2b_context *ctx = &job->latest;
     p2b_context_close(ctx);
     p2b_context_open(ctx);
     job->outcome = (p2b_outcome){0};
-    job->status =
-        p2b_guard(ctx, run_task, &(task){{ctx, &job->options, source, target, &job->outcome}, convert, needed});
+    t->conversion.ctx = ctx;
+    t->conversion.options = &job->options;
+    t->conversion.outcome = &job->outcome;
+    job->status = p2b_guard(ctx, run_task, t);
     p2b_release_resources(ctx);
     if (p2b_guard(ctx, write_report, job) != P2B_OK)
         job->message = ctx->message;
     return job->status == P2B_OK && job->outcome.differs ? P2B_DIFFERENT : job->status;
+}
+
+p2b_status p2b_job_run(p2b_job *job, void (*convert)(const p2b_conversion *), int needed, const char *source,
+                       const char *target)
+{
+    return run(job, &(task){{.source = source, .target = target}, convert, needed});
+}
+
+p2b_status p2b_job_print(p2b_job *job, void (*print)(const p2b_conversion *), const char *source, FILE *stream)
+{
+    return run(job, &(task){{.source = source, .stream = stream}, print, 1});
 }
 
 const char *p2b_job_message(const p2b_job *job)

@@ -22,11 +22,14 @@ typedef struct {
     const p2b_options *options;
     const char *source, *target; /* with no target, nothing is written */
     p2b_outcome *outcome;
+    FILE *stream; /* takes a text that is too long for the outcome */
 } p2b_conversion;
 
 /* Runs `convert` in a new context, closes its files, and leaves its report in the job. `needed` of the two
  * paths must be given. */
 p2b_status p2b_job_run(p2b_job *job, void (*convert)(const p2b_conversion *), int needed, const char *source,
                        const char *target);
+/* The same, for a call that reads `source` and writes to `stream`. */
+p2b_status p2b_job_print(p2b_job *job, void (*print)(const p2b_conversion *), const char *source, FILE *stream);
 
 #endif

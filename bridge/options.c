@@ -115,7 +115,10 @@ static void add_shape(const setting *s)
     const char *equals = strrchr(s->value, '=');
     expect(s, equals, FORM);
     p2b_input_shape shape = {trimmed(s, s->value, equals)};
-    p2b_strings sizes = p2b_split(s->ctx, trimmed(s, equals + 1, strchr(equals, 0)), ',');
+    const char *colon = strchr(equals, ':');
+    shape.dtype = colon ? p2b_dtype_named(trimmed(s, equals + 1, colon)) : P2B_NO_DTYPE;
+    expect(s, !colon || shape.dtype, "INPUT=DTYPE:SIZES, such as tokens=int64:2,8");
+    p2b_strings sizes = p2b_split(s->ctx, trimmed(s, (colon ? colon : equals) + 1, strchr(equals, 0)), ',');
     expect(s, *shape.input && sizes.count <= P2B_MAX_RANK, FORM);
     for (size_t i = 0; i < sizes.count; i++) {
         const char *text = trimmed(s, sizes.at[i], strchr(sizes.at[i], 0));
@@ -131,7 +134,11 @@ static void add_shape(const setting *s)
 static void set_switch(const setting *s)
 {
     expect(s, p2b_same_text(s->value, "1") || p2b_same_text(s->value, "0"), "1 or 0");
-    *(p2b_same_text(s->option, "verify") ? &s->options->verifies : &s->options->keys_only) = *s->value == '1';
+    p2b_options *all = s->options;
+    *(p2b_same_text(s->option, "verify")      ? &all->verifies
+      : p2b_same_text(s->option, "tensors")   ? &all->prints_tensors
+      : p2b_same_text(s->option, "keys-only") ? &all->keys_only
+                                              : &all->draws_random) = *s->value == '1';
 }
 
 static void set_seed(const setting *s)
@@ -201,6 +208,8 @@ static const struct {
     {"shape", add_shape},
     {"verify", set_switch},
     {"keys-only", set_switch},
+    {"tensors", set_switch},
+    {"random-tensors", set_switch},
     {"seed", set_seed},
     {"timeout", set_timeout},
     {"rtol", add_tolerance},
@@ -223,4 +232,11 @@ void p2b_set_option(p2b_context *ctx, p2b_options *options, const char *option, 
             return;
         }
     p2b_fail(ctx, P2B_USAGE, "there is no option --%s", option);
+}
+
+void p2b_require_dtype(p2b_context *ctx, const p2b_input_shape *flag, p2b_dtype stated)
+{
+    if (flag->dtype && stated && flag->dtype != stated)
+        p2b_fail(ctx, P2B_USAGE, "--shape %s: the model states %s for this input", flag->input,
+                 p2b_dtypes[stated].name);
 }

@@ -3,6 +3,7 @@
 #define P2B_OPTIONS_H
 
 #include "bridge/base/text.h"
+#include "bridge/ir/dtype.h"
 
 /* In --shape, the name of a size that stays as the model has it. */
 #define P2B_ANY_SIZE "?"
@@ -32,6 +33,7 @@ typedef struct {
 typedef struct {
     const char *input;
     P2B_VECTOR(p2b_dim_range) sizes;
+    p2b_dtype dtype; /* P2B_NO_DTYPE unless given */
 } p2b_input_shape;
 
 typedef struct {
@@ -70,8 +72,13 @@ typedef struct {
     /* Diff, inspect and ops */
     p2b_report_format format;
     bool keys_only;
+
+    /* Print and parse */
+    bool prints_tensors, draws_random;
 } p2b_options;
 
+/* Fails with P2B_USAGE if the flag gives another dtype than the one that the model states. */
+void p2b_require_dtype(p2b_context *ctx, const p2b_input_shape *flag, p2b_dtype stated);
 /* Fails with P2B_USAGE, and then leaves the options as they were. */
 void p2b_set_option(p2b_context *ctx, p2b_options *options, const char *option, const char *value);
 

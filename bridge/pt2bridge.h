@@ -4,6 +4,7 @@
 #define PT2BRIDGE_H
 
 #include <stddef.h>
+#include <stdio.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -48,6 +49,11 @@ p2b_status p2b_verify(p2b_job *job, const char *reference_path, const char *othe
 
 /* Compares inputs, outputs, ranges and state dicts, without running anything. */
 p2b_status p2b_diff(p2b_job *job, const char *first_path, const char *second_path);
+
+/* Writes a model of either format as text. After a failure, `stream` may hold the first part. */
+p2b_status p2b_print(p2b_job *job, const char *path, FILE *stream);
+/* Writes the model that a text describes. `target` ends in .pt2 or .onnx. */
+p2b_status p2b_parse(p2b_job *job, const char *text_path, const char *target);
 
 /* A summary of a model, and a list of the supported operators, for p2b_job_output. */
 p2b_status p2b_inspect(p2b_job *job, const char *path);

@@ -76,8 +76,10 @@ static p2b_value *typed_input(p2b_translation *t, const p2b_value *input)
 {
     p2b_sizes declared = input->sizes;
     for (size_t i = 0; i < t->options->shapes.count; i++)
-        if (p2b_same_text(t->options->shapes.at[i].input, input->name))
+        if (p2b_same_text(t->options->shapes.at[i].input, input->name)) {
+            p2b_require_dtype(t->ctx, &t->options->shapes.at[i], input->dtype);
             declared = flagged_sizes(t, input, &t->options->shapes.at[i]);
+        }
     if (!declared.at) {
         p2b_note_refusal(t->ctx, "an input",
                          p2b_format(t->ctx, "it has no shape: give one, as in --shape %s=batch,3,224,224", input->name),

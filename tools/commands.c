@@ -165,6 +165,49 @@ static const char OPS_HELP[] = "Usage: pt2bridge ops [--json | --markdown]\n"
                                "Example:\n"
                                "  pt2bridge ops | grep -i pool\n";
 
+static const struct option PRINT_FLAGS[] = {
+    {"help", no_argument, NULL, 'h'},
+    {"tensors", no_argument, NULL, LIBRARY_OPTION},
+    {0},
+};
+
+static const char PRINT_HELP[] = "Usage: pt2bridge print FILE [--tensors]\n"
+                                 "\n"
+                                 "Prints the graph of an archive or an ONNX model, in TorchScript's syntax.\n"
+                                 "\n"
+                                 "  --tensors  Write every value, so that `parse` gives the model back\n"
+                                 "\n"
+                                 "Example:\n"
+                                 "  pt2bridge print model.pt2 --tensors > model.ir\n";
+
+static const struct option PARSE_FLAGS[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"help", no_argument, NULL, 'h'},
+    {"random-tensors", no_argument, NULL, LIBRARY_OPTION},
+    {"seed", required_argument, NULL, LIBRARY_OPTION},
+    {"shape", required_argument, NULL, LIBRARY_OPTION},
+    {0},
+};
+
+static const char PARSE_HELP[] =
+    "Usage: pt2bridge parse FILE.ir -o OUT [flags]\n"
+    "\n"
+    "Reads the text of `print`, or a frozen graph as TorchScript prints it.\n"
+    "\n"
+    "  -o, --output FILE        The model to write, whose name ends in .pt2 or .onnx\n"
+    "  --random-tensors         Give random values to the tensors that the text leaves out\n"
+    "  --seed N                 For those values. Default 0\n"
+    "  --shape INPUT=2,3,batch  The shape of a bare Tensor input. INPUT=int64:2,8 gives a dtype too\n"
+    "\n"
+    "Example:\n"
+    "  pt2bridge parse dump.ir -o model.onnx --random-tensors --shape x=1,3,224,224\n";
+
+static p2b_status print(p2b_job *job, const char *path, const char *nothing)
+{
+    (void)nothing;
+    return p2b_print(job, path, stdout);
+}
+
 static p2b_status inspect(p2b_job *job, const char *path, const char *nothing)
 {
     (void)nothing;
@@ -185,6 +228,8 @@ const command COMMANDS[] = {
     {"verify", "Run two models, and compare their outputs", VERIFY_HELP, VERIFY_FLAGS, 1, 2, p2b_verify},
     {"diff", "Compare two models without running them", DIFF_HELP, DIFF_FLAGS, 2, 2, p2b_diff},
     {"inspect", "Print a summary of a model", INSPECT_HELP, INSPECT_FLAGS, 1, 1, inspect},
+    {"print", "Print a model's graph as text", PRINT_HELP, PRINT_FLAGS, 1, 1, print},
+    {"parse", "Make a model from such a text, or from TorchScript's", PARSE_HELP, PARSE_FLAGS, 1, 1, p2b_parse},
     {"ops", "List the supported operators", OPS_HELP, OPS_FLAGS, 0, 0, list_operators},
     {0},
 };

@@ -41,6 +41,7 @@ typedef struct p2b_context {
     struct p2b_context *outer; /* takes a failure that no guard here catches */
     p2b_status status;
     char message[1024];
+    const char *excerpt[2]; /* the line of a text that the message is about, and a caret under it */
     P2B_VECTOR(p2b_refusal *) refusals;
     struct p2b_map *refusals_by_cause;
     P2B_VECTOR(const char *) warnings;

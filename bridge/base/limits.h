@@ -31,7 +31,8 @@ enum {
     P2B_NEWEST_OPSET = 27,
 };
 
-#define P2B_MAX_ARRAY_BYTES (INT64_C(1) << 32) /* of an input that verify makes or inflates */
+#define P2B_MAX_ARRAY_BYTES (INT64_C(1) << 32)  /* of an input that verify makes or inflates */
+#define P2B_MAX_RANDOM_BYTES (INT64_C(1) << 34) /* that --random-tensors draws for one text */
 #define P2B_MAX_TENSOR_BYTES (INT64_C(1) << 48)
 /* Overlapping views let a small archive describe huge weights. They may take this many times their storages... */
 #define P2B_MAX_VIEW_GROWTH 16

@@ -65,6 +65,8 @@ const char *p2b_report(p2b_context *ctx, p2b_status status)
     p2b_buffer report = {0};
     if (status != P2B_OK)
         p2b_add_line(ctx, &report, ctx->message);
+    for (size_t i = 0; status != P2B_OK && ctx->excerpt[0] && i < P2B_COUNT(ctx->excerpt); i++)
+        p2b_add_line(ctx, &report, p2b_format(ctx, "%s", ctx->excerpt[i]));
     for (size_t i = 0; status == P2B_UNSUPPORTED && i < ctx->refusals.count; i++)
         p2b_add_line(ctx, &report, p2b_describe_refusal(ctx, ctx->refusals.at[i]));
     for (size_t i = 0; status == P2B_OK && i < ctx->warnings.count; i++)

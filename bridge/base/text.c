@@ -109,11 +109,16 @@ double p2b_read_real(p2b_context *ctx, const char *text, char **end)
     return value;
 }
 
-const char *p2b_write_real(p2b_context *ctx, double value)
+const char *p2b_write_digits(p2b_context *ctx, double value, int digits)
 {
     char text[32];
     locale_t own = enter_plain_locale(ctx);
-    (void)snprintf(text, sizeof text, "%.17g", value);
+    (void)snprintf(text, sizeof text, "%.*g", digits, value);
     leave_plain_locale(own);
     return p2b_format(ctx, "%s%s", text, strpbrk(text, ".en") ? "" : ".0");
+}
+
+const char *p2b_write_real(p2b_context *ctx, double value)
+{
+    return p2b_write_digits(ctx, value, 17);
 }

@@ -23,6 +23,7 @@ bool p2b_has_word(const char *words, const char *word);
 
 /* Reals with a decimal point, whatever the program's locale is. */
 double p2b_read_real(p2b_context *ctx, const char *text, char **end);
+const char *p2b_write_digits(p2b_context *ctx, double value, int digits);
 const char *p2b_write_real(p2b_context *ctx, double value);
 
 #endif

@@ -141,6 +141,7 @@ static p2b_sizes flagged_sizes(p2b_context *ctx, const p2b_options *options, con
         const p2b_input_shape *flag = &options->shapes.at[i];
         if (!p2b_same_text(flag->input, input->name))
             continue;
+        p2b_require_dtype(ctx, flag, input->dtype);
         sizes = p2b_sizes_new(ctx, (int)flag->sizes.count);
         for (int axis = 0; axis < sizes.count; axis++)
             sizes.at[axis] = flag->sizes.at[axis].name

@@ -2,30 +2,16 @@
 #include <math.h>
 
 #include "bridge/base/limits.h"
+#include "bridge/base/random.h"
 #include "bridge/compare/verification.h"
 
 enum {
     PLAIN_INTEGERS = 10
 };
 
-/* SplitMix64. */
-static uint64_t next_bits(uint64_t *state)
-{
-    uint64_t bits = *state += 0x9e3779b97f4a7c15U;
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
-    return bits ^ bits >> 31;
-}
-
-/* Above 0 and below 1. */
-static double uniform(uint64_t *state)
-{
-    return ((double)(next_bits(state) >> 12) + 0.5) * 0x1p-52;
-}
-
 static int64_t below(uint64_t *state, int64_t count)
 {
-    return (int64_t)(next_bits(state) % (uint64_t)count);
+    return (int64_t)(p2b_random_bits(state) % (uint64_t)count);
 }
 
 static void fill_reals(p2b_tensor *x, uint64_t *state, bool is_positive)
@@ -33,7 +19,7 @@ static void fill_reals(p2b_tensor *x, uint64_t *state, bool is_positive)
     bool is_complex = p2b_dtypes[x->dtype].category == P2B_COMPLEX;
     p2b_dtype dtype = !is_complex ? x->dtype : x->dtype == P2B_COMPLEX64 ? P2B_FLOAT : P2B_DOUBLE;
     for (int64_t i = 0; i < x->count * (1 + is_complex); i++) {
-        double size = uniform(state), angle = 2 * M_PI * uniform(state);
+        double size = p2b_random_uniform(state), angle = 2 * M_PI * p2b_random_uniform(state);
         if (p2b_is_float8(dtype)) /* bits that are near 1 in each such format */
             ((uint8_t *)x->elements)[i] =
                 (uint8_t)(0x30 + below(state, 0x18) + (is_positive ? 0 : 0x80 * below(state, 2)));
@@ -99,7 +85,7 @@ p2b_tensors p2b_make_inputs(const p2b_verification *v, int caution, bool is_posi
 {
     p2b_tensors inputs = {0};
     uint64_t state = (uint64_t)v->options->seed;
-    state = next_bits(&state) ^ v->runs.count << 32;
+    state = p2b_random_bits(&state) ^ v->runs.count << 32;
     P2B_EACH (p2b_port *, input, v->a->inputs) {
         int64_t sizes[P2B_MAX_RANK];
         for (int axis = 0; axis < input->sizes.count; axis++)

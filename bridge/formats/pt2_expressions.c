@@ -23,3 +23,9 @@ bool p2b_has_plain_symbols(p2b_sym *sym)
     return digits && !sym->name[letters + digits] &&
            p2b_has_word("s u zf zuf", p2b_substring(sym->ctx, sym->name, letters));
 }
+
+void p2b_declare_plain_symbol(p2b_context *ctx, const char *name)
+{
+    if (*name == 's' && name[1] && !name[1 + strspn(name + 1, "0123456789")])
+        p2b_symbol(ctx, name, P2B_INT64, 1, INT64_MAX);
+}

@@ -8,5 +8,7 @@
 p2b_pt2_writer *p2b_expression_writer(p2b_context *ctx);
 /* Whether each symbol has a name of PyTorch's, such as s0, u3 or zuf1. Only those may reach an archive. */
 bool p2b_has_plain_symbols(p2b_sym *sym);
+/* Notes that a symbol such as s0, which is the size of an input, is at least 1. Does nothing to other text. */
+void p2b_declare_plain_symbol(p2b_context *ctx, const char *name);
 
 #endif

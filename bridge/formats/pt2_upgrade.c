@@ -5,6 +5,7 @@
 #include "bridge/base/zip_write.h"
 #include "bridge/formats/archive.h"
 #include "bridge/formats/pt2_read.h"
+#include "bridge/formats/pt2_write.h"
 
 static void produce_entry(void *path, const void *entry, p2b_sink sink)
 {
@@ -13,15 +14,10 @@ static void produce_entry(void *path, const void *entry, p2b_sink sink)
 
 void p2b_write_archive(p2b_archive *archive, const char *path)
 {
-    static const char *const FIXED[][2] = {{"archive_format", "pt2"},
-                                           {"archive_version", "0"},
-                                           {".data/version", "6\n"},
-                                           {"byteorder", "little"},
-                                           {"data/sample_inputs/model.pt", ""}};
     p2b_context *ctx = archive->ctx;
     P2B_VECTOR(p2b_new_entry) entries = {0};
-    for (size_t i = 0; archive->is_legacy && i < P2B_COUNT(FIXED); i++)
-        p2b_archive_add_text(archive, FIXED[i][0], FIXED[i][1]);
+    for (size_t i = 0; archive->is_legacy && i < P2B_COUNT(P2B_FIXED_ENTRIES); i++)
+        p2b_archive_add_text(archive, P2B_FIXED_ENTRIES[i][0], P2B_FIXED_ENTRIES[i][1]);
     p2b_strings paths = archive->is_legacy ? archive->added_paths : p2b_archive_list(archive, "");
     for (size_t i = 0; i < paths.count; i++) {
         const char *name = p2b_format(ctx, "model/%s", paths.at[i]);

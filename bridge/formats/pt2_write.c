@@ -15,13 +15,19 @@
 
 typedef P2B_VECTOR(p2b_new_entry) entry_list;
 
+const char *const P2B_FIXED_ENTRIES[5][2] = {{"archive_format", "pt2"},
+                                             {"archive_version", "0"},
+                                             {".data/version", "6\n"},
+                                             {"byteorder", "little"},
+                                             {"data/sample_inputs/model.pt", ""}};
+
 static void produce_text(void *producer, const void *text, p2b_sink sink)
 {
     (void)producer;
     sink.take(sink.receiver, text, strlen(text));
 }
 
-static void produce_tensor(void *streamer, const void *tensor, p2b_sink sink)
+void p2b_produce_tensor(void *streamer, const void *tensor, p2b_sink sink)
 {
     p2b_tensor_stream(streamer, tensor, sink);
 }
@@ -48,7 +54,7 @@ static void add_weights(p2b_pt2_writer *w, entry_list *entries, p2b_streamer *st
             p2b_map_put_for(blobs, tensor, blob = p2b_format(ctx, "%s_%zu", is_state ? "weight" : "tensor", count++));
             P2B_PUSH(ctx, *entries,
                      ((p2b_new_entry){p2b_format(ctx, ROOT "data/%s/%s", folder, blob), p2b_tensor_bytes(tensor),
-                                      produce_tensor, streamer, tensor}));
+                                      p2b_produce_tensor, streamer, tensor}));
         }
         P2B_JSON_ITEM(ctx, &table, "%s:{\"path_name\":\"%s\",\"is_param\":%s,\"use_pickle\":false,\"tensor_meta\":%s}",
                       p2b_json_quote(ctx, weight->key), blob, p2b_json_boolean(weight->kind == P2B_PARAMETER),
@@ -197,11 +203,8 @@ void p2b_write_pt2(const p2b_module *module, const char *path)
         if (module->ranges.at[i].size->name)
             p2b_claim_name(ctx, w.names, module->ranges.at[i].size->name);
     }
-    add_text(ctx, &entries, ROOT "archive_format", "pt2");
-    add_text(ctx, &entries, ROOT "archive_version", "0");
-    add_text(ctx, &entries, ROOT ".data/version", "6\n");
-    add_text(ctx, &entries, ROOT "byteorder", "little");
-    add_text(ctx, &entries, ROOT "data/sample_inputs/model.pt", "");
+    for (size_t i = 0; i < P2B_COUNT(P2B_FIXED_ENTRIES); i++)
+        add_text(ctx, &entries, p2b_format(ctx, ROOT "%s", P2B_FIXED_ENTRIES[i][0]), P2B_FIXED_ENTRIES[i][1]);
     add_text(ctx, &entries, ROOT "models/model.json", write_program(&w));
     add_text(ctx, &entries, ROOT P2B_ORIGINALS_ENTRY, p2b_write_originals(module));
     add_weights(&w, &entries, streamer, true);

@@ -102,17 +102,12 @@ const char *p2b_tensor_record(p2b_pt2_writer *w, const p2b_value *tensor, bool r
     p2b_context *ctx = w->ctx;
     int rank = tensor->sizes.count;
     intptr_t key[2 + P2B_MAX_RANK] = {tensor->dtype, requires_grad};
-    p2b_sym *strides[P2B_MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
         key[2 + axis] = (intptr_t)tensor->sizes.at[axis];
     void **known = p2b_map_slot(w->records, key, (size_t)(2 + rank) * sizeof *key);
     if (*known)
         return *known;
-    for (int axis = rank - 1; axis >= 0; axis--)
-        strides[axis] = axis == rank - 1 ? p2b_int(ctx, 1)
-                        : p2b_is(tensor->sizes.at[axis + 1], 0)
-                            ? strides[axis + 1]
-                            : p2b_sym_mul(strides[axis + 1], tensor->sizes.at[axis + 1]);
+    p2b_sym **strides = p2b_dense_strides(ctx, tensor->sizes).at;
     p2b_buffer text = {0};
     w->dtypes |= UINT32_C(1) << tensor->dtype;
     p2b_append(ctx, &text, "{\"dtype\":%d,\"sizes\":[", p2b_dtypes[tensor->dtype].archive_number);

@@ -149,3 +149,11 @@ p2b_number p2b_convert(p2b_dtype dtype, p2b_number number)
     p2b_store(dtype, &stored, 0, number);
     return p2b_load(dtype, &stored, 0);
 }
+
+p2b_dtype p2b_dtype_named(const char *name)
+{
+    for (p2b_dtype dtype = P2B_FLOAT; dtype < P2B_DTYPE_COUNT; dtype++)
+        if (p2b_dtypes[dtype].size && !strcmp(name, p2b_dtypes[dtype].name))
+            return dtype;
+    return P2B_NO_DTYPE;
+}

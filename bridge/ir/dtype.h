@@ -53,6 +53,9 @@ extern const p2b_dtype_facts p2b_dtypes[P2B_DTYPE_COUNT];
 
 /* P2B_NO_DTYPE for a number that has no ONNX type. */
 p2b_dtype p2b_dtype_from_archive(int64_t number);
+/* P2B_NO_DTYPE for another word than a name such as float32. */
+p2b_dtype p2b_dtype_named(const char *name);
+
 bool p2b_is_real(p2b_dtype dtype);
 bool p2b_is_half(p2b_dtype dtype); /* float16 or bfloat16 */
 bool p2b_is_float8(p2b_dtype dtype);

@@ -68,6 +68,16 @@ p2b_sym *p2b_sizes_product(p2b_context *ctx, p2b_sizes sizes)
     return product;
 }
 
+p2b_sizes p2b_dense_strides(p2b_context *ctx, p2b_sizes sizes)
+{
+    p2b_sizes strides = p2b_sizes_new(ctx, sizes.count);
+    for (int axis = sizes.count - 1; axis >= 0; axis--)
+        strides.at[axis] = axis == sizes.count - 1         ? p2b_int(ctx, 1)
+                           : p2b_is(sizes.at[axis + 1], 0) ? strides.at[axis + 1]
+                                                           : p2b_sym_mul(strides.at[axis + 1], sizes.at[axis + 1]);
+    return strides;
+}
+
 bool p2b_sizes_equal(p2b_sizes a, p2b_sizes b)
 {
     return a.at && b.at && a.count == b.count && !memcmp(a.at, b.at, (size_t)a.count * sizeof(p2b_sym *));

@@ -94,6 +94,8 @@ p2b_sizes p2b_sizes_with(p2b_context *ctx, p2b_sizes sizes, int axis, p2b_sym *s
 p2b_sizes p2b_sizes_insert(p2b_context *ctx, p2b_sizes sizes, int axis, p2b_sym *size);
 p2b_sizes p2b_sizes_remove(p2b_context *ctx, p2b_sizes sizes, int axis);
 p2b_sym *p2b_sizes_product(p2b_context *ctx, p2b_sizes sizes);
+/* The strides of a contiguous tensor. */
+p2b_sizes p2b_dense_strides(p2b_context *ctx, p2b_sizes sizes);
 bool p2b_sizes_equal(p2b_sizes a, p2b_sizes b);
 /* Whether all are static; if so and `numbers` is given, it gets them. */
 bool p2b_sizes_static(p2b_sizes sizes, int64_t *numbers);

@@ -1,0 +1,112 @@
+/* The text form as a tree. It is TorchScript's syntax, with literals in place of names where that reads better.
+ * docs/text.md describes it. */
+#ifndef P2B_SYNTAX_H
+#define P2B_SYNTAX_H
+
+#include <stdio.h>
+
+#include "bridge/base/text.h"
+#include "bridge/ir/graph.h"
+
+#define P2B_TEXT_HEADER "# pt2bridge text "
+
+enum {
+    P2B_TEXT_VERSION = 1
+};
+
+typedef enum {
+    P2B_TERM_NONE,
+    P2B_TERM_NUMBER,
+    P2B_TERM_STRING,
+    P2B_TERM_WORD,  /* such as float32 or block0; also a type without parentheses */
+    P2B_TERM_VALUE, /* %name */
+    P2B_TERM_LIST,
+    P2B_TERM_CALL,   /* a word and its items, such as a type */
+    P2B_TERM_SIZE,   /* an expression inside a type, as text */
+    P2B_TERM_TENSOR, /* its numbers are the items, or its bytes are in `tensor`; with neither, it has no values */
+} p2b_term_kind;
+
+typedef struct p2b_term p2b_term;
+typedef P2B_VECTOR(p2b_term *) p2b_terms;
+
+struct p2b_term {
+    p2b_term_kind kind;
+    const char *text;
+    size_t length; /* of a string, which may hold zero bytes */
+    p2b_terms items;
+    p2b_sym *number;
+    const p2b_tensor *tensor;
+    const char *keyword;
+    const p2b_term *type; /* of a value where it is defined, or of a tensor */
+    char holds;           /* of a value: T for a tensor, or I, F or B for a number. Of a real: f if it is float32 */
+    bool has_values;      /* of a tensor that was read */
+    const char *at;       /* in the source */
+};
+
+typedef struct {
+    const char *space, *name; /* as in aten::add.Tensor */
+    bool is_quoted;           /* the namespace is a domain, even if it reads `onnx` or `prim` */
+    p2b_terms results, attributes, arguments;
+    const char *label; /* the scope of an ATen node or, with `has_name`, the name of an ONNX one */
+    bool has_name;
+    P2B_VECTOR(struct p2b_text_block *) blocks;
+    const char *at;
+} p2b_statement;
+
+typedef struct p2b_text_block {
+    p2b_terms inputs, outputs;
+    P2B_VECTOR(p2b_statement *) statements;
+    bool returns_bare_value;
+    const char *at;
+} p2b_text_block;
+
+typedef struct {
+    p2b_context *ctx;
+    const p2b_file *file;
+    const char *start, *end;
+    bool has_header;
+    p2b_file *scratch; /* takes the bytes of large tensors */
+    bool draws_random;
+    uint64_t seed, tensors_drawn;
+    int64_t bytes_drawn;
+} p2b_source;
+
+/* syntax.c */
+p2b_term *p2b_term_new(p2b_context *ctx, p2b_term_kind kind, const char *text);
+p2b_term *p2b_number_term(p2b_sym *number);
+p2b_term *p2b_strings_term(p2b_context *ctx, p2b_strings strings);
+p2b_term *p2b_keyed(p2b_term *term, const char *keyword);
+p2b_statement *p2b_add_statement(p2b_context *ctx, p2b_text_block *block, const char *space, const char *name);
+/* NULL if none has that keyword. */
+p2b_term *p2b_find_term(p2b_terms terms, const char *keyword);
+bool p2b_is_primitive(const p2b_statement *statement, const char *names);
+/* TorchScript's name for a dtype, such as Float; and back, with P2B_NO_DTYPE for another word. */
+const char *p2b_type_word(p2b_dtype dtype);
+p2b_dtype p2b_dtype_of_word(const char *word);
+
+/* Fails with file:line:column, the line and a caret. */
+_Noreturn void p2b_fail_at(const p2b_source *source, const char *at, p2b_status status, const char *format, ...)
+    P2B_PRINTF(4);
+/* These fail unless the attribute is of that kind. An absent one gives NULL or `fallback`, unless it is needed. */
+const p2b_term *p2b_attribute_term(const p2b_source *source, const p2b_statement *statement, const char *keyword,
+                                   p2b_term_kind kind, bool is_needed);
+const char *p2b_string_attribute(const p2b_source *source, const p2b_statement *statement, const char *keyword,
+                                 bool is_needed);
+int64_t p2b_integer_attribute_or(const p2b_source *source, const p2b_statement *statement, const char *keyword,
+                                 int64_t fallback);
+p2b_strings p2b_strings_attribute(const p2b_source *source, const p2b_statement *statement, const char *keyword);
+/* Fails on any attribute but these, so that none is ignored. */
+void p2b_allow_attributes(const p2b_source *source, const p2b_statement *statement, const char *keywords);
+
+/* scanner.c and parser.c */
+p2b_source *p2b_open_source(p2b_context *ctx, const char *path);
+const p2b_text_block *p2b_parse_text(p2b_source *source);
+
+/* printer.c. Without `has_tensors`, large ones show as <Tensor>. */
+void p2b_print_text(p2b_context *ctx, const p2b_text_block *graph, FILE *stream, bool has_tensors);
+
+/* literals.c: the tensor that a literal stands for. It has `count` elements, which may be a whole storage. */
+const p2b_tensor *p2b_literal_tensor(p2b_source *source, const p2b_term *literal, p2b_dtype dtype, p2b_sizes sizes,
+                                     int64_t count);
+
+#endif
