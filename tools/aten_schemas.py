@@ -25,19 +25,20 @@ def row(schema: torch.FunctionSchema) -> str:
     return f'SCHEMA("{schema.name.removeprefix("aten::")}", "{schema.overload_name}", "{text}")'
 
 
+def is_wanted(schema: torch.FunctionSchema) -> bool:
+    """Leaves out TorchScript's own overloads, and those with `out=` or named axes."""
+    has_names = any(
+        "Dimname" in str(a) or ("str" in str(a.type) and a.name in ("dim", "names")) for a in schema.arguments
+    )
+    is_real = torch._C._dispatch_has_kernel(f"{schema.name}.{schema.overload_name}".rstrip("."))
+    return is_real and not has_names and not any(a.is_out for a in schema.arguments)
+
+
 def table() -> str:
     lines = [f"/* From tools/aten_schemas.py, for PyTorch {torch.__version__.split('+')[0]}. */"]
     for name in known_names():
         schemas = torch._C._jit_get_schemas_for_operator(f"aten::{name}")
-        real = [s for s in schemas if torch._C._dispatch_has_kernel(f"{s.name}.{s.overload_name}".rstrip("."))]
-        lines += [
-            row(s)
-            for s in real
-            if not any(
-                a.is_out or "Dimname" in str(a) or "str" in str(a.type) and a.name in ("dim", "names")
-                for a in s.arguments
-            )
-        ]
+        lines += [row(schema) for schema in schemas if is_wanted(schema)]
     return "\n".join(lines) + "\n"
 
 

@@ -53,6 +53,9 @@ def trace(name: str, target: Path) -> None:
     """An ONNX model from elsewhere, at an opset that the peer knows."""
     torch.manual_seed(0)
     model, inputs = example(name)
+    for name_in_model, buffer in model.named_buffers():
+        if name_in_model.endswith("running_mean"):  # else the tracer shares equal biases, which the peer cannot read
+            buffer.normal_(std=0.01)
     axes = {"input": {0: "batch"} if name == "resnet50" else {0: "batch", 1: "length"}}
     torch.onnx.export(
         model.eval(), (inputs,), target, dynamo=False, opset_version=14, input_names=["input"], dynamic_axes=axes
