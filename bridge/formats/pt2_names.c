@@ -43,7 +43,8 @@ static const char MODULE_ATTRIBUTES[] =
     "_is_full_backward_hook _load_from_state_dict _load_state_dict_post_hooks _load_state_dict_pre_hooks "
     "_maybe_warn_non_full_backward_hook _modules _named_members _non_persistent_buffers_set _parameters "
     "_register_load_state_dict_pre_hook _register_state_dict_hook _replicate_for_data_parallel _save_to_state_dict "
-    "_slow_forward _state_dict_hooks _state_dict_pre_hooks _version _wrapped_call_impl";
+    "_slow_forward _state_dict_hooks _state_dict_pre_hooks _version _wrapped_call_impl "
+    "___needs_generation_tag_patch"; /* Dynamo adds the last once it has run */
 
 /* Those that the outermost module has besides. */
 static const char GRAPH_ATTRIBUTES[] =
