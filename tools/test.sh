@@ -39,13 +39,17 @@ export PT2BRIDGE_TOOL=$PWD/build-test/pt2bridge
 
 failed=()
 (cd build-test && ctest --output-on-failure) || failed+=(unit)
-"$python" -m pytest --quiet $full || failed+=(end-to-end)
+# pytest takes one core, so the suites run beside it.
+"$python" -m pytest --quiet $full >build-test/pytest.log 2>&1 &
+pytest=$!
 while read -r -u 3 suite least cases; do
     [[ -z $full ]] || cases=.
     [[ -n $suite && $cases != none ]] || continue
     "$python" tests/acceptance/judge.py "$suite" --tool "$PT2BRIDGE_TOOL" --min "$least" --only "$cases" ||
         failed+=("$suite")
 done 3<<<"$SUITES"
+wait "$pytest" || failed+=(end-to-end)
+cat build-test/pytest.log
 
 if ((${#failed[@]})); then
     echo "Failed: ${failed[*]}" >&2
