@@ -143,6 +143,7 @@ def operator_of(name):
 
 
 @pytest.mark.usefixtures("warm_python")
+@pytest.mark.full
 def test_planted_faults_are_caught_and_located():
     caught, missed, misplaced = 0, [], []
     for module, make_inputs, axes in ((Vision(), vision_inputs, [0]), (Text(), text_inputs, [0, 1])):
