@@ -35,7 +35,7 @@ file(READ bridge/compare/runner.py runner_script HEX)
 string(REGEX REPLACE "(..)" "0x\\1," runner_script "${runner_script}")
 file(CONFIGURE OUTPUT generated/runner_script.inc CONTENT "${runner_script}")
 
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS proto/*.c bridge/*.c exporters/*.c importers/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS proto/*.c bridge/*.c exporters/*.c importers/*.c tools/api/*.c)
 add_library(libpt2bridge STATIC ${library_sources})
 set_target_properties(libpt2bridge PROPERTIES OUTPUT_NAME pt2bridge)
 target_include_directories(libpt2bridge PUBLIC "${PROJECT_SOURCE_DIR}" PRIVATE "${PROJECT_BINARY_DIR}/generated")
@@ -43,7 +43,7 @@ target_compile_definitions(libpt2bridge PRIVATE P2B_VERSION="${PROJECT_VERSION}"
                                                P2B_CHECKS_PASSES=$<BOOL:${PT2BRIDGE_SANITIZE}>)
 target_link_libraries(libpt2bridge PUBLIC onnx_bindings PkgConfig::DEPENDENCIES Threads::Threads m)
 
-add_executable(pt2bridge tools/main.c tools/commands.c)
+add_executable(pt2bridge tools/cli/main.c tools/cli/commands.c)
 target_link_libraries(pt2bridge PRIVATE libpt2bridge)
 
 include(GNUInstallDirs)

@@ -1,5 +1,5 @@
 /* Runs both models on the same inputs, and compares their outputs. */
-#include "bridge/compare/reports.h"
+#include "bridge/compare/verify.h"
 #include "bridge/compare/verification.h"
 
 enum {
@@ -234,4 +234,9 @@ void p2b_verify_models(const p2b_conversion *task)
         note_blind_spots(&v);
     task->outcome->differs = v.problem != NULL;
     p2b_report_verification(&v, &task->outcome->text);
+}
+
+p2b_status p2b_verify(p2b_job *job, const char *reference_path, const char *other_path)
+{
+    return p2b_job_run(job, p2b_verify_models, 1, reference_path, other_path);
 }

@@ -5,7 +5,6 @@
 #include "bridge/base/json_write.h"
 #include "bridge/base/report.h"
 #include "bridge/compare/model.h"
-#include "bridge/compare/reports.h"
 #include "bridge/formats/onnx_read.h"
 #include "bridge/ops/op.h"
 #include "exporters/export.h"
@@ -189,7 +188,7 @@ static void write_json(summary *s)
     p2b_append(ctx, s->text, "]}\n");
 }
 
-void p2b_inspect_model(const p2b_conversion *task)
+static void inspect_model(const p2b_conversion *task)
 {
     p2b_context *ctx = task->ctx;
     summary s = {ctx, p2b_open_program(ctx, task->source, task->options), &task->outcome->text,
@@ -202,4 +201,9 @@ void p2b_inspect_model(const p2b_conversion *task)
         qsort(s.operators.at, s.operators.count, sizeof(tally *), by_uses);
     try_converting(&s, task->options);
     (task->options->format == P2B_AS_JSON ? write_json : print_text)(&s);
+}
+
+p2b_status p2b_inspect(p2b_job *job, const char *path)
+{
+    return p2b_job_run(job, inspect_model, 1, path, NULL);
 }

@@ -1,9 +1,9 @@
-/* The public functions that do work. */
+/* The public functions that write a model: export, import and upgrade. */
 #include <stdio.h>
 #include <unistd.h>
 
 #include "bridge/base/file.h"
-#include "bridge/compare/reports.h"
+#include "bridge/compare/verify.h"
 #include "bridge/formats/pt2_upgrade.h"
 #include "exporters/export.h"
 #include "importers/import.h"
@@ -86,24 +86,4 @@ static void upgrade_task(const p2b_conversion *task)
 p2b_status p2b_upgrade(p2b_job *job, const char *old_path, const char *new_path)
 {
     return p2b_job_run(job, upgrade_task, 2, old_path, new_path);
-}
-
-p2b_status p2b_verify(p2b_job *job, const char *reference_path, const char *other_path)
-{
-    return p2b_job_run(job, p2b_verify_models, 1, reference_path, other_path);
-}
-
-p2b_status p2b_diff(p2b_job *job, const char *first_path, const char *second_path)
-{
-    return p2b_job_run(job, p2b_diff_models, 2, first_path, second_path);
-}
-
-p2b_status p2b_inspect(p2b_job *job, const char *path)
-{
-    return p2b_job_run(job, p2b_inspect_model, 1, path, NULL);
-}
-
-p2b_status p2b_operators(p2b_job *job)
-{
-    return p2b_job_run(job, p2b_list_operators, 0, NULL, NULL);
 }

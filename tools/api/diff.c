@@ -4,7 +4,6 @@
 #include "bridge/base/json_write.h"
 #include "bridge/base/report.h"
 #include "bridge/compare/model.h"
-#include "bridge/compare/reports.h"
 #include "bridge/ir/sym_text.h"
 #include "importers/import.h"
 
@@ -264,7 +263,7 @@ static void compare_state(comparison *d)
             differ(d, "state", entry->key, "presence", NULL, p2b_describe_tensor(d->ctx, entry->tensor));
 }
 
-void p2b_diff_models(const p2b_conversion *task)
+static void diff_models(const p2b_conversion *task)
 {
     p2b_context *ctx = task->ctx;
     p2b_buffer lines = {0};
@@ -300,4 +299,9 @@ void p2b_diff_models(const p2b_conversion *task)
                    lines.count                ? lines.at
                    : task->options->keys_only ? "The state dicts have the same keys.\n"
                                               : "No difference in inputs, outputs, ranges or state dict.\n");
+}
+
+p2b_status p2b_diff(p2b_job *job, const char *first_path, const char *second_path)
+{
+    return p2b_job_run(job, diff_models, 2, first_path, second_path);
 }

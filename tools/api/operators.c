@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "bridge/base/json_write.h"
-#include "bridge/compare/reports.h"
 #include "exporters/export.h"
 #include "importers/import.h"
 
@@ -37,11 +36,16 @@ static void list_direction(const p2b_conversion *task, const char *direction, co
     p2b_append(ctx, text, "%s", format == P2B_AS_JSON ? "]" : "");
 }
 
-void p2b_list_operators(const p2b_conversion *task)
+static void list_operators(const p2b_conversion *task)
 {
     bool is_json = task->options->format == P2B_AS_JSON;
     p2b_append(task->ctx, &task->outcome->text, "%s", is_json ? "{" : "");
     list_direction(task, "export", "Export: PyTorch operators", p2b_exported_operators(task->ctx));
     list_direction(task, "import", "Import: ONNX operators", p2b_imported_operators(task->ctx));
     p2b_append(task->ctx, &task->outcome->text, "%s", is_json ? "}\n" : "");
+}
+
+p2b_status p2b_operators(p2b_job *job)
+{
+    return p2b_job_run(job, list_operators, 0, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-#include "tools/commands.h"
+#include "tools/cli/commands.h"
 
 static const struct option EXPORT_FLAGS[] = {
     {"output", required_argument, NULL, 'o'},

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tools/commands.h"
+#include "tools/cli/commands.h"
 
 static void print_overview(FILE *stream)
 {
