@@ -43,7 +43,7 @@ target_compile_definitions(libpt2bridge PRIVATE P2B_VERSION="${PROJECT_VERSION}"
                                                P2B_CHECKS_PASSES=$<BOOL:${PT2BRIDGE_SANITIZE}>)
 target_link_libraries(libpt2bridge PUBLIC onnx_bindings PkgConfig::DEPENDENCIES Threads::Threads m)
 
-add_executable(pt2bridge tools/cli/main.c tools/cli/commands.c)
+add_executable(pt2bridge tools/cli/main.c tools/cli/commands.c tools/cli/progress.c)
 target_link_libraries(pt2bridge PRIVATE libpt2bridge)
 
 include(GNUInstallDirs)

@@ -7,6 +7,7 @@
 struct p2b_job {
     p2b_context lasting, latest; /* the first holds the options */
     p2b_options options;
+    p2b_progress progress;
     p2b_status status;
     const char *message;
     p2b_outcome outcome;
@@ -58,6 +59,11 @@ p2b_status p2b_job_set(p2b_job *job, const char *option, const char *value)
     return job->status;
 }
 
+void p2b_job_on_progress(p2b_job *job, p2b_progress_function *function, void *data)
+{
+    job->progress = (p2b_progress){function, data};
+}
+
 typedef struct {
     p2b_conversion conversion;
     void (*convert)(const p2b_conversion *);
@@ -89,7 +95,9 @@ static p2b_status run(p2b_job *job, task *t)
     t->conversion.ctx = ctx;
     t->conversion.options = &job->options;
     t->conversion.outcome = &job->outcome;
+    ctx->progress = job->progress;
     job->status = p2b_guard(ctx, run_task, t);
+    ctx->progress.function = NULL;
     p2b_release_resources(ctx);
     if (p2b_guard(ctx, write_report, job) != P2B_OK)
         job->message = ctx->message;

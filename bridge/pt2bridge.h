@@ -4,6 +4,7 @@
 #define PT2BRIDGE_H
 
 #include <stddef.h>
+#include <stdint.h>
 #include <stdio.h>
 
 #ifdef __cplusplus
@@ -17,7 +18,7 @@ typedef enum {
     P2B_USAGE = 2,       /* an option is wrong, or does not fit the model */
     P2B_UNSUPPORTED = 3, /* the input is valid, but uses something that cannot be converted */
     P2B_INVALID = 4,     /* the input is damaged, of another kind, or past a stated limit */
-    P2B_SYSTEM = 5,      /* reading, writing, allocating or the runner failed */
+    P2B_SYSTEM = 5,      /* reading, writing, allocating or the runner failed, or the call was cancelled */
 } p2b_status;
 
 /* Options for any number of conversions, and the report of the latest call. */
@@ -34,6 +35,12 @@ void p2b_job_free(p2b_job *job);
  * replaces its own. ("format", "json") is the --json of diff, inspect and ops. Each call uses only the options of its
  * command. */
 p2b_status p2b_job_set(p2b_job *job, const char *option, const char *value);
+
+/* Is called often during each later call, on that call's thread. `done` of `total` bytes of the current step are
+ * through; both are 0 in a step of unknown length. It must not use the job. If it returns nonzero, the call fails with
+ * P2B_SYSTEM. NULL removes the function. */
+typedef int p2b_progress_function(void *data, int64_t done, int64_t total);
+void p2b_job_on_progress(p2b_job *job, p2b_progress_function *function, void *data);
 
 /* Converts a torch.export.save archive to ONNX. After a failure there is no new file, and older ones are untouched. */
 p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_path);

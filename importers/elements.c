@@ -177,11 +177,9 @@ p2b_value *p2b_evaluate(p2b_call *c)
         return result;
     e.result.numbers.at = P2B_NEW(c->ctx, p2b_sym *, (size_t)e.result.numbers.count);
     /* What overflows or divides by zero is left to the run. */
-    p2b_status status = p2b_guard(c->ctx, compute_elements, &e);
-    if (status == P2B_SYSTEM)
-        p2b_fail(c->ctx, status, "%s", c->ctx->message);
+    bool is_computed = p2b_succeeds(c->ctx, compute_elements, &e);
     int found = 0;
-    for (int i = 0; status == P2B_OK && i < e.result.numbers.count; i++)
+    for (int i = 0; is_computed && i < e.result.numbers.count; i++)
         found += e.result.numbers.at[i] != NULL;
     /* Arithmetic on reals keeps its nodes, since an operand may be a parameter. */
     bool may_rebuild =

@@ -81,7 +81,7 @@ p2b_sym *p2b_noted_expression(const p2b_translation *t, const char *text)
 {
     parsing p = {t, text};
     if (text)
-        p2b_guard(t->ctx, parse, &p);
+        p2b_succeeds(t->ctx, parse, &p);
     return p.sym;
 }
 

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "bridge/base/progress.h"
+
 enum {
     BLOCK_SIZE = 256 * 1024,
     ALIGNMENT = 8,
@@ -65,8 +67,16 @@ p2b_context *p2b_context_within(p2b_context *outer)
     return inner;
 }
 
+p2b_context *p2b_outermost(p2b_context *ctx)
+{
+    while (ctx->outer)
+        ctx = ctx->outer;
+    return ctx;
+}
+
 static char *new_block(p2b_context *ctx, size_t size)
 {
+    p2b_poll(ctx); /* all work on graphs allocates, and is ready for a failure here */
     struct p2b_block *block = calloc(1, sizeof *block + size);
     if (!block)
         p2b_fail(ctx, P2B_SYSTEM, "out of memory");
@@ -131,6 +141,14 @@ p2b_status p2b_guard(p2b_context *ctx, void (*body)(void *), void *data)
     }
     ctx->guard = outer;
     return ctx->status;
+}
+
+bool p2b_succeeds(p2b_context *ctx, void (*body)(void *), void *data)
+{
+    p2b_status status = p2b_guard(ctx, body, data);
+    if (status == P2B_SYSTEM)
+        p2b_fail(ctx, status, "%s", ctx->message);
+    return status == P2B_OK;
 }
 
 void p2b_fail(p2b_context *ctx, p2b_status status, const char *format, ...)

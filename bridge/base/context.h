@@ -30,6 +30,12 @@ typedef struct {
     size_t uses;
 } p2b_refusal;
 
+typedef struct {
+    p2b_progress_function *function;
+    void *data;
+    int64_t done, total;
+} p2b_progress;
+
 typedef struct p2b_context {
     struct p2b_block *blocks;
     char *spare;
@@ -46,6 +52,10 @@ typedef struct p2b_context {
     struct p2b_map *refusals_by_cause;
     P2B_VECTOR(const char *) warnings;
 
+    /* These are about the whole call, so only the outermost context has them. */
+    p2b_progress progress;
+    P2B_VECTOR(const struct p2b_file *) inputs;
+
     /* Tables that later layers fill on first use. They live here because the library has no global state. */
     struct p2b_map *expressions, *operators, *defined_operators;
     void **schemas;
@@ -57,6 +67,7 @@ typedef struct p2b_context {
 void p2b_context_open(p2b_context *ctx);
 /* One with symbols and refusals of its own, which closes when `outer` releases its resources. */
 p2b_context *p2b_context_within(p2b_context *outer);
+p2b_context *p2b_outermost(p2b_context *ctx);
 /* Runs the clean-ups, latest first, and frees the arena. */
 void p2b_context_close(p2b_context *ctx);
 
@@ -73,6 +84,8 @@ void p2b_release_resources(p2b_context *ctx);
 
 /* Runs `body`, and returns the status of a p2b_fail inside it. The message stays in the context. */
 p2b_status p2b_guard(p2b_context *ctx, void (*body)(void *), void *data);
+/* For a `body` that may well fail. Only P2B_SYSTEM, which says nothing about the input, is passed on. */
+bool p2b_succeeds(p2b_context *ctx, void (*body)(void *), void *data);
 /* The arguments may include ctx->message, to add to a failure that a guard caught. */
 _Noreturn void p2b_fail(p2b_context *ctx, p2b_status status, const char *format, ...) P2B_PRINTF(3);
 

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "bridge/base/progress.h"
 #include "bridge/base/text.h"
 
 void p2b_fail_errno(p2b_context *ctx, const char *verb, const char *path)
@@ -59,7 +60,9 @@ void p2b_file_rest(p2b_file *file)
 p2b_file *p2b_file_open(p2b_context *ctx, const char *path)
 {
     p2b_file *file = p2b_file_new(ctx, path);
+    p2b_context *whole = p2b_outermost(ctx);
     p2b_file_wake(ctx, file);
+    P2B_PUSH(ctx, whole->inputs, file);
     return file;
 }
 
@@ -123,6 +126,7 @@ void p2b_file_append(p2b_context *ctx, p2b_file *file, const void *bytes, size_t
         done += put > 0 ? (size_t)put : 0;
     }
     file->size += (int64_t)size;
+    p2b_poll(ctx);
 }
 
 bool p2b_same_file(const char *path, const char *other)

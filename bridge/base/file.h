@@ -4,13 +4,14 @@
 
 #include "bridge/base/context.h"
 
-typedef struct {
+typedef struct p2b_file {
     const char *path;
     int descriptor;
     int64_t size;
     bool may_rest; /* it is closed between uses, since a model may have more such files than a process may open */
 } p2b_file;
 
+/* An input: no output of the same call may replace it. */
 p2b_file *p2b_file_open(p2b_context *ctx, const char *path);
 /* Around each use of a file that may rest. They do nothing to any other. */
 void p2b_file_wake(p2b_context *ctx, p2b_file *file);

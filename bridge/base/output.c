@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "bridge/base/progress.h"
 #include "bridge/base/spool.h"
 #include "bridge/base/text.h"
 
@@ -15,8 +16,10 @@ struct p2b_output {
     p2b_file *file;
     const char *target;  /* the user's path, with links followed */
     const char *staging; /* the name just before the commit */
-    bool is_staged;
-    p2b_spool *spool;
+    const char *aside;   /* where the older file waits until the whole commit has worked */
+    bool is_staged, has_aside;
+    mode_t permissions; /* of the older file, so that a private model stays private; 0 without one */
+    p2b_spool *spool;   /* NULL for an adopted file */
 };
 
 static const char *spare_name(p2b_context *ctx, const char *beside)
@@ -48,31 +51,57 @@ static void open_draft(p2b_output *output)
     output->is_staged = true;
 }
 
-p2b_output *p2b_output_create(p2b_context *ctx, const char *path, int64_t size)
+static p2b_output *new_output(p2b_context *ctx, const char *path)
 {
     struct stat older;
     bool replaces = stat(path, &older) == 0;
     if (replaces && !S_ISREG(older.st_mode))
         p2b_fail(ctx, P2B_SYSTEM, "cannot write %s: it is %s", path,
                  S_ISDIR(older.st_mode) ? "a folder" : "not a regular file");
+    const p2b_context *whole = p2b_outermost(ctx);
+    for (size_t i = 0; replaces && i < whole->inputs.count; i++)
+        if (p2b_same_file(path, whole->inputs.at[i]->path))
+            p2b_fail(ctx, P2B_USAGE, "the output %s would replace the input %s", path, whole->inputs.at[i]->path);
 
     p2b_output *output = P2B_NEW(ctx, p2b_output, 1);
-    *output = (p2b_output){.ctx = ctx, .file = p2b_file_new(ctx, path), .target = p2b_resolve_path(ctx, path)};
+    *output = (p2b_output){.ctx = ctx,
+                           .file = p2b_file_new(ctx, path),
+                           .target = p2b_resolve_path(ctx, path),
+                           .permissions = replaces ? older.st_mode & 0777 : 0};
+    output->aside = spare_name(ctx, output->target);
+    p2b_on_close(ctx, discard, output);
+    return output;
+}
+
+p2b_output *p2b_output_create(p2b_context *ctx, const char *path, int64_t size)
+{
+    p2b_output *output = new_output(ctx, path);
     output->staging = spare_name(ctx, output->target);
     output->spool = p2b_spool_new(ctx, output->file);
-    p2b_on_close(ctx, discard, output);
     open_draft(output);
-    if (replaces) /* a private model stays private */
-        (void)fchmod(output->file->descriptor, older.st_mode & 0777);
+    if (output->permissions)
+        (void)fchmod(output->file->descriptor, output->permissions);
     /* Writing into claimed space is faster, and a full disk shows at once. Not every file system can claim. */
     if (size && fallocate(output->file->descriptor, FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno == ENOSPC)
         p2b_fail_errno(ctx, "write", path);
+    p2b_expect_bytes(ctx, size);
+    return output;
+}
+
+p2b_output *p2b_output_adopt(p2b_context *ctx, const char *path, const char *draft)
+{
+    p2b_output *output = new_output(ctx, path);
+    output->staging = draft;
+    output->is_staged = true;
+    if (output->permissions)
+        (void)chmod(draft, output->permissions);
     return output;
 }
 
 void p2b_output_write(p2b_output *output, const void *bytes, size_t size)
 {
     p2b_spool_append(output->spool, bytes, size);
+    p2b_advance(output->ctx, (int64_t)size);
 }
 
 int64_t p2b_output_size(const p2b_output *output)
@@ -94,6 +123,8 @@ void p2b_output_pad(p2b_output *output, int64_t offset)
 static void stage(p2b_output *output)
 {
     p2b_file *file = output->file;
+    if (!output->spool)
+        return;
     p2b_spool_finish(output->spool);
     if (!output->is_staged) {
         const char *draft = p2b_format(output->ctx, "/proc/self/fd/%d", file->descriptor);
@@ -107,37 +138,50 @@ static void stage(p2b_output *output)
         p2b_fail_errno(output->ctx, "write", file->path);
 }
 
-static bool publish(p2b_output *output)
+static void require_other_targets(const p2b_output *a, const p2b_output *b)
 {
+    p2b_context *ctx = a->ctx;
+    if (p2b_same_text(p2b_name_of(a->target), p2b_name_of(b->target)) &&
+        p2b_same_file(p2b_folder_of(ctx, a->target), p2b_folder_of(ctx, b->target)))
+        p2b_fail(ctx, P2B_USAGE, "the outputs %s and %s are one file", a->file->path, b->file->path);
+}
+
+/* Several renames cannot be one step, so each but the last keeps the older file aside. */
+static bool publish(p2b_output *output, bool is_last)
+{
+    output->has_aside = !is_last && rename(output->target, output->aside) == 0;
+    if (!is_last && !output->has_aside && errno != ENOENT)
+        return false;
     output->is_staged = rename(output->staging, output->target) != 0;
     return !output->is_staged;
 }
 
-/* Two renames cannot be one step, so the older companion is kept aside until both have worked. */
-static void publish_both(p2b_output *output, p2b_output *companion)
+static _Noreturn void take_back(p2b_output *const *outputs, size_t count)
 {
-    p2b_context *ctx = output->ctx;
-    const char *aside = spare_name(ctx, companion->target);
-    bool had_older = rename(companion->target, aside) == 0;
-    if (!had_older && errno != ENOENT)
-        p2b_fail_errno(ctx, "write", companion->file->path);
-    if (publish(companion) && publish(output)) {
-        unlink(aside);
-        return;
-    }
     int cause = errno;
-    (void)(had_older ? rename(aside, companion->target) : unlink(companion->target));
+    for (size_t i = 0; i < count; i++)
+        if (outputs[i] && outputs[i]->has_aside)
+            (void)rename(outputs[i]->aside, outputs[i]->target);
+        else if (outputs[i] && !outputs[i]->is_staged)
+            unlink(outputs[i]->target);
     errno = cause;
-    p2b_fail_errno(ctx, "write", output->file->path);
+    p2b_fail_errno(outputs[0]->ctx, "write", outputs[0]->file->path);
 }
 
-void p2b_output_commit(p2b_output *output, p2b_output *companion)
+void p2b_output_commit(p2b_output *const *outputs, size_t count)
 {
-    stage(output);
-    if (companion) {
-        stage(companion);
-        publish_both(output, companion);
-    } else if (!publish(output)) {
-        p2b_fail_errno(output->ctx, "write", output->file->path);
-    }
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; outputs[i] && j < i; j++)
+            if (outputs[j])
+                require_other_targets(outputs[j], outputs[i]);
+    for (size_t i = 0; i < count; i++)
+        if (outputs[i])
+            stage(outputs[i]);
+    p2b_poll(outputs[0]->ctx);
+    for (size_t i = count; i--;)
+        if (outputs[i] && !publish(outputs[i], i == 0))
+            take_back(outputs + i, count - i);
+    for (size_t i = 0; i < count; i++)
+        if (outputs[i] && outputs[i]->has_aside)
+            unlink(outputs[i]->aside);
 }

@@ -6,7 +6,7 @@
 
 typedef struct p2b_output p2b_output;
 
-/* `size` is what will be written: the space is claimed at once. */
+/* `size` is what will be written: the space is claimed at once. Fails if `path` is an input of this call. */
 p2b_output *p2b_output_create(p2b_context *ctx, const char *path, int64_t size);
 void p2b_output_write(p2b_output *output, const void *bytes, size_t size);
 int64_t p2b_output_size(const p2b_output *output);
@@ -15,7 +15,12 @@ void p2b_output_patch(p2b_output *output, int64_t offset, const void *bytes, siz
 /* Writes zeros up to `offset`. */
 void p2b_output_pad(p2b_output *output, int64_t offset);
 
-/* Replaces the older files with `output` and its `companion`, which may be NULL: both or neither. */
-void p2b_output_commit(p2b_output *output, p2b_output *companion);
+/* An output whose bytes are those of the finished file `draft`, which the commit moves. */
+p2b_output *p2b_output_adopt(p2b_context *ctx, const char *path, const char *draft);
+
+/* Replaces the older files with all of the outputs, or with none. The first is the last to appear; the others may be
+ * NULL. Nothing that can fail should follow. */
+void p2b_output_commit(p2b_output *const *outputs, size_t count);
+#define P2B_COMMIT(...) p2b_output_commit((p2b_output *[]){__VA_ARGS__}, P2B_COUNT(((p2b_output *[]){__VA_ARGS__})))
 
 #endif

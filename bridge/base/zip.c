@@ -7,6 +7,7 @@
 #include <zip.h>
 
 #include "bridge/base/map.h"
+#include "bridge/base/progress.h"
 #include "bridge/base/text.h"
 
 enum {
@@ -209,6 +210,7 @@ void p2b_zip_stream(p2b_zip_entry *entry, const char *owner, p2b_sink sink)
         else
             read_through_libzip(zip, owner, size);
         crc = crc32_gzip_refl(crc, zip->buffer, size);
+        p2b_poll(zip->ctx);
         if (sink.take)
             sink.take(sink.receiver, zip->buffer, size);
     }

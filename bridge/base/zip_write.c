@@ -8,8 +8,6 @@
 #include <time.h>
 #include <zip.h>
 
-#include "bridge/base/output.h"
-
 enum {
     ALIGNMENT = 64,
     PADDING_FIELD = 0x4246, /* PyTorch's */
@@ -167,7 +165,7 @@ static bool add_entry(writer *w, const p2b_new_entry *entry, int64_t *end)
                                                   ZEROS, (zip_uint16_t)padding, ZIP_FL_LOCAL) == 0;
 }
 
-void p2b_zip_write(p2b_context *ctx, const char *path, const p2b_new_entry *entries, size_t count)
+p2b_output *p2b_zip_draft(p2b_context *ctx, const char *path, const p2b_new_entry *entries, size_t count)
 {
     writer *w = p2b_duplicate(ctx, &(writer){ctx}, 1, sizeof *w);
     /* A zip file holds local time, so this gives the same bytes in every time zone. */
@@ -188,5 +186,10 @@ void p2b_zip_write(p2b_context *ctx, const char *path, const p2b_new_entry *entr
     if (zip_close(w->archive) != 0)
         fail_zip(w, path);
     w->archive = NULL;
-    p2b_output_commit(w->output, NULL);
+    return w->output;
+}
+
+void p2b_zip_write(p2b_context *ctx, const char *path, const p2b_new_entry *entries, size_t count)
+{
+    P2B_COMMIT(p2b_zip_draft(ctx, path, entries, count));
 }

@@ -2,6 +2,7 @@
 #ifndef P2B_ZIP_WRITE_H
 #define P2B_ZIP_WRITE_H
 
+#include "bridge/base/output.h"
 #include "bridge/base/zip.h"
 
 typedef struct {
@@ -15,5 +16,7 @@ typedef struct {
 
 /* The file appears whole or not at all. */
 void p2b_zip_write(p2b_context *ctx, const char *path, const p2b_new_entry *entries, size_t count);
+/* Leaves the commit to the caller. */
+p2b_output *p2b_zip_draft(p2b_context *ctx, const char *path, const p2b_new_entry *entries, size_t count);
 
 #endif

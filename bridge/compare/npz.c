@@ -177,7 +177,7 @@ static void produce_array(void *header, const void *subject, p2b_sink sink)
         sink.take(sink.receiver, tensor->elements, (size_t)p2b_tensor_bytes(tensor));
 }
 
-void p2b_npz_write(p2b_context *ctx, const char *path, p2b_strings names, p2b_tensors arrays)
+p2b_output *p2b_npz_draft(p2b_context *ctx, const char *path, p2b_strings names, p2b_tensors arrays)
 {
     p2b_new_entry *entries = P2B_NEW(ctx, p2b_new_entry, arrays.count + 1);
     P2B_EACH (const p2b_tensor *, array, arrays) {
@@ -195,5 +195,5 @@ void p2b_npz_write(p2b_context *ctx, const char *path, p2b_strings names, p2b_te
     }
     if (!arrays.count) /* libzip writes no file without entries */
         entries[0] = (p2b_new_entry){"empty"};
-    p2b_zip_write(ctx, path, entries, arrays.count ? arrays.count : 1);
+    return p2b_zip_draft(ctx, path, entries, arrays.count ? arrays.count : 1);
 }

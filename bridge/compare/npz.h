@@ -3,6 +3,7 @@
 #ifndef P2B_NPZ_H
 #define P2B_NPZ_H
 
+#include "bridge/base/output.h"
 #include "bridge/base/text.h"
 #include "bridge/ir/graph.h"
 
@@ -20,6 +21,6 @@ typedef struct {
 p2b_npz *p2b_npz_open(p2b_context *ctx, const char *path);
 /* NULL if there is none. Its elements may be unaligned. Raw bytes of the right width are taken to be `expected`. */
 const p2b_tensor *p2b_npz_get(p2b_npz *npz, const char *name, p2b_dtype expected);
-void p2b_npz_write(p2b_context *ctx, const char *path, p2b_strings names, p2b_tensors arrays);
+p2b_output *p2b_npz_draft(p2b_context *ctx, const char *path, p2b_strings names, p2b_tensors arrays);
 
 #endif

@@ -80,7 +80,7 @@ static void write_ports(const p2b_verification *v, p2b_buffer *text, const char 
     p2b_append(v->ctx, text, "]");
 }
 
-void p2b_write_recording(const p2b_verification *v)
+p2b_output *p2b_draft_recording(const p2b_verification *v)
 {
     p2b_context *ctx = v->ctx;
     p2b_buffer text = {0};
@@ -103,7 +103,7 @@ void p2b_write_recording(const p2b_verification *v)
     P2B_PUSH(ctx, names, MANIFEST);
     P2B_PUSH(ctx, arrays,
              p2b_duplicate(ctx, &(p2b_tensor){P2B_UINT8, 1, &length, length, text.at}, 1, sizeof(p2b_tensor)));
-    p2b_npz_write(ctx, v->options->record, names, arrays);
+    return p2b_npz_draft(ctx, v->options->record, names, arrays);
 }
 
 static p2b_ports read_ports(p2b_context *ctx, p2b_span list, bool **is_random)

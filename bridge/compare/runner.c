@@ -15,6 +15,7 @@
 #include "bridge/base/json.h"
 #include "bridge/base/json_write.h"
 #include "bridge/base/limits.h"
+#include "bridge/base/progress.h"
 #include "bridge/formats/pt2_upgrade.h"
 
 enum {
@@ -147,9 +148,11 @@ static void await(p2b_runner *runner, short event, double deadline)
     enum {
         SLICE_MILLISECONDS = 100
     };
-    while (poll(&(struct pollfd){runner->channel->descriptor, event}, 1, SLICE_MILLISECONDS) <= 0 || now() > deadline)
+    while (poll(&(struct pollfd){runner->channel->descriptor, event}, 1, SLICE_MILLISECONDS) <= 0 || now() > deadline) {
+        p2b_poll(runner->ctx);
         if (now() > deadline)
             fail_runner(runner, p2b_format(runner->ctx, "gave no answer in %g s (see --timeout)", runner->patience));
+    }
 }
 
 /* A line that is no JSON object is something that the runner printed, and is passed over. */
@@ -230,7 +233,7 @@ p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
     p2b_strings names = {0};
     for (size_t i = 0; i < inputs.count; i++)
         P2B_PUSH(ctx, names, p2b_format(ctx, "input_%zu", i));
-    p2b_npz_write(ctx, input_path, names, inputs);
+    P2B_COMMIT(p2b_npz_draft(ctx, input_path, names, inputs));
     conversation talk = {runner, write_request(runner, input_path, output_path, values), output_path};
     p2b_status status = p2b_guard(ctx, converse, &talk);
     if (status == P2B_INVALID)

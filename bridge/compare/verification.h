@@ -60,7 +60,7 @@ p2b_run *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inputs,
 void p2b_run_on_given_inputs(p2b_verification *v);
 /* Gives A its ports, and the verification its runs. */
 void p2b_read_recording(p2b_verification *v);
-void p2b_write_recording(const p2b_verification *v);
+p2b_output *p2b_draft_recording(const p2b_verification *v);
 
 /* divergence.c */
 p2b_tensors p2b_inputs_for_b(const p2b_verification *v, const p2b_run *run);

@@ -154,8 +154,8 @@ static void write_case(const p2b_verification *v, p2b_buffer *text, const char *
 {
     p2b_context *ctx = v->ctx;
     const char *where = describe_divergence(v);
-    p2b_append(ctx, text, "    <testcase classname=\"%s\" name=\"%s\">", escaped(ctx, p2b_name_of(v->b->path)),
-               escaped(ctx, name));
+    p2b_append(ctx, text, "    <testcase classname=\"%s\" name=\"%s\">",
+               escaped(ctx, p2b_name_of((v->b ? v->b : v->a)->path)), escaped(ctx, name));
     if (problem)
         p2b_append(ctx, text, "<failure message=\"%s\">%s</failure>", escaped(ctx, problem),
                    escaped(ctx, where ? where : problem));
@@ -188,11 +188,16 @@ static p2b_output *draft(p2b_context *ctx, const char *path, p2b_buffer text)
 
 void p2b_report_verification(const p2b_verification *v, p2b_buffer *text)
 {
-    p2b_output *json = v->options->json_report ? draft(v->ctx, v->options->json_report, json_report(v)) : NULL;
-    p2b_output *junit = v->options->junit_report ? draft(v->ctx, v->options->junit_report, junit_report(v)) : NULL;
-    if (v->options->record)
-        p2b_write_recording(v);
-    if (json || junit)
-        p2b_output_commit(json ? json : junit, json ? junit : NULL);
+    const p2b_options *options = v->options;
+    p2b_output *files[3];
+    size_t count = 0;
     print_text(v, text);
+    if (options->json_report)
+        files[count++] = draft(v->ctx, options->json_report, json_report(v));
+    if (options->junit_report)
+        files[count++] = draft(v->ctx, options->junit_report, junit_report(v));
+    if (options->record)
+        files[count++] = p2b_draft_recording(v);
+    if (count)
+        p2b_output_commit(files, count);
 }

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "bridge/base/output.h"
+#include "bridge/base/progress.h"
 #include "bridge/base/report.h"
 #include "bridge/formats/onnx_message.h"
 #include "proto/stream.h"
@@ -114,11 +115,15 @@ static const char *archive_location(p2b_context *ctx, const p2b_file *archive, c
 static void refer_to_archive(writer *w, const p2b_file *archive, const char *name)
 {
     size_t copied = 0;
+    for (size_t i = 0; i < w->message.tensors.count; i++)
+        if (is_large(w->message.tensors.at[i].tensor))
+            p2b_expect_bytes(w->ctx, p2b_tensor_bytes(w->message.tensors.at[i].tensor));
     for (size_t i = 0; i < w->message.tensors.count; i++) {
         p2b_stored_tensor stored = w->message.tensors.at[i];
         const p2b_tensor *tensor = stored.tensor;
         if (!is_large(tensor))
             continue;
+        p2b_advance(w->ctx, p2b_tensor_bytes(tensor));
         if (tensor->blob->is_stored)
             p2b_zip_locate(tensor->blob, tensor->owner);
         if (tensor->blob->file != archive || !p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides)) {
@@ -153,8 +158,6 @@ void p2b_write_onnx_message(p2b_context *ctx, p2b_onnx_message message, const p2
     int64_t size = model_size(&w), data_size = 0;
     if (place == P2B_WEIGHTS_BY_SIZE)
         place = size < INT32_MAX ? P2B_WEIGHTS_INLINE : P2B_WEIGHTS_FILE;
-    if (place == P2B_WEIGHTS_FILE && p2b_same_file(data_path, archive->path))
-        p2b_fail(ctx, P2B_USAGE, "the weights in %s would replace the input", data_path);
     if (place == P2B_WEIGHTS_FILE)
         data_size = refer_to_file(&w, p2b_name_of(data_path));
     if (place == P2B_WEIGHTS_ARCHIVE)
@@ -172,5 +175,5 @@ void p2b_write_onnx_message(p2b_context *ctx, p2b_onnx_message message, const p2
         p2b_map_put_for(w.markers, w.message.tensors.at[i].tensor, w.message.tensors.at[i].tensor);
     if (!p2b_pack_pieces(&w.message.model->base, take_piece, &w))
         p2b_fail(ctx, ctx->status, "%s", ctx->message);
-    p2b_output_commit(w.model, data);
+    P2B_COMMIT(w.model, data);
 }

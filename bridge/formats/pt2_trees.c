@@ -88,7 +88,7 @@ static void inspect_whole(void *data)
 bool p2b_read_tree(p2b_context *ctx, const char *text, bool is_input, p2b_tree *tree)
 {
     inspection found = {ctx, text, is_input};
-    bool is_plain = text && p2b_guard(ctx, inspect_whole, &found) == P2B_OK;
+    bool is_plain = text && p2b_succeeds(ctx, inspect_whole, &found);
     *tree = (p2b_tree){found.leaves, found.positional, found.keywords};
     return is_plain;
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "bridge/base/progress.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/text/syntax.h"
 
@@ -81,6 +82,7 @@ static void put_bytes(void *data, const void *bytes, size_t size)
         p->column %= BYTES_PER_LINE;
         put(p, line);
     }
+    p2b_advance(p->ctx, (int64_t)size);
 }
 
 static void collect(void *end, const void *bytes, size_t size)
@@ -183,9 +185,22 @@ static void put_body(printer *p, const p2b_text_block *block, const char *indent
     put_terms(p, block->returns_bare_value ? "" : "(", block->outputs, ", ", block->returns_bare_value ? "\n" : ")\n");
 }
 
+static void expect_tensors(p2b_context *ctx, const p2b_text_block *block)
+{
+    P2B_EACH (p2b_statement *, statement, block->statements) {
+        P2B_EACH (p2b_term *, attribute, statement->attributes)
+            if (attribute->kind == P2B_TERM_TENSOR && attribute->tensor->count > MOST_WRITTEN_OUT)
+                p2b_expect_bytes(ctx, p2b_tensor_bytes(attribute->tensor));
+        P2B_EACH (p2b_text_block *, inner, statement->blocks)
+            expect_tensors(ctx, inner);
+    }
+}
+
 void p2b_print_text(p2b_context *ctx, const p2b_text_block *graph, FILE *stream, bool has_tensors)
 {
     printer p = {ctx, stream, p2b_streamer_new(ctx), has_tensors};
+    if (has_tensors)
+        expect_tensors(ctx, graph);
     put_terms(&p, p2b_format(ctx, P2B_TEXT_HEADER "%d\ngraph(", P2B_TEXT_VERSION), graph->inputs, ",\n      ", "):\n");
     put_body(&p, graph, "  ", "return ");
     if (fflush(stream) != 0)

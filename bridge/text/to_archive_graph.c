@@ -43,7 +43,7 @@ static void parse_size(void *data)
 p2b_sym *p2b_size_of_term(const p2b_archive_builder *builder, const p2b_term *term)
 {
     parsing p = {builder->ctx, term->text ? term->text : ""};
-    if (p2b_guard(builder->ctx, parse_size, &p) != P2B_OK)
+    if (!p2b_succeeds(builder->ctx, parse_size, &p))
         FAIL(builder, term, "%s", builder->ctx->message);
     if (!p2b_has_plain_symbols(p.size))
         FAIL(builder, term, "a size may use only symbols such as s0 or u1");

@@ -16,7 +16,7 @@ TEST(replaces_the_older_file_only_at_the_commit)
     write_file("model", "older and longer");
     p2b_output *output = draft("model", "new");
     assert_string_equal(read_file("model").at, "older and longer");
-    p2b_output_commit(output, NULL);
+    P2B_COMMIT(output);
     assert_string_equal(read_file("model").at, "new");
     assert_int_equal(count_files(), 1);
 }
@@ -41,7 +41,7 @@ TEST(keeps_small_and_large_writes_in_order)
         p2b_output_write(output, bytes + done, piece);
     }
     p2b_output_pad(output, (int64_t)size + 10);
-    p2b_output_commit(output, NULL);
+    P2B_COMMIT(output);
     p2b_buffer written = read_file("model");
     assert_int_equal(written.count, size + 10);
     assert_memory_equal(written.at, bytes, size + 10);
@@ -53,7 +53,7 @@ TEST(writes_through_a_link_and_keeps_the_permissions)
     write_file("private", "older");
     assert_int_equal(chmod("private", 0600), 0);
     assert_int_equal(symlink("private", "link"), 0);
-    p2b_output_commit(draft("link", "new"), NULL);
+    P2B_COMMIT(draft("link", "new"));
     assert_string_equal(read_file("private").at, "new");
     assert_int_equal(stat("private", &facts), 0);
     assert_int_equal(facts.st_mode & 0777, 0600);
@@ -62,7 +62,7 @@ TEST(writes_through_a_link_and_keeps_the_permissions)
 TEST(commits_a_pair_together)
 {
     write_file("data", "older data");
-    p2b_output_commit(draft("model", "new model"), draft("data", "new data"));
+    P2B_COMMIT(draft("model", "new model"), draft("data", "new data"));
     assert_string_equal(read_file("model").at, "new model");
     assert_string_equal(read_file("data").at, "new data");
     assert_int_equal(count_files(), 2);
@@ -73,7 +73,7 @@ TEST(restores_the_companion_if_the_model_cannot_be_placed)
     write_file("data", "older data");
     p2b_output *model = draft("model", "new model"), *data = draft("data", "new data");
     assert_int_equal(mkdir("model", 0700), 0);
-    assert_fails(P2B_SYSTEM, "cannot write model", p2b_output_commit(model, data));
+    assert_fails(P2B_SYSTEM, "cannot write model", P2B_COMMIT(model, data));
     p2b_release_resources(ctx);
     assert_string_equal(read_file("data").at, "older data");
     assert_int_equal(count_files(), 2);

@@ -1,8 +1,8 @@
 /* The public functions that write a model: export, import and upgrade. */
-#include <stdio.h>
 #include <unistd.h>
 
 #include "bridge/base/file.h"
+#include "bridge/base/output.h"
 #include "bridge/compare/verify.h"
 #include "bridge/formats/pt2_upgrade.h"
 #include "exporters/export.h"
@@ -24,12 +24,6 @@ static void remove_file(void *path)
     unlink(path);
 }
 
-static void move_into_place(p2b_context *ctx, const char *draft, const char *target)
-{
-    if (rename(draft, p2b_resolve_path(ctx, target)) != 0)
-        p2b_fail_errno(ctx, "write", target);
-}
-
 /* With --verify, the result gets its name only if it passes. Until then it lies where its weights can be found. */
 static void convert(const p2b_conversion *task, void (*write)(const p2b_conversion *))
 {
@@ -40,21 +34,19 @@ static void convert(const p2b_conversion *task, void (*write)(const p2b_conversi
         write(task);
         return;
     }
-    const char *folder = p2b_temporary_folder(ctx, p2b_folder_of(ctx, task->target));
-    const char *data = p2b_format(ctx, "%s.data", task->target);
-    drafting.target = p2b_format(ctx, task->options->weights == P2B_WEIGHTS_ARCHIVE ? "%s-%s" : "%s/%s", folder,
-                                 p2b_name_of(task->target));
+    bool stays_beside = task->options->weights == P2B_WEIGHTS_ARCHIVE;
+    const char *place = p2b_folder_of(ctx, stays_beside ? task->target : p2b_resolve_path(ctx, task->target));
+    drafting.target =
+        p2b_format(ctx, stays_beside ? "%s-%s" : "%s/%s", p2b_temporary_folder(ctx, place), p2b_name_of(task->target));
     p2b_on_close(ctx, remove_file, (void *)drafting.target);
     write(&drafting);
+    const char *drafted_data = p2b_format(ctx, "%s.data", drafting.target);
+    p2b_output *model = p2b_output_adopt(ctx, task->target, drafting.target), *data = NULL;
+    if (access(drafted_data, F_OK) == 0)
+        data = p2b_output_adopt(ctx, p2b_format(ctx, "%s.data", task->target), drafted_data);
     p2b_verify_models(&drafting);
-    if (task->outcome->differs)
-        return;
-    if (access(p2b_format(ctx, "%s.data", drafting.target), F_OK) == 0) {
-        if (p2b_same_file(data, task->source))
-            p2b_fail(ctx, P2B_USAGE, "the weights in %s would replace the input", data);
-        move_into_place(ctx, p2b_format(ctx, "%s.data", drafting.target), data);
-    }
-    move_into_place(ctx, drafting.target, task->target);
+    if (!task->outcome->differs)
+        P2B_COMMIT(model, data);
 }
 
 static void export_task(const p2b_conversion *task)

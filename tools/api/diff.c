@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "bridge/base/json_write.h"
+#include "bridge/base/progress.h"
 #include "bridge/base/report.h"
 #include "bridge/compare/model.h"
 #include "bridge/ir/sym_text.h"
@@ -166,6 +167,7 @@ static void check_bytes(void *receiver, const void *bytes, size_t size)
             check->first_difference = ours[i] == theirs[i] ? -1 : check->done + (int64_t)i;
         check->done += (int64_t)length;
     }
+    p2b_advance(check->d->ctx, (int64_t)size);
 }
 
 /* The first element that differs, or -1. `b` is read where it lies if it can be, and otherwise from a copy. */
@@ -223,7 +225,7 @@ static p2b_entries state_of(const comparison *d, const p2b_model *model, const p
 {
     trial t = {{p2b_context_within(d->ctx), d->task->options, model->path}};
     if (model->format != P2B_ONNX || other->format == P2B_ONNX || model->records_ranges ||
-        p2b_guard(t.conversion.ctx, import_nowhere, &t) != P2B_OK)
+        !p2b_succeeds(t.conversion.ctx, import_nowhere, &t))
         return model->state;
     p2b_map *is_state = p2b_map_new(d->ctx);
     p2b_entries state = {0};
@@ -249,6 +251,8 @@ static void compare_state(comparison *d)
         p2b_map_put(by_key, b.at[i]->alias, b.at[i]);
     for (size_t i = 0; i < b.count; i++) /* a key counts for more than an alias */
         p2b_map_put(by_key, b.at[i]->key, b.at[i]);
+    for (size_t i = 0; !d->task->options->keys_only && i < a.count; i++)
+        p2b_expect_bytes(d->ctx, p2b_tensor_bytes(a.at[i]->tensor));
     P2B_EACH (p2b_entry *, entry, a) {
         const p2b_entry *partner = follows_aliases ? p2b_map_get(by_key, entry->alias) : NULL;
         partner = partner ? partner : p2b_map_get(by_key, entry->key);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/progress.h"
 
 static void print_overview(FILE *stream)
 {
@@ -63,7 +64,10 @@ static p2b_status run(const command *chosen, p2b_job *job, int count, char **wor
                            files[chosen->most_files]);
     if (converts && !target)
         return wrong_usage(chosen, "name the output with -o", "");
+    progress_bar bar;
+    start_watching(&bar, job, chosen->name, !strcmp(chosen->name, "print"));
     p2b_status status = chosen->call(job, given ? files[0] : NULL, given > 1 ? files[1] : target);
+    stop_watching(&bar, status);
     if (*p2b_job_message(job))
         fprintf(stderr, "pt2bridge: %s\n", p2b_job_message(job));
     return fputs(p2b_job_output(job), stdout) < 0 ? P2B_SYSTEM : status;
