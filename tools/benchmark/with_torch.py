@@ -4,10 +4,29 @@ import logging
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 
 Example = tuple[torch.nn.Module, torch.Tensor]
+
+
+def decoder(width: int, inner: int, layers: int, heads: int, shared_heads: int, words: int) -> dict[str, Any]:
+    return {
+        "hidden_size": width,
+        "intermediate_size": inner,
+        "num_hidden_layers": layers,
+        "num_attention_heads": heads,
+        "num_key_value_heads": shared_heads,
+        "vocab_size": words,
+    }
+
+
+DECODERS = {
+    "llama": decoder(2048, 5632, 10, 32, 4, 32000),
+    "narrow": decoder(16, 32, 100, 2, 2, 1000),
+    "decoder": decoder(576, 1536, 8, 9, 3, 8000),
+}
 
 
 class FirstOutput(torch.nn.Module):
@@ -30,9 +49,7 @@ def example(name: str) -> Example:
     tokens = torch.randint(1000, (2, 16))
     if name == "bert":
         return FirstOutput(transformers.BertModel(transformers.BertConfig())), tokens
-    config = transformers.LlamaConfig(
-        hidden_size=2048, intermediate_size=5632, num_hidden_layers=10, num_key_value_heads=4, use_cache=False
-    )
+    config = transformers.LlamaConfig(**DECODERS[name], use_cache=False)
     return FirstOutput(transformers.LlamaForCausalLM(config)), tokens
 
 

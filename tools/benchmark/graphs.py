@@ -1,0 +1,81 @@
+"""ONNX models of any number of nodes, in the forms that could make a cost grow faster than the graph."""
+
+from collections.abc import Callable
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+WIDTH = 4
+Node = onnx.NodeProto
+
+
+def rows(name: str) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", WIDTH])
+
+
+def node(kind: str, inputs: str, output: str) -> Node:
+    return helper.make_node(kind, inputs.split(), [output])
+
+
+def numbers(name: str, values: list[int]) -> Node:
+    return helper.make_node("Constant", [], [name], value_ints=values)
+
+
+def layers(count: int) -> onnx.GraphProto:
+    """A deep chain, with a weight for every four nodes."""
+    nodes: list[Node] = []
+    weights = np.random.default_rng(0).normal(size=(count // 4, WIDTH, WIDTH)).astype(np.float32) / 4
+    for i in range(count // 4):
+        nodes += [
+            node("MatMul", f"x{i} layers.{i}.weight", f"product{i}"),
+            node("Add", f"product{i} x0", f"sum{i}"),
+            node("Sigmoid", f"sum{i}", f"gate{i}"),
+            node("Mul", f"gate{i} x0", f"x{i + 1}"),
+        ]
+    state = [numpy_helper.from_array(weight, f"layers.{i}.weight") for i, weight in enumerate(weights)]
+    return helper.make_graph(nodes, "layers", [rows("x0")], [rows(f"x{count // 4}")], state)
+
+
+def shapes(count: int) -> onnx.GraphProto:
+    """A chain that computes with a dynamic size at every step."""
+    nodes = [numbers("first", [0]), numbers("rest", [2, WIDTH // 2])]
+    for i in range(count // 6):
+        nodes += [
+            node("Shape", f"x{i}", f"shape{i}"),
+            node("Gather", f"shape{i} first", f"batch{i}"),
+            helper.make_node("Concat", [f"batch{i}", "rest"], [f"split{i}"], axis=0),
+            node("Reshape", f"x{i} split{i}", f"parts{i}"),
+            node("Softmax", f"parts{i}", f"shares{i}"),
+            node("Reshape", f"shares{i} shape{i}", f"x{i + 1}"),
+        ]
+    return helper.make_graph(nodes, "shapes", [rows("x0")], [rows(f"x{count // 6}")])
+
+
+def wide(count: int) -> onnx.GraphProto:
+    """Many inputs and outputs, and one node that reads them all."""
+    names = [f"y{i}" for i in range(count // 2)]
+    nodes = [step for name in names for step in (node("Abs", f"in_{name}", f"a{name}"), node("Neg", f"a{name}", name))]
+    nodes.append(helper.make_node("Concat", names, ["all"], axis=1))
+    joined = helper.make_tensor_value_info("all", TensorProto.FLOAT, ["batch", WIDTH * len(names)])
+    return helper.make_graph(nodes, "wide", [rows(f"in_{name}") for name in names], [joined, *map(rows, names)])
+
+
+def branches(count: int) -> onnx.GraphProto:
+    """A chain of small subgraphs."""
+    nodes = []
+    for i in range(count // 3):
+        then, otherwise = (
+            helper.make_graph([node(kind, f"x{i}", f"{kind}{i}")], kind, [], [rows(f"{kind}{i}")])
+            for kind in ("Sin", "Cos")
+        )
+        nodes.append(helper.make_node("If", ["choice"], [f"x{i + 1}"], then_branch=then, else_branch=otherwise))
+    choice = helper.make_tensor_value_info("choice", TensorProto.BOOL, [])
+    return helper.make_graph(nodes, "branches", [rows("x0"), choice], [rows(f"x{count // 3}")])
+
+
+FORMS: dict[str, Callable[[int], onnx.GraphProto]] = {form.__name__: form for form in (layers, shapes, wide, branches)}
+
+
+def model(form: str, count: int) -> onnx.ModelProto:
+    return helper.make_model(FORMS[form](count), opset_imports=[helper.make_opsetid("", 18)], ir_version=8)

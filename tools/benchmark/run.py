@@ -1,0 +1,162 @@
+"""Measure pt2bridge beside cp and its peers. Prints Markdown tables, and exits with 1 if a row misses its target.
+
+Run it with a Python that has the packages of tests/requirements.txt, and onnx2torch. It needs GNU time.
+The models take 8 GiB of disk, and stay in --folder.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+import graphs
+import latency
+import onnx
+from measure import MIB, MOST_MEMORY, Command, Cost, empty, heading, in_turns, measure, row, with_torch
+
+ROOT = Path(__file__).resolve().parents[2]
+TITLES = {"resnet50": "ResNet-50", "bert": "BERT-base", "llama": "large Llama", "decoder": "small Llama"}
+NODE_COUNTS = (1_000, 10_000, 100_000)
+
+
+@dataclass
+class Bench:
+    tool: Path
+    folder: Path
+    runs: int
+    has_peers: bool
+
+    @property
+    def scratch(self) -> Path:
+        return self.folder / "scratch"
+
+    def made(self, name: str, command: Callable[[Path], Command]) -> Path:
+        path = self.folder / name
+        if not path.exists():
+            subprocess.run(command(path), check=True)
+        return path
+
+    def archive(self, name: str) -> Path:
+        return self.made(f"{name}.pt2", lambda path: with_torch("make", name, path))
+
+    def traced(self, name: str) -> Path:
+        if name == "llama":  # PyTorch's tracer would write a file for each weight
+            return self.made("llama.onnx", lambda path: [self.tool, "export", self.archive(name), "-o", path])
+        return self.made(f"{name}.onnx", lambda path: with_torch("trace", name, path))
+
+    def converted(self, verb: str, source: Path, name: str) -> Path:
+        subprocess.run([self.tool, verb, source, "-o", self.folder / name], check=True)
+        return self.folder / name
+
+    def peer(self, verb: str, source: Path, target: Path) -> Cost | str:
+        try:
+            return measure(with_torch(verb, source, target), self.scratch) if self.has_peers else "not run"
+        except subprocess.CalledProcessError:
+            return "fails"
+
+
+def copying(bench: Bench) -> Iterator[bool]:
+    """At most 1.5 times cp plus 30 ms."""
+    work = [
+        (verb, TITLES[name], source(name), bench.scratch / target)
+        for verb, source, target in (("export", bench.archive, "model.onnx"), ("import", bench.traced, "model.pt2"))
+        for name in ("resnet50", "bert", "llama")
+    ]
+    os.sync()
+    heading("Conversion", "Input", "`cp`", "pt2bridge", "Times `cp`", "Peer")
+    for verb, title, source, target in work:
+        files = sorted(source.parent.glob(f"{source.name}*"))  # with its external data
+        commands: list[Command] = [["cp", *files, bench.scratch], [bench.tool, verb, source, "-o", target]]
+        copy, ours = in_turns(commands, bench.scratch, bench.runs)
+        yield row(
+            ours.seconds <= 1.5 * copy.seconds + 0.030 and ours.peak_bytes <= MOST_MEMORY,
+            f"{verb.title()} {title}",
+            f"{sum(file.stat().st_size for file in files) / MIB:,.0f} MiB",
+            f"{1000 * copy.seconds:,.0f} ms",
+            ours,
+            f"{ours.seconds / copy.seconds:.2f}",
+            bench.peer(verb, source, target),
+        )
+
+
+def narrow(bench: Bench) -> Iterator[bool]:
+    """At least 1,000 times as fast as the peer."""
+    source, target = bench.archive("narrow"), bench.scratch / "model.onnx"
+    [ours] = in_turns([[bench.tool, "export", source, "-o", target]], bench.scratch, bench.runs)
+    peer = bench.peer("export", source, target)
+    gain = peer.seconds / ours.seconds if isinstance(peer, Cost) else float("nan")
+    heading("Conversion", "pt2bridge", "Peer", "Times as fast")
+    yield row(gain >= 1000 and ours.peak_bytes <= MOST_MEMORY, "Export narrow Llama", ours, peer, f"{gain:,.0f}")
+
+
+def commands_on(bench: Bench, form: str, count: int) -> dict[str, Command]:
+    model = bench.folder / f"{form}-{count}.onnx"
+    onnx.save(graphs.model(form, count), model)
+    archive = bench.converted("import", model, f"{model.stem}.pt2")
+    commands: dict[str, Command] = {
+        "export": ["export", archive, "-o", bench.scratch / "out.onnx"],
+        "import": ["import", model, "-o", bench.scratch / "out.pt2"],
+        "upgrade": ["upgrade", archive, "-o", bench.scratch / "out.pt2"],
+        "diff": ["diff", model, archive],
+    }
+    for path in (archive, model):
+        text = path.with_name(f"{path.name}.ir")
+        text.write_bytes(subprocess.check_output([bench.tool, "print", "--tensors", path]))
+        commands[f"inspect {path.suffix}"] = ["inspect", path]
+        commands[f"print {path.suffix}"] = ["print", path]
+        commands[f"parse {path.suffix}"] = ["parse", text, "-o", bench.scratch / f"out{path.suffix}"]
+    if form == "layers":  # most of its time is ONNX Runtime's
+        commands["verify"] = ["verify", model, model, "--python", sys.executable]
+    return {name: [bench.tool, *arguments] for name, arguments in commands.items()}
+
+
+def growth(bench: Bench) -> Iterator[bool]:
+    """Ten times the nodes take at most 12 times the time and memory."""
+    heading("Graph", "Command", *(f"{count:,} nodes" for count in NODE_COUNTS), "Times the time", "Times the memory")
+    for form in graphs.FORMS:
+        by_count = [commands_on(bench, form, count) for count in NODE_COUNTS]
+        for name in by_count[0]:
+            runs = 1 if name == "verify" else bench.runs
+            costs = in_turns([commands[name] for commands in by_count], bench.scratch, runs)
+            slower = max(large.seconds / small.seconds for small, large in pairwise(costs))
+            larger = max(large.peak_bytes / small.peak_bytes for small, large in pairwise(costs))
+            yield row(max(slower, larger) <= 12, form, f"`{name}`", *costs, f"{slower:.1f}", f"{larger:.1f}")
+
+
+def running(bench: Bench) -> Iterator[bool]:
+    """At most 1.05 times the peer's file in ONNX Runtime, and 1.1 times the original archive in PyTorch."""
+    heading("Model", "Runtime", "Ours", "Reference", "Times the reference")
+    for name in ("resnet50", "bert", "decoder"):
+        archive = bench.archive(name)
+        peers = bench.made(f"{name}-peer.onnx", partial(with_torch, "export", archive))
+        exported = bench.converted("export", archive, f"{name}-ours.onnx")
+        returned = bench.converted("import", exported, f"{name}-back.pt2")
+        for runtime, paths, most in (("ONNX Runtime", [exported, peers], 1.05), ("PyTorch", [returned, archive], 1.1)):
+            ours, theirs = latency.compare(name, paths, bench.runs)
+            cells = f"{1000 * ours:.0f} ms", f"{1000 * theirs:.0f} ms", f"{ours / theirs:.2f}"
+            yield row(ours <= most * theirs, TITLES[name], runtime, *cells)
+
+
+def main() -> int:
+    parts = {part.__name__: part for part in (copying, narrow, growth, running)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tool", type=Path, default=ROOT / "build/pt2bridge")
+    parser.add_argument("--folder", type=Path, default=ROOT / "build/benchmark")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--runs", type=int, default=9, help="timed runs of cp and pt2bridge; a peer converts once")
+    parser.add_argument("--no-peer", action="store_true", help="do not time the peers' conversions")
+    options = parser.parse_args()
+    bench = Bench(options.tool, options.folder, options.runs, not options.no_peer)
+    bench.scratch.mkdir(parents=True, exist_ok=True)
+    results = [holds for name in options.parts for holds in parts[name](bench)]
+    empty(bench.scratch)
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
