@@ -57,7 +57,7 @@ typedef struct p2b_context {
     P2B_VECTOR(const struct p2b_file *) inputs;
 
     /* Tables that later layers fill on first use. They live here because the library has no global state. */
-    struct p2b_map *expressions, *operators, *defined_operators;
+    struct p2b_map *expressions, *operators, *defined_operators, *json_ends;
     void **schemas;
     size_t fresh_symbols;
     struct json_tokener *tokener;

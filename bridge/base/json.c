@@ -3,11 +3,17 @@
 #include <json-c/json_object_iterator.h>
 #include <json-c/json_tokener.h>
 #include <json-c/json_util.h>
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 
 #include "bridge/base/limits.h"
+#include "bridge/base/map.h"
 #include "bridge/base/text.h"
+
+enum {
+    LONG_CONTAINER = 64 << 10
+};
 
 size_t p2b_span_size(p2b_span span)
 {
@@ -52,16 +58,33 @@ static const char *past_string(p2b_context *ctx, p2b_span rest)
     fail_near(ctx, "an unfinished string", rest);
 }
 
+/* Each level of a reader steps over the levels below it again, so the ends of long containers are kept. */
 static const char *past_container(p2b_context *ctx, p2b_span rest)
 {
+    static const bool IS_STRUCTURE[UCHAR_MAX + 1] = {
+        ['"'] = true, ['{'] = true, ['}'] = true, ['['] = true, [']'] = true};
+    const char *known = ctx->json_ends ? p2b_map_get_for(ctx->json_ends, rest.start) : NULL;
+    if (known && known <= rest.end)
+        return known;
+    const char *starts[P2B_MAX_JSON_DEPTH];
     int depth = 0;
-    for (const char *at = rest.start; at < rest.end;) {
-        char character = *at;
-        at = character == '"' ? past_string(ctx, (p2b_span){at, rest.end}) : at + 1;
-        if ((character == '{' || character == '[') && ++depth > P2B_MAX_JSON_DEPTH)
-            p2b_fail(ctx, P2B_INVALID, "JSON is nested past the limit of %d levels", P2B_MAX_JSON_DEPTH);
-        if ((character == '}' || character == ']') && --depth == 0)
-            return at;
+    for (const char *at = rest.start; at < rest.end; at++) {
+        if (!IS_STRUCTURE[(unsigned char)*at])
+            continue;
+        if (*at == '"') {
+            at = past_string(ctx, (p2b_span){at, rest.end}) - 1;
+        } else if (*at == '{' || *at == '[') {
+            if (depth == P2B_MAX_JSON_DEPTH)
+                p2b_fail(ctx, P2B_INVALID, "JSON is nested past the limit of %d levels", P2B_MAX_JSON_DEPTH);
+            starts[depth++] = at;
+        } else if (depth) {
+            if (at - starts[--depth] >= LONG_CONTAINER) {
+                ctx->json_ends = ctx->json_ends ? ctx->json_ends : p2b_map_new(ctx);
+                p2b_map_put_for(ctx->json_ends, starts[depth], at + 1);
+            }
+            if (!depth)
+                return at + 1;
+        }
     }
     fail_near(ctx, "the text ends inside the value", rest);
 }
@@ -178,8 +201,21 @@ json_object *p2b_json_parse(p2b_context *ctx, p2b_span record)
     return p2b_json_own(ctx, tree);
 }
 
+/* Whether the string is its own decoding. */
+static bool is_plain(p2b_span string)
+{
+    if (p2b_span_size(string) < 2 || *string.start != '"' || string.end[-1] != '"')
+        return false;
+    for (const char *at = string.start + 1; at < string.end - 1; at++)
+        if (*at < ' ' || *at > '~' || *at == '\\' || *at == '"')
+            return false;
+    return true;
+}
+
 const char *p2b_span_text(p2b_context *ctx, p2b_span string)
 {
+    if (is_plain(string)) /* json-c switches the locale for each parse, which costs more than a name does */
+        return p2b_substring(ctx, string.start + 1, p2b_span_size(string) - 2);
     return p2b_json_text(ctx, p2b_json_parse(ctx, string));
 }
 

@@ -7,7 +7,7 @@
 
 #include "bridge/base/text.h"
 
-/* The text of one value. `start` is NULL for an absent one. */
+/* The text of one value, which must not change while the context lasts. `start` is NULL for an absent one. */
 typedef struct {
     const char *start, *end;
 } p2b_span;

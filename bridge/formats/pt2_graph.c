@@ -33,9 +33,8 @@ typedef struct {
 
 static p2b_graph *read_graph(reader outer, p2b_span text);
 
-static p2b_value *read_name(reader *r, json_object *name_text)
+static p2b_value *read_name(reader *r, const char *name)
 {
-    const char *name = p2b_json_text(r->ctx, name_text);
     binding *found = p2b_map_get(r->bindings, name);
     if (!found || !found->value != r->is_defining)
         p2b_fail(r->ctx, P2B_INVALID, "the value `%s` %s", name,
@@ -79,7 +78,7 @@ static p2b_value *read_variant(reader *r, const char *variant, json_object *payl
 {
     p2b_context *ctx = r->ctx;
     if (p2b_same_text(variant, "as_tensor"))
-        return read_name(r, p2b_json_get(ctx, payload, "name"));
+        return read_name(r, p2b_json_text(ctx, p2b_json_get(ctx, payload, "name")));
     p2b_sym *literal = p2b_read_literal(ctx, variant, payload);
     if (literal)
         return p2b_scalar(ctx, literal);
@@ -95,7 +94,7 @@ static p2b_value *read_variant(reader *r, const char *variant, json_object *payl
     if (p2b_has_word("as_sym_int as_sym_float as_sym_bool as_optional_tensor", variant))
         return read_union(r, payload, depth + 1);
     if (p2b_same_text(variant, "as_name"))
-        return read_name(r, payload);
+        return read_name(r, p2b_json_text(ctx, payload));
     if (p2b_same_text(variant, "as_complex") && !r->is_defining)
         return read_complex_number(ctx, payload);
     if (p2b_same_text(variant, "as_string"))
@@ -122,12 +121,18 @@ static p2b_value *read_union(reader *r, json_object *argument, int depth)
 static p2b_value *read_argument(reader *r, p2b_span argument)
 {
     p2b_json_cursor variant = p2b_json_members(r->ctx, argument);
-    if (p2b_json_next(&variant) && p2b_span_is(variant.key, "as_graph") && !r->is_defining) {
-        p2b_span graph;
-        P2B_JSON_FIELDS(r->ctx, variant.value, {"graph", &graph});
-        return p2b_subgraph(r->ctx, read_graph(*r, graph));
+    p2b_span part;
+    p2b_json_next(&variant);
+    if (p2b_span_is(variant.key, "as_graph") && !r->is_defining) {
+        P2B_JSON_FIELDS(r->ctx, variant.value, {"graph", &part});
+        return p2b_subgraph(r->ctx, read_graph(*r, part));
     }
-    p2b_value *value = read_union(r, p2b_json_parse(r->ctx, argument), 0);
+    /* Most arguments are one tensor, whose name needs no tree. */
+    bool is_tensor = p2b_span_is(variant.key, "as_tensor") && !p2b_json_next(&variant);
+    if (is_tensor)
+        P2B_JSON_FIELDS(r->ctx, variant.value, {"name", &part});
+    p2b_value *value =
+        is_tensor ? read_name(r, p2b_span_text(r->ctx, part)) : read_union(r, p2b_json_parse(r->ctx, argument), 0);
     if (r->is_defining)
         give_types(r, value);
     return value;

@@ -159,11 +159,6 @@ p2b_value *p2b_type_of(p2b_context *ctx, const p2b_value *value)
     return value ? p2b_typed(ctx, value->dtype, value->sizes) : NULL;
 }
 
-bool p2b_is_kind(const p2b_value *value, p2b_value_kind kind)
-{
-    return value && value->kind == kind;
-}
-
 static bool has_items(const p2b_value *value)
 {
     return p2b_is_kind(value, P2B_LIST) || p2b_is_kind(value, P2B_KEYWORD);

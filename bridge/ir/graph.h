@@ -113,7 +113,10 @@ p2b_value *p2b_keyword(p2b_context *ctx, const char *name, p2b_value *value);
 p2b_value *p2b_type_of(p2b_context *ctx, const p2b_value *value);
 
 /* All take NULL. */
-bool p2b_is_kind(const p2b_value *value, p2b_value_kind kind);
+static inline bool p2b_is_kind(const p2b_value *value, p2b_value_kind kind)
+{
+    return value && value->kind == kind;
+}
 /* The items of a list, no items for None, and otherwise `*value` alone. */
 p2b_values p2b_items(p2b_value **value);
 /* The value that stands for this one now. A list or keyword is updated in place. */
