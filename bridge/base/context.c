@@ -7,11 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "bridge/base/progress.h"
 
 enum {
     BLOCK_SIZE = 256 * 1024,
+    HUGE_PAGE = 2 << 20,
+    LARGE_ARENA = 8 * HUGE_PAGE, /* from here on, a new block is half of this */
     ALIGNMENT = 8,
 #ifdef __SANITIZE_ADDRESS__
     RED_ZONE = 16, /* poisoned, so that ASan sees an overrun between two arena objects */
@@ -82,6 +85,11 @@ static char *new_block(p2b_context *ctx, size_t size)
         p2b_fail(ctx, P2B_SYSTEM, "out of memory");
     block->next = ctx->blocks;
     ctx->blocks = block;
+    ctx->size += size;
+    /* Passes jump about in a large graph. On small pages, each node would cost more as the graph grows. */
+    size_t skipped = -(uintptr_t)block % HUGE_PAGE;
+    if (size >= skipped + HUGE_PAGE)
+        (void)madvise((char *)block + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
     return block->bytes;
 }
 
@@ -94,9 +102,10 @@ void *p2b_allocate(p2b_context *ctx, size_t count, size_t size)
         return new_block(ctx, wanted);
     size_t taken = (wanted + RED_ZONE + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
     if (taken >= ctx->spare_size) {
-        ctx->spare = new_block(ctx, BLOCK_SIZE);
-        ctx->spare_size = BLOCK_SIZE;
-        ASAN_POISON_MEMORY_REGION(ctx->spare, BLOCK_SIZE);
+        size_t block_size = ctx->size < LARGE_ARENA ? BLOCK_SIZE : LARGE_ARENA / 2;
+        ctx->spare = new_block(ctx, block_size);
+        ctx->spare_size = block_size;
+        ASAN_POISON_MEMORY_REGION(ctx->spare, block_size);
     }
     char *memory = ctx->spare;
     ctx->spare += taken;

@@ -39,7 +39,7 @@ typedef struct {
 typedef struct p2b_context {
     struct p2b_block *blocks;
     char *spare;
-    size_t spare_size;
+    size_t spare_size, size;
     struct p2b_cleanup *cleanups;
     uint64_t hash_seed;
 

@@ -8,14 +8,18 @@
 
 static void append_formatted(p2b_context *ctx, p2b_buffer *buffer, const char *format, va_list arguments)
 {
+    char start[4096]; /* most texts fit, and are formatted only once */
     va_list again;
     va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, again);
+    int length = vsnprintf(start, sizeof start, format, again);
     va_end(again);
     if (length < 0)
         p2b_fail(ctx, P2B_INVALID, "a name is too long");
     buffer->at = p2b_reserve(ctx, buffer->at, buffer->count + (size_t)length + 1, &buffer->capacity, 1);
-    (void)vsnprintf(buffer->at + buffer->count, (size_t)length + 1, format, arguments);
+    if ((size_t)length < sizeof start)
+        memcpy(buffer->at + buffer->count, start, (size_t)length + 1);
+    else
+        (void)vsnprintf(buffer->at + buffer->count, (size_t)length + 1, format, arguments);
     buffer->count += (size_t)length;
 }
 

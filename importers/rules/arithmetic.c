@@ -1,5 +1,6 @@
 /* Element-wise arithmetic, comparisons, logic and casts. */
 #include "importers/rule.h"
+#include "importers/rules/gating.h"
 
 /* Before opset 7, the second operand lay along the axes from `axis` on. */
 static p2b_value *second_operand(p2b_call *c, const p2b_value *first)
@@ -50,6 +51,12 @@ static p2b_value *add(p2b_call *c)
     p2b_value *a = p2b_in(c, 0), *b = second_operand(c, a), *layer = as_linear(c, a, b);
     layer = layer ? layer : as_linear(c, b, a);
     return layer ? layer : apply(c, ATEN_add, a, b);
+}
+
+static p2b_value *multiply(p2b_call *c)
+{
+    p2b_value *a = p2b_in(c, 0), *b = second_operand(c, a), *activation = p2b_gated(c, a, b);
+    return activation ? activation : apply(c, ATEN_mul, a, b);
 }
 
 static p2b_value *divide(p2b_call *c)
@@ -205,7 +212,7 @@ const p2b_import_rule p2b_arithmetic_imports[] = {
     {"Mean", variadic, ATEN_add},
     {"Min", variadic, ATEN_minimum},
     {"Mod", modulo},
-    {"Mul", binary, ATEN_mul},
+    {"Mul", multiply},
     {"Neg", NULL, ATEN_neg},
     {"Not", NULL, ATEN_logical_not},
     {"Or", binary, ATEN_logical_or},
