@@ -103,4 +103,6 @@ def test_memory_grows_no_faster_than_the_graph(form, count):
         onnx.save(GRAPHS["model"](form, nodes), "model.onnx")
         peaks.append(peaks_of_all_commands("model.onnx"))
     least, small, large = peaks
-    assert not [step for step in least if large[step] - least[step] > 12 * (small[step] - least[step]) + 12 * MIB], peaks
+    assert not [step for step in least if large[step] - least[step] > 12 * (small[step] - least[step]) + 12 * MIB], (
+        peaks
+    )

@@ -1,4 +1,4 @@
-"""Runs two models in turns in one process, and gives the median time of a call of each."""
+"""Runs two models in turns in one process."""
 
 import statistics
 import time
@@ -9,7 +9,7 @@ from pathlib import Path
 import onnxruntime
 import torch
 
-LEAST_SECONDS = 10
+LEAST_SECONDS = 15
 
 
 def inputs_for(name: str) -> torch.Tensor:
@@ -24,6 +24,7 @@ def load(path: Path, inputs: torch.Tensor) -> Callable[[], object]:
         return partial(torch.export.load(path).module(), inputs)
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = 1
+    settings.log_severity_level = 3
     session = onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
     return partial(session.run, None, {session.get_inputs()[0].name: inputs.numpy()})
 
@@ -35,9 +36,11 @@ def duration(call: Callable[[], object]) -> float:
 
 
 @torch.no_grad()
-def compare(name: str, paths: list[Path], runs: int) -> list[float]:
+def compare(name: str, paths: list[Path], runs: int) -> tuple[float, float, float]:
+    """The median time of each, and the median ratio within a round, which a drifting machine disturbs least."""
     calls = [load(path, inputs_for(name)) for path in paths]
     rounds: list[list[float]] = []
     while len(rounds) <= runs or sum(map(sum, rounds)) < LEAST_SECONDS:
         rounds.append([duration(call) for call in calls])
-    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+    first, second = (statistics.median(times) for times in zip(*rounds[1:], strict=True))
+    return first, second, statistics.median(one / other for one, other in rounds[1:])

@@ -137,9 +137,9 @@ def running(bench: Bench) -> Iterator[bool]:
         exported = bench.converted("export", archive, f"{name}-ours.onnx")
         returned = bench.converted("import", exported, f"{name}-back.pt2")
         for runtime, paths, most in (("ONNX Runtime", [exported, peers], 1.05), ("PyTorch", [returned, archive], 1.1)):
-            ours, theirs = latency.compare(name, paths, bench.runs)
-            cells = f"{1000 * ours:.0f} ms", f"{1000 * theirs:.0f} ms", f"{ours / theirs:.2f}"
-            yield row(ours <= most * theirs, TITLES[name], runtime, *cells)
+            ours, theirs, ratio = latency.compare(name, paths, bench.runs)
+            cells = f"{1000 * ours:.0f} ms", f"{1000 * theirs:.0f} ms", f"{ratio:.2f}"
+            yield row(ratio <= most, TITLES[name], runtime, *cells)
 
 
 def main() -> int:
