@@ -193,6 +193,9 @@ p2b_model *p2b_open_model(p2b_context *ctx, const char *path, const p2b_options 
         describe_archive(model);
     if (model->format == P2B_ONNX)
         describe_onnx(model, options);
+    model->ranges_by_size = p2b_map_new(own);
+    for (size_t i = model->ranges.count; i--;)
+        p2b_map_put_for(model->ranges_by_size, model->ranges.at[i].size, &model->ranges.at[i]);
     p2b_map *seen = p2b_map_new(own);
     P2B_EACH (p2b_port *, input, model->inputs) {
         for (int axis = 0; axis < input->sizes.count; axis++)
@@ -213,10 +216,8 @@ p2b_model *p2b_open_program(p2b_context *ctx, const char *path, const p2b_option
 
 p2b_range p2b_recorded_range(const p2b_model *model, p2b_sym *size)
 {
-    for (size_t i = 0; i < model->ranges.count; i++)
-        if (model->ranges.at[i].size == size)
-            return model->ranges.at[i];
-    return (p2b_range){size, size->min, size->max};
+    const p2b_range *recorded = p2b_map_get_for(model->ranges_by_size, size);
+    return recorded ? *recorded : (p2b_range){size, size->min, size->max};
 }
 
 const char *p2b_size_label(const p2b_model *model, p2b_sym *size)

@@ -42,6 +42,7 @@ typedef struct {
     p2b_entries state, constants;
     bool records_ranges;
     P2B_VECTOR(p2b_range) ranges;
+    p2b_map *ranges_by_size;
     P2B_VECTOR(p2b_sym *) symbols; /* of the inputs' sizes, in order */
     p2b_map *labels;               /* by symbol: what users call it */
 } p2b_model;

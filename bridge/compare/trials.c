@@ -3,7 +3,6 @@
 #include "bridge/compare/verification.h"
 
 enum {
-    UNENFORCED_LOWER_BOUND = 2,
     OTHER_SIZES = 2,
     FEWEST_RUNS = 3,
     MOST_TRIED_ALONE = 8,
@@ -12,7 +11,7 @@ enum {
 };
 
 typedef struct {
-    p2b_sym *symbol;
+    p2b_sym *symbol, *theirs; /* what B has where A first has the symbol as a whole size */
     int64_t min, max, example, base, value;
     bool has_varied, is_leading;
 } free_size;
@@ -39,20 +38,22 @@ p2b_run *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inputs,
     return v->runs.at[v->runs.count - 1];
 }
 
-/* What B has where A first has `symbol` as a whole size. */
-static p2b_sym *counterpart(const p2b_verification *v, p2b_sym *symbol, bool *is_leading)
+static void find_counterparts(const planner *p)
 {
-    p2b_sym *found = NULL;
+    const p2b_verification *v = p->v;
+    p2b_map *by_symbol = p2b_map_new(v->ctx);
+    P2B_EACH (p2b_sym *, symbol, v->a->symbols)
+        p2b_map_put_for(by_symbol, symbol, &p->sizes[symbol_index]);
     P2B_EACH (p2b_port *, input, v->a->inputs)
         for (int axis = 0; axis < input->sizes.count; axis++) {
-            if (input->sizes.at[axis] != symbol)
+            free_size *size = p2b_map_get_for(by_symbol, input->sizes.at[axis]);
+            if (!size)
                 continue;
             p2b_sizes theirs =
                 v->b && v->input_partners ? v->b->inputs.at[v->input_partners[input_index]]->sizes : (p2b_sizes){0};
-            found = !found && theirs.count == input->sizes.count ? theirs.at[axis] : found;
-            *is_leading |= axis == 0 && input->sizes.count > 1;
+            size->theirs = !size->theirs && theirs.count == input->sizes.count ? theirs.at[axis] : size->theirs;
+            size->is_leading |= axis == 0 && input->sizes.count > 1;
         }
-    return found;
 }
 
 /* A flag may use the name that either model has for a size. */
@@ -80,11 +81,14 @@ static void find_free_sizes(planner *p)
     bool *is_used = P2B_NEW(v->ctx, bool, v->options->dims.count);
     p2b_buffer known = {0};
     p->sizes = P2B_NEW(v->ctx, free_size, p->count = v->a->symbols.count);
+    find_counterparts(p);
     P2B_EACH (p2b_sym *, symbol, v->a->symbols) {
         p2b_range range = p2b_recorded_range(v->a, symbol);
         free_size *size = &p->sizes[symbol_index];
-        *size = (free_size){symbol, range.min > UNENFORCED_LOWER_BOUND ? range.min : 1, range.max};
-        p2b_sym *theirs = counterpart(v, symbol, &size->is_leading);
+        p2b_sym *theirs = size->theirs;
+        size->symbol = symbol;
+        size->min = range.min > P2B_UNENFORCED_LOWER_BOUND ? range.min : 1;
+        size->max = range.max;
         size->example = symbol->has_example                                        ? symbol->number.integer
                         : theirs && (p2b_is_static(theirs) || theirs->has_example) ? theirs->number.integer
                                                                                    : 0;

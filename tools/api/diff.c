@@ -9,7 +9,6 @@
 #include "importers/import.h"
 
 enum {
-    UNENFORCED_LOWER_BOUND = 2,
     BUFFER_BYTES = 256 << 10
 };
 
@@ -65,8 +64,8 @@ static p2b_model with_neutral_labels(const p2b_model *model, const size_t *order
 static void compare_ranges(comparison *d, const char *name, p2b_range a, p2b_range b)
 {
     /* PyTorch's default lower bound says nothing that a model without ranges contradicts. */
-    bool is_default = !(d->a->records_ranges && d->b->records_ranges) && a.min <= UNENFORCED_LOWER_BOUND &&
-                      b.min <= UNENFORCED_LOWER_BOUND;
+    bool is_default = !(d->a->records_ranges && d->b->records_ranges) && a.min <= P2B_UNENFORCED_LOWER_BOUND &&
+                      b.min <= P2B_UNENFORCED_LOWER_BOUND;
     if ((a.min != b.min && !is_default) || a.max != b.max)
         differ(d, "range", name, "bounds", p2b_describe_range(d->ctx, a), p2b_describe_range(d->ctx, b));
 }

@@ -10,8 +10,8 @@ WIDTH = 4
 Node = onnx.NodeProto
 
 
-def rows(name: str) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", WIDTH])
+def rows(name: str, size: str = "batch") -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, [size, WIDTH])
 
 
 def node(kind: str, inputs: str, output: str) -> Node:
@@ -61,6 +61,14 @@ def wide(count: int) -> onnx.GraphProto:
     return helper.make_graph(nodes, "wide", [rows(f"in_{name}") for name in names], [joined, *map(rows, names)])
 
 
+def sizes(count: int) -> onnx.GraphProto:
+    """Many inputs, each with a dynamic size of its own."""
+    each = range(count // 2)
+    nodes = [step for i in each for step in (node("Abs", f"x{i}", f"a{i}"), node("Neg", f"a{i}", f"y{i}"))]
+    inputs, outputs = ([rows(f"{port}{i}", f"n{i}") for i in each] for port in "xy")
+    return helper.make_graph(nodes, "sizes", inputs, outputs)
+
+
 def branches(count: int) -> onnx.GraphProto:
     """A chain of small subgraphs."""
     nodes = []
@@ -74,7 +82,7 @@ def branches(count: int) -> onnx.GraphProto:
     return helper.make_graph(nodes, "branches", [rows("x0"), choice], [rows(f"x{count // 3}")])
 
 
-FORMS: dict[str, Callable[[int], onnx.GraphProto]] = {form.__name__: form for form in (layers, shapes, wide, branches)}
+FORMS: dict[str, Callable[[int], onnx.GraphProto]] = {form.__name__: form for form in (layers, shapes, wide, sizes, branches)}
 
 
 def model(form: str, count: int) -> onnx.ModelProto:
