@@ -238,9 +238,28 @@ void p2b_write_nodes(p2b_pt2_graph *g, const p2b_graph *graph)
 
 void p2b_finish_graph(p2b_pt2_graph *g, p2b_buffer *text, const char *outputs, bool returns_bare_value)
 {
-    p2b_append(g->writer->ctx, text,
-               "{\"inputs\":[%s],\"outputs\":[%s],\"nodes\":[%s],\"tensor_values\":{%s},\"sym_int_values\":{%s},"
-               "\"sym_bool_values\":{%s},\"sym_float_values\":{%s},\"is_single_tensor_return\":%s}",
-               text_of(&g->inputs), outputs, text_of(&g->nodes), text_of(&g->tensors), text_of(&g->integers),
-               text_of(&g->truths), text_of(&g->reals), p2b_json_boolean(returns_bare_value));
+    const char *parts[] = {"{\"inputs\":[",
+                           text_of(&g->inputs),
+                           "],\"outputs\":[",
+                           outputs,
+                           "],\"nodes\":[",
+                           text_of(&g->nodes),
+                           "],\"tensor_values\":{",
+                           text_of(&g->tensors),
+                           "},\"sym_int_values\":{",
+                           text_of(&g->integers),
+                           "},\"sym_bool_values\":{",
+                           text_of(&g->truths),
+                           "},\"sym_float_values\":{",
+                           text_of(&g->reals),
+                           "},\"is_single_tensor_return\":",
+                           p2b_json_boolean(returns_bare_value),
+                           "}"};
+    /* The parts may be very long: formatting would measure them a byte at a time, and growing would copy them. */
+    size_t size = text->count + sizeof "}}";
+    for (size_t i = 0; i < P2B_COUNT(parts); i++)
+        size += strlen(parts[i]);
+    text->at = p2b_reserve(g->writer->ctx, text->at, size, &text->capacity, 1);
+    for (size_t i = 0; i < P2B_COUNT(parts); i++)
+        p2b_append_bytes(g->writer->ctx, text, parts[i], strlen(parts[i]));
 }
