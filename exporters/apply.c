@@ -1,5 +1,4 @@
 /* What happens around every rule: inference, promotion, widening, and the checks that keep a rule honest. */
-#include <assert.h>
 
 #include "bridge/ir/sym_text.h"
 #include "bridge/ops/promote.h"
@@ -26,20 +25,25 @@ static void check_type(const p2b_call *c, const p2b_value *ours, const p2b_value
                    describe_type(c->ctx, expected));
 }
 
+typedef struct {
+    p2b_context *ctx;
+    p2b_dtype found;
+} search;
+
 static void find_real_tensor(void *data, p2b_value *operand)
 {
-    p2b_dtype *found = data;
-    assert(operand->sizes.at);
-    if (!*found && operand->kind == P2B_TENSOR && p2b_is_real(operand->dtype))
-        *found = operand->dtype;
+    search *s = data;
+    P2B_ENSURE(s->ctx, operand->sizes.at);
+    if (!s->found && operand->kind == P2B_TENSOR && p2b_is_real(operand->dtype))
+        s->found = operand->dtype;
 }
 
-static p2b_dtype first_real_dtype(const p2b_node *node)
+static p2b_dtype first_real_dtype(const p2b_call *c)
 {
-    p2b_dtype found = P2B_NO_DTYPE;
-    for (size_t i = 0; i < node->argument_count; i++)
-        p2b_visit(node->arguments[i], find_real_tensor, &found);
-    return found;
+    search s = {c->ctx, P2B_NO_DTYPE};
+    for (size_t i = 0; i < c->node->argument_count; i++)
+        p2b_visit(c->node->arguments[i], find_real_tensor, &s);
+    return s.found;
 }
 
 /* Where no operand is real, a real result has PyTorch's default dtype, which only the record tells. */
@@ -47,7 +51,7 @@ static bool has_default_dtype(const p2b_call *c, p2b_dtype ours)
 {
     p2b_values results = p2b_items(&c->node->result);
     return ours == P2B_FLOAT && results.count && results.at[0] && p2b_is_real(results.at[0]->dtype) &&
-           !first_real_dtype(c->node);
+           !first_real_dtype(c);
 }
 
 /* Leaves in the node the type that its rule is to give. */
@@ -105,7 +109,7 @@ static p2b_dtype prepare_operands(p2b_call *c, p2b_precision precision)
 {
     p2b_node *node = c->node;
     p2b_promotion promotion = node->op->promotion;
-    p2b_dtype first_real = first_real_dtype(node), dtype = promotion ? p2b_operand_dtype(c, promotion) : first_real;
+    p2b_dtype first_real = first_real_dtype(c), dtype = promotion ? p2b_operand_dtype(c, promotion) : first_real;
     if (promotion && has_default_dtype(c, dtype))
         dtype = p2b_result(c)->dtype;
     p2b_dtype wide = precision == P2B_IN_DOUBLE ? P2B_DOUBLE : P2B_FLOAT;

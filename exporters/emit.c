@@ -1,5 +1,4 @@
 /* Makes ONNX nodes and constants. */
-#include <assert.h>
 
 #include "bridge/ops/fold.h"
 #include "exporters/lowering.h"
@@ -109,7 +108,7 @@ static void take_arguments(const p2b_call *c, p2b_node *node, p2b_value *const *
 {
     node->arguments = P2B_NEW(c->ctx, p2b_value *, count);
     for (size_t i = 0; i < count && !p2b_is_kind(arguments[i], P2B_KEYWORD); i++) {
-        assert(!arguments[i] || p2b_signature_letter(node->op->inputs, i));
+        P2B_ENSURE(c->ctx, !arguments[i] || p2b_signature_letter(node->op->inputs, i));
         node->arguments[i] = arguments[i];
         node->argument_count = arguments[i] ? i + 1 : node->argument_count;
     }
@@ -133,7 +132,7 @@ static p2b_value *new_results(const p2b_call *c, const p2b_node *node, p2b_dtype
     p2b_value *results[3];
     size_t count = 0;
     for (const char *letter = node->op->outputs; *letter; letter++) {
-        assert(count < P2B_COUNT(results));
+        P2B_ENSURE(c->ctx, count < P2B_COUNT(results));
         results[count++] =
             p2b_typed(c->ctx, dtype_of_letter(node, *letter, main, P2B_NO_DTYPE),
                       node->op->fold == p2b_fold_elementwise ? elementwise_sizes(c, node) : (p2b_sizes){0});

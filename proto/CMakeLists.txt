@@ -49,4 +49,5 @@ add_custom_command(
     DEPENDS "${CMAKE_CURRENT_BINARY_DIR}/onnx.proto")
 add_library(onnx_bindings OBJECT onnx.pb-c.c)
 target_include_directories(onnx_bindings SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
+target_compile_definitions(onnx_bindings PRIVATE NDEBUG) # an assert would end the caller's process
 target_link_libraries(onnx_bindings PUBLIC PkgConfig::DEPENDENCIES)

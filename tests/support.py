@@ -76,6 +76,7 @@ def command(*words, **options):
     is_difference = done.returncode == DIFFERENT and done.stdout and "Sanitizer" not in done.stderr
     assert is_difference or done.returncode in (0, USAGE, UNSUPPORTED, INVALID, SYSTEM), done.stderr
     assert "the IR is broken" not in done.stderr, done.stderr
+    assert "internal error" not in done.stderr, done.stderr
     return done
 
 

@@ -1,6 +1,5 @@
 #include "bridge/base/context.h"
 
-#include <assert.h>
 #include <sanitizer/asan_interface.h>
 #include <stdalign.h>
 #include <stdarg.h>
@@ -171,6 +170,5 @@ void p2b_fail(p2b_context *ctx, p2b_status status, const char *format, ...)
         ctx = ctx->outer;
     memcpy(ctx->message, message, strlen(message) + 1);
     ctx->status = status;
-    assert(ctx->guard);
     longjmp(*ctx->guard, 1);
 }

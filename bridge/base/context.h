@@ -55,6 +55,7 @@ typedef struct p2b_context {
     /* These are about the whole call, so only the outermost context has them. */
     p2b_progress progress;
     P2B_VECTOR(const struct p2b_file *) inputs;
+    double input_bytes, unzipped_bytes;
 
     /* Tables that later layers fill on first use. They live here because the library has no global state. */
     struct p2b_map *expressions, *operators, *defined_operators, *json_ends;
@@ -88,5 +89,8 @@ p2b_status p2b_guard(p2b_context *ctx, void (*body)(void *), void *data);
 bool p2b_succeeds(p2b_context *ctx, void (*body)(void *), void *data);
 /* The arguments may include ctx->message, to add to a failure that a guard caught. */
 _Noreturn void p2b_fail(p2b_context *ctx, p2b_status status, const char *format, ...) P2B_PRINTF(3);
+/* In place of assert, which would end the caller's process. */
+#define P2B_ENSURE(ctx, condition) \
+    ((condition) ? (void)0 : p2b_fail(ctx, P2B_SYSTEM, "internal error in %s: %s", __func__, #condition))
 
 #endif

@@ -1,7 +1,5 @@
 #include "bridge/ops/build.h"
 
-#include <assert.h>
-
 p2b_value *p2b_value_of_value(p2b_context *ctx, p2b_value *value)
 {
     (void)ctx;
@@ -39,13 +37,13 @@ p2b_value *p2b_build(const p2b_call *c, p2b_op_id op, p2b_value *const *argument
     for (size_t i = 0; i < count; i++) {
         bool is_named = p2b_is_kind(arguments[i], P2B_KEYWORD);
         int index = is_named ? p2b_find_parameter(p2b_schema_of(c->ctx, node->op), arguments[i]->name) : (int)i;
-        assert(index >= 0 && (size_t)index < node->argument_count);
+        P2B_ENSURE(c->ctx, index >= 0 && (size_t)index < node->argument_count);
         node->arguments[index] = is_named ? arguments[i]->items[0] : arguments[i];
     }
     p2b_call call = {c->ctx, c->builder, node};
     if (c->builder->lower)
         return c->builder->lower(&call);
-    assert(node->op->infer);
+    P2B_ENSURE(c->ctx, node->op->infer);
     p2b_set_result(node, node->op->infer(&call));
     return node->result;
 }

@@ -67,6 +67,6 @@ void p2b_check_after(const p2b_module *module, const char *pass)
     p2b_context *ctx = module->ctx;
     if (ctx->refusals.count || !P2B_CHECKS_PASSES)
         return;
-    if (p2b_guard(ctx, check_module, (void *)module) != P2B_OK)
+    if (!p2b_succeeds(ctx, check_module, (void *)module))
         p2b_fail(ctx, ctx->status, "the IR is broken after %s: %s", pass, ctx->message);
 }
