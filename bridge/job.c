@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "bridge/base/report.h"
+#include "bridge/base/unicode.h"
 
 struct p2b_job {
     p2b_context lasting, latest; /* the first holds the options */

@@ -63,6 +63,7 @@ p2b_file *p2b_file_open(p2b_context *ctx, const char *path)
     p2b_context *whole = p2b_outermost(ctx);
     p2b_file_wake(ctx, file);
     P2B_PUSH(ctx, whole->inputs, file);
+    whole->input_bytes += (double)file->size;
     return file;
 }
 
@@ -72,26 +73,35 @@ static char *temporary_pattern(p2b_context *ctx, const char *place)
     return p2b_format(ctx, "%s/.pt2bridge-XXXXXX", folder && *folder ? folder : P_tmpdir);
 }
 
-static void remove_folder(void *path)
+typedef struct {
+    const char *path;
+    DIR *listing; /* open from the start, so that cleaning up needs no memory */
+} own_folder;
+
+static void remove_folder(void *resource)
 {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        unlinkat(dirfd(folder), entry->d_name, 0);
-    closedir(folder);
-    rmdir(path);
+    const own_folder *own = resource;
+    if (own->listing) {
+        rewinddir(own->listing);
+        for (const struct dirent *entry; (entry = readdir(own->listing));)
+            unlinkat(dirfd(own->listing), entry->d_name, 0);
+        closedir(own->listing);
+    }
+    if (own->path)
+        rmdir(own->path);
 }
 
 const char *p2b_temporary_folder(p2b_context *ctx, const char *place)
 {
-    char *path = temporary_pattern(ctx, place);
-    p2b_on_close(ctx, remove_folder, path);
-    if (mkdtemp(path))
-        return path;
-    const char *folder = p2b_folder_of(ctx, path);
-    *path = 0; /* whatever has that name is not ours */
-    p2b_fail_errno(ctx, "write in", folder);
+    char *pattern = temporary_pattern(ctx, place);
+    const char *parent = p2b_folder_of(ctx, pattern);
+    own_folder *own = P2B_NEW(ctx, own_folder, 1);
+    p2b_on_close(ctx, remove_folder, own);
+    own->path = mkdtemp(pattern);
+    own->listing = own->path ? opendir(own->path) : NULL;
+    if (!own->listing)
+        p2b_fail_errno(ctx, "write in", parent);
+    return own->path;
 }
 
 p2b_file *p2b_file_scratch(p2b_context *ctx)

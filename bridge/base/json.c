@@ -1,8 +1,10 @@
 #include "bridge/base/json.h"
 
+#include <errno.h>
 #include <json-c/json_object_iterator.h>
 #include <json-c/json_tokener.h>
 #include <json-c/json_util.h>
+#include <json-c/printbuf.h>
 #include <limits.h>
 #include <math.h>
 #include <string.h>
@@ -192,13 +194,22 @@ json_object *p2b_json_parse(p2b_context *ctx, p2b_span record)
     if (p2b_span_size(record) > P2B_MAX_JSON_RECORD_BYTES)
         p2b_fail(ctx, P2B_INVALID, "a JSON record is past the limit of %d bytes", P2B_MAX_JSON_RECORD_BYTES);
     json_tokener *tokener = tokener_of(ctx);
+    /* Before 0.17, json-c would drop a part of a string if it could not grow this buffer itself. */
+    int room = (int)p2b_span_size(record) + 2;
+    if (room > tokener->pb->size && printbuf_memset(tokener->pb, 0, 0, room) != 0)
+        p2b_fail(ctx, P2B_SYSTEM, "out of memory");
     json_tokener_reset(tokener);
+    errno = 0;
     json_object *tree = json_tokener_parse_ex(tokener, record.start, (int)p2b_span_size(record));
     if (json_tokener_get_error(tokener) == json_tokener_continue) /* a bare number or word could go on */
         tree = json_tokener_parse_ex(tokener, "", 1);
+    bool lacks_memory = errno == ENOMEM; /* json-c has no error code for it before 0.17 */
+    p2b_json_own(ctx, tree);
+    if (lacks_memory)
+        p2b_fail(ctx, P2B_SYSTEM, "out of memory");
     if (json_tokener_get_error(tokener) != json_tokener_success)
         fail_near(ctx, json_tokener_error_desc(json_tokener_get_error(tokener)), record);
-    return p2b_json_own(ctx, tree);
+    return tree;
 }
 
 /* Whether the string is its own decoding. */

@@ -1,25 +1,34 @@
 #include "bridge/base/json_write.h"
 
-#include <json-c/json_object.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "bridge/base/unicode.h"
+
+/* json-c's writer would pass on C1 controls and bytes that are not UTF-8. */
 const char *p2b_json_quote(p2b_context *ctx, const char *text)
 {
     enum {
-        LONGEST_ESCAPE = 6
+        LONGEST_ESCAPE = 6,
+        REPLACEMENT = 0xfffd
     };
+    static const char SPECIAL[] = "\"\\\b\f\n\r\t", LETTERS[] = "\"\\bfnrt";
     if (!text)
         return "null";
-    /* Allocated first: nothing may fail while json-c's object is alive. */
-    char *quoted = P2B_NEW(ctx, char, LONGEST_ESCAPE *strlen(text) + sizeof "\"\"");
-    json_object *string = json_object_new_string(text);
-    const char *made = string ? json_object_to_json_string_ext(string, JSON_C_TO_STRING_NOSLASHESCAPE) : NULL;
-    if (made)
-        memcpy(quoted, made, strlen(made) + 1);
-    json_object_put(string);
-    if (!*quoted)
-        p2b_fail(ctx, P2B_SYSTEM, "out of memory");
+    char *quoted = P2B_NEW(ctx, char, strlen(text) * LONGEST_ESCAPE + sizeof "\"\""), *end = quoted;
+    *end++ = '"';
+    for (const char *start = text; *text; start = text) {
+        int32_t code = p2b_next_character(&text);
+        const char *special = strchr(SPECIAL, *start);
+        if (special)
+            end = mempcpy(end, (char[]){'\\', LETTERS[special - SPECIAL]}, 2);
+        else if (p2b_is_printable(code))
+            end = mempcpy(end, start, (size_t)(text - start));
+        else
+            end += snprintf(end, LONGEST_ESCAPE + 1, "\\u%04x", (uint16_t)(code < 0 ? REPLACEMENT : code));
+    }
+    *end = '"';
     return quoted;
 }
 

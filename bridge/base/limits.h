@@ -10,6 +10,7 @@ enum {
     P2B_MAX_JSON_RECORD_BYTES = 16 << 20, /* one argument or type; json-c's tree is 23 times its text */
     P2B_MAX_PICKLE_BYTES = 8 << 20,       /* without the weights' data */
     P2B_MAX_TEXT_DEPTH = 64,
+    P2B_MAX_TEXT_ITEMS = 4 << 20, /* nodes, values, sizes and written-out numbers */
     P2B_MAX_JSON_DEPTH = 512,
     P2B_MAX_GRAPH_DEPTH = 16,
     P2B_MAX_EXPRESSION_DEPTH = 200,
@@ -38,5 +39,9 @@ enum {
 #define P2B_MAX_VIEW_GROWTH 16
 /* ...plus this much. */
 #define P2B_VIEW_ALLOWANCE (INT64_C(1) << 30)
+/* The entries of zip files, which may be compressed or overlap, may take this many times the files' size... */
+#define P2B_MAX_ZIP_GROWTH 100
+/* ...plus this much. */
+#define P2B_ZIP_ALLOWANCE (INT64_C(256) << 20)
 
 #endif

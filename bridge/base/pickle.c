@@ -136,7 +136,8 @@ static void push_name(machine *m, const char *module, const char *name)
 static const p2b_pickled *integers(const machine *m, const p2b_pickled *arguments, size_t index)
 {
     const p2b_pickled *tuple = item(m, arguments, index, P2B_PICKLED_TUPLE);
-    demand(m, tuple->items.count <= P2B_MAX_RANK, "a tensor has too many axes");
+    if (tuple->items.count > P2B_MAX_RANK)
+        p2b_fail(m->ctx, P2B_INVALID, "a tensor is past the limit of %d axes", P2B_MAX_RANK);
     for (size_t i = 0; i < tuple->items.count; i++)
         item(m, tuple, i, P2B_PICKLED_INTEGER);
     return tuple;

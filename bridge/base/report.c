@@ -2,6 +2,7 @@
 
 #include "bridge/base/map.h"
 #include "bridge/base/text.h"
+#include "bridge/base/unicode.h"
 
 void p2b_note_refusal(p2b_context *ctx, const char *operator_name, const char *reason, const char *place)
 {
@@ -35,16 +36,6 @@ void p2b_warn_once(p2b_context *ctx, const char *warning)
         if (ctx->warnings.at[i] == warning)
             return;
     p2b_warn(ctx, warning);
-}
-
-void p2b_make_printable(char *text)
-{
-    for (unsigned char *at = (unsigned char *)text; *at; at++) {
-        if (*at < 0x20 || *at == 0x7f)
-            *at = '?';
-        else if (at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) /* the C1 controls, in UTF-8 */
-            at[0] = at[1] = '?';
-    }
 }
 
 void p2b_add_line(p2b_context *ctx, p2b_buffer *text, char *line)

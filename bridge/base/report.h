@@ -15,8 +15,6 @@ void p2b_warn_once(p2b_context *ctx, const char *warning);
 
 /* The failure with its refusals or, after a success, the warnings. Safe to show on a terminal. */
 const char *p2b_report(p2b_context *ctx, p2b_status status);
-/* Replaces control characters, which a model's names could use to drive a terminal. */
-void p2b_make_printable(char *text);
 
 /* Makes the line printable, and appends it with a line end. */
 void p2b_add_line(p2b_context *ctx, p2b_buffer *text, char *line);

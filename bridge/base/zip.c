@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zip.h>
 
+#include "bridge/base/limits.h"
 #include "bridge/base/map.h"
 #include "bridge/base/progress.h"
 #include "bridge/base/text.h"
@@ -20,6 +21,7 @@ struct p2b_zip {
     zip_t *archive;
     zip_file_t *reading;
     zip_error_t error;
+    int read_error;
     int64_t start, size, position, latest_read;
     p2b_map *entries;
     p2b_file *inflated;
@@ -31,7 +33,7 @@ static zip_int64_t read_source(p2b_zip *zip, void *data, size_t size)
     size = (int64_t)size < zip->size - zip->position ? size : (size_t)(zip->size - zip->position);
     ssize_t got = TEMP_FAILURE_RETRY(pread(zip->file->descriptor, data, size, zip->start + zip->position));
     if (got < 0) {
-        zip_error_set(&zip->error, ZIP_ER_READ, errno);
+        zip_error_set(&zip->error, ZIP_ER_READ, zip->read_error = errno);
         return -1;
     }
     zip->latest_read = zip->start + zip->position;
@@ -84,11 +86,19 @@ static void close_zip(void *resource)
     zip_error_fini(&zip->error);
 }
 
+/* libzip reports some failed reads and allocations as damage. Clear errno before the call that failed. */
+static void rule_out_system(const p2b_zip *zip)
+{
+    errno = zip->read_error ? zip->read_error : errno;
+    if (zip->read_error || errno == ENOMEM)
+        p2b_fail_errno(zip->ctx, "read", zip->file->path);
+}
+
 static _Noreturn void fail_zip(p2b_zip *zip, zip_error_t *error, const char *part)
 {
-    int code = zip_error_code_zip(error);
-    p2b_fail(zip->ctx, code == ZIP_ER_READ || code == ZIP_ER_MEMORY ? P2B_SYSTEM : P2B_INVALID,
-             "%s: %s is damaged or unreadable: %s", zip->file->path, part, zip_error_strerror(error));
+    rule_out_system(zip);
+    p2b_fail(zip->ctx, P2B_INVALID, "%s: %s is damaged or unreadable: %s", zip->file->path, part,
+             zip_error_strerror(error));
 }
 
 p2b_zip *p2b_zip_open(p2b_context *ctx, const p2b_file *file)
@@ -103,12 +113,14 @@ p2b_zip *p2b_zip_open_range(p2b_context *ctx, const p2b_file *file, int64_t star
     zip->buffer = P2B_NEW(ctx, unsigned char, BUFFER_SIZE);
     zip_error_init(&zip->error);
     p2b_on_close(ctx, close_zip, zip);
+    errno = 0;
     zip_source_t *source = zip_source_function_create(serve, zip, &zip->error);
     /* No ZIP_CHECKCONS: with it, newer libzip versions reject what PyTorch writes. */
     zip->archive = source ? zip_open_from_source(source, ZIP_RDONLY, &zip->error) : NULL;
     if (zip->archive)
         return zip;
     zip_source_free(source);
+    rule_out_system(zip);
     if (zip_error_code_zip(&zip->error) == ZIP_ER_NOZIP)
         return NULL;
     fail_zip(zip, &zip->error, "the zip directory");
@@ -125,6 +137,18 @@ const char *p2b_zip_name(const p2b_zip *zip, size_t index)
     return name ? name : "";
 }
 
+/* Counted over the whole call, since zip files can lie within each other. No entry is read past its stated size. */
+static void count_unzipped(const p2b_zip *zip, const char *name, uint64_t size)
+{
+    p2b_context *whole = p2b_outermost(zip->ctx);
+    whole->unzipped_bytes += (double)size;
+    if (whole->unzipped_bytes > whole->input_bytes * P2B_MAX_ZIP_GROWTH + (double)P2B_ZIP_ALLOWANCE)
+        p2b_fail(zip->ctx, P2B_INVALID,
+                 "%s: with %s, its entries are past the limit of %d times its size plus %lld bytes; "
+                 "if it is sound, zip it again without compression",
+                 zip->file->path, name, P2B_MAX_ZIP_GROWTH, (long long)P2B_ZIP_ALLOWANCE);
+}
+
 p2b_zip_entry *p2b_zip_find(p2b_zip *zip, const char *name)
 {
     p2b_zip_entry *entry = p2b_map_get(zip->entries, name);
@@ -135,6 +159,7 @@ p2b_zip_entry *p2b_zip_find(p2b_zip *zip, const char *name)
     if (facts.size > INT64_MAX || facts.comp_size > (uint64_t)zip->size || (is_stored && facts.size != facts.comp_size))
         p2b_fail(zip->ctx, P2B_INVALID, "%s: the zip directory is damaged: %s has an impossible size", zip->file->path,
                  name);
+    count_unzipped(zip, name, facts.size);
     entry = P2B_NEW(zip->ctx, p2b_zip_entry, 1);
     *entry = (p2b_zip_entry){.zip = zip,
                              .name = name,
@@ -150,6 +175,7 @@ static void start_reading(const p2b_zip_entry *entry, const char *owner)
 {
     p2b_zip *zip = entry->zip;
     stop_reading(zip);
+    errno = 0;
     zip->reading = zip_fopen_index(zip->archive, entry->index, 0);
     if (!zip->reading)
         fail_zip(zip, zip_get_error(zip->archive), owner);
@@ -157,6 +183,7 @@ static void start_reading(const p2b_zip_entry *entry, const char *owner)
 
 static void read_through_libzip(p2b_zip *zip, const char *owner, size_t size)
 {
+    errno = 0;
     zip_int64_t got = zip_fread(zip->reading, zip->buffer, size);
     if (got < 0)
         fail_zip(zip, zip_file_get_error(zip->reading), owner);

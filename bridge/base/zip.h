@@ -15,7 +15,8 @@ typedef struct {
     bool is_stored, is_checked;
     const p2b_file *file; /* with `offset`, where the plain bytes are, once they have been located */
     int64_t offset;
-    const char *text; /* the bytes of an entry that is in no file */
+    const char *owner; /* how messages name it, if it holds a weight */
+    const char *text;  /* the bytes of an entry that is in no file */
 } p2b_zip_entry;
 
 /* Takes bytes in order, a piece at a time. */

@@ -108,8 +108,10 @@ static void read_shape(const array_file *array, p2b_tensor *tensor)
         fail_array(array, "has a damaged header");
     for (; *at != ')'; at = end + strspn(end, "L, ")) {
         int64_t size = strtoll(at, &end, 10);
-        if (end == at || size < 0 || tensor->rank == P2B_MAX_RANK)
+        if (end == at || size < 0)
             fail_array(array, "has a damaged shape");
+        if (tensor->rank == P2B_MAX_RANK)
+            fail_array(array, p2b_format(array->npz->ctx, "is past the limit of %d axes", P2B_MAX_RANK));
         sizes[tensor->rank++] = size;
     }
     tensor->sizes = sizes;

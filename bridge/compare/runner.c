@@ -67,13 +67,14 @@ static int spawn(p2b_runner *runner, const char **words, int socket)
     return error;
 }
 
-/* PyTorch opens neither an old archive nor one that was zipped again in a folder, so it gets a copy of those. */
+/* PyTorch opens neither an old archive nor one that gained a folder or stray entries, so it gets a copy of those. */
 static const char *loadable_path(const p2b_runner *runner)
 {
     const p2b_model *model = runner->model;
     const p2b_archive *archive = model->archive;
     const char *slash = archive ? strchr(archive->root, '/') : NULL;
-    if (!archive || (!archive->is_legacy && slash && !slash[1]))
+    if (!archive || (!archive->is_legacy && slash && !slash[1] &&
+                     p2b_archive_list(archive, "").count == p2b_zip_count(archive->zip)))
         return p2b_format(runner->ctx, "%s%s", *model->path == '-' ? "./" : "", model->path);
     const char *copy = p2b_format(runner->ctx, "%s/model.pt2", runner->folder);
     p2b_write_archive(model->archive, copy);

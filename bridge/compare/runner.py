@@ -132,8 +132,12 @@ def load_onnx(path: str) -> Run:
             model.graph.ClearField(field)
         model.graph.node.extend(nodes)
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-        folder = os.path.dirname(os.path.abspath(path))
-        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        # The caller has checked where the data lies. For a model in memory, the runtime follows no link to a cache.
+        for tensor in onnx.external_data_helper._get_all_tensors(model):
+            for entry in tensor.external_data:
+                if entry.key == "location":
+                    entry.value = os.path.realpath(os.path.join(os.path.dirname(path), entry.value)).lstrip("/")
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", "/")
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 

@@ -195,6 +195,16 @@ static void require_tensor_inputs(p2b_context *ctx, const p2b_model *model)
                      input->name, model->path);
 }
 
+/* PyTorch loads a damaged weight without a word. */
+static void require_sound_weights(const p2b_model *model)
+{
+    if (!model->archive)
+        return;
+    P2B_EACH (p2b_weight *, weight, model->module->weights)
+        if (weight->value->tensor && weight->value->tensor->blob)
+            p2b_zip_check(weight->value->tensor->blob, weight->value->tensor->owner);
+}
+
 static void run_reference(p2b_verification *v)
 {
     v->is_random = P2B_NEW(v->ctx, bool, v->a->outputs.count);
@@ -212,8 +222,10 @@ void p2b_verify_models(const p2b_conversion *task)
     if (v.a->format == P2B_RECORDING)
         p2b_read_recording(&v);
     require_tensor_inputs(ctx, v.a);
+    require_sound_weights(v.a);
     if (v.b) {
         require_tensor_inputs(ctx, v.b);
+        require_sound_weights(v.b);
         pair_models(&v);
     }
     require_known_outputs(&v);

@@ -5,6 +5,7 @@
 #include "bridge/base/json_write.h"
 #include "bridge/base/output.h"
 #include "bridge/base/report.h"
+#include "bridge/base/unicode.h"
 #include "bridge/compare/verification.h"
 
 static const char *pairing(bool is_by_name)

@@ -1,36 +1,25 @@
 #include "bridge/formats/archive.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "bridge/base/limits.h"
+#include "bridge/formats/file_kinds.h"
 #include "bridge/formats/pt2_legacy.h"
 
-#define HOW_TO_SAVE "save one with torch.export.save(torch.export.export(model, inputs), path)"
+#define COMPILED_PACKAGE "an AOTInductor package, which holds no graph: " P2B_HOW_TO_SAVE
 
 static _Noreturn void fail_kind(const p2b_archive *archive, const char *kind)
 {
     p2b_fail(archive->ctx, P2B_INVALID, "%s is %s", archive->file->path, kind);
 }
 
-static const char *kind_by_first_bytes(const p2b_archive *archive)
+static _Noreturn void fail_without_directory(const p2b_archive *archive)
 {
-    char start[32] = {0};
-    int64_t size = archive->file->size;
-    p2b_file_read(archive->ctx, archive->file, 0, start,
-                  size < (int64_t)sizeof start ? (size_t)size : sizeof start - 1);
-    if (p2b_after(start, "PK"))
-        return "cut short or damaged: its zip directory is missing";
-    if (p2b_after(start, "version https://git-lfs"))
-        return "a Git LFS pointer, not the model: run `git lfs pull`";
-    if (p2b_after(start, "\x1f\x8b"))
-        return "compressed with gzip: unpack it first";
-    if (p2b_after(start + sizeof(uint64_t), "{\""))
-        return "a safetensors file, which holds no graph: " HOW_TO_SAVE;
-    if (*start == '\x80')
-        return "a pickle, not an exported program: " HOW_TO_SAVE;
-    if (*start == '\x08')
-        return "an ONNX model by its looks, not a .pt2 archive";
-    return size ? "not a .pt2 archive: " HOW_TO_SAVE : "empty";
+    char start[sizeof "PK"] = {0};
+    p2b_file_read(archive->ctx, archive->file, 0, start, archive->file->size < 2 ? 0 : 2);
+    fail_kind(archive, p2b_same_text(start, "PK") ? "cut short or damaged: its zip directory is missing"
+                                                  : "not a .pt2 archive: " P2B_HOW_TO_SAVE);
 }
 
 static bool has_entry_with(const p2b_archive *archive, const char *part)
@@ -43,11 +32,18 @@ static bool has_entry_with(const p2b_archive *archive, const char *part)
 
 static _Noreturn void fail_without_root(const p2b_archive *archive)
 {
-    fail_kind(archive,
-              has_entry_with(archive, "constants.pkl") ? "a TorchScript module, not an exported program: " HOW_TO_SAVE
-              : has_entry_with(archive, "data.pkl")    ? "a torch.save checkpoint, which holds no graph: " HOW_TO_SAVE
-              : has_entry_with(archive, ".pt2")        ? "a zip file around a .pt2 archive: unpack it first"
-                                                       : "a zip file, but not a .pt2 archive: " HOW_TO_SAVE);
+    static const char *const KINDS[][2] = {
+        {"aotinductor", COMPILED_PACKAGE},
+        {"constants.pkl", "a TorchScript module, not an exported program: " P2B_HOW_TO_SAVE},
+        {"data.pkl", "a torch.save checkpoint, which holds no graph: " P2B_HOW_TO_SAVE},
+        {".pt2", "a zip file around a .pt2 archive: unpack it first"},
+        {".onnx", "a zip file around an ONNX model: unpack it first"},
+        {".npy", "a NumPy file, not a model"},
+    };
+    for (size_t i = 0; i < P2B_COUNT(KINDS); i++)
+        if (has_entry_with(archive, KINDS[i][0]))
+            fail_kind(archive, KINDS[i][1]);
+    fail_kind(archive, "a zip file, but not a .pt2 archive: " P2B_HOW_TO_SAVE);
 }
 
 /* The root is the file's first name, and zipping it again can add or remove folders. */
@@ -75,9 +71,8 @@ static void check_contents(const p2b_archive *archive)
     };
     p2b_zip_entry *byte_order = p2b_archive_find(archive, "byteorder");
     if (!p2b_archive_find(archive, "models/model.json"))
-        fail_kind(archive, has_entry_with(archive, "aotinductor")
-                               ? "an AOTInductor package, which holds no graph: " HOW_TO_SAVE
-                           : has_entry_with(archive, "models/") ? "an archive with no program called `model`"
+        fail_kind(archive, has_entry_with(archive, "aotinductor") ? COMPILED_PACKAGE
+                           : has_entry_with(archive, "models/")   ? "an archive with no program called `model`"
                                                                 : "an archive with no program in it: saving it failed");
     if (byte_order && p2b_after(p2b_zip_load(byte_order, WORD_LIMIT), "big"))
         p2b_fail(archive->ctx, P2B_UNSUPPORTED, "%s was saved on a big-endian machine", archive->file->path);
@@ -86,9 +81,10 @@ static void check_contents(const p2b_archive *archive)
 p2b_archive *p2b_archive_open(p2b_context *ctx, const p2b_file *file)
 {
     p2b_archive *archive = P2B_NEW(ctx, p2b_archive, 1);
-    *archive = (p2b_archive){ctx, file, file->size ? p2b_zip_open(ctx, file) : NULL};
+    p2b_require_kind(ctx, file, P2B_ARCHIVE_FILE);
+    *archive = (p2b_archive){ctx, file, p2b_zip_open(ctx, file)};
     if (!archive->zip)
-        fail_kind(archive, kind_by_first_bytes(archive));
+        fail_without_directory(archive);
     archive->added = p2b_map_new(ctx);
     bool has_root = find_root(archive, "archive_format");
     if (!has_root && !find_root(archive, "serialized_exported_program.json"))
@@ -120,6 +116,19 @@ p2b_span p2b_archive_json(const p2b_archive *archive, const char *path)
     return (p2b_span){unmarked ? unmarked : text, text + entry->size};
 }
 
+/* Folders, and what file managers add. */
+static bool is_clutter(const char *path)
+{
+    const char *name = p2b_name_of(path);
+    return !*name || p2b_after(path, "__MACOSX/") || p2b_after(name, "._") ||
+           p2b_has_word(".DS_Store Thumbs.db desktop.ini", name);
+}
+
+static int by_path(const void *a, const void *b)
+{
+    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
 p2b_strings p2b_archive_list(const p2b_archive *archive, const char *prefix)
 {
     p2b_strings paths = {0};
@@ -128,9 +137,11 @@ p2b_strings p2b_archive_list(const p2b_archive *archive, const char *prefix)
         char *path = p2b_format(archive->ctx, "%s", below ? below : "");
         for (char *at = path; (at = strchr(at, archive->separator)); at++)
             *at = '/';
-        if (*path && p2b_after(path, prefix) && !p2b_ends_with(path, "/") && !p2b_after(path, "__MACOSX/"))
+        if (p2b_after(path, prefix) && !is_clutter(path))
             P2B_PUSH(archive->ctx, paths, path);
     }
+    if (paths.count)
+        qsort((void *)paths.at, paths.count, sizeof *paths.at, by_path);
     return paths;
 }
 

@@ -23,7 +23,7 @@ p2b_archive *p2b_archive_open(p2b_context *ctx, const p2b_file *file);
 p2b_zip_entry *p2b_archive_find(const p2b_archive *archive, const char *path);
 p2b_span p2b_archive_json(const p2b_archive *archive, const char *path);
 
-/* The paths of the file's own entries that start with `prefix`. */
+/* The paths of the file's own entries that start with `prefix`, sorted, and without clutter. */
 p2b_strings p2b_archive_list(const p2b_archive *archive, const char *prefix);
 void p2b_archive_add(p2b_archive *archive, const char *path, p2b_zip_entry *entry);
 void p2b_archive_add_text(p2b_archive *archive, const char *path, const char *text);

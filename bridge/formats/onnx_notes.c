@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "bridge/base/json.h"
+#include "bridge/base/unicode.h"
 #include "bridge/formats/onnx_metadata.h"
 #include "bridge/formats/pt2_names.h"
 

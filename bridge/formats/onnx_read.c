@@ -5,6 +5,7 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/base/report.h"
+#include "bridge/formats/file_kinds.h"
 #include "bridge/formats/onnx_metadata.h"
 #include "bridge/formats/onnx_scope.h"
 #include "bridge/ops/op.h"
@@ -372,20 +373,6 @@ static void read_main_graph(void *top)
             r->module->metadata = model->metadata_props[i]->value;
 }
 
-/* What users most often have in place of the model. */
-static const char *other_kind(p2b_context *ctx, const p2b_file *file)
-{
-    char start[32] = {0};
-    p2b_file_read(ctx, file, 0, start, file->size < (int64_t)sizeof start ? (size_t)file->size : sizeof start - 1);
-    return !file->size                                   ? "empty"
-           : p2b_after(start, "PK")                      ? "a zip file, such as a .pt2 archive or a packed download"
-           : p2b_after(start, "version https://git-lfs") ? "a Git LFS pointer (run `git lfs pull`)"
-           : p2b_after(start, "\x1f\x8b")                ? "compressed with gzip (unpack it first)"
-           : p2b_after(start + 4, "ORTM")                ? "in ONNX Runtime's own format"
-           : p2b_after(start, "ir_version:") || *start == '{' || *start == '<' ? "text"
-                                                                               : NULL;
-}
-
 static void read_part(p2b_context *ctx, const p2b_file *file, void (*read)(void *), void *data)
 {
     p2b_status status = p2b_guard(ctx, read, data);
@@ -402,9 +389,7 @@ p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *outp
                            p2b_map_new(ctx),
                            p2b_map_new(ctx),
                            p2b_map_new(ctx)};
-    const char *kind = other_kind(ctx, file);
-    if (kind)
-        p2b_fail(ctx, P2B_INVALID, "%s is %s, not an ONNX model", file->path, kind);
+    p2b_require_kind(ctx, file, P2B_ONNX_FILE);
     read_part(ctx, file, read_functions, r);
     p2b_onnx_scope top = {r, NULL, p2b_map_new(ctx),
                           read_opsets(ctx, r->message->opset_import, r->message->n_opset_import),

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "bridge/base/names.h"
+#include "bridge/base/unicode.h"
 
 #define LETTERS "_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define WORD_CHARACTERS LETTERS "0123456789"
@@ -44,7 +45,7 @@ static const char MODULE_ATTRIBUTES[] =
     "_maybe_warn_non_full_backward_hook _modules _named_members _non_persistent_buffers_set _parameters "
     "_register_load_state_dict_pre_hook _register_state_dict_hook _replicate_for_data_parallel _save_to_state_dict "
     "_slow_forward _state_dict_hooks _state_dict_pre_hooks _version _wrapped_call_impl "
-    "___needs_generation_tag_patch"; /* Dynamo adds the last once it has run */
+    "___needs_generation_tag_patch smart_apply"; /* Dynamo and transformers add these once they have run */
 
 /* Those that the outermost module has besides. */
 static const char GRAPH_ATTRIBUTES[] =
@@ -55,29 +56,6 @@ static const char GRAPH_ATTRIBUTES[] =
     "_replace_hooks _set_replace_hook _tracer_cls _tracer_extras _unregister_create_node_hook "
     "_unregister_deepcopy_hook "
     "_unregister_erase_node_hook _unregister_replace_node_hook _wrapped_call";
-
-/* Moves past one character. Returns -1 for bytes that are not UTF-8. */
-static int32_t next_character(const char **text)
-{
-    static const int32_t LEAST[] = {0, 0x80, 0x800, 0x10000};
-    const unsigned char first = (unsigned char)*(*text)++;
-    int more = first < 0x80 ? 0 : first < 0xc0 ? -1 : first < 0xe0 ? 1 : first < 0xf0 ? 2 : first < 0xf8 ? 3 : -1;
-    int32_t code = more > 0 ? first & 0x3f >> more : first;
-    for (int i = 0; i < more; i++) {
-        if ((**text & 0xc0) != 0x80)
-            return -1;
-        code = code << 6 | (*(*text)++ & 0x3f);
-    }
-    return more < 0 || code < LEAST[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? -1 : code;
-}
-
-bool p2b_is_utf8(const char *text)
-{
-    while (*text)
-        if (next_character(&text) < 0)
-            return false;
-    return true;
-}
 
 bool p2b_is_quotable(const char *text)
 {
@@ -114,7 +92,7 @@ static const char *cleaned(p2b_context *ctx, const char *name, bool is_key)
     p2b_buffer text = {0};
     p2b_append_bytes(ctx, &text, "", 0);
     for (const char *at = name, *start = at; *at; start = at) {
-        int32_t code = next_character(&at);
+        int32_t code = p2b_next_character(&at);
         bool is_fit = code >= ' ' && code < 0x7f
                           ? (is_key ? !strchr("\"\\", code) : strchr(WORD_CHARACTERS, code) != NULL)
                           : is_stable_letter(code);
@@ -136,7 +114,7 @@ static bool is_reserved_identifier(const char *name)
 bool p2b_is_identifier(const char *name)
 {
     for (const char *at = name; *at;) {
-        int32_t code = next_character(&at);
+        int32_t code = p2b_next_character(&at);
         if (!is_stable_letter(code) && !(code > 0 && code < 0x7f && strchr(WORD_CHARACTERS, code)))
             return false;
     }

@@ -21,7 +21,6 @@ void p2b_legalize_keys(p2b_context *ctx, p2b_strings keys);
 /* Whether it is still plain text when PyTorch puts it between single quotes, as it does with a fixed argument. */
 bool p2b_is_quotable(const char *text);
 
-bool p2b_is_utf8(const char *text);
 /* Fails with P2B_INVALID on a name that is not UTF-8. */
 void p2b_require_utf8(p2b_context *ctx, const char *name);
 

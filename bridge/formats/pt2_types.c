@@ -51,6 +51,12 @@ static p2b_sizes read_sizes(p2b_type_reader *reader, json_object *list)
     return sizes;
 }
 
+static const char *read_device(p2b_context *ctx, json_object *device)
+{
+    json_object *type = p2b_json_optional(device, "type"), *index = p2b_json_optional(device, "index");
+    return p2b_format(ctx, "%s:%d", type ? p2b_json_text(ctx, type) : "", index ? json_object_get_int(index) : -1);
+}
+
 static p2b_value *read_tensor_type(p2b_type_reader *reader, json_object *record)
 {
     p2b_context *ctx = reader->ctx;
@@ -60,7 +66,7 @@ static p2b_value *read_tensor_type(p2b_type_reader *reader, json_object *record)
         p2b_typed(ctx, is_strided ? dtype : P2B_NO_DTYPE, read_sizes(reader, p2b_json_get(ctx, record, "sizes")));
     p2b_layout layout = {read_sizes(reader, p2b_json_get(ctx, record, "strides")),
                          read_size(reader, p2b_json_get(ctx, record, "storage_offset")),
-                         p2b_format(ctx, "%s", json_object_to_json_string(p2b_json_optional(record, "device")))};
+                         read_device(ctx, p2b_json_optional(record, "device"))};
     if (is_strided && layout.strides.count != type->sizes.count)
         p2b_fail(ctx, P2B_INVALID, "a tensor has %d sizes and %d strides", type->sizes.count, layout.strides.count);
     type->layout = is_strided ? p2b_duplicate(ctx, &layout, 1, sizeof layout) : NULL;

@@ -7,9 +7,10 @@
 #include "bridge/formats/pt2_read.h"
 #include "bridge/formats/pt2_write.h"
 
-static void produce_entry(void *path, const void *entry, p2b_sink sink)
+static void produce_entry(void *path, const void *subject, p2b_sink sink)
 {
-    p2b_zip_stream((p2b_zip_entry *)entry, path, sink);
+    p2b_zip_entry *entry = (p2b_zip_entry *)subject;
+    p2b_zip_stream(entry, entry->owner ? entry->owner : path, sink);
 }
 
 void p2b_write_archive(p2b_archive *archive, const char *path)

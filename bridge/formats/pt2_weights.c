@@ -48,6 +48,7 @@ static p2b_tensor *locate(reader *r, const char *key, const p2b_value *type, con
         return tensor;
     if (!tensor->blob)
         fail_weight(r, P2B_INVALID, key, p2b_format(ctx, "is missing: there is no %s", path));
+    tensor->blob->owner = tensor->blob->owner ? tensor->blob->owner : tensor->owner;
     if (!tensor->blob->size)
         fail_weight(r, P2B_INVALID, key, "has no data: it was a meta or fake tensor when the archive was saved");
     if (p2b_view_span(rank, sizes, strides) >

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "bridge/formats/file_kinds.h"
 #include "bridge/text/onnx_words.h"
 
 #define EACH_OF(message, field) for (size_t i = 0; i < (message)->n_##field; i++)
@@ -265,11 +266,10 @@ static void add_function(describer *d, p2b_text_block *outer, const Onnx__Functi
 
 const p2b_text_block *p2b_text_of_onnx(p2b_context *ctx, p2b_file *file, bool has_notes)
 {
+    p2b_require_kind(ctx, file, P2B_ONNX_FILE);
     describer whole = {ctx, {ctx, p2b_wire_open(ctx, file), NULL, p2b_map_new(ctx)}, has_notes}, *d = &whole;
     const Onnx__ModelProto *model = p2b_unpack_model(d->tensors.wire);
     p2b_text_block *block = P2B_NEW(ctx, p2b_text_block, 1);
-    if (!model->graph)
-        p2b_fail(ctx, P2B_INVALID, "%s is neither an archive nor an ONNX model with a graph", file->path);
     p2b_statement *facts = p2b_add_statement(ctx, block, "prim", "Model");
     add_integer(d, facts, "ir_version", model->ir_version);
     add_string(d, facts, "producer", model->producer_name);

@@ -13,9 +13,17 @@ static void descend(p2b_scanner *s)
                     P2B_MAX_TEXT_DEPTH);
 }
 
+static void count_item(p2b_scanner *s)
+{
+    if (++s->items > P2B_MAX_TEXT_ITEMS)
+        p2b_fail_at(s->source, s->at, P2B_INVALID, "the text is past the limit of %d nodes, values and numbers",
+                    P2B_MAX_TEXT_ITEMS);
+}
+
 static p2b_term *start_term(p2b_scanner *s, p2b_term_kind kind)
 {
     p2b_term *term = p2b_term_new(s->ctx, kind, NULL);
+    count_item(s);
     p2b_peek(s);
     term->at = s->at;
     return term;
@@ -217,6 +225,7 @@ static p2b_statement *parse_statement(p2b_scanner *s)
             p2b_fail_expecting(s, "`=`");
         P2B_PUSH(s->ctx, statement->results, parse_definition(s));
     }
+    count_item(s);
     statement->is_quoted = p2b_peek(s) == '"';
     statement->at = s->at;
     statement->space = parse_name(s, "an operator, such as aten::add");
@@ -245,6 +254,7 @@ static p2b_text_block *parse_block(p2b_scanner *s, const char *closing)
 {
     p2b_text_block *block = P2B_NEW(s->ctx, p2b_text_block, 1);
     descend(s);
+    count_item(s);
     block->at = s->at;
     p2b_expect_text(s, "(");
     block->inputs = parse_items(s, parse_definition, ")");

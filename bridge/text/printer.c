@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "bridge/base/progress.h"
+#include "bridge/base/unicode.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/text/syntax.h"
 
@@ -25,21 +26,22 @@ static void put(const printer *p, const char *text)
         p2b_fail_errno(p->ctx, "write", "the text");
 }
 
-/* Control characters are escaped, those of UTF-8 too, so that a name cannot drive a terminal. */
+/* All that is not printable is escaped, so that a name cannot drive a terminal. */
 static void put_string(const printer *p, const char *text, size_t length)
 {
     put(p, "\"");
-    for (size_t i = 0; i < length; i++) {
-        unsigned char byte = (unsigned char)text[i], next = i + 1 < length ? (unsigned char)text[i + 1] : 0;
-        bool is_control =
-            byte < ' ' || byte == 0x7f || (byte == 0xc2 && next < 0xa0) || (i && text[i - 1] == '\xc2' && byte < 0xa0);
-        char escaped[8];
-        (void)snprintf(escaped, sizeof escaped,
-                       is_control                    ? "\\x%02x"
-                       : byte == '"' || byte == '\\' ? "\\%c"
-                                                     : "%c",
-                       byte);
-        put(p, escaped);
+    for (size_t i = 0, left; (left = length - i);) {
+        char character[P2B_LONGEST_CHARACTER + 1] = {0}, escaped[sizeof "\\xff"];
+        const char *end = memcpy(character, text + i, left < P2B_LONGEST_CHARACTER ? left : P2B_LONGEST_CHARACTER);
+        bool is_printable = p2b_is_printable(p2b_next_character(&end));
+        size_t size = is_printable ? (size_t)(end - character) : 1;
+        character[size] = 0;
+        if (!is_printable)
+            (void)snprintf(escaped, sizeof escaped, "\\x%02x", (unsigned char)*character);
+        else if (*character == '"' || *character == '\\')
+            put(p, "\\");
+        put(p, is_printable ? character : escaped);
+        i += size;
     }
     put(p, "\"");
 }

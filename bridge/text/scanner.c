@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "bridge/formats/file_kinds.h"
+
 #define WORD_CHARACTERS "0123456789._abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 enum {
@@ -28,8 +30,7 @@ static bool starts_with(const p2b_source *source, const char *at, const char *pr
 p2b_source *p2b_open_source(p2b_context *ctx, const char *path)
 {
     p2b_source *source = p2b_duplicate(ctx, &(p2b_source){ctx, p2b_file_open(ctx, path)}, 1, sizeof *source);
-    if (!source->file->size)
-        p2b_fail(ctx, P2B_INVALID, "%s is empty", path);
+    p2b_require_kind(ctx, source->file, P2B_TEXT_FILE);
     p2b_on_close(ctx, unmap, source);
     const char *text = mmap(NULL, (size_t)source->file->size, PROT_READ, MAP_PRIVATE, source->file->descriptor, 0);
     if (text == MAP_FAILED)
@@ -38,8 +39,6 @@ p2b_source *p2b_open_source(p2b_context *ctx, const char *path)
     source->start = text + (starts_with(source, text, "\xef\xbb\xbf") ? 3 : 0);
     if (starts_with(source, text, "\xff\xfe") || starts_with(source, text, "\xfe\xff"))
         p2b_fail(ctx, P2B_INVALID, "%s is in UTF-16: save it as UTF-8", path);
-    if (starts_with(source, text, "PK") || *text == '\x08')
-        p2b_fail(ctx, P2B_INVALID, "%s is a model, not text: `pt2bridge print` makes text of it", path);
     p2b_scanner s = {ctx, source, source->start};
     p2b_scan_span(&s, " \t\r\n", false);
     if ((source->has_header = starts_with(source, s.at, P2B_TEXT_HEADER))) {

@@ -8,7 +8,7 @@ typedef struct {
     p2b_context *ctx;
     p2b_source *source;
     const char *at;
-    int depth;
+    int depth, items;
 } p2b_scanner;
 
 /* The next character, or 0 at the end. */

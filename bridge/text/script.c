@@ -267,7 +267,9 @@ static void add_output(p2b_script *s, const p2b_script_value *value, p2b_buffer 
     p2b_context *ctx = s->ctx;
     if (depth > P2B_MAX_GRAPH_DEPTH || s->graph->outputs.count > P2B_MAX_UNROLLING ||
         tree->count > P2B_MAX_JSON_RECORD_BYTES)
-        p2b_script_fail(s, P2B_INVALID, "the results are too many, or nested too deeply");
+        p2b_script_fail(s, P2B_INVALID,
+                        p2b_format(ctx, "the results are past the limit of %d, in %d levels", P2B_MAX_UNROLLING,
+                                   P2B_MAX_GRAPH_DEPTH));
     if (value->number && value->number->value == value->value)
         p2b_script_fail(s, P2B_UNSUPPORTED, "a result is a size in a tensor");
     P2B_JSON_ITEM(ctx, tree, "{\"type\":%s,\"context\":%s,\"children_spec\":[",

@@ -120,7 +120,9 @@ static p2b_value *pieces(p2b_call *c)
             step = unbinds ? 1
                            : p2b_static(c, given ? given->scalar : p2b_sym_ceildiv(whole, p2b_arg_size(c, "chunks")),
                                         "the size of a piece");
-    p2b_require(c, step > 0 && left / step <= P2B_MAX_UNROLLING, "the pieces are empty, or too many");
+    p2b_require(c, step > 0, "the pieces are empty");
+    if (left / step > P2B_MAX_UNROLLING)
+        p2b_fail(c->ctx, P2B_INVALID, "it is past the limit of %d pieces", P2B_MAX_UNROLLING);
     for (; left > 0; left -= step)
         P2B_PUSH(c->ctx, results,
                  resized(c, unbinds

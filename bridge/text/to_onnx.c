@@ -75,7 +75,7 @@ static Onnx__TypeProto *type_of(const builder *b, const p2b_term *term, const ch
     if (p2b_same_text(word, "Tensor"))
         return NULL;
     if (word - term->text > P2B_MAX_TEXT_DEPTH)
-        FAIL(b, term, "this type is nested too deeply");
+        FAIL(b, term, "the wrappers of this type are past the limit of %d characters", P2B_MAX_TEXT_DEPTH);
     Onnx__TypeProto *type = MESSAGE(b, type_proto);
     if (p2b_after(word, P2B_SEQUENCE_WORD)) {
         type->value_case = ONNX__TYPE_PROTO__VALUE_SEQUENCE_TYPE;

@@ -1,6 +1,12 @@
 /* A sequence is a list of tensors, whose length must be known now. A rule that gives one returns it inside a list. */
 #include "importers/rule.h"
 
+static void limit_length(const p2b_call *c, int64_t length)
+{
+    if (length > P2B_MAX_UNROLLING)
+        p2b_fail(c->ctx, P2B_INVALID, "the sequence is past the limit of %d tensors", P2B_MAX_UNROLLING);
+}
+
 static p2b_values sequence_in(p2b_call *c)
 {
     p2b_value *sequence = p2b_any_in(c, 0);
@@ -55,8 +61,8 @@ static p2b_value *edit(p2b_call *c)
 {
     p2b_values items = sequence_in(c), edited = {0};
     bool inserts = p2b_is_op(c, "SequenceInsert");
-    p2b_require(c, items.count < P2B_MAX_UNROLLING && (inserts || items.count),
-                "the sequence is empty, or past the limit on its length");
+    p2b_require(c, inserts || items.count, "the sequence is empty");
+    limit_length(c, (int64_t)items.count + inserts);
     size_t position = position_in(c, 1 + inserts, (int64_t)items.count, (int64_t)items.count - !inserts);
     for (size_t i = 0; i <= items.count; i++) {
         if (i == position && inserts)
@@ -87,7 +93,7 @@ static p2b_value *split(p2b_call *c)
         p2b_sym *size = p2b_size(c, x, axis), *each = lengths.at[0];
         p2b_require(c, each->max > 0, "a length must be positive");
         int64_t count = p2b_static(c, p2b_sym_ceildiv(size, each), "the length of a sequence");
-        p2b_require(c, count <= P2B_MAX_UNROLLING, "the sequence is past the limit on its length");
+        limit_length(c, count);
         lengths = (p2b_sizes){P2B_NEW(c->ctx, p2b_sym *, (size_t)count), (int)count};
         for (int i = 0; i < count; i++)
             lengths.at[i] = i < count - 1 ? each : p2b_sym_sub(size, p2b_sym_times(each, i));

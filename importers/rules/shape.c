@@ -101,7 +101,8 @@ static p2b_value *unsqueeze(p2b_call *c)
 {
     p2b_value *x = p2b_in(c, 0), *given = p2b_maybe_in(c, 1);
     int64_t count = given ? p2b_static(c, p2b_sizes_product(c->ctx, given->sizes), "the number of its axes") : 0;
-    p2b_require(c, count <= P2B_MAX_RANK, "it has too many axes");
+    if (count > P2B_MAX_RANK)
+        p2b_fail(c->ctx, P2B_INVALID, "it is past the limit of %d axes", P2B_MAX_RANK);
     p2b_value *late = p2b_late_axes(c, 1, p2b_rank(x) + (int)count);
     if (late)
         return unsqueeze_late(c, x, late, p2b_rank(x) + (int)count);

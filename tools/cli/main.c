@@ -1,4 +1,5 @@
 /* The pt2bridge command: turns its arguments into one library call. */
+#include <ctype.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -19,9 +20,18 @@ static void print_overview(FILE *stream)
           stream);
 }
 
+/* A shell's pattern can bring in any file's name. */
+static void put_word(const char *word)
+{
+    for (; *word; word++)
+        fputc(isprint((unsigned char)*word) ? *word : '?', stderr);
+}
+
 static p2b_status wrong_usage(const command *chosen, const char *problem, const char *word)
 {
-    fprintf(stderr, "pt2bridge: %s%s\nSee `pt2bridge %s --help`.\n", problem, word, chosen->name);
+    fprintf(stderr, "pt2bridge: %s", problem);
+    put_word(word);
+    fprintf(stderr, "\nSee `pt2bridge %s --help`.\n", chosen->name);
     return P2B_USAGE;
 }
 
@@ -86,8 +96,11 @@ static p2b_status dispatch(int count, char **words)
     while (chosen->name && strcmp(first, chosen->name) != 0)
         chosen++;
     if (!chosen->name) {
-        if (*first)
-            fprintf(stderr, "pt2bridge: there is no command `%s`\n", first);
+        if (*first) {
+            fputs("pt2bridge: there is no command `", stderr);
+            put_word(first);
+            fputs("`\n", stderr);
+        }
         print_overview(stderr);
         return P2B_USAGE;
     }

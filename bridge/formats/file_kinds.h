@@ -1,0 +1,18 @@
+/* Names the files that users have in place of a model, and says what to do instead. */
+#ifndef P2B_FILE_KINDS_H
+#define P2B_FILE_KINDS_H
+
+#include "bridge/base/file.h"
+
+#define P2B_HOW_TO_SAVE "save one with torch.export.save(torch.export.export(model, inputs), path)"
+
+typedef enum {
+    P2B_ARCHIVE_FILE,
+    P2B_ONNX_FILE,
+    P2B_TEXT_FILE,
+} p2b_file_kind;
+
+/* Fails with P2B_INVALID if the file starts like another kind. The rest is left to the reader. */
+void p2b_require_kind(p2b_context *ctx, const p2b_file *file, p2b_file_kind wanted);
+
+#endif
