@@ -1,5 +1,6 @@
 """What every end-to-end test starts from: a fixed seed and an empty folder."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,11 @@ torch.set_num_threads(1)
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+
+
+def pytest_configure(config):
+    if config.getoption("--full"):
+        os.environ["PT2BRIDGE_FULL"] = "1"
 
 
 def pytest_collection_modifyitems(config, items):

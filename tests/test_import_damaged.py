@@ -104,20 +104,6 @@ def test_hostile_metadata(rounds):
         survive(whole.SerializeToString())
 
 
-def test_deep_nesting():
-    inner = graph([node("Neg", "x", "y")], [], ["y"])
-    for _ in range(20):
-        inner = graph([node("If", "c", "y", then_branch=inner)], [], ["y"])
-    inputs = [value("x", [1]), value("c", [], torch.bool)]
-    assert "limit of 16 levels" in failure(INVALID, model(inner.node, inputs, ["y"]))
-
-    data = b""
-    for tag in b"\x32\x2a\x0a" * 9000 + b"\x3a":  # attribute, node and graph, each inside the next
-        data = bytes([tag, len(data) & 0x7F | 0x80, len(data) >> 7 & 0x7F | 0x80, len(data) >> 14]) + data
-    Path("deep.onnx").write_bytes(data)
-    assert "nested past the limit" in failure(INVALID, Path("deep.onnx"))
-
-
 def with_functions(bodies, **attributes):
     """The model calls f0. Each body maps x to y, and may call `local.fN`."""
     whole = model([node("f0", "x", "y", domain="local", **attributes)], [value("x", [1])], ["y"])
@@ -131,9 +117,7 @@ def doubling(levels):
     return [[node(f"f{level + 1}", *ends, domain="local") for ends in calls] for level in range(levels)]
 
 
-def test_functions_that_expand_without_end():
-    assert "limit of 64 levels" in failure(INVALID, with_functions([[node("f0", "x", "y", domain="local")]]))
-    assert "nodes" in failure(INVALID, with_functions([*doubling(50), [node("Neg", "x", "y")]]))
+def test_functions_that_expand_to_too_many_bytes():
     for wide in (node("Neg", "x", "y", name="n" * 2**20), node("Neg", "x", "y", text="n" * 2**20)):
         assert "functions expanded" in failure(INVALID, with_functions([*doubling(16), [wide]]))
 

@@ -149,6 +149,7 @@ ILLEGAL_KEYS = [
 def test_keys_are_made_legal_and_export_restores_them(tmp_path):
     graph_module = convert("g (float[1] x) => (float[1] y) { y = Neg(x) }").module
     reserved = [*dir(graph_module), *keyword.kwlist, "inner.training", "inner._modules", "inner.__class__"]
+    reserved.append("inner.smart_apply")
     keys = [*LEGAL_KEYS, *ILLEGAL_KEYS, *payloads(tmp_path / "ran"), *reserved, ".".join("d" * 2000), "y", "add_1"]
     weights = {key: torch.randn(1) for key in keys}
     source = model([node("Sum", ["input", *weights], "total")], [value("input", [1])], ["total"], weights)

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the unit tests, the end-to-end tests and the acceptance suites, all under ASan and UBSan.
+# Runs the unit tests, the end-to-end tests and the acceptance suites, all under ASan and UBSan,
+# and one test under ThreadSanitizer.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/install.sh
@@ -37,7 +38,14 @@ build build-test -DCMAKE_BUILD_TYPE=Debug -DPT2BRIDGE_TESTS=ON -DPT2BRIDGE_SANIT
     -DPT2BRIDGE_ONNX_PROTO="$onnx_proto"
 export PT2BRIDGE_TOOL=$PWD/build-test/pt2bridge
 
+# Unoptimised and without debug information, since that builds quickest.
+cmake -S . -B build-threads --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \
+    -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-fsanitize=thread -DPT2BRIDGE_TESTS=ON -DPT2BRIDGE_ONNX_PROTO="$onnx_proto"
+cmake --build build-threads --target test_threads --parallel "$(nproc)"
+[[ -z $full ]] || export PT2BRIDGE_FULL=1
+
 failed=()
+(cd build-threads && ctest --output-on-failure -R test_threads) || failed+=(threads)
 (cd build-test && ctest --output-on-failure) || failed+=(unit)
 # pytest takes one core, so the suites run beside it.
 "$python" -m pytest --quiet $full >build-test/pytest.log 2>&1 &

@@ -3,7 +3,8 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
 add_library(unit_support OBJECT support.c)
 target_link_libraries(unit_support PUBLIC libpt2bridge PkgConfig::CMOCKA)
-target_compile_definitions(unit_support PUBLIC SAMPLE_ARCHIVE="${PROJECT_SOURCE_DIR}/examples/tiny.pt2")
+target_compile_definitions(unit_support PUBLIC SAMPLE_ARCHIVE="${PROJECT_SOURCE_DIR}/examples/tiny.pt2"
+    OLD_ARCHIVE="${PROJECT_SOURCE_DIR}/tests/acceptance/archives/torch-2.4/constants.pt2")
 
 file(GLOB sources CONFIGURE_DEPENDS test_*.c)
 foreach(source IN LISTS sources)
@@ -11,4 +12,10 @@ foreach(source IN LISTS sources)
     add_executable(${name} "${source}")
     target_link_libraries(${name} PRIVATE unit_support)
     add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+target_sources(test_faults PRIVATE faults.c)
+foreach(function p2b_allocate p2b_duplicate p2b_reserve p2b_on_close
+                 open64 mkostemp64 pread64 write pwrite64 fallocate64 close linkat rename pthread_create)
+    target_link_options(test_faults PRIVATE "LINKER:--wrap=${function}")
 endforeach()

@@ -1,7 +1,9 @@
 #include "tests/unit/support.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <ftw.h>
+#include <isa-l/crc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -65,4 +67,25 @@ size_t count_files(void)
         count++;
     closedir(listing);
     return count - 2;
+}
+
+size_t count_descriptors(void)
+{
+    size_t count = 0;
+    for (int descriptor = 0; descriptor < 256; descriptor++)
+        count += fcntl(descriptor, F_GETFD) != -1;
+    return count;
+}
+
+uint32_t checksum_of(const char *path)
+{
+    unsigned char bytes[1 << 14];
+    uint32_t sum = 1;
+    FILE *file = fopen(path, "r");
+    if (!file)
+        return 0;
+    for (size_t size; (size = fread(bytes, 1, sizeof bytes, file));)
+        sum = crc32_gzip_refl(sum, bytes, size);
+    assert_int_equal(fclose(file), 0);
+    return sum;
 }

@@ -49,5 +49,8 @@ void write_file(const char *path, const char *text);
 p2b_buffer read_file(const char *path);
 /* In the current folder, hidden ones included. */
 size_t count_files(void);
+size_t count_descriptors(void);
+/* 0 if there is no such file. */
+uint32_t checksum_of(const char *path);
 
 #endif

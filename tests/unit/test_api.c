@@ -81,18 +81,10 @@ TEST(lists_unsupported_operators_until_the_next_call)
     p2b_job_free(job);
 }
 
-static int count_descriptors(void)
-{
-    int count = 0;
-    for (int descriptor = 0; descriptor < 256; descriptor++)
-        count += fcntl(descriptor, F_GETFD) != -1;
-    return count;
-}
-
 TEST(holds_no_file_open_between_calls)
 {
     p2b_job *job = p2b_job_new();
-    int before = count_descriptors();
+    size_t before = count_descriptors();
     assert_int_equal(p2b_export(job, SAMPLE_ARCHIVE, "model.onnx"), P2B_OK);
     assert_int_equal(p2b_export(job, SAMPLE_ARCHIVE, "absent/model.onnx"), P2B_SYSTEM);
     assert_int_equal(count_descriptors(), before);
