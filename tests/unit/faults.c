@@ -80,6 +80,13 @@ EARLY char *strdup(const char *text)
     return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
 }
 
+/* libzip 1.7 loses a layer's state if it cannot allocate the layer. Only the full run gets there. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return getenv("PT2BRIDGE_FULL") ? "leak:libzip.so" : "";
+}
+
 #define WRAPPER(type, name, parameters)                      \
     type __real_##name parameters, __wrap_##name parameters; \
     type __wrap_##name parameters
