@@ -104,6 +104,11 @@ void p2b_output_write(p2b_output *output, const void *bytes, size_t size)
     p2b_advance(output->ctx, (int64_t)size);
 }
 
+void *p2b_output_room(p2b_output *output, size_t *size)
+{
+    return p2b_spool_room(output->spool, size);
+}
+
 int64_t p2b_output_size(const p2b_output *output)
 {
     return p2b_spool_size(output->spool);

@@ -9,6 +9,8 @@ typedef struct p2b_output p2b_output;
 /* `size` is what will be written: the space is claimed at once. Fails if `path` is an input of this call. */
 p2b_output *p2b_output_create(p2b_context *ctx, const char *path, int64_t size);
 void p2b_output_write(p2b_output *output, const void *bytes, size_t size);
+/* Where the next write would be copied to, with `*size` lowered to what fits. Bytes put there are not copied again. */
+void *p2b_output_room(p2b_output *output, size_t *size);
 int64_t p2b_output_size(const p2b_output *output);
 /* Replaces bytes that have been written. */
 void p2b_output_patch(p2b_output *output, int64_t offset, const void *bytes, size_t size);

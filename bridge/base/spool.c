@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 enum {
-    BUFFER_SIZE = 512 * 1024,
-    BUFFERS = 8
+    BUFFER_SIZE = 256 * 1024,
+    BUFFERS = 4 /* together they stay in a core's cache */
 };
 
 typedef struct {
@@ -115,12 +115,20 @@ static void hand_over(p2b_spool *spool)
     check(spool, next->error);
 }
 
+void *p2b_spool_room(p2b_spool *spool, size_t *size)
+{
+    piece *open = &spool->current->data;
+    *size = *size < BUFFER_SIZE - open->size ? *size : BUFFER_SIZE - open->size;
+    return open->bytes + open->size;
+}
+
 void p2b_spool_append(p2b_spool *spool, const void *bytes, size_t size)
 {
     for (size_t done = 0, taken; done < size; done += taken) {
         piece *open = &spool->current->data;
         taken = size - done < BUFFER_SIZE - open->size ? size - done : BUFFER_SIZE - open->size;
-        memcpy(open->bytes + open->size, (const char *)bytes + done, taken);
+        if (bytes != open->bytes + open->size)
+            memcpy(open->bytes + open->size, (const char *)bytes + done, taken);
         if ((open->size += taken) == BUFFER_SIZE)
             hand_over(spool);
     }

@@ -8,6 +8,7 @@
 typedef struct p2b_spool p2b_spool;
 
 p2b_spool *p2b_spool_new(p2b_context *ctx, const p2b_file *file);
+void *p2b_spool_room(p2b_spool *spool, size_t *size);
 void p2b_spool_append(p2b_spool *spool, const void *bytes, size_t size);
 int64_t p2b_spool_size(const p2b_spool *spool);
 /* Replaces bytes that have been appended. */

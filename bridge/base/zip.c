@@ -8,6 +8,7 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/base/map.h"
+#include "bridge/base/output.h"
 #include "bridge/base/progress.h"
 #include "bridge/base/text.h"
 
@@ -230,16 +231,17 @@ void p2b_zip_stream(p2b_zip_entry *entry, const char *owner, p2b_sink sink)
         start_reading(entry, owner);
 
     uint32_t crc = 0;
-    for (int64_t done = 0; done < entry->size; done += BUFFER_SIZE) {
-        size_t size = (size_t)(entry->size - done < BUFFER_SIZE ? entry->size - done : BUFFER_SIZE);
+    for (size_t done = 0, size; done < (size_t)entry->size; done += size) {
+        size = (size_t)entry->size - done < BUFFER_SIZE ? (size_t)entry->size - done : BUFFER_SIZE;
+        unsigned char *bytes = entry->file && sink.output ? p2b_output_room(sink.output, &size) : zip->buffer;
         if (entry->file)
-            p2b_file_read(zip->ctx, entry->file, entry->offset + done, zip->buffer, size);
+            p2b_file_read(zip->ctx, entry->file, entry->offset + (int64_t)done, bytes, size);
         else
             read_through_libzip(zip, owner, size);
-        crc = crc32_gzip_refl(crc, zip->buffer, size);
+        crc = crc32_gzip_refl(crc, bytes, size);
         p2b_poll(zip->ctx);
         if (sink.take)
-            sink.take(sink.receiver, zip->buffer, size);
+            sink.take(sink.receiver, bytes, size);
     }
     if (crc != entry->crc)
         p2b_fail(zip->ctx, P2B_INVALID, "%s: %s is damaged: its CRC does not match", zip->file->path, owner);

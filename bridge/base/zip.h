@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     void (*take)(void *receiver, const void *bytes, size_t size);
     void *receiver;
+    struct p2b_output *output; /* where `take` puts the bytes, if it does: p2b_output_room then saves a copy */
 } p2b_sink;
 
 /* NULL if the file has no zip directory. */

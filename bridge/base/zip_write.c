@@ -57,7 +57,7 @@ static void write_data(void *data)
 {
     source *s = data;
     if (s->entry->size)
-        s->entry->produce(s->entry->producer, s->entry->subject, (p2b_sink){take_data, s});
+        s->entry->produce(s->entry->producer, s->entry->subject, (p2b_sink){take_data, s, s->w->output});
     if (s->produced != s->entry->size)
         p2b_fail(s->w->ctx, P2B_SYSTEM, "%s changed its size while it was written", s->entry->name);
     s->w->blanks = s->produced;

@@ -33,7 +33,7 @@ static void write_piece(void *data)
     writer *w = data;
     const p2b_tensor *tensor = p2b_map_get_for(w->markers, w->piece);
     if (tensor)
-        p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, w->model});
+        p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, w->model, w->model});
     else
         p2b_output_write(w->model, w->piece, w->piece_size);
 }
@@ -94,7 +94,7 @@ static void write_data_file(writer *w, p2b_output *data)
         if (!is_large(tensor))
             continue;
         p2b_output_pad(data, aligned(end));
-        p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, data});
+        p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, data, data});
         end = aligned(end) + p2b_tensor_bytes(tensor);
     }
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "bridge/base/limits.h"
+#include "bridge/base/output.h"
 
 enum {
     READ_BYTES = 256 << 10,
@@ -153,10 +154,11 @@ static void stream_rows(p2b_streamer *s, int axis, int64_t first, p2b_sink sink)
 
 static void stream_range(p2b_streamer *s, const p2b_file *file, int64_t start, int64_t bytes, p2b_sink sink)
 {
-    for (int64_t done = 0; done < bytes; done += READ_BYTES) {
-        size_t size = (size_t)(bytes - done < READ_BYTES ? bytes - done : READ_BYTES);
-        p2b_file_read(s->ctx, file, start + done, s->read, size);
-        sink.take(sink.receiver, s->read, size);
+    for (size_t done = 0, size; done < (size_t)bytes; done += size) {
+        size = (size_t)bytes - done < READ_BYTES ? (size_t)bytes - done : READ_BYTES;
+        void *place = sink.output ? p2b_output_room(sink.output, &size) : s->read;
+        p2b_file_read(s->ctx, file, start + (int64_t)done, place, size);
+        sink.take(sink.receiver, place, size);
     }
 }
 
