@@ -1,0 +1,14 @@
+/* A pickle. fuzz_archive takes pickles on to the weights that they describe. */
+#include "bridge/base/pickle.h"
+#include "tests/fuzz/support.h"
+
+static void unpickle(p2b_context *ctx, slice input)
+{
+    p2b_unpickle(ctx, input.at, input.size);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    run_guarded(unpickle, (slice){(const char *)data, size});
+    return 0;
+}
