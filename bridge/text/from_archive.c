@@ -104,7 +104,7 @@ static p2b_term *variant_term(const reader *r, const char *variant, json_object 
 {
     p2b_context *ctx = r->ctx;
     p2b_sym *number = p2b_read_literal(ctx, variant, payload);
-    p2b_term *term = p2b_term_new(ctx, P2B_TERM_CALL, variant + strcspn(variant, "_") + 1);
+    p2b_term *term = p2b_term_new(ctx, P2B_TERM_CALL, NULL);
     if (number)
         return p2b_number_term(number);
     if (p2b_has_word("as_tensor as_name", variant))
