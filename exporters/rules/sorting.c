@@ -58,7 +58,8 @@ static p2b_value *search_sorted(p2b_call *c)
 {
     p2b_value *boundaries = p2b_arg(c, "sorted_sequence boundaries"), *order = p2b_optional(c, "sorter");
     p2b_value *values = p2b_arg(c, "self");
-    bool is_right = p2b_flag(c, "right") | p2b_same_text(p2b_arg_text(c, "side", "left"), "right");
+    const char *side = p2b_arg_text(c, "side", "left");
+    bool is_right = p2b_flag(c, "right") || p2b_same_text(side, "right");
     boundaries = order ? ATEN(c, gather, boundaries, -1, order) : boundaries;
     boundaries = p2b_rank(boundaries) > 1 ? ATEN(c, unsqueeze, boundaries, -2) : boundaries;
     values = p2b_rank(values) ? ATEN(c, unsqueeze, values, -1) : values;
