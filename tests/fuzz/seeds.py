@@ -23,7 +23,9 @@ def add(corpora, target, data):
     """The first byte chooses the command and its options."""
     digest = hashlib.sha256(data)
     if len(data) <= LARGEST:
-        (corpora / target / digest.hexdigest()[:16]).write_bytes(data if target == "pickle" else digest.digest()[:1] + data)
+        (corpora / target / digest.hexdigest()[:16]).write_bytes(
+            data if target == "pickle" else digest.digest()[:1] + data
+        )
 
 
 def entries_of(data, prefix=""):
@@ -93,17 +95,24 @@ def as_folded(text, is_script):
     header = re.search(rb"(?s)graph\((.*?)\):\n", text)
     inputs = re.findall(rb"(%\S+) : (\w+)\(([\d, ]*)\)", header[1]) if header else []
     factories = b"".join(
-        b"  %s : %s(%s) = aten::ones([%s], %s)\n" % (name, dtype, sizes, sizes, DTYPES.get(dtype, DTYPES[b"Float"])[is_script])
+        b"  %s : %s(%s) = aten::ones([%s], %s)\n"
+        % (name, dtype, sizes, sizes, DTYPES.get(dtype, DTYPES[b"Float"])[is_script])
         for name, dtype, sizes in inputs
     )
-    return re.sub(rb" *= prim::Program.*\n", b"", text.replace(header[0], b"graph():\n" + factories)) if inputs else text
+    return (
+        re.sub(rb" *= prim::Program.*\n", b"", text.replace(header[0], b"graph():\n" + factories)) if inputs else text
+    )
 
 
 def add_results(corpora, tool, path, scratch):
     printed = subprocess.run([tool, "print", path, "--tensors"], capture_output=True, check=False)
     add(corpora, "text", printed.stdout)
     if path.suffix == ".pt2":
-        for text in (as_script(printed.stdout), as_folded(printed.stdout, False), as_script(as_folded(printed.stdout, True))):
+        for text in (
+            as_script(printed.stdout),
+            as_folded(printed.stdout, False),
+            as_script(as_folded(printed.stdout, True)),
+        ):
             add(corpora, "text", text)
     verb, other = ("export", scratch / "other.onnx") if path.suffix == ".pt2" else ("import", scratch / "other.pt2")
     if subprocess.run([tool, verb, path, "-o", other], capture_output=True, check=False).returncode == 0:
@@ -118,7 +127,11 @@ def main(tool, corpora, *folders):
         add(corpora, "expression", expression.encode())
     with tempfile.TemporaryDirectory() as scratch:
         for path in (path for folder in folders for path in sorted(Path(folder).rglob("*"))):
-            if path.suffix not in (".pt2", ".onnx", ".ir", ".npz") or not path.is_file() or path.stat().st_size > 4 * LARGEST:
+            if (
+                path.suffix not in (".pt2", ".onnx", ".ir", ".npz")
+                or not path.is_file()
+                or path.stat().st_size > 4 * LARGEST
+            ):
                 continue
             try:
                 add_file(corpora, path, as_zip=path.with_suffix(".npz").exists())

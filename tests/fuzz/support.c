@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -16,7 +17,8 @@ static void enter_own_folder(void)
     if (has_entered)
         return;
     char name[] = "fuzz-XXXXXX";
-    has_entered = chdir(getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp") == 0 && mkdtemp(name) && chdir(name) == 0;
+    const char *place = getenv("TMPDIR");
+    has_entered = chdir(place ? place : "/tmp") == 0 && mkdtemp(name) && chdir(name) == 0;
     assert(has_entered);
     (void)signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){LARGEST_OUTPUT, LARGEST_OUTPUT});
@@ -31,9 +33,10 @@ const char *write_input(const char *name, slice content)
     return name;
 }
 
-static void judge(const char *message)
+static void judge(p2b_status status, const char *message)
 {
-    if (!p2b_after(message, "out of memory") && !p2b_after(message, "the IR is broken"))
+    bool is_fault = status == P2B_SYSTEM && (strstr(message, "out of memory") || strstr(message, "internal error in"));
+    if (!is_fault && !p2b_after(message, "the IR is broken"))
         return;
     (void)fprintf(stderr, "SUMMARY: %s\n", message);
     abort();
@@ -55,8 +58,8 @@ void run_guarded(void (*body)(p2b_context *, slice), slice input)
 {
     guarded run = {.body = body, .input = input};
     p2b_context_open(&run.ctx);
-    if (p2b_guard(&run.ctx, run_body, &run) != P2B_OK)
-        judge(run.ctx.message);
+    p2b_status status = p2b_guard(&run.ctx, run_body, &run);
+    judge(status, status == P2B_OK ? "" : run.ctx.message);
     p2b_context_close(&run.ctx);
 }
 
@@ -70,7 +73,7 @@ p2b_job *job_with(const char *option, const char *value)
 
 p2b_status finish(p2b_job *job, p2b_status status)
 {
-    judge(p2b_job_message(job));
+    judge(status, p2b_job_message(job));
     p2b_job_free(job);
     return status;
 }
