@@ -93,6 +93,8 @@ bool p2b_sizes_static(p2b_sizes sizes, int64_t *numbers)
     return sizes.at;
 }
 
+/* A number may stand where a tensor does, and must then have no `tensor`. Initializing a short member of the union
+ * would leave the rest of it undefined, so those are assigned afterwards. */
 static p2b_value *new_value(p2b_context *ctx, p2b_value value)
 {
     return p2b_duplicate(ctx, &value, 1, sizeof value);
@@ -112,13 +114,18 @@ p2b_value *p2b_constant(p2b_context *ctx, const p2b_tensor *tensor)
 
 p2b_value *p2b_scalar(p2b_context *ctx, p2b_sym *scalar)
 {
-    return scalar ? new_value(ctx, (p2b_value){P2B_SCALAR, scalar->dtype, p2b_sizes_new(ctx, 0), .scalar = scalar})
-                  : NULL;
+    if (!scalar)
+        return NULL;
+    p2b_value *value = new_value(ctx, (p2b_value){P2B_SCALAR, scalar->dtype, p2b_sizes_new(ctx, 0)});
+    value->scalar = scalar;
+    return value;
 }
 
 p2b_value *p2b_text(p2b_context *ctx, const char *text)
 {
-    return new_value(ctx, (p2b_value){P2B_TEXT, .text = text});
+    p2b_value *value = new_value(ctx, (p2b_value){P2B_TEXT});
+    value->text = text;
+    return value;
 }
 
 p2b_value *p2b_list(p2b_context *ctx, p2b_value *const *items, size_t count)
@@ -137,7 +144,9 @@ p2b_value *p2b_size_list(p2b_context *ctx, p2b_sizes sizes)
 
 p2b_value *p2b_subgraph(p2b_context *ctx, p2b_graph *graph)
 {
-    return new_value(ctx, (p2b_value){P2B_GRAPH, .graph = graph});
+    p2b_value *value = new_value(ctx, (p2b_value){P2B_GRAPH});
+    value->graph = graph;
+    return value;
 }
 
 p2b_value *p2b_keyword(p2b_context *ctx, const char *name, p2b_value *value)

@@ -62,6 +62,7 @@ static p2b_value *updated(pass *p, p2b_value *value)
 
 static void check_writable(const p2b_call *c, const pass *p, const alias *a)
 {
+    p2b_require(c, a->base->first->kind == P2B_TENSOR, "only a tensor can be written to");
     const p2b_tensor *weight = a->base->first->tensor;
     if (a->base->is_frozen)
         p2b_refuse(c, "it writes to an operand of a branch or a loop");

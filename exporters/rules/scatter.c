@@ -198,6 +198,7 @@ static p2b_value *as_strided_scatter(p2b_call *c)
 {
     p2b_value *result = p2b_result(c);
     p2b_sym *offset = p2b_optional_size(c, "storage_offset");
+    p2b_require(c, result->kind == P2B_TENSOR, "the result must be a tensor");
     if (result->layout && !p2b_is(result->layout->offset, 0))
         p2b_refuse(c, "it writes to the storage of a tensor that is part of another");
     p2b_sizes order = p2b_memory_order(c, result);
