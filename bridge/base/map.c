@@ -2,18 +2,26 @@
 
 #include <string.h>
 
-typedef struct entry {
-    struct entry *next;
-    uint64_t hash;
+enum {
+    FIRST_CAPACITY = 8
+};
+
+typedef struct {
     void *value;
     size_t size;
     char key[];
 } entry;
 
+/* With the hash at hand, a miss and a move read no entry, which in a large map is seldom in the cache. */
+typedef struct {
+    uint64_t hash;
+    entry *held;
+} cell;
+
 struct p2b_map {
     p2b_context *ctx;
-    entry **buckets;
-    size_t count, bucket_count;
+    cell *cells;
+    size_t count, capacity;
 };
 
 static uint64_t mix(uint64_t state, uint64_t word)
@@ -38,57 +46,50 @@ uint64_t p2b_hash(uint64_t seed, const void *bytes, size_t size)
 p2b_map *p2b_map_new(p2b_context *ctx)
 {
     p2b_map *map = P2B_NEW(ctx, p2b_map, 1);
-    *map = (p2b_map){.ctx = ctx, .buckets = P2B_NEW(ctx, entry *, 16), .bucket_count = 16};
+    *map = (p2b_map){ctx, P2B_NEW(ctx, cell, FIRST_CAPACITY), 0, FIRST_CAPACITY};
     return map;
 }
 
-static entry *find(const p2b_map *map, uint64_t hash, const void *key, size_t size)
+/* The cell that holds the key, or the empty one that would. A NULL key is in none. */
+static cell *find(const p2b_map *map, uint64_t hash, const void *key, size_t size)
 {
-    entry *found = map->buckets[hash & (map->bucket_count - 1)];
-    while (found && (found->hash != hash || found->size != size || memcmp(found->key, key, size) != 0))
-        found = found->next;
-    return found;
-}
-
-static void insert(p2b_map *map, entry *added)
-{
-    entry **bucket = &map->buckets[added->hash & (map->bucket_count - 1)];
-    added->next = *bucket;
-    *bucket = added;
+    for (uint64_t position = hash;; position++) {
+        cell *at = &map->cells[position & (map->capacity - 1)];
+        if (!at->held || (key && at->hash == hash && at->held->size == size && !memcmp(at->held->key, key, size)))
+            return at;
+    }
 }
 
 static void grow(p2b_map *map)
 {
     p2b_map old = *map;
-    map->buckets = P2B_NEW(map->ctx, entry *, 4 * old.bucket_count);
-    map->bucket_count *= 4;
-    for (size_t i = 0; i < old.bucket_count; i++)
-        for (entry *moved = old.buckets[i], *next; moved; moved = next) {
-            next = moved->next;
-            insert(map, moved);
-        }
+    map->cells = P2B_NEW(map->ctx, cell, 2 * old.capacity);
+    map->capacity *= 2;
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.cells[i].held)
+            *find(map, old.cells[i].hash, NULL, 0) = old.cells[i];
 }
 
 void *p2b_map_find(const p2b_map *map, const void *key, size_t size)
 {
-    entry *found = find(map, p2b_hash(map->ctx->hash_seed, key, size), key, size);
+    entry *found = find(map, p2b_hash(map->ctx->hash_seed, key, size), key, size)->held;
     return found ? found->value : NULL;
 }
 
 void **p2b_map_slot(p2b_map *map, const void *key, size_t size)
 {
     uint64_t hash = p2b_hash(map->ctx->hash_seed, key, size);
-    entry *found = find(map, hash, key, size);
-    if (!found) {
-        if (++map->count > map->bucket_count)
-            grow(map);
-        found = p2b_allocate(map->ctx, 1, sizeof *found + size);
-        found->hash = hash;
-        found->size = size;
-        memcpy(found->key, key, size);
-        insert(map, found);
+    if (4 * map->count >= 3 * map->capacity)
+        grow(map);
+    cell *place = find(map, hash, key, size);
+    if (!place->held) {
+        entry *added = p2b_allocate(map->ctx, 1, sizeof *added + size);
+        added->size = size;
+        memcpy(added->key, key, size);
+        *place = (cell){hash, added};
+        map->count++;
     }
-    return &found->value;
+    return &place->held->value;
 }
 
 void *p2b_map_get(const p2b_map *map, const char *name)

@@ -30,6 +30,7 @@ class Bench:
     folder: Path
     runs: int
     has_peers: bool
+    forms: list[str]
 
     @property
     def scratch(self) -> Path:
@@ -110,19 +111,18 @@ def commands_on(bench: Bench, form: str, count: int) -> dict[str, Command]:
         commands[f"inspect {path.suffix}"] = ["inspect", path]
         commands[f"print {path.suffix}"] = ["print", path]
         commands[f"parse {path.suffix}"] = ["parse", text, "-o", bench.scratch / f"out{path.suffix}"]
-    if form == "layers":  # most of its time is ONNX Runtime's
-        commands["verify"] = ["verify", model, model, "--python", sys.executable]
+    if form not in ("wide", "sizes"):  # these have many outputs
+        commands["verify"] = ["verify", archive, model, "--python", Path(__file__).with_name("echo_runner.py")]
     return {name: [bench.tool, *arguments] for name, arguments in commands.items()}
 
 
 def growth(bench: Bench) -> Iterator[bool]:
     """Ten times the nodes take at most 12 times the time and memory."""
     heading("Graph", "Command", *(f"{count:,} nodes" for count in NODE_COUNTS), "Times the time", "Times the memory")
-    for form in graphs.FORMS:
+    for form in bench.forms:
         by_count = [commands_on(bench, form, count) for count in NODE_COUNTS]
         for name in by_count[0]:
-            runs = 1 if name == "verify" else bench.runs
-            costs = in_turns([commands[name] for commands in by_count], bench.scratch, runs)
+            costs = in_turns([commands[name] for commands in by_count], bench.scratch, bench.runs)
             slower = max(large.seconds / small.seconds for small, large in pairwise(costs))
             larger = max(large.peak_bytes / small.peak_bytes for small, large in pairwise(costs))
             yield row(max(slower, larger) <= 12, form, f"`{name}`", *costs, f"{slower:.1f}", f"{larger:.1f}")
@@ -148,10 +148,11 @@ def main() -> int:
     parser.add_argument("--tool", type=Path, default=ROOT / "build/pt2bridge")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/benchmark")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--forms", nargs="+", choices=graphs.FORMS, default=list(graphs.FORMS), help="for growth")
     parser.add_argument("--runs", type=int, default=9, help="timed runs of cp and pt2bridge; a peer converts once")
     parser.add_argument("--no-peer", action="store_true", help="do not time the peers' conversions")
     options = parser.parse_args()
-    bench = Bench(options.tool, options.folder, options.runs, not options.no_peer)
+    bench = Bench(options.tool, options.folder, options.runs, not options.no_peer, options.forms)
     bench.scratch.mkdir(parents=True, exist_ok=True)
     results = [holds for name in options.parts for holds in parts[name](bench)]
     empty(bench.scratch)
