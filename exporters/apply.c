@@ -178,7 +178,7 @@ static const p2b_rule *find_complex_rule(const p2b_call *c, const p2b_rule *usua
     return own && own->lower ? own : usual;
 }
 
-p2b_value *p2b_apply_rule(p2b_call *c)
+static p2b_value *apply_rule(p2b_call *c)
 {
     p2b_node *node = c->node;
     const p2b_rule *rule = p2b_lowering_of(c)->rules[node->op->id];
@@ -203,6 +203,20 @@ p2b_value *p2b_apply_rule(p2b_call *c)
             results.at[i] = conform(c, results.at[i], types.at[i], narrow || node->keeps_dtype);
         else if (narrow && p2b_is_real(results.at[i]->dtype))
             results.at[i] = p2b_cast(c, results.at[i], narrow);
+    return result;
+}
+
+/* A rule may call itself on simpler operands. An argument of the wrong kind, such as a complex stride, stays as it is.
+ */
+p2b_value *p2b_apply_rule(p2b_call *c)
+{
+    enum {
+        DEEPEST = 256
+    };
+    int depth = p2b_lowering_of(c)->rule_depth++;
+    p2b_require(c, depth < DEEPEST, "its arguments do not fit the operator, so its rule would never end");
+    p2b_value *result = apply_rule(c);
+    p2b_lowering_of(c)->rule_depth = depth;
     return result;
 }
 

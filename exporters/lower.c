@@ -53,6 +53,7 @@ static void lower_node(void *data)
     if (c->node->op->id == ATEN__assert_scalar && !lowering->scope->outer && p2b_is_kind(p2b_self(c), P2B_SCALAR))
         P2B_PUSH(c->ctx, lowering->module->checks, p2b_self(c)->scalar);
     lowering->working_limit = working_limit(lowering, recorded);
+    p2b_lowering_of(c)->rule_depth = 0;
     p2b_value *result = p2b_apply_rule(c);
     P2B_EACH (p2b_value *, folded, lowering->oversized)
         folded->tensor = NULL;

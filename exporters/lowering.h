@@ -22,6 +22,7 @@ typedef struct {
     /* A node whose results are within the limit may fold through larger steps, such as doubles before a cast. */
     int64_t working_limit;
     p2b_values oversized;
+    int rule_depth; /* how many rules are waiting for another, since the latest node of the program */
 } p2b_lowering;
 
 static inline p2b_lowering *p2b_lowering_of(const p2b_call *c)

@@ -33,3 +33,14 @@ def test_a_running_statistic_that_is_a_number_cannot_be_updated(operator):
         next(given for given in node["inputs"] if given["name"] == "running_var")["arg"] = {"as_float": 1.0}
 
     assert "only a tensor can be written to" in failure(INVALID, edited(entries, GRAPH, change))
+
+
+def test_a_rule_that_would_call_itself_without_end_fails():
+    inputs = torch.randn(1, 2, 8, dtype=torch.complex64), torch.randn(3, 2, 2, dtype=torch.complex64)
+    entries = entries_of(save(lambda x, weight: torch.conv1d(x, weight, None, 2), inputs))
+
+    def change(program):
+        (node,) = program["graph_module"]["graph"]["nodes"]
+        next(given for given in node["inputs"] if given["name"] == "stride")["arg"] = node["inputs"][0]["arg"]
+
+    assert "its rule would never end" in failure(INVALID, edited(entries, GRAPH, change))
