@@ -22,6 +22,16 @@ size_t p2b_span_size(p2b_span span)
     return span.start ? (size_t)(span.end - span.start) : 0;
 }
 
+p2b_span p2b_span_of(const char *text)
+{
+    return (p2b_span){text, strchr(text, 0)};
+}
+
+bool p2b_span_is_bare(p2b_span span, const char *word)
+{
+    return span.start && p2b_span_size(span) == strlen(word) && memcmp(span.start, word, strlen(word)) == 0;
+}
+
 static _Noreturn void fail_near(p2b_context *ctx, const char *problem, p2b_span near)
 {
     int shown = p2b_span_size(near) < 40 ? (int)p2b_span_size(near) : 40;
@@ -110,7 +120,7 @@ static p2b_span take_value(p2b_context *ctx, p2b_span *rest)
 
 static p2b_json_cursor enter(p2b_context *ctx, p2b_span span, char opener, char closer)
 {
-    if (!span.start || (p2b_span_size(span) == 4 && memcmp(span.start, "null", 4) == 0))
+    if (!span.start || p2b_span_is_bare(span, "null"))
         return (p2b_json_cursor){.ctx = ctx};
     expect(ctx, &span, opener);
     return (p2b_json_cursor){.ctx = ctx, .rest = span, .closer = closer};
@@ -159,6 +169,21 @@ void p2b_json_fields(p2b_context *ctx, p2b_span object, const p2b_json_field *fi
             fail_near(ctx, p2b_format(ctx, "\"%s\" is missing", field->key), object);
 }
 
+p2b_span p2b_json_member(p2b_context *ctx, p2b_span object, const char *key)
+{
+    p2b_span value;
+    P2B_JSON_FIELDS(ctx, object, {key, &value, true});
+    return p2b_span_is_bare(value, "null") ? (p2b_span){0} : value;
+}
+
+p2b_span p2b_json_element(p2b_context *ctx, p2b_span array, int64_t index)
+{
+    for (p2b_json_cursor item = p2b_json_elements(ctx, array); p2b_json_next(&item);)
+        if (index-- == 0)
+            return item.value;
+    return (p2b_span){0};
+}
+
 static void release_json(void *resource)
 {
     p2b_context *ctx = resource;
@@ -181,14 +206,6 @@ static json_tokener *tokener_of(p2b_context *ctx)
     return ctx->tokener;
 }
 
-json_object *p2b_json_own(p2b_context *ctx, json_object *tree)
-{
-    json_object_put(ctx->json_tree);
-    ctx->json_tree = tree;
-    tokener_of(ctx);
-    return tree;
-}
-
 json_object *p2b_json_parse(p2b_context *ctx, p2b_span record)
 {
     if (p2b_span_size(record) > P2B_MAX_JSON_RECORD_BYTES)
@@ -204,7 +221,8 @@ json_object *p2b_json_parse(p2b_context *ctx, p2b_span record)
     if (json_tokener_get_error(tokener) == json_tokener_continue) /* a bare number or word could go on */
         tree = json_tokener_parse_ex(tokener, "", 1);
     bool lacks_memory = errno == ENOMEM; /* json-c has no error code for it before 0.17 */
-    p2b_json_own(ctx, tree);
+    json_object_put(ctx->json_tree);
+    ctx->json_tree = tree;
     if (lacks_memory)
         p2b_fail(ctx, P2B_SYSTEM, "out of memory");
     if (json_tokener_get_error(tokener) != json_tokener_success)
@@ -303,4 +321,9 @@ const char *p2b_json_text(p2b_context *ctx, json_object *value)
     if (strlen(text) != length)
         p2b_fail(ctx, P2B_INVALID, "the name `%.40s` holds a zero byte", text);
     return p2b_substring(ctx, text, length);
+}
+
+const char *p2b_json_text_at(p2b_context *ctx, json_object *object, const char *key)
+{
+    return p2b_json_text(ctx, p2b_json_get(ctx, object, key));
 }

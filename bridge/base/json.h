@@ -32,7 +32,13 @@ typedef struct {
 /* Finds several members in one pass: P2B_JSON_FIELDS(ctx, object, {"a", &a}, {"b", &b, true}). */
 #define P2B_JSON_FIELDS(ctx, object, ...) p2b_json_fields(ctx, object, (const p2b_json_field[]){__VA_ARGS__, {0}})
 void p2b_json_fields(p2b_context *ctx, p2b_span object, const p2b_json_field *fields);
+/* These two are absent where there is no such item. A null member is absent too. */
+p2b_span p2b_json_member(p2b_context *ctx, p2b_span object, const char *key);
+p2b_span p2b_json_element(p2b_context *ctx, p2b_span array, int64_t index);
 
+p2b_span p2b_span_of(const char *text);
+/* Whether the span is `word` without quotes, such as null. */
+bool p2b_span_is_bare(p2b_span span, const char *word);
 size_t p2b_span_size(p2b_span span);
 /* Whether the span is the JSON string `word`, which needs no escapes. */
 bool p2b_span_is(p2b_span span, const char *word);
@@ -41,8 +47,6 @@ p2b_strings p2b_span_texts(p2b_context *ctx, p2b_span list);
 
 /* The tree lasts until the next parse, which p2b_span_text may do too. */
 json_object *p2b_json_parse(p2b_context *ctx, p2b_span record);
-/* Frees the tree at the next parse, or when the context closes. */
-json_object *p2b_json_own(p2b_context *ctx, json_object *tree);
 
 /* json-c's own getters convert silently; these do not. */
 json_object *p2b_json_get(p2b_context *ctx, json_object *object, const char *key);
@@ -56,5 +60,6 @@ double p2b_json_real(p2b_context *ctx, json_object *value);
 bool p2b_json_truth(p2b_context *ctx, json_object *value);
 /* A copy in the arena. */
 const char *p2b_json_text(p2b_context *ctx, json_object *value);
+const char *p2b_json_text_at(p2b_context *ctx, json_object *object, const char *key);
 
 #endif

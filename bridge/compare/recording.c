@@ -112,8 +112,8 @@ static p2b_ports read_ports(p2b_context *ctx, p2b_span list, bool **is_random)
     P2B_VECTOR(bool) marks = {0};
     for (p2b_json_cursor item = p2b_json_elements(ctx, list); p2b_json_next(&item);) {
         json_object *record = p2b_json_parse(ctx, item.value);
-        p2b_port port = {p2b_json_text(ctx, p2b_json_get(ctx, record, "name")),
-                         p2b_json_text(ctx, p2b_json_get(ctx, record, "alias")), .updates_input = -1};
+        p2b_port port = {p2b_json_text_at(ctx, record, "name"), p2b_json_text_at(ctx, record, "alias"),
+                         .updates_input = -1};
         P2B_PUSH(ctx, ports, p2b_duplicate(ctx, &port, 1, sizeof port));
         P2B_PUSH(ctx, marks, p2b_json_truth(ctx, p2b_json_get(ctx, record, "random")));
     }
@@ -145,7 +145,7 @@ void p2b_read_recording(p2b_verification *v)
         p2b_fail(ctx, P2B_INVALID, "%s is not a recording: make one with --record, or give it with --inputs",
                  v->a->path);
     const char *start = p2b_substring(ctx, manifest->elements, (size_t)p2b_tensor_bytes(manifest));
-    p2b_span text = {start, strchr(start, 0)};
+    p2b_span text = p2b_span_of(start);
     P2B_JSON_FIELDS(ctx, text, {"version", &version});
     if (p2b_json_integer(ctx, p2b_json_parse(ctx, version)) != VERSION)
         p2b_fail(ctx, P2B_UNSUPPORTED, "%s was recorded by a later pt2bridge", v->a->path);

@@ -28,9 +28,9 @@ static void add_name(p2b_context *ctx, const char *path, const char *name, const
 static void add_names(p2b_context *ctx, const char *path, p2b_defined_op *op)
 {
     const Onnx__FunctionProto *f = op->message;
-    const char *name = f->name ? f->name : "", *overload = f->overload ? f->overload : "";
+    const char *name = p2b_or_empty(f->name), *overload = p2b_or_empty(f->overload);
     op->op.name = name;
-    add_name(ctx, path, dotted(ctx, f->domain ? f->domain : "", name, overload), op);
+    add_name(ctx, path, dotted(ctx, p2b_or_empty(f->domain), name, overload), op);
     if (strpbrk(name, ".:") && !p2b_same_text(strpbrk(name, ".:"), ".default"))
         add_name(ctx, path, dotted(ctx, "", name, overload), op);
     if (p2b_after(name, "aten_"))

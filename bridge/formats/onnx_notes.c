@@ -35,10 +35,10 @@ static bool is_set(p2b_context *ctx, json_object *record, const char *key)
 
 static p2b_weight_note *read_weight(p2b_context *ctx, json_object *record)
 {
-    p2b_weight_note note = {p2b_json_text(ctx, p2b_json_get(ctx, record, "key")), text_field(ctx, record, "value"),
-                            P2B_PARAMETER, p2b_json_truth(ctx, p2b_json_get(ctx, record, "requires_grad")),
+    p2b_weight_note note = {p2b_json_text_at(ctx, record, "key"), text_field(ctx, record, "value"), P2B_PARAMETER,
+                            p2b_json_truth(ctx, p2b_json_get(ctx, record, "requires_grad")),
                             is_set(ctx, record, "is_complex")};
-    const char *kind = p2b_json_text(ctx, p2b_json_get(ctx, record, "kind"));
+    const char *kind = p2b_json_text_at(ctx, record, "kind");
     note.value = note.value ? note.value : note.key;
     for (; !p2b_same_text(kind, p2b_weight_kind_names[note.kind]); note.kind++)
         if (note.kind == P2B_TENSOR_CONSTANT)
@@ -76,7 +76,7 @@ static void read_sizes(p2b_context *ctx, p2b_notes *notes, p2b_span sizes, p2b_s
         p2b_map_put(notes->sizes, p2b_span_text(ctx, pair.key), p2b_span_text(ctx, pair.value));
     for (p2b_json_cursor item = p2b_json_elements(ctx, numbers); p2b_json_next(&item);) {
         json_object *record = p2b_json_parse(ctx, item.value);
-        const char *value = p2b_json_text(ctx, p2b_json_get(ctx, record, "value"));
+        const char *value = p2b_json_text_at(ctx, record, "value");
         if (!p2b_map_get(notes->numbers, value))
             p2b_map_put(notes->numbers, value, P2B_NEW(ctx, p2b_strings, 1));
         p2b_strings *read = p2b_map_get(notes->numbers, value);
@@ -84,8 +84,7 @@ static void read_sizes(p2b_context *ctx, p2b_notes *notes, p2b_span sizes, p2b_s
     }
     for (p2b_json_cursor item = p2b_json_elements(ctx, ranges); p2b_json_next(&item);) {
         json_object *record = p2b_json_parse(ctx, item.value);
-        p2b_range_note range = {p2b_json_text(ctx, p2b_json_get(ctx, record, "size")),
-                                integer_field(ctx, record, "min", INT64_MIN),
+        p2b_range_note range = {p2b_json_text_at(ctx, record, "size"), integer_field(ctx, record, "min", INT64_MIN),
                                 integer_field(ctx, record, "max", INT64_MAX), integer_field(ctx, record, "example", 0)};
         range.max = is_set(ctx, record, "implied_max") ? INT64_MAX : range.max;
         if (range.min > range.max)

@@ -1,4 +1,4 @@
-/* Private to the ONNX reader: the state that onnx_read.c and onnx_attribute.c share. */
+/* Private to the ONNX reader: what onnx_read.c, onnx_graph.c and onnx_attribute.c share. */
 #ifndef P2B_ONNX_SCOPE_H
 #define P2B_ONNX_SCOPE_H
 
@@ -28,6 +28,28 @@ typedef struct p2b_onnx_scope {
     p2b_graph *graph;
     p2b_node *node; /* whose arguments are being read */
 } p2b_onnx_scope;
+
+typedef struct {
+    const Onnx__FunctionProto *message;
+    p2b_map *operators, *opsets;
+    size_t bytes;
+    size_t nodes; /* with its calls expanded; 0 until they are counted */
+} p2b_onnx_function;
+
+/* protobuf-c gives NULL for a string that is left out. */
+static inline const char *p2b_or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+/* "" for the standard one. */
+const char *p2b_onnx_domain(const char *domain);
+/* "domain.name:overload", without the parts that are empty. */
+const char *p2b_onnx_full_name(p2b_context *ctx, const char *domain, const char *name, const char *overload);
+/* NULL if the node is no call of one of the model's functions. */
+p2b_onnx_function *p2b_called_function(const p2b_onnx_reader *r, const Onnx__NodeProto *node);
+/* Each call gets a body of its own, with the arguments and attributes filled in. */
+void p2b_expand_call(p2b_onnx_scope *outer, p2b_node *node, const p2b_onnx_function *f);
 
 /* Reads a model up to its graph, and returns the scope around that. */
 p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *output);

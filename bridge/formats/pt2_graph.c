@@ -78,7 +78,7 @@ static p2b_value *read_variant(reader *r, const char *variant, json_object *payl
 {
     p2b_context *ctx = r->ctx;
     if (p2b_same_text(variant, "as_tensor"))
-        return read_name(r, p2b_json_text(ctx, p2b_json_get(ctx, payload, "name")));
+        return read_name(r, p2b_json_text_at(ctx, payload, "name"));
     p2b_sym *literal = p2b_read_literal(ctx, variant, payload);
     if (literal)
         return p2b_scalar(ctx, literal);

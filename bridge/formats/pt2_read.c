@@ -67,15 +67,10 @@ static void read_ranges(reader *r, p2b_span ranges)
         r->module->ranges.at[i].size = p2b_sym_parse(ctx, sizes.at[i]);
 }
 
-static const char *text_field(p2b_context *ctx, json_object *object, const char *key)
-{
-    return p2b_json_text(ctx, p2b_json_get(ctx, object, key));
-}
-
 /* The weight that a spec of the kind `parameter`, `buffer` or `tensor_constant` names. */
 static p2b_weight *named_weight(const reader *r, json_object *spec, const char *kind)
 {
-    const char *key = text_field(r->ctx, spec, p2b_format(r->ctx, "%s_name", kind));
+    const char *key = p2b_json_text_at(r->ctx, spec, p2b_format(r->ctx, "%s_name", kind));
     p2b_weight *weight = p2b_map_get(r->weights, key);
     if (!weight)
         p2b_fail(r->ctx, P2B_INVALID, "the weight `%s` is missing", key);
@@ -111,7 +106,7 @@ static void read_input_spec(reader *r, p2b_value *input, const char *kind, json_
     else if (p2b_same_text(kind, "user_input"))
         add_input(r, input, input ? input->name : NULL);
     else if (p2b_same_text(kind, "constant_input"))
-        add_input(r, input, text_field(r->ctx, spec, "name"));
+        add_input(r, input, p2b_json_text_at(r->ctx, spec, "name"));
     else
         p2b_fail(r->ctx, P2B_UNSUPPORTED, "the model has an input of the kind `%s`, which ONNX cannot hold", kind);
 }
@@ -131,7 +126,7 @@ static void read_output_spec(reader *r, p2b_value *output, const char *kind, jso
     if (p2b_has_word("buffer_mutation parameter_mutation", kind)) {
         mutation.weight = named_weight(r, spec, p2b_substring(ctx, kind, strcspn(kind, "_")));
     } else if (p2b_same_text(kind, "user_input_mutation")) {
-        const size_t *position = p2b_map_get(r->input_positions, text_field(ctx, spec, "user_input_name"));
+        const size_t *position = p2b_map_get(r->input_positions, p2b_json_text_at(ctx, spec, "user_input_name"));
         if (!position)
             p2b_fail(ctx, P2B_INVALID, "the signature mutates an input that does not exist");
         mutation.input = *position;

@@ -24,11 +24,6 @@ typedef struct {
     size_t positional;
 } inspection;
 
-static p2b_span span_of(const char *text)
-{
-    return (p2b_span){text, strchr(text, 0)};
-}
-
 static void demand(const inspection *tree, bool holds)
 {
     if (!holds)
@@ -64,18 +59,18 @@ static size_t inspect(inspection *tree, p2b_span node, int depth, int role)
     demand(tree, !role || p2b_span_is(type, role == 3 ? "builtins.dict" : "builtins.tuple"));
     const char *kind = p2b_span_text(ctx, type), *details = p2b_span_text(ctx, context);
     if (p2b_same_text(kind, "builtins.dict"))
-        demand(tree, p2b_json_length(ctx, p2b_json_parse(ctx, span_of(details))) == count);
+        demand(tree, p2b_json_length(ctx, p2b_json_parse(ctx, p2b_span_of(details))) == count);
     if (!p2b_same_text(kind, "collections.namedtuple")) /* whose context is a registered name, and only looked up */
-        inspect_context(tree, p2b_json_parse(ctx, span_of(details)));
+        inspect_context(tree, p2b_json_parse(ctx, p2b_span_of(details)));
     tree->positional = role == 2 ? count : tree->positional;
-    tree->keywords = role == 3 ? p2b_span_texts(ctx, span_of(details)) : tree->keywords;
+    tree->keywords = role == 3 ? p2b_span_texts(ctx, p2b_span_of(details)) : tree->keywords;
     return count;
 }
 
 static void inspect_whole(void *data)
 {
     inspection *tree = data;
-    p2b_json_cursor pair = p2b_json_elements(tree->ctx, span_of(tree->text));
+    p2b_json_cursor pair = p2b_json_elements(tree->ctx, p2b_span_of(tree->text));
     demand(tree, p2b_json_next(&pair) && p2b_json_integer(tree->ctx, p2b_json_parse(tree->ctx, pair.value)) == 1 &&
                      p2b_json_next(&pair));
     size_t children = inspect(tree, pair.value, 0, tree->is_input);

@@ -29,7 +29,7 @@ static p2b_sym *read_scalar(p2b_type_reader *reader, json_object *record)
     p2b_sym *sym = p2b_read_literal(ctx, variant, payload);
     if (sym)
         return sym;
-    const char *text = p2b_json_text(ctx, p2b_json_get(ctx, payload, "expr_str"));
+    const char *text = p2b_json_text_at(ctx, payload, "expr_str");
     if (!(sym = p2b_map_get(reader->expressions, text)))
         p2b_map_put(reader->expressions, text, sym = p2b_sym_parse(ctx, text));
     json_object *example = p2b_json_optional(p2b_json_optional(payload, "hint"), "as_int");
