@@ -16,11 +16,6 @@ static bool is_complex(const p2b_tensor *tensor)
     return p2b_dtypes[tensor->dtype].category == P2B_COMPLEX;
 }
 
-static p2b_dtype part_dtype(const p2b_tensor *tensor)
-{
-    return !is_complex(tensor) ? tensor->dtype : tensor->dtype == P2B_COMPLEX64 ? P2B_FLOAT : P2B_DOUBLE;
-}
-
 static int64_t part_count(const p2b_tensor *tensor)
 {
     return tensor->count * (is_complex(tensor) ? 2 : 1);
@@ -41,11 +36,9 @@ static double float8_value(p2b_dtype dtype, uint8_t bits)
 
 static p2b_number number_at(const p2b_tensor *tensor, int64_t position)
 {
-    p2b_dtype dtype = part_dtype(tensor);
-    uint64_t aligned = 0;
-    memcpy(&aligned, (const char *)tensor->elements + (size_t)position * p2b_dtypes[dtype].size,
-           p2b_dtypes[dtype].size);
-    return p2b_is_float8(dtype) ? p2b_real_number(float8_value(dtype, (uint8_t)aligned)) : p2b_load(dtype, &aligned, 0);
+    p2b_dtype dtype = p2b_part_dtype(tensor->dtype);
+    return p2b_is_float8(dtype) ? p2b_real_number(float8_value(dtype, ((const uint8_t *)tensor->elements)[position]))
+                                : p2b_load(dtype, tensor->elements, position);
 }
 
 double p2b_real_at(const p2b_tensor *tensor, int64_t position)
@@ -73,7 +66,7 @@ static double typical_size(const p2b_tensor *tensor)
     uint64_t seen = 0, chance = 1;
     for (int64_t i = 0; i < part_count(tensor); i++) {
         double size = fabs(p2b_real_at(tensor, i));
-        if (!isfinite(size) || size == 0 || size > p2b_dtypes[part_dtype(tensor)].largest / 4)
+        if (!isfinite(size) || size == 0 || size > p2b_dtypes[p2b_part_dtype(tensor->dtype)].largest / 4)
             continue;
         chance = chance * 6364136223846793005U + 1;
         uint64_t slot = seen < SAMPLES ? seen : (chance >> 16) % (seen + 1);
@@ -83,12 +76,12 @@ static double typical_size(const p2b_tensor *tensor)
     }
     seen = seen < SAMPLES ? seen : SAMPLES;
     qsort(kept, seen, sizeof *kept, by_size);
-    return seen ? kept[(seen - 1) / 2] : p2b_dtypes[part_dtype(tensor)].epsilon;
+    return seen ? kept[(seen - 1) / 2] : p2b_dtypes[p2b_part_dtype(tensor->dtype)].epsilon;
 }
 
 p2b_tolerance p2b_resolve_tolerance(const p2b_tensor *reference, p2b_tolerance given)
 {
-    p2b_dtype dtype = part_dtype(reference);
+    p2b_dtype dtype = p2b_part_dtype(reference->dtype);
     double usual = dtype == P2B_DOUBLE     ? 1e-6
                    : dtype == P2B_FLOAT    ? 3e-4
                    : dtype == P2B_HALF     ? 1e-2
@@ -104,7 +97,7 @@ static double excess_at(const p2b_tensor *reference, const p2b_tensor *other, in
                         double *error)
 {
     p2b_number a = number_at(reference, position), b = number_at(other, position);
-    bool is_real = p2b_is_real(part_dtype(reference));
+    bool is_real = p2b_is_real(p2b_part_dtype(reference->dtype));
     *error = 0;
     if (is_real ? a.real == b.real || (isnan(a.real) && isnan(b.real)) : a.integer == b.integer)
         return 0;
@@ -156,9 +149,9 @@ const char *p2b_element_index(p2b_context *ctx, const p2b_tensor *tensor, int64_
 static const char *describe_number(p2b_context *ctx, const p2b_tensor *tensor, int64_t position)
 {
     p2b_number number = number_at(tensor, position);
-    return p2b_is_real(part_dtype(tensor)) ? p2b_format(ctx, "%.9g", number.real)
-           : tensor->dtype == P2B_UINT64   ? p2b_format(ctx, "%llu", (unsigned long long)number.integer)
-                                           : p2b_format(ctx, "%lld", (long long)number.integer);
+    return p2b_is_real(p2b_part_dtype(tensor->dtype)) ? p2b_format(ctx, "%.9g", number.real)
+           : tensor->dtype == P2B_UINT64              ? p2b_format(ctx, "%llu", (unsigned long long)number.integer)
+                                                      : p2b_format(ctx, "%lld", (long long)number.integer);
 }
 
 const char *p2b_describe_element(p2b_context *ctx, const p2b_tensor *a, const p2b_tensor *b, int64_t position)

@@ -4,6 +4,7 @@
 
 #include "bridge/base/names.h"
 #include "bridge/base/report.h"
+#include "bridge/formats/file_kinds.h"
 #include "bridge/formats/onnx_metadata.h"
 #include "bridge/formats/onnx_notes.h"
 #include "bridge/formats/onnx_read.h"
@@ -175,9 +176,7 @@ static void describe_onnx(p2b_model *model, const p2b_options *options)
 
 static p2b_format_kind format_of(p2b_context *ctx, const p2b_file *file)
 {
-    char start[3] = {0};
-    p2b_file_read(ctx, file, 0, start, file->size < 2 ? 0 : 2);
-    if (!p2b_same_text(start, "PK"))
+    if (!p2b_starts_like_zip(ctx, file))
         return P2B_ONNX;
     const p2b_zip *zip = p2b_zip_open(ctx, file);
     return zip && p2b_zip_count(zip) && p2b_ends_with(p2b_zip_name(zip, 0), ".npy") ? P2B_RECORDING : P2B_ARCHIVE;

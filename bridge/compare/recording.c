@@ -32,7 +32,7 @@ static void check_given(const p2b_verification *v, const p2b_port *input, const 
         if (earlier && *earlier != given->sizes[axis])
             cause = p2b_format(ctx, "%s is %lld elsewhere", p2b_size_label(v->a, size), (long long)*earlier);
         if (given->sizes[axis] > range.max ||
-            (given->sizes[axis] < range.min && (range.min > 2 || p2b_is_static(size))))
+            (given->sizes[axis] < range.min && (range.min > P2B_UNENFORCED_LOWER_BOUND || p2b_is_static(size))))
             cause = p2b_format(ctx, "the size of axis %d must be %s", axis,
                                p2b_is_static(size) ? p2b_size_label(v->a, size) : p2b_describe_range(ctx, range));
         p2b_map_put_for(sizes, size, &given->sizes[axis]);

@@ -17,7 +17,7 @@ static int64_t below(uint64_t *state, int64_t count)
 static void fill_reals(p2b_tensor *x, uint64_t *state, bool is_positive)
 {
     bool is_complex = p2b_dtypes[x->dtype].category == P2B_COMPLEX;
-    p2b_dtype dtype = !is_complex ? x->dtype : x->dtype == P2B_COMPLEX64 ? P2B_FLOAT : P2B_DOUBLE;
+    p2b_dtype dtype = p2b_part_dtype(x->dtype);
     for (int64_t i = 0; i < x->count * (1 + is_complex); i++) {
         double size = p2b_random_uniform(state), angle = 2 * M_PI * p2b_random_uniform(state);
         if (p2b_is_float8(dtype)) /* bits that are near 1 in each such format */

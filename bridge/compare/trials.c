@@ -170,13 +170,13 @@ static bool find_base(planner *p)
     return false;
 }
 
+/* Each gives base * [0] / [1] + [2] + [3] * the size's position. */
+static const int64_t STEPS[][4] = {{1, 1, 1, 1}, {2, 1, 0, 0}, {1, 1, -1, 0}, {1, 1, 1, 0},
+                                   {1, 2, 0, 0}, {1, 1, 8, 0}, {1, 1, 32, 0}};
+
 /* Moves each size but those that `only` leaves out. Steps that differ between sizes come first. */
 static bool try_step(planner *p, size_t step, size_t only)
 {
-    static const int64_t STEPS[][4] = {{1, 1, 1, 1}, {2, 1, 0, 0}, {1, 1, -1, 0}, {1, 1, 1, 0},
-                                       {1, 2, 0, 0}, {1, 1, 8, 0}, {1, 1, 32, 0}};
-    if (step >= P2B_COUNT(STEPS))
-        return false;
     const int64_t *how = STEPS[step];
     for (size_t i = 0; i < p->count; i++) {
         free_size *size = &p->sizes[i];
@@ -188,14 +188,11 @@ static bool try_step(planner *p, size_t step, size_t only)
 
 static void vary_sizes(planner *p)
 {
-    enum {
-        STEP_COUNT = 7
-    };
-    for (size_t step = 0, found = 0; step < STEP_COUNT && found < OTHER_SIZES; step++)
+    for (size_t step = 0, found = 0; step < P2B_COUNT(STEPS) && found < OTHER_SIZES; step++)
         found += try_step(p, step, SIZE_MAX);
     for (size_t i = 0; i < p->count; i++) {
         free_size *size = &p->sizes[i];
-        for (size_t step = 0; i < MOST_TRIED_ALONE && step < STEP_COUNT && !size->has_varied; step++)
+        for (size_t step = 0; i < MOST_TRIED_ALONE && step < P2B_COUNT(STEPS) && !size->has_varied; step++)
             try_step(p, step, i);
     }
 }

@@ -181,10 +181,10 @@ static void require_fit_flags(const p2b_conversion *task, const p2b_model *a)
         p2b_fail(task->ctx, P2B_USAGE, "a recording has its own inputs, so --inputs, --dim and --record do not apply");
     if (options->inputs && options->dims.count)
         p2b_fail(task->ctx, P2B_USAGE, "--dim controls generated inputs, so it does not go with --inputs");
-    for (size_t i = 0; i < P2B_COUNT(written) * P2B_COUNT(read); i++)
-        if (written[i / P2B_COUNT(read)] && read[i % P2B_COUNT(read)] &&
-            p2b_same_file(written[i / P2B_COUNT(read)], read[i % P2B_COUNT(read)]))
-            p2b_fail(task->ctx, P2B_USAGE, "writing %s would replace an input", written[i / P2B_COUNT(read)]);
+    for (size_t i = 0; i < P2B_COUNT(written); i++)
+        for (size_t j = 0; written[i] && j < P2B_COUNT(read); j++)
+            if (read[j] && p2b_same_file(written[i], read[j]))
+                p2b_fail(task->ctx, P2B_USAGE, "writing %s would replace an input", written[i]);
 }
 
 static void require_tensor_inputs(p2b_context *ctx, const p2b_model *model)

@@ -16,10 +16,9 @@ static _Noreturn void fail_kind(const p2b_archive *archive, const char *kind)
 
 static _Noreturn void fail_without_directory(const p2b_archive *archive)
 {
-    char start[sizeof "PK"] = {0};
-    p2b_file_read(archive->ctx, archive->file, 0, start, archive->file->size < 2 ? 0 : 2);
-    fail_kind(archive, p2b_same_text(start, "PK") ? "cut short or damaged: its zip directory is missing"
-                                                  : "not a .pt2 archive: " P2B_HOW_TO_SAVE);
+    fail_kind(archive, p2b_starts_like_zip(archive->ctx, archive->file)
+                           ? "cut short or damaged: its zip directory is missing"
+                           : "not a .pt2 archive: " P2B_HOW_TO_SAVE);
 }
 
 static bool has_entry_with(const p2b_archive *archive, const char *part)

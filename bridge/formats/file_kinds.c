@@ -41,6 +41,13 @@ static _Noreturn void fail_other_command(p2b_context *ctx, const p2b_file *file,
              wanted == P2B_TEXT_FILE ? "`pt2bridge print` makes text of it" : READERS[found]);
 }
 
+bool p2b_starts_like_zip(p2b_context *ctx, const p2b_file *file)
+{
+    char start[sizeof "PK"] = {0};
+    p2b_file_read(ctx, file, 0, start, file->size < 2 ? 0 : 2);
+    return p2b_same_text(start, "PK");
+}
+
 void p2b_require_kind(p2b_context *ctx, const p2b_file *file, p2b_file_kind wanted)
 {
     char start[START_BYTES + 1] = {0};

@@ -12,6 +12,7 @@ typedef enum {
     P2B_TEXT_FILE,
 } p2b_file_kind;
 
+bool p2b_starts_like_zip(p2b_context *ctx, const p2b_file *file);
 /* Fails with P2B_INVALID if the file starts like another kind. The rest is left to the reader. */
 void p2b_require_kind(p2b_context *ctx, const p2b_file *file, p2b_file_kind wanted);
 

@@ -28,14 +28,14 @@ typedef struct {
     bool has_float8;
 } writer;
 
-static void *new_message(p2b_context *ctx, const ProtobufCMessageDescriptor *descriptor)
+void *p2b_new_message(p2b_context *ctx, const ProtobufCMessageDescriptor *descriptor)
 {
     void *message = p2b_allocate(ctx, 1, descriptor->sizeof_message);
     protobuf_c_message_init(descriptor, message);
     return message;
 }
 
-#define NEW_MESSAGE(ctx, kind) new_message(ctx, &onnx__##kind##__descriptor)
+#define NEW_MESSAGE(ctx, kind) p2b_new_message(ctx, &onnx__##kind##__descriptor)
 #define ONE(ctx, pointer) p2b_duplicate(ctx, (void *[]){pointer}, 1, sizeof(void *))
 
 Onnx__StringStringEntryProto *p2b_onnx_entry(p2b_context *ctx, const char *key, const char *value)

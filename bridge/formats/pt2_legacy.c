@@ -6,6 +6,7 @@
 #include "bridge/base/json_write.h"
 #include "bridge/base/limits.h"
 #include "bridge/base/map.h"
+#include "bridge/formats/pt2_write.h"
 
 typedef struct {
     p2b_zip *zip;
@@ -64,10 +65,8 @@ static const char *add_weight(p2b_legacy_weights *weights, saved_file saved, con
                    "\"requires_grad\":%s,\"device\":{\"type\":\"cpu\"},\"layout\":7}",
                    tensor->dtype, integer_records(ctx, tensor->sizes), integer_records(ctx, tensor->strides),
                    (long long)tensor->offset, p2b_json_boolean(tensor->requires_grad));
-    P2B_JSON_ITEM(ctx, &weights->tables[is_state],
-                  "%s:{\"path_name\":\"%s\",\"is_param\":%s,\"use_pickle\":false,\"tensor_meta\":%s}",
-                  p2b_json_quote(ctx, key), name,
-                  p2b_json_boolean(is_state && (tensor->is_parameter || p2b_map_get(weights->parameters, key))), type);
+    bool is_parameter = is_state && (tensor->is_parameter || p2b_map_get(weights->parameters, key));
+    P2B_JSON_ITEM(ctx, &weights->tables[is_state], "%s", p2b_weight_record(ctx, key, name, is_parameter, type));
     return type;
 }
 

@@ -32,6 +32,25 @@ void p2b_produce_tensor(void *streamer, const void *tensor, p2b_sink sink)
     p2b_tensor_stream(streamer, tensor, sink);
 }
 
+const char *p2b_weight_record(p2b_context *ctx, const char *key, const char *blob, bool is_parameter, const char *type)
+{
+    return p2b_format(ctx, "%s:{\"path_name\":\"%s\",\"is_param\":%s,\"use_pickle\":false,\"tensor_meta\":%s}",
+                      p2b_json_quote(ctx, key), blob, p2b_json_boolean(is_parameter), type);
+}
+
+const char *p2b_weight_spec(p2b_context *ctx, const char *kind, const char *name, const char *key, bool is_state)
+{
+    const char *persistence = is_state ? ",\"persistent\":true" : ",\"persistent\":false";
+    return p2b_format(ctx, "{\"%s\":{\"arg\":{\"name\":\"%s\"},\"%s_name\":%s%s}}", kind, name, kind,
+                      p2b_json_quote(ctx, key), p2b_same_text(kind, "buffer") ? persistence : "");
+}
+
+const char *p2b_mutation_spec(p2b_context *ctx, const char *kind, const char *name, const char *key)
+{
+    return p2b_format(ctx, "{\"%s_mutation\":{\"arg\":{\"name\":\"%s\"},\"%s_name\":%s}}", kind, name, kind,
+                      p2b_json_quote(ctx, key));
+}
+
 static void add_text(p2b_context *ctx, entry_list *entries, const char *name, const char *text)
 {
     P2B_PUSH(ctx, *entries, ((p2b_new_entry){name, (int64_t)strlen(text), produce_text, NULL, text}));
@@ -56,9 +75,9 @@ static void add_weights(p2b_pt2_writer *w, entry_list *entries, p2b_streamer *st
                      ((p2b_new_entry){p2b_format(ctx, ROOT "data/%s/%s", folder, blob), p2b_tensor_bytes(tensor),
                                       p2b_produce_tensor, streamer, tensor}));
         }
-        P2B_JSON_ITEM(ctx, &table, "%s:{\"path_name\":\"%s\",\"is_param\":%s,\"use_pickle\":false,\"tensor_meta\":%s}",
-                      p2b_json_quote(ctx, weight->key), blob, p2b_json_boolean(weight->kind == P2B_PARAMETER),
-                      p2b_tensor_record(w, weight->value, weight->requires_grad));
+        P2B_JSON_ITEM(ctx, &table, "%s",
+                      p2b_weight_record(ctx, weight->key, blob, weight->kind == P2B_PARAMETER,
+                                        p2b_tensor_record(w, weight->value, weight->requires_grad)));
     }
     p2b_append(ctx, &table, "}}");
     add_text(ctx, entries, p2b_format(ctx, ROOT "data/%s/model_%s_config.json", folder, folder), table.at);
@@ -78,11 +97,7 @@ static void write_weight_input(p2b_pt2_graph *g, const p2b_weight *weight, p2b_b
     const char *base = p2b_format(ctx, "%c_%s", weight->kind == P2B_TENSOR_CONSTANT ? 'c' : *kind, weight->key);
     const char *name = p2b_unique_name(ctx, g->writer->names, p2b_ascii_name(ctx, base));
     P2B_JSON_ITEM(ctx, &g->inputs, "%s", p2b_define_value(g, weight->value, name, weight->requires_grad));
-    P2B_JSON_ITEM(ctx, specs, "{\"%s\":{\"arg\":{\"name\":\"%s\"},\"%s_name\":%s%s}}", kind, name, kind,
-                  p2b_json_quote(ctx, weight->key),
-                  *kind != 'b'                 ? ""
-                  : weight->kind == P2B_BUFFER ? ",\"persistent\":true"
-                                               : ",\"persistent\":false");
+    P2B_JSON_ITEM(ctx, specs, "%s", p2b_weight_spec(ctx, kind, name, weight->key, p2b_is_state(weight)));
 }
 
 /* Takes places in the module's list. Those without a position come last, in that list's order. */
@@ -142,10 +157,9 @@ static const char *write_outputs(p2b_pt2_graph *g, p2b_buffer *outputs)
         const p2b_weight *weight = module->mutations.at[i].weight;
         const char *kind = weight ? spec_kind(weight) : "user_input";
         P2B_JSON_ITEM(ctx, outputs, "%s", p2b_plain_argument(g, all.at[returned + i]));
-        P2B_JSON_ITEM(
-            ctx, &specs, "{\"%s_mutation\":{\"arg\":{\"name\":\"%s\"},\"%s_name\":%s}}", kind,
-            (const char *)p2b_map_get_for(g->names, all.at[returned + i]), kind,
-            p2b_json_quote(ctx, weight ? weight->key : module->input_names.at[module->mutations.at[i].input]));
+        const char *key = weight ? weight->key : module->input_names.at[module->mutations.at[i].input];
+        P2B_JSON_ITEM(ctx, &specs, "%s",
+                      p2b_mutation_spec(ctx, kind, p2b_map_get_for(g->names, all.at[returned + i]), key));
     }
     for (size_t i = 0; i < returned; i++) {
         const char *argument = p2b_plain_argument(g, all.at[i]);

@@ -8,6 +8,11 @@
 extern const char *const P2B_FIXED_ENTRIES[5][2];
 /* The producer of a zip entry that holds a tensor. */
 void p2b_produce_tensor(void *streamer, const void *tensor, p2b_sink sink);
+/* A member of a table of weights. `type` is the record of a tensor's type. */
+const char *p2b_weight_record(p2b_context *ctx, const char *key, const char *blob, bool is_parameter, const char *type);
+/* In these two, `kind` is "parameter", "buffer", "tensor_constant" or "user_input", and `name` is the graph's. */
+const char *p2b_weight_spec(p2b_context *ctx, const char *kind, const char *name, const char *key, bool is_state);
+const char *p2b_mutation_spec(p2b_context *ctx, const char *kind, const char *name, const char *key);
 
 /* Every stored tensor must be a weight, and keys, names and trees must be legal: see pt2_names.h. */
 void p2b_write_pt2(const p2b_module *module, const char *path);

@@ -51,8 +51,7 @@ static p2b_term *dimension_term(const describer *d, const Onnx__TensorShapeProto
     if (size->value_case != ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM)
         return p2b_term_new(d->ctx, P2B_TERM_SIZE, "*");
     const char *name = size->dim_param;
-    bool is_plain = isalpha((unsigned char)*name) &&
-                    !name[strspn(name, "0123456789_abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")];
+    bool is_plain = isalpha((unsigned char)*name) && !name[strspn(name, P2B_WORD_CHARACTERS)] && !strchr(name, '.');
     return p2b_term_new(d->ctx, is_plain ? P2B_TERM_SIZE : P2B_TERM_STRING, name);
 }
 
@@ -83,8 +82,8 @@ static p2b_term *tensor_term(describer *d, const Onnx__TensorProto *message)
     p2b_term *term = p2b_term_new(d->ctx, P2B_TERM_TENSOR, NULL),
              *type = p2b_term_new(d->ctx, P2B_TERM_CALL, element_word(d, message->data_type));
     term->tensor = p2b_read_onnx_tensor(&d->tensors, message, message->name ? message->name : "")->tensor;
-    EACH_OF(message, dims)
-    P2B_PUSH(d->ctx, type->items, size_term(d, message->dims[i]));
+    EACH_OF (message, dims)
+        P2B_PUSH(d->ctx, type->items, size_term(d, message->dims[i]));
     term->type = type;
     return term;
 }
@@ -114,12 +113,12 @@ static p2b_term *float_term(const describer *d, float value)
 static p2b_term *list_term(const describer *d, const Onnx__AttributeProto *attribute)
 {
     p2b_term *list = p2b_term_new(d->ctx, P2B_TERM_LIST, NULL);
-    EACH_OF(attribute, ints)
-    P2B_PUSH(d->ctx, list->items, p2b_number_term(p2b_int(d->ctx, attribute->ints[i])));
-    EACH_OF(attribute, floats)
-    P2B_PUSH(d->ctx, list->items, float_term(d, attribute->floats[i]));
-    EACH_OF(attribute, strings)
-    P2B_PUSH(d->ctx, list->items, bytes_term(d, attribute->strings[i]));
+    EACH_OF (attribute, ints)
+        P2B_PUSH(d->ctx, list->items, p2b_number_term(p2b_int(d->ctx, attribute->ints[i])));
+    EACH_OF (attribute, floats)
+        P2B_PUSH(d->ctx, list->items, float_term(d, attribute->floats[i]));
+    EACH_OF (attribute, strings)
+        P2B_PUSH(d->ctx, list->items, bytes_term(d, attribute->strings[i]));
     if (list->items.count || attribute->type == P2B_ATTRIBUTE(INTS))
         return list;
     return p2b_term_new(d->ctx, P2B_TERM_CALL, attribute->type == P2B_ATTRIBUTE(FLOATS) ? "floats" : "strings");
@@ -191,10 +190,10 @@ static void add_node(describer *d, p2b_text_block *block, const Onnx__NodeProto 
     statement->is_quoted = has_domain && p2b_has_word("onnx prim", node->domain);
     statement->has_name = true;
     statement->label = node->name && *node->name ? node->name : NULL;
-    EACH_OF(node, input)
-    P2B_PUSH(ctx, statement->arguments, value_term(d, node->input[i], NULL));
-    EACH_OF(node, output)
-    P2B_PUSH(ctx, statement->results, value_term(d, node->output[i], types));
+    EACH_OF (node, input)
+        P2B_PUSH(ctx, statement->arguments, value_term(d, node->input[i], NULL));
+    EACH_OF (node, output)
+        P2B_PUSH(ctx, statement->results, value_term(d, node->output[i], types));
     add_attributes(d, statement, node->attribute, node->n_attribute);
     for (size_t i = 0; d->has_notes && i < node->n_metadata_props; i++)
         add_entry(d, block, "Note", node->metadata_props[i]);
@@ -217,10 +216,9 @@ static p2b_text_block *describe_graph(describer *d, const Onnx__GraphProto *grap
     note_types(types, graph->output, graph->n_output);
     note_types(types, graph->input, graph->n_input);
     add_string(d, p2b_add_statement(ctx, block, "prim", "Graph"), "name", graph->name);
-    EACH_OF(graph, input)
-    P2B_PUSH(ctx, block->inputs, value_term(d, graph->input[i]->name, types));
-    EACH_OF(graph, initializer)
-    {
+    EACH_OF (graph, input)
+        P2B_PUSH(ctx, block->inputs, value_term(d, graph->input[i]->name, types));
+    EACH_OF (graph, initializer) {
         p2b_statement *statement = p2b_add_statement(ctx, block, "prim", "Initializer");
         p2b_term *result = value_term(d, graph->initializer[i]->name, NULL),
                  *value = tensor_term(d, graph->initializer[i]);
@@ -229,10 +227,10 @@ static p2b_text_block *describe_graph(describer *d, const Onnx__GraphProto *grap
         P2B_PUSH(ctx, statement->results, result);
         P2B_PUSH(ctx, statement->attributes, p2b_keyed(value, "value"));
     }
-    EACH_OF(graph, node)
-    add_node(d, block, graph->node[i], types);
-    EACH_OF(graph, output)
-    P2B_PUSH(ctx, block->outputs, value_term(d, graph->output[i]->name, NULL));
+    EACH_OF (graph, node)
+        add_node(d, block, graph->node[i], types);
+    EACH_OF (graph, output)
+        P2B_PUSH(ctx, block->outputs, value_term(d, graph->output[i]->name, NULL));
     return block;
 }
 
@@ -251,17 +249,17 @@ static void add_function(describer *d, p2b_text_block *outer, const Onnx__Functi
                       "attributes"));
     P2B_PUSH(ctx, statement->blocks, block);
     note_types(types, function->value_info, function->n_value_info);
-    EACH_OF(function, opset_import)
-    add_opset(d, block, function->opset_import[i]);
+    EACH_OF (function, opset_import)
+        add_opset(d, block, function->opset_import[i]);
     if (function->n_attribute_proto)
         add_attributes(d, p2b_add_statement(ctx, block, "prim", "Defaults"), function->attribute_proto,
                        function->n_attribute_proto);
-    EACH_OF(function, input)
-    P2B_PUSH(ctx, block->inputs, value_term(d, function->input[i], types));
-    EACH_OF(function, node)
-    add_node(d, block, function->node[i], types);
-    EACH_OF(function, output)
-    P2B_PUSH(ctx, block->outputs, value_term(d, function->output[i], NULL));
+    EACH_OF (function, input)
+        P2B_PUSH(ctx, block->inputs, value_term(d, function->input[i], types));
+    EACH_OF (function, node)
+        add_node(d, block, function->node[i], types);
+    EACH_OF (function, output)
+        P2B_PUSH(ctx, block->outputs, value_term(d, function->output[i], NULL));
 }
 
 const p2b_text_block *p2b_text_of_onnx(p2b_context *ctx, p2b_file *file, bool has_notes)
@@ -276,12 +274,12 @@ const p2b_text_block *p2b_text_of_onnx(p2b_context *ctx, p2b_file *file, bool ha
     add_string(d, facts, "producer_version", model->producer_version);
     add_string(d, facts, "domain", model->domain);
     add_integer(d, facts, "version", model->model_version);
-    EACH_OF(model, opset_import)
-    add_opset(d, block, model->opset_import[i]);
+    EACH_OF (model, opset_import)
+        add_opset(d, block, model->opset_import[i]);
     describe_graph(d, model->graph, block);
-    EACH_OF(model, functions)
-    add_function(d, block, model->functions[i]);
-    EACH_OF(model, metadata_props)
-    add_entry(d, block, "Metadata", model->metadata_props[i]);
+    EACH_OF (model, functions)
+        add_function(d, block, model->functions[i]);
+    EACH_OF (model, metadata_props)
+        add_entry(d, block, "Metadata", model->metadata_props[i]);
     return block;
 }

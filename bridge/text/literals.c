@@ -21,9 +21,7 @@ static double random_element(const p2b_tensor *tensor, uint64_t *state, double r
 static void draw(p2b_source *source, p2b_tensor *tensor, p2b_sizes sizes)
 {
     p2b_context *ctx = source->ctx;
-    p2b_dtype dtype = tensor->dtype == P2B_COMPLEX64    ? P2B_FLOAT
-                      : tensor->dtype == P2B_COMPLEX128 ? P2B_DOUBLE
-                                                        : tensor->dtype;
+    p2b_dtype dtype = p2b_part_dtype(tensor->dtype);
     uint64_t chunk[CHUNK], state = source->seed;
     double fan_in = 1;
     int long_axes = 0;

@@ -48,8 +48,7 @@ static void put_string(const printer *p, const char *text, size_t length)
 
 static void put_name(const printer *p, const char *name, bool needs_quotes)
 {
-    if (needs_quotes || !*name ||
-        name[strspn(name, "0123456789._abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")])
+    if (needs_quotes || !*name || name[strspn(name, P2B_WORD_CHARACTERS)])
         put_string(p, name, strlen(name));
     else
         put(p, name);

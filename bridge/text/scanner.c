@@ -8,8 +8,6 @@
 
 #include "bridge/formats/file_kinds.h"
 
-#define WORD_CHARACTERS "0123456789._abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-
 enum {
     DECODED_BYTES = 64 << 10,
     RELEASED_BYTES = 4 << 20
@@ -99,7 +97,7 @@ void p2b_expect_text(p2b_scanner *s, const char *spelling)
 const char *p2b_scan_word(p2b_scanner *s)
 {
     p2b_peek(s);
-    return p2b_scan_span(s, WORD_CHARACTERS, false);
+    return p2b_scan_span(s, P2B_WORD_CHARACTERS, false);
 }
 
 static int digit_at(const p2b_scanner *s, const char *at)
@@ -140,8 +138,9 @@ p2b_term *p2b_scan_string(p2b_scanner *s)
 p2b_sym *p2b_scan_number(p2b_scanner *s)
 {
     char first = p2b_peek(s), *end;
-    const char *start = s->at,
-               *text = first && strchr("+-.0123456789in", first) ? p2b_scan_span(s, WORD_CHARACTERS "+-", false) : "";
+    const char *start = s->at, *text = first && strchr("+-.0123456789in", first)
+                                           ? p2b_scan_span(s, P2B_WORD_CHARACTERS "+-", false)
+                                           : "";
     errno = 0;
     int64_t integer = strtoll(text, &end, 10);
     if (*text && !*end && errno)

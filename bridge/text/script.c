@@ -48,7 +48,7 @@ p2b_script_value *p2b_script_list(p2b_script *s, p2b_script_values items, const 
     return list;
 }
 
-p2b_script_value *p2b_script_literal(p2b_script *s, const p2b_term *term)
+static p2b_script_value *value_of_term(p2b_script *s, const p2b_term *term)
 {
     p2b_script_values items = {0};
     p2b_script_value *known = term->kind == P2B_TERM_VALUE ? p2b_map_get(s->values, term->text) : NULL;
@@ -63,7 +63,7 @@ p2b_script_value *p2b_script_literal(p2b_script *s, const p2b_term *term)
                     : p2b_after(term->text, "self") ? "the graph reads its module: print it after torch.jit.freeze"
                                                     : "this name is not defined");
     P2B_EACH (p2b_term *, item, term->items)
-        P2B_PUSH(s->ctx, items, p2b_script_literal(s, item));
+        P2B_PUSH(s->ctx, items, value_of_term(s, item));
     return known ? known : p2b_script_list(s, items, "list");
 }
 
@@ -146,8 +146,7 @@ static p2b_script_value *constant(p2b_script *s)
         p2b_script_fail(s, P2B_INVALID, "a constant has one result");
     if (literal && literal->kind == P2B_TERM_TENSOR)
         return tensor_constant(s, result, literal);
-    return p2b_script_literal(s,
-                              literal ? as_declared(s->ctx, literal, result->type->text) : &(p2b_term){P2B_TERM_NONE});
+    return value_of_term(s, literal ? as_declared(s->ctx, literal, result->type->text) : &(p2b_term){P2B_TERM_NONE});
 }
 
 static p2b_script_value *dictionary(p2b_script *s, p2b_script_values pairs)
@@ -175,7 +174,7 @@ static p2b_script_value *evaluate(p2b_script *s)
         if (argument->keyword)
             p2b_fail_at(s->source, argument->at, P2B_INVALID,
                         "arguments by name need the first line `" P2B_TEXT_HEADER "%d`", P2B_TEXT_VERSION);
-        P2B_PUSH(s->ctx, arguments, p2b_script_literal(s, argument));
+        P2B_PUSH(s->ctx, arguments, value_of_term(s, argument));
     }
     if (statement->blocks.count)
         p2b_script_fail(s, P2B_UNSUPPORTED, "TorchScript's control flow is not read; trace the model");
@@ -306,7 +305,7 @@ const p2b_text_block *p2b_text_of_script(p2b_source *source, const p2b_text_bloc
     }
     s.statement = &boundary;
     P2B_EACH (p2b_term *, output, graph->outputs)
-        P2B_PUSH(ctx, results, p2b_script_literal(&s, output));
+        P2B_PUSH(ctx, results, value_of_term(&s, output));
     add_output(&s, results.count == 1 ? results.at[0] : p2b_script_list(&s, results, "tuple"), &tree, 0);
     p2b_statement *facts = p2b_add_statement(ctx, s.graph, "prim", "Program");
     facts->at = graph->at;

@@ -29,7 +29,6 @@ typedef struct {
 } p2b_script;
 
 _Noreturn void p2b_script_fail(const p2b_script *s, p2b_status status, const char *problem);
-p2b_script_value *p2b_script_literal(p2b_script *s, const p2b_term *term);
 p2b_script_value *p2b_script_number(p2b_script *s, p2b_sym *number);
 p2b_script_value *p2b_script_list(p2b_script *s, p2b_script_values items, const char *container);
 /* A new name of that type, whose definition is added to `definitions`. */

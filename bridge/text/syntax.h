@@ -9,6 +9,8 @@
 #include "bridge/ir/graph.h"
 
 #define P2B_TEXT_HEADER "# pt2bridge text "
+/* A name with any other character goes in quotes. */
+#define P2B_WORD_CHARACTERS "0123456789._abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 enum {
     P2B_TEXT_VERSION = 1

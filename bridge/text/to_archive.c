@@ -128,14 +128,12 @@ static void add_weight(program *p, const p2b_statement *statement)
     bool requires_grad = p2b_integer_attribute_or(p->source, statement, "requires_grad", weight.kind == PARAMETERS);
     find_storage(p, statement, &weight);
     P2B_JSON_ITEM(ctx, &p->arguments[weight.kind], "%s", p2b_define_term(&p->graph, result, requires_grad));
-    P2B_JSON_ITEM(ctx, &p->specs[weight.kind], "{\"%s\":{\"arg\":{\"name\":\"%s\"},\"%s_name\":%s%s%s}}",
-                  SPEC_KINDS[weight.kind], p2b_look_up(&p->graph, result)->text, SPEC_KINDS[weight.kind],
-                  p2b_json_quote(ctx, weight.key), weight.kind == BUFFERS ? ",\"persistent\":" : "",
-                  weight.kind == BUFFERS ? p2b_json_boolean(weight.is_state) : "");
-    P2B_JSON_ITEM(ctx, &p->tables[weight.is_state],
-                  "%s:{\"path_name\":\"%s\",\"is_param\":%s,\"use_pickle\":false,\"tensor_meta\":%s}",
-                  p2b_json_quote(ctx, weight.key), weight.blob, p2b_json_boolean(weight.kind == PARAMETERS),
-                  p2b_record_of_type(&p->builder, result->type, requires_grad));
+    P2B_JSON_ITEM(ctx, &p->specs[weight.kind], "%s",
+                  p2b_weight_spec(ctx, SPEC_KINDS[weight.kind], p2b_look_up(&p->graph, result)->text, weight.key,
+                                  weight.is_state));
+    P2B_JSON_ITEM(ctx, &p->tables[weight.is_state], "%s",
+                  p2b_weight_record(ctx, weight.key, weight.blob, weight.kind == PARAMETERS,
+                                    p2b_record_of_type(&p->builder, result->type, requires_grad)));
     p2b_map_put(p->inputs, result->text, p2b_duplicate(ctx, &weight, 1, sizeof weight));
     p2b_claim_name(ctx, p->builder.expressions->names, p2b_substring(ctx, weight.key, strcspn(weight.key, ".")));
     P2B_PUSH(ctx, p->keys, weight.key);
@@ -191,9 +189,9 @@ static void add_update(program *p, const p2b_statement *update)
     if (!target || target->kind == CONSTANTS || p2b_look_up(&p->graph, pair[1])->holds != 'T')
         FAIL(p, update, "expected an input, a buffer or a parameter, and then its new value");
     P2B_JSON_ITEM(p->ctx, &p->outputs, "%s", p2b_argument_of_term(&p->graph, pair[1]));
-    P2B_JSON_ITEM(p->ctx, &p->output_specs, "{\"%s_mutation\":{\"arg\":{\"name\":\"%s\"},\"%s_name\":%s}}",
-                  SPEC_KINDS[target->kind], p2b_look_up(&p->graph, pair[1])->text, SPEC_KINDS[target->kind],
-                  p2b_json_quote(p->ctx, target->key));
+    P2B_JSON_ITEM(
+        p->ctx, &p->output_specs, "%s",
+        p2b_mutation_spec(p->ctx, SPEC_KINDS[target->kind], p2b_look_up(&p->graph, pair[1])->text, target->key));
 }
 
 static void add_file(program *p, const p2b_statement *file)

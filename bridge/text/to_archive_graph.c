@@ -8,7 +8,6 @@
 #include "bridge/ir/sym_text.h"
 #include "bridge/text/archive_builder.h"
 
-#define PLAIN_CHARACTERS "0123456789._abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define PYTHON_FUNCTIONS                                                                                          \
     "_operator.add _operator.sub _operator.mul _operator.floordiv _operator.truediv _operator.mod _operator.pow " \
     "_operator.neg _operator.pos _operator.eq _operator.ne _operator.lt _operator.le _operator.gt _operator.ge "  \
@@ -19,7 +18,7 @@
 
 static bool is_plain(const char *text)
 {
-    return *text && !text[strspn(text, PLAIN_CHARACTERS)];
+    return *text && !text[strspn(text, P2B_WORD_CHARACTERS)];
 }
 
 p2b_graph_builder p2b_start_graph(p2b_archive_builder *builder)

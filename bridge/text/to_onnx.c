@@ -7,7 +7,7 @@
 #include "bridge/text/onnx_words.h"
 
 #define FAIL(b, term, ...) p2b_fail_at((b)->source, (term)->at, P2B_INVALID, __VA_ARGS__)
-#define MESSAGE(b, name) new_message((b)->ctx, &onnx__##name##__descriptor)
+#define MESSAGE(b, name) p2b_new_message((b)->ctx, &onnx__##name##__descriptor)
 #define ADD(b, message, field, item)                                                                              \
     ((message)->field = with_room((b)->ctx, (message)->field, (message)->n_##field, sizeof((message)->field[0])), \
      (message)->field[(message)->n_##field] = (item), (void)(message)->n_##field++)
@@ -23,13 +23,6 @@ typedef struct scope {
     const struct scope *outer;
     p2b_map *definitions;
 } scope;
-
-static void *new_message(p2b_context *ctx, const ProtobufCMessageDescriptor *descriptor)
-{
-    void *message = p2b_allocate(ctx, 1, descriptor->sizeof_message);
-    protobuf_c_message_init(descriptor, message);
-    return message;
-}
 
 /* A repeated field has no capacity, so it doubles whenever its count is a power of two. */
 static void *with_room(p2b_context *ctx, void *items, size_t count, size_t size)

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "bridge/formats/file_kinds.h"
 #include "bridge/job.h"
 #include "bridge/text/forms.h"
 #include "exporters/export.h"
@@ -11,11 +12,9 @@ static void print_model(const p2b_conversion *task)
 {
     p2b_context *ctx = task->ctx;
     p2b_file *file = p2b_file_open(ctx, task->source);
-    char start[2] = {0};
     if (!task->stream)
         p2b_fail(ctx, P2B_USAGE, "the stream is missing");
-    p2b_file_read(ctx, file, 0, start, file->size < 2 ? 0 : 2);
-    bool is_whole = task->options->prints_tensors, is_archive = !memcmp(start, "PK", 2);
+    bool is_whole = task->options->prints_tensors, is_archive = p2b_starts_like_zip(ctx, file);
     p2b_print_text(
         ctx, is_archive ? p2b_text_of_archive(p2b_archive_open(ctx, file)) : p2b_text_of_onnx(ctx, file, is_whole),
         task->stream, is_whole);
