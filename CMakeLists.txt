@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(pt2bridge VERSION 0.1.0 LANGUAGES C)
+project(pt2bridge VERSION 0.1.0 LANGUAGES C DESCRIPTION "Converts PyTorch exported programs to ONNX and back")
 
 option(PT2BRIDGE_TESTS "Build the unit tests" OFF)
 option(PT2BRIDGE_SANITIZE "Build with ASan and UBSan, and check the IR after every pass" OFF)
@@ -13,6 +13,7 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden) # all but what pt2bridge.h declares
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(PT2BRIDGE_SANITIZE)
     add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -g)
@@ -50,12 +51,20 @@ target_compile_definitions(libpt2bridge PRIVATE P2B_VERSION="${PROJECT_VERSION}"
                                                P2B_CHECKS_PASSES=$<BOOL:${PT2BRIDGE_SANITIZE}>)
 target_link_libraries(libpt2bridge PUBLIC onnx_bindings PkgConfig::DEPENDENCIES Threads::Threads m)
 
-add_executable(pt2bridge tools/cli/main.c tools/cli/commands.c tools/cli/progress.c)
-target_link_libraries(pt2bridge PRIVATE libpt2bridge)
+# The static library is for the command and the tests. Other programs get this one.
+add_library(shared SHARED $<TARGET_OBJECTS:libpt2bridge> $<TARGET_OBJECTS:onnx_bindings>)
+set_target_properties(shared PROPERTIES OUTPUT_NAME pt2bridge EXPORT_NAME pt2bridge)
+target_link_libraries(shared PRIVATE PkgConfig::DEPENDENCIES Threads::Threads m)
 
-include(GNUInstallDirs)
-install(TARGETS pt2bridge libpt2bridge)
-install(FILES bridge/pt2bridge.h TYPE INCLUDE)
+add_executable(pt2bridge tools/cli/main.c tools/cli/commands.c tools/cli/progress.c)
+target_include_directories(pt2bridge PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(pt2bridge PRIVATE $<IF:$<BOOL:${SKBUILD}>,shared,libpt2bridge>)
+
+if(SKBUILD)
+    include(tools/packaging/wheel.cmake)
+else()
+    include(tools/packaging/install.cmake)
+endif()
 
 if(PT2BRIDGE_TESTS)
     enable_testing()

@@ -10,6 +10,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#pragma GCC visibility push(default)
 
 /* The values are the command's exit codes. */
 typedef enum {
@@ -77,6 +78,7 @@ const char *p2b_job_message(const p2b_job *job);
 /* The operators behind P2B_UNSUPPORTED, such as "aten.histc.default". NULL past the last one. */
 const char *p2b_job_unsupported(const p2b_job *job, size_t index);
 
+#pragma GCC visibility pop
 #ifdef __cplusplus
 }
 #endif

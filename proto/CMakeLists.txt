@@ -3,10 +3,14 @@
 set(ONNX_WHEEL "onnx==1.22.0")
 set(PT2BRIDGE_ONNX_PROTO "" CACHE FILEPATH "onnx.proto of onnx 1.16 or later; found or downloaded when empty")
 find_program(PROTOC_C protoc-c REQUIRED)
+if(NOT SKBUILD) # which names the Python that has the requirements of pyproject.toml
+    set(Python_EXECUTABLE python3)
+endif()
 
 function(find_installed_proto result)
     execute_process(
-        COMMAND python3 -c "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
+        COMMAND "${Python_EXECUTABLE}" -c
+                "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
         OUTPUT_VARIABLE package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
     if(EXISTS "${package}/onnx.proto")
         # Debian's own onnx package predates node metadata and the float8 types.

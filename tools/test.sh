@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Runs the unit tests, the end-to-end tests and the acceptance suites, all under ASan and UBSan,
+# --packages tests each way of installing and the manual instead, and --published the models from Hugging Face.
 # and one test under ThreadSanitizer.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -25,8 +26,14 @@ verify-import        100  none
 case "$*" in
 '') full= ;;
 --full) full=--full ;;
+--packages | --published)
+    install_packages "${BUILD_PACKAGES[@]}" file git groff-base
+    find_python
+    build build
+    exec "$python" -m pytest --quiet --capture=no "tests/${1#--}"
+    ;;
 *)
-    echo "Usage: tools/test.sh [--full]" >&2
+    echo "Usage: tools/test.sh [--full | --packages | --published]" >&2
     echo "Uses \$PT2BRIDGE_PYTHON if it is set, and otherwise installs PyTorch in .venv." >&2
     exit 2
     ;;

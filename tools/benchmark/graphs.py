@@ -82,7 +82,9 @@ def branches(count: int) -> onnx.GraphProto:
     return helper.make_graph(nodes, "branches", [rows("x0"), choice], [rows(f"x{count // 3}")])
 
 
-FORMS: dict[str, Callable[[int], onnx.GraphProto]] = {form.__name__: form for form in (layers, shapes, wide, sizes, branches)}
+FORMS: dict[str, Callable[[int], onnx.GraphProto]] = {
+    form.__name__: form for form in (layers, shapes, wide, sizes, branches)
+}
 
 
 def model(form: str, count: int) -> onnx.ModelProto:

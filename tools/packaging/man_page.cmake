@@ -1,0 +1,15 @@
+# Writes pt2bridge.1, with the commands as TOOL itself describes them.
+
+execute_process(COMMAND "${TOOL}" --help OUTPUT_VARIABLE overview RESULT_VARIABLE failed)
+if(failed)
+    message(FATAL_ERROR "${TOOL} does not run")
+endif()
+string(REGEX MATCHALL "\n  [a-z]+  " names "${overview}")
+foreach(name IN LISTS names)
+    string(STRIP "${name}" name)
+    execute_process(COMMAND "${TOOL}" ${name} --help OUTPUT_VARIABLE help)
+    string(REPLACE "-" "\\-" help "${help}")
+    string(APPEND COMMANDS ".SS ${name}\n.nf\n${help}.fi\n")
+endforeach()
+string(STRIP "${COMMANDS}" COMMANDS)
+configure_file("${CMAKE_CURRENT_LIST_DIR}/pt2bridge.1.in" pt2bridge.1 @ONLY)

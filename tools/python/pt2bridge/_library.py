@@ -1,0 +1,89 @@
+"""Calls into the C library."""
+
+import ctypes
+import itertools
+import os
+import threading
+import warnings
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
+from pathlib import Path
+
+from . import errors
+
+OK, DIFFERENT, USAGE, UNSUPPORTED, INVALID, SYSTEM = range(6)
+FAILURES = {USAGE: errors.UsageError, INVALID: errors.InvalidInputError, SYSTEM: errors.SystemFailureError}
+Progress = ctypes.CFUNCTYPE(c_int, c_void_p, c_int64, c_int64)
+SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
+    "version": (c_char_p, []),
+    "job_new": (c_void_p, []),
+    "job_free": (None, [c_void_p]),
+    "job_on_progress": (None, [c_void_p, Progress, c_void_p]),
+    "job_output": (c_char_p, [c_void_p]),
+    "job_message": (c_char_p, [c_void_p]),
+    "job_unsupported": (c_char_p, [c_void_p, c_size_t]),
+    "inspect": (c_int, [c_void_p, c_char_p]),
+    **dict.fromkeys(("job_set", "export", "import", "verify", "diff"), (c_int, [c_void_p, c_char_p, c_char_p])),
+}
+
+library = ctypes.CDLL(str(Path(__file__).with_name("native") / "libpt2bridge.so"))
+for _name, (_result, _parameters) in SIGNATURES.items():
+    _function = getattr(library, f"p2b_{_name}")
+    _function.restype, _function.argtypes = _result, _parameters
+
+
+def _encoded(value: object) -> bytes:
+    data = os.fsencode(value if isinstance(value, os.PathLike) else str(value))
+    if b"\0" in data:  # C would stop reading there
+        raise errors.UsageError(f"{value!r} holds a zero byte")
+    return data
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+def version() -> str:
+    return _text(library.p2b_version())
+
+
+def _raise_failure(job: int, status: int) -> None:
+    __tracebackhide__ = True
+    message = _text(library.p2b_job_message(job))
+    if status == UNSUPPORTED:
+        names = itertools.takewhile(bool, (library.p2b_job_unsupported(job, index) for index in itertools.count()))
+        raise errors.UnsupportedError(message, list(dict.fromkeys(map(_text, names))))
+    if status in FAILURES:
+        raise FAILURES[status](message)
+
+
+def _run(job: int, name: str, paths: list[bytes | None]) -> int:
+    """On a thread of its own, so that Ctrl-C reaches this one, which then cancels the work."""
+    is_over = threading.Event()
+    progress = Progress(lambda *_: is_over.is_set())
+    library.p2b_job_on_progress(job, progress, None)
+    with ThreadPoolExecutor(1) as worker:
+        try:
+            return int(worker.submit(getattr(library, f"p2b_{name}"), job, *paths).result())
+        finally:
+            is_over.set()
+
+
+def call(name: str, paths: Sequence[object], options: Mapping[str, object]) -> tuple[bool, str]:
+    """Whether a difference was found, and the output. An option that is a list is set once for each item."""
+    __tracebackhide__ = True
+    job = library.p2b_job_new()
+    if not job:
+        raise MemoryError
+    try:
+        for option, values in options.items():
+            for value in values if isinstance(values, list) else [] if values is None else [values]:
+                _raise_failure(job, library.p2b_job_set(job, option.encode(), _encoded(value)))
+        status = _run(job, name, [None if path is None else _encoded(path) for path in paths])
+        _raise_failure(job, status)
+        for line in _text(library.p2b_job_message(job)).splitlines():
+            warnings.warn(line, errors.ConversionWarning, stacklevel=3)
+        return status == DIFFERENT, _text(library.p2b_job_output(job))
+    finally:
+        library.p2b_job_free(job)
