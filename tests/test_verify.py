@@ -164,6 +164,22 @@ def test_random_outputs_are_named_and_the_others_checked():
     )
 
 
+def test_a_random_size_is_no_difference_but_any_other_size_is():
+    def drawn(rank):
+        """Where 100,000 coins fell on one side: a row for each axis, and a column for each such coin."""
+        body = "shape = Constant<value_ints = {}>()  x = ConstantOfShape(shape)  r = RandomUniformLike(x)"
+        text = f"g (float[1] p) => (int64[?, ?] y) {{ {body} s = Add(r, p)  t = Round(s)  y = NonZero(t) }}"
+        return importing.saved(text.replace("{}", str([1] * (rank - 1) + [100_000])))
+
+    np.savez("inputs.npz", p=np.zeros(1, np.float32))
+    source = drawn(1)
+    archive = importing.convert(source).path
+    report = verify(source, archive, "--inputs", "inputs.npz", "--record", "runs.npz")
+    assert report["equivalent"] and "so is its shape" in report["text"]
+    assert verify(Path("runs.npz"), archive)["equivalent"]
+    assert "int64[2, " in verify(source, drawn(2), "--inputs", "inputs.npz")["problem"]
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
 def test_other_dtypes_pass_between_the_runners(dtype):
     archive = support.save(torch.nn.Linear(4, 3).to(dtype), (torch.ones(2, 4, dtype=dtype),))

@@ -3,6 +3,7 @@
 
 #include "bridge/base/json.h"
 #include "bridge/base/json_write.h"
+#include "bridge/base/limits.h"
 #include "bridge/compare/verification.h"
 
 #define MANIFEST "pt2bridge_recording"
@@ -71,12 +72,19 @@ static const char *array_name(p2b_context *ctx, size_t run, const char *kind, si
 }
 
 static void write_ports(const p2b_verification *v, p2b_buffer *text, const char *key, p2b_ports ports,
-                        const bool *is_random)
+                        const p2b_randomness *randomness)
 {
     P2B_JSON_ITEM(v->ctx, text, "\"%s\":[", key);
-    P2B_EACH (p2b_port *, port, ports)
-        P2B_JSON_ITEM(v->ctx, text, "{\"name\":%s,\"alias\":%s,\"random\":%s}", p2b_json_quote(v->ctx, port->name),
-                      p2b_json_quote(v->ctx, port->alias), p2b_json_boolean(is_random && is_random[port_index]));
+    P2B_EACH (p2b_port *, port, ports) {
+        p2b_randomness found = randomness ? randomness[port_index] : (p2b_randomness){0};
+        P2B_JSON_ITEM(v->ctx, text, "{\"name\":%s,\"alias\":%s,\"random\":%s,\"random_axes\":[",
+                      p2b_json_quote(v->ctx, port->name), p2b_json_quote(v->ctx, port->alias),
+                      p2b_json_boolean(found.is_random));
+        for (int axis = 0; axis < P2B_MAX_RANK; axis++)
+            if (p2b_has_axis(found.axes, axis))
+                P2B_JSON_ITEM(v->ctx, text, "%d", axis);
+        p2b_append(v->ctx, text, "]}");
+    }
     p2b_append(v->ctx, text, "]");
 }
 
@@ -97,7 +105,7 @@ p2b_output *p2b_draft_recording(const p2b_verification *v)
     }
     p2b_append(ctx, &text, "{\"version\":%d", VERSION);
     write_ports(v, &text, "inputs", v->a->inputs, NULL);
-    write_ports(v, &text, "outputs", v->a->outputs, v->is_random);
+    write_ports(v, &text, "outputs", v->a->outputs, v->randomness);
     p2b_append(ctx, &text, ",\"runs\":%s}", p2b_json_texts(ctx, titles));
     int64_t length = (int64_t)text.count;
     P2B_PUSH(ctx, names, MANIFEST);
@@ -106,18 +114,31 @@ p2b_output *p2b_draft_recording(const p2b_verification *v)
     return p2b_npz_draft(ctx, v->options->record, names, arrays);
 }
 
-static p2b_ports read_ports(p2b_context *ctx, p2b_span list, bool **is_random)
+static p2b_randomness read_randomness(p2b_context *ctx, json_object *record)
+{
+    p2b_randomness found = {p2b_json_truth(ctx, p2b_json_get(ctx, record, "random"))};
+    json_object *axes = p2b_json_optional(record, "random_axes");
+    for (size_t i = 0; axes && i < p2b_json_length(ctx, axes); i++) {
+        int64_t axis = p2b_json_integer(ctx, json_object_array_get_idx(axes, i));
+        if (axis < 0 || axis >= P2B_MAX_RANK)
+            p2b_fail(ctx, P2B_INVALID, "the recording is damaged: no output has an axis %lld", (long long)axis);
+        found.axes |= p2b_axis_range((int)axis, (int)axis + 1);
+    }
+    return found;
+}
+
+static p2b_ports read_ports(p2b_context *ctx, p2b_span list, p2b_randomness **randomness)
 {
     p2b_ports ports = {0};
-    P2B_VECTOR(bool) marks = {0};
+    P2B_VECTOR(p2b_randomness) marks = {0};
     for (p2b_json_cursor item = p2b_json_elements(ctx, list); p2b_json_next(&item);) {
         json_object *record = p2b_json_parse(ctx, item.value);
         p2b_port port = {p2b_json_text_at(ctx, record, "name"), p2b_json_text_at(ctx, record, "alias"),
                          .updates_input = -1};
         P2B_PUSH(ctx, ports, p2b_duplicate(ctx, &port, 1, sizeof port));
-        P2B_PUSH(ctx, marks, p2b_json_truth(ctx, p2b_json_get(ctx, record, "random")));
+        P2B_PUSH(ctx, marks, read_randomness(ctx, record));
     }
-    *is_random = marks.at;
+    *randomness = marks.at;
     return ports;
 }
 
@@ -150,8 +171,8 @@ void p2b_read_recording(p2b_verification *v)
     if (p2b_json_integer(ctx, p2b_json_parse(ctx, version)) != VERSION)
         p2b_fail(ctx, P2B_UNSUPPORTED, "%s was recorded by a later pt2bridge", v->a->path);
     P2B_JSON_FIELDS(ctx, text, {"inputs", &inputs}, {"outputs", &outputs}, {"runs", &runs});
-    v->a->inputs = read_ports(ctx, inputs, &v->is_random);
-    v->a->outputs = read_ports(ctx, outputs, &v->is_random);
+    v->a->inputs = read_ports(ctx, inputs, &v->randomness);
+    v->a->outputs = read_ports(ctx, outputs, &v->randomness);
     p2b_strings titles = p2b_span_texts(ctx, runs);
     P2B_EACH (const char *, title, titles) {
         p2b_run run = {title, read_arrays(npz, title_index, "input", v->a->inputs),

@@ -5,6 +5,7 @@
 #include "bridge/compare/closeness.h"
 #include "bridge/compare/runner.h"
 #include "bridge/job.h"
+#include "bridge/ops/call.h"
 
 /* One set of inputs, in A's order, and what each model made of it. */
 typedef struct {
@@ -20,6 +21,12 @@ typedef struct {
     bool is_mask;
 } p2b_input_use;
 
+/* What changes in an output when A runs again on the same inputs. */
+typedef struct {
+    bool is_random;
+    p2b_axes axes; /* those whose sizes change too, as the length of synthesised speech does */
+} p2b_randomness;
+
 typedef struct {
     const char *node, *operator_name, *module_path, *source_line; /* of B's node, and where A's comes from */
     const char *value, *reference_node, *detail, *method;
@@ -33,7 +40,7 @@ typedef struct {
     size_t *input_partners, *output_partners; /* for each of A's, its position in B */
     bool pairs_inputs_by_name, pairs_outputs_by_name;
     p2b_input_use *uses;
-    bool *is_random; /* by A's outputs */
+    p2b_randomness *randomness; /* by A's outputs */
     P2B_VECTOR(p2b_run *) runs;
     p2b_strings notes;
 

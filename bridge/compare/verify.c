@@ -4,7 +4,8 @@
 
 enum {
     REPEATS_FOR_A_RECORDING = 4,
-    REPEATS_BEFORE_BLAME = 8 /* a small random result can repeat by luck */
+    REPEATS_BEFORE_BLAME = 8, /* a small random result can repeat by luck */
+    REPEATS_FOR_A_SIZE = 32   /* and so can a random size, more often */
 };
 
 static size_t *pair_ports(p2b_verification *v, const char *kind, p2b_ports a, p2b_ports b, bool may_use_names,
@@ -86,14 +87,37 @@ static bool has_changed(const p2b_tensor *first, const p2b_tensor *again)
     return p2b_measure(first, again, P2B_DEFAULT_TOLERANCE).excess > 1;
 }
 
+static p2b_axes differing_axes(const p2b_tensor *a, const p2b_tensor *b)
+{
+    p2b_axes axes = 0;
+    for (int axis = 0; axis < a->rank && axis < b->rank; axis++)
+        axes |= a->sizes[axis] == b->sizes[axis] ? 0 : p2b_axis_range(axis, axis + 1);
+    return axes;
+}
+
 /* An output is random if the reference itself gives another for the same inputs. */
 static void find_random_outputs(p2b_verification *v, const p2b_run *run, int repeats)
 {
     for (int i = 0; v->reference && i < repeats; i++) {
         p2b_answer again = p2b_ask(v->reference, run->inputs, (p2b_strings){0});
-        for (size_t j = 0; again.outputs.count == run->expected.count && j < again.outputs.count; j++)
-            v->is_random[j] |= has_changed(run->expected.at[j], again.outputs.at[j]);
+        for (size_t j = 0; again.outputs.count == run->expected.count && j < again.outputs.count; j++) {
+            v->randomness[j].is_random |= has_changed(run->expected.at[j], again.outputs.at[j]);
+            v->randomness[j].axes |= differing_axes(run->expected.at[j], again.outputs.at[j]);
+        }
     }
+}
+
+/* Whether B's output has A's type, but for sizes that A itself does not repeat. */
+static bool differs_only_in_random_sizes(p2b_verification *v, const p2b_run *run, size_t output)
+{
+    const p2b_tensor *expected = run->expected.at[output], *actual = run->actual.at[output];
+    const p2b_randomness *found = &v->randomness[output];
+    if (expected->dtype != actual->dtype || expected->rank != actual->rank)
+        return false;
+    p2b_axes axes = differing_axes(expected, actual);
+    for (int i = 0; (axes & ~found->axes) && i < (found->is_random ? REPEATS_FOR_A_SIZE : REPEATS_BEFORE_BLAME); i++)
+        find_random_outputs(v, run, 1);
+    return !(axes & ~found->axes);
 }
 
 static bool is_random_in_b(const p2b_verification *v, const p2b_run *run, size_t output)
@@ -113,16 +137,17 @@ static const char *judge_output(p2b_verification *v, p2b_run *run, size_t index)
     const p2b_tensor *expected = run->expected.at[index], *actual = run->actual.at[index];
     const char *name = v->a->outputs.at[index]->name;
     p2b_closeness found = run->results[index] = p2b_measure(expected, actual, tolerance_for(v, index));
-    if (!found.has_same_type)
+    bool differs = found.wrong || !found.has_same_type;
+    if (!found.has_same_type && !differs_only_in_random_sizes(v, run, index))
         return p2b_format(ctx, "the output `%s` is %s in A, and %s in B", name, p2b_describe_tensor(ctx, expected),
                           p2b_describe_tensor(ctx, actual));
-    if (found.wrong && !v->is_random[index])
+    if (differs && !v->randomness[index].is_random)
         find_random_outputs(v, run, REPEATS_BEFORE_BLAME);
-    if (found.wrong && v->is_random[index])
+    if (differs && v->randomness[index].is_random)
         return run != v->runs.at[0] || is_random_in_b(v, run, index)
                    ? NULL
                    : p2b_format(ctx, "the output `%s` is random in A, but always the same in B", name);
-    if (!found.wrong)
+    if (!differs)
         return NULL;
     return p2b_format(ctx, "the output `%s` differs in %lld of %lld elements (rtol %.3g, atol %.3g); the worst is %s",
                       name, (long long)found.wrong, (long long)expected->count, found.tolerance.relative,
@@ -159,7 +184,12 @@ static void note_blind_spots(p2b_verification *v)
         bool has_number = false;
         P2B_EACH (p2b_run *, run, v->runs)
             has_number |= p2b_count_not_finite(run->expected.at[output_index]) < run->expected.at[output_index]->count;
-        if (v->is_random[output_index])
+        if (v->randomness[output_index].axes)
+            P2B_NOTE(v,
+                     "the output `%s` is random, and so is its shape: only its dtype and its other sizes were checked; "
+                     "--inputs that turn the noise off would make a better check",
+                     output->name);
+        else if (v->randomness[output_index].is_random)
             P2B_NOTE(
                 v,
                 "the output `%s` is random, so its values could not be compared: only its dtype and shape were checked",
@@ -207,7 +237,7 @@ static void require_sound_weights(const p2b_model *model)
 
 static void run_reference(p2b_verification *v)
 {
-    v->is_random = P2B_NEW(v->ctx, bool, v->a->outputs.count);
+    v->randomness = P2B_NEW(v->ctx, p2b_randomness, v->a->outputs.count);
     (v->options->inputs ? p2b_run_on_given_inputs : p2b_run_on_generated_inputs)(v);
     find_random_outputs(v, v->runs.at[0], v->options->record ? REPEATS_FOR_A_RECORDING : 1);
 }

@@ -22,7 +22,7 @@ static double worst_excess(const p2b_verification *v, const p2b_run *run)
 {
     double worst = 0;
     for (size_t i = 0; i < run->expected.count; i++)
-        worst = v->is_random[i] ? worst : fmax(worst, run->results[i].excess);
+        worst = v->randomness[i].is_random ? worst : fmax(worst, run->results[i].excess);
     return worst;
 }
 
@@ -77,7 +77,7 @@ static void write_results(const p2b_verification *v, const p2b_run *run, p2b_buf
         P2B_JSON_ITEM(ctx, text,
                       "{\"name\":%s,\"random\":%s,\"same_type\":%s,\"wrong_elements\":%lld,\"largest_error\":%s,"
                       "\"rtol\":%s,\"atol\":%s}",
-                      p2b_json_quote(ctx, v->a->outputs.at[i]->name), p2b_json_boolean(v->is_random[i]),
+                      p2b_json_quote(ctx, v->a->outputs.at[i]->name), p2b_json_boolean(v->randomness[i].is_random),
                       p2b_json_boolean(found.has_same_type), (long long)found.wrong,
                       p2b_json_number(ctx, found.largest_error), p2b_json_number(ctx, found.tolerance.relative),
                       p2b_json_number(ctx, found.tolerance.absolute));
