@@ -153,6 +153,15 @@ def test_fourier_transforms():
     )
 
 
+def test_the_faint_bins_of_a_steady_signal_have_a_phase():
+    feeds = [{"signal": torch.full((1, length, 1), 0.0242)} for length in (20, 35)]
+    window = torch.hann_window(20, dtype=torch.float64).float()
+    model = build([("STFT", "signal step window")], feeds, {"step": torch.tensor(5), "window": window})
+    imported = importing.assert_same_answers(model, [list(feed.values()) for feed in feeds])
+    [spectrum] = imported.run(feeds[1]["signal"])
+    assert (spectrum[..., 1] / spectrum[..., 0]).atan().isfinite().all()
+
+
 @pytest.mark.full
 def test_boxes():
     calls = [

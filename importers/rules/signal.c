@@ -63,6 +63,7 @@ static p2b_value *short_time_fourier(p2b_call *c)
     x = p2b_rank(x) == 2 ? ATEN(c, unsqueeze, x, 2) : x;
     p2b_require(c, p2b_rank(x) == 3 && (!window || p2b_rank(window) == 1),
                 "it needs a batch of signals, and a vector as its window");
+    p2b_require(c, p2b_is_real(x->dtype), "its signal must be real");
     p2b_sym *step = p2b_single_setting(c, 1, NULL, NULL);
     p2b_sym *length = p2b_single_setting(c, 3, NULL, window ? window->sizes.at[0] : x->sizes.at[1]);
     p2b_insist(c, p2b_sym_and(p2b_sym_less(p2b_int(c->ctx, 0), step), p2b_sym_at_most(length, x->sizes.at[1])),
@@ -74,10 +75,13 @@ static p2b_value *short_time_fourier(p2b_call *c)
         ATEN(c, unflatten, ATEN(c, index_select, x, 1, ATEN(c, flatten, positions)), 1, positions->sizes);
     if (window) {
         p2b_mark_statistic(c, window);
-        frames = ATEN(c, mul, frames, ATEN(c, unsqueeze, window, 1));
+        /* Where the signal is steady, a window leaves bins so faint that PyTorch's float32 transform rounds them to
+         * exactly 0. ONNX Runtime's does not, and vocoders divide by them to get the phase. */
+        frames = ATEN(c, mul, p2b_cast(c, frames, P2B_DOUBLE), ATEN(c, unsqueeze, p2b_cast(c, window, P2B_DOUBLE), 1));
     }
     /* The default is one-sided, which a complex signal cannot be. */
-    return transformed(c, frames, 2, length, false, p2b_int_or(c, "onesided", 1) && !p2b_is(x->sizes.at[2], 2));
+    bool is_one_sided = p2b_int_or(c, "onesided", 1) && !p2b_is(x->sizes.at[2], 2);
+    return p2b_cast(c, transformed(c, frames, 2, length, false, is_one_sided), x->dtype);
 }
 
 static p2b_value *in_mels(p2b_call *c, size_t index)
