@@ -1,10 +1,11 @@
 """The time and peak memory of a whole process."""
 
+import resource
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ MIB = 1 << 20
 MOST_MEMORY = 64 * MIB
 
 Command = list[str | Path]
+Clock = Callable[[], float]
 
 
 @dataclass
@@ -33,12 +35,18 @@ def empty(folder: Path) -> None:
         older.unlink()
 
 
-def measure(command: Command, scratch: Path) -> Cost:
+def processor_seconds() -> float:
+    """Of all the children that have ended. Other work on the machine disturbs it less than it does the clock."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(command: Command, scratch: Path, clock: Clock = time.perf_counter) -> Cost:
     """GNU time reads the memory, since the peak of a child of ours would start at Python's."""
     empty(scratch)
-    start = time.perf_counter()
+    start = clock()
     subprocess.run(["time", "-f", "%M", "-o", scratch / "peak", *command], stdout=subprocess.DEVNULL, check=True)
-    return Cost(time.perf_counter() - start, 1024 * int((scratch / "peak").read_text()))
+    return Cost(clock() - start, 1024 * int((scratch / "peak").read_text()))
 
 
 def summary(costs: Iterable[Cost]) -> Cost:
@@ -46,9 +54,9 @@ def summary(costs: Iterable[Cost]) -> Cost:
     return Cost(statistics.median(seconds), max(peaks))
 
 
-def in_turns(commands: list[Command], scratch: Path, runs: int) -> list[Cost]:
+def in_turns(commands: list[Command], scratch: Path, runs: int, clock: Clock = time.perf_counter) -> list[Cost]:
     """Medians after a warm-up. The commands alternate, so that noise meets all alike."""
-    rounds = [[measure(command, scratch) for command in commands] for _ in range(1 + runs)]
+    rounds = [[measure(command, scratch, clock) for command in commands] for _ in range(1 + runs)]
     return [summary(costs) for costs in zip(*rounds[1:], strict=True)]
 
 

@@ -17,7 +17,19 @@ from pathlib import Path
 import graphs
 import latency
 import onnx
-from measure import MIB, MOST_MEMORY, Command, Cost, empty, heading, in_turns, measure, row, with_torch
+from measure import (
+    MIB,
+    MOST_MEMORY,
+    Command,
+    Cost,
+    empty,
+    heading,
+    in_turns,
+    measure,
+    processor_seconds,
+    row,
+    with_torch,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
 TITLES = {"resnet50": "ResNet-50", "bert": "BERT-base", "llama": "large Llama", "decoder": "small Llama"}
@@ -117,12 +129,12 @@ def commands_on(bench: Bench, form: str, count: int) -> dict[str, Command]:
 
 
 def growth(bench: Bench) -> Iterator[bool]:
-    """Ten times the nodes take at most 12 times the time and memory."""
+    """Ten times the nodes take at most 12 times the processor time and memory."""
     heading("Graph", "Command", *(f"{count:,} nodes" for count in NODE_COUNTS), "Times the time", "Times the memory")
     for form in bench.forms:
         by_count = [commands_on(bench, form, count) for count in NODE_COUNTS]
         for name in by_count[0]:
-            costs = in_turns([commands[name] for commands in by_count], bench.scratch, bench.runs)
+            costs = in_turns([commands[name] for commands in by_count], bench.scratch, bench.runs, processor_seconds)
             slower = max(large.seconds / small.seconds for small, large in pairwise(costs))
             larger = max(large.peak_bytes / small.peak_bytes for small, large in pairwise(costs))
             yield row(max(slower, larger) <= 12, form, f"`{name}`", *costs, f"{slower:.1f}", f"{larger:.1f}")
