@@ -7,7 +7,7 @@
 #include "importers/translation.h"
 
 enum {
-    NEWEST_OPSET = 27,
+    NEWEST_OPSET = 29,
     MOST_REPEATS = 4 /* a loop's body may be translated again with looser sizes */
 };
 

@@ -73,7 +73,10 @@ static p2b_value *divide(p2b_call *c)
 static p2b_value *modulo(p2b_call *c)
 {
     p2b_value *a = p2b_in(c, 0), *b = p2b_in(c, 1);
-    p2b_value *rest = apply(c, p2b_int_or(c, "fmod", 0) ? ATEN_fmod : ATEN_remainder, a, b);
+    bool truncates = p2b_int_or(c, "fmod", 0);
+    p2b_value *rest = apply(c, truncates ? ATEN_fmod : ATEN_remainder, a, b);
+    if (!truncates && p2b_is_real(a->dtype)) /* a zero takes the divisor's sign too */
+        return ATEN(c, copysign, rest, b);
     return p2b_was_uint64(c) ? ATEN(c, sub, a, ATEN(c, mul, p2b_unsigned_quotient(c, a, b), b)) : rest;
 }
 

@@ -164,6 +164,8 @@ static p2b_value *linear_attention(p2b_call *c)
 {
     p2b_context *ctx = c->ctx;
     const char *rule = p2b_choice(c, "update_rule", "gated_delta gated delta linear");
+    if (p2b_int_or(c, "v_num_heads", 0))
+        p2b_refuse(c, "its attribute `v_num_heads` is not supported");
     int64_t heads = p2b_needed_int(c, "kv_num_heads"), query_heads = p2b_needed_int(c, "q_num_heads");
     p2b_value *query = steps_first(c, 0, query_heads), *key = steps_first(c, 1, heads),
               *value = steps_first(c, 2, heads);
@@ -192,9 +194,12 @@ static p2b_value *causal_convolution(p2b_call *c)
 {
     p2b_value *x = p2b_in(c, 0), *weight = p2b_in(c, 1), *past = p2b_maybe_in(c, 3);
     p2b_require(c, p2b_rank(x) == 3 && p2b_rank(weight) == 3, "its input and its weight must have 3 axes");
-    p2b_value *padded = past ? ATEN(c, cat, LIST(c, past, x), 2)
-                             : p2b_padded(c, x, 2, p2b_sym_plus(weight->sizes.at[2], -1), p2b_int(c->ctx, 0));
-    p2b_value *y = ATEN(c, conv1d, padded, weight, p2b_maybe_in(c, 2), KEY(c, groups, weight->sizes.at[0]));
+    int64_t dilation = p2b_int_or(c, "dilation", 1);
+    p2b_require(c, dilation > 0 && dilation <= INT32_MAX, "its dilation must be positive, and fit 32 bits");
+    p2b_sym *history = p2b_sym_times(p2b_sym_plus(weight->sizes.at[2], -1), dilation);
+    p2b_value *padded = past ? ATEN(c, cat, LIST(c, past, x), 2) : p2b_padded(c, x, 2, history, p2b_int(c->ctx, 0));
+    p2b_value *y = ATEN(c, conv1d, padded, weight, p2b_maybe_in(c, 2), KEY(c, dilation, LIST(c, dilation)),
+                        KEY(c, groups, weight->sizes.at[0]));
     y = p2b_with_sizes(c, y, x->sizes);
     return LIST(c, p2b_same_text(p2b_choice(c, "activation", "none silu swish"), "none") ? y : ATEN(c, silu, y),
                 ATEN(c, slice, padded, 2, x->sizes.at[2]));
@@ -203,7 +208,7 @@ static p2b_value *causal_convolution(p2b_call *c)
 const p2b_import_rule p2b_attention_imports[] = {
     {"Attention", attention},
     {"CausalConvWithState", causal_convolution},
-    {"LinearAttention", linear_attention},
+    {"LinearAttention", linear_attention, .limits = "no `v_num_heads`, and no output of every step's state"},
     {"RotaryEmbedding", rotary_embedding},
     {0},
 };

@@ -58,7 +58,12 @@ static p2b_value *window(p2b_call *c)
                              p2b_sym_plus(size, p2b_int_or(c, "periodic", 1) ? 0 : -1));
     double level = p2b_is_op(c, "HannWindow") ? 0.5 : p2b_is_op(c, "HammingWindow") ? 25.0 / 46 : 0.42;
     bool is_blackman = p2b_is_op(c, "BlackmanWindow");
-    p2b_value *y = ATEN(c, add, ATEN(c, mul, ATEN(c, cos, angles), is_blackman ? -0.5 : level - 1), level);
+    double swing = is_blackman ? 0.5 : 1 - level;
+    if (p2b_is_op(c, "HammingWindow") && p2b_opset(c) >= 29) { /* the defaults changed too */
+        level = p2b_float_or(c, "alpha", 0.54F);
+        swing = p2b_float_or(c, "beta", 0.46F);
+    }
+    p2b_value *y = ATEN(c, add, ATEN(c, mul, ATEN(c, cos, angles), -swing), level);
     y = is_blackman ? ATEN(c, add, y, ATEN(c, mul, ATEN(c, cos, ATEN(c, mul, angles, 2)), 0.08)) : y;
     return p2b_cast(c, y, p2b_dtype_or(c, "output_datatype", P2B_FLOAT));
 }

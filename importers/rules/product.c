@@ -38,19 +38,21 @@ static p2b_value *gemm(p2b_call *c)
     p2b_value *a = p2b_in(c, 0), *b = p2b_in(c, 1), *addend = p2b_maybe_in(c, 2);
     double alpha = p2b_float_or(c, "alpha", 1), beta = p2b_float_or(c, "beta", 1);
     p2b_skip(c, "broadcast");
-    p2b_require(c, p2b_rank(a) == 2 && p2b_rank(b) == 2, "the factors must be matrices");
-    a = p2b_int_or(c, "transA", 0) ? p2b_swap_axes(c, a, 0, 1) : a;
+    int rank = p2b_rank(a);
+    p2b_require(c, (rank == 2 || p2b_opset(c) >= 29) && p2b_rank(b) == 2, "the factors must be matrices");
+    a = p2b_int_or(c, "transA", 0) && rank > 1 ? p2b_swap_axes(c, a, rank - 2, rank - 1) : a;
     b = p2b_int_or(c, "transB", 0) ? p2b_swap_axes(c, b, 0, 1) : b;
     require_factors(c, a, b);
     bool is_bias = !addend || (beta == 1 && p2b_rank(addend) == 1 && addend->sizes.at[0] == b->sizes.at[1]);
     if (alpha == 1 && is_bias && untransposed(b))
         return linear(c, a, untransposed(b), addend);
     p2b_value *product = ATEN(c, matmul, a, b);
-    if (addend && p2b_is_real(a->dtype))
+    if (addend && rank == 2 && p2b_is_real(a->dtype))
         return p2b_with_type(c, ATEN(c, addmm, addend, a, b, beta, alpha), product);
     product = alpha == 1 ? product : ATEN(c, mul, product, alpha);
-    return p2b_cast(c, addend ? ATEN(c, add, product, beta == 1 ? addend : ATEN(c, mul, addend, beta)) : product,
-                    a->dtype);
+    if (addend && beta != 0)
+        product = ATEN(c, add, product, beta == 1 ? addend : ATEN(c, mul, addend, beta));
+    return p2b_cast(c, product, a->dtype);
 }
 
 /* The sizes that an equation's letters and its ellipsis stand for. */

@@ -165,9 +165,10 @@ p2b_value *p2b_unpacked(const p2b_call *c, p2b_value *bytes, int bits, p2b_sym *
 }
 
 const p2b_import_rule p2b_quantization_imports[] = {
-    {"DequantizeLinear", dequantize, .limits = "no float4 or float8e8m0"},
+    {"DequantizeLinear", dequantize, .limits = "no float4, float6 or float8e8m0"},
     {"DynamicQuantizeLinear", quantize_dynamically},
-    {"QuantizeLinear", quantize, .limits = "no float4, float8e8m0 or int32; results of 2 or 4 bits cannot be outputs"},
+    {"QuantizeLinear", quantize,
+     .limits = "no float4, float6, float8e8m0 or int32; results of 2 or 4 bits cannot be outputs"},
     {"com.microsoft.DequantizeLinear", dequantize},
     {"com.microsoft.QuantizeLinear", quantize, .limits = "results of 4 bits cannot be outputs"},
     {0},

@@ -55,8 +55,8 @@ static p2b_value *tensor_scatter(p2b_call *c)
 
 const p2b_import_rule p2b_scatter_imports[] = {
     {"Scatter", scatter_elements},
-    {"ScatterElements", scatter_elements},
-    {"ScatterND", scatter_nd},
+    {"ScatterElements", scatter_elements, .limits = "no reduction `mean`"},
+    {"ScatterND", scatter_nd, .limits = "no reduction `mean`"},
     {"TensorScatter", tensor_scatter},
     {0},
 };

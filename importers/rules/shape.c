@@ -150,16 +150,17 @@ static p2b_value *move_blocks(p2b_call *c)
     int64_t block = p2b_needed_int(c, "blocksize");
     p2b_require(c, p2b_rank(x) == 4 && block > 0 && block <= INT32_MAX, "it needs an image and a positive block size");
     p2b_sym *batch = x->sizes.at[0], *channels = x->sizes.at[1], *rows = x->sizes.at[2], *columns = x->sizes.at[3];
+    bool has_channels_first = p2b_same_text(p2b_choice(c, "mode", "DCR CRD"), "CRD");
     if (p2b_is_op(c, "SpaceToDepth")) {
         rows = p2b_sym_over(rows, block);
         columns = p2b_sym_over(columns, block);
         x = ATEN(c, permute, ATEN(c, reshape, x, LIST(c, batch, channels, rows, block, columns, block)),
-                 LIST(c, 0, 3, 5, 1, 2, 4));
+                 has_channels_first ? LIST(c, 0, 1, 3, 5, 2, 4) : LIST(c, 0, 3, 5, 1, 2, 4));
         return ATEN(c, reshape, x, LIST(c, batch, p2b_sym_times(channels, block * block), rows, columns));
     }
     channels = p2b_sym_over(channels, block * block);
     p2b_sizes sizes = {(p2b_sym *[]){batch, channels, p2b_sym_times(rows, block), p2b_sym_times(columns, block)}, 4};
-    if (p2b_same_text(p2b_choice(c, "mode", "DCR CRD"), "CRD"))
+    if (has_channels_first)
         return p2b_with_sizes(c, ATEN(c, pixel_shuffle, x, block), sizes);
     x = ATEN(c, reshape, x, LIST(c, batch, block, block, channels, rows, columns));
     return ATEN(c, reshape, ATEN(c, permute, x, LIST(c, 0, 3, 4, 1, 5, 2)), sizes);
