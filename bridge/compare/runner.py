@@ -11,7 +11,7 @@ import re
 import sys
 import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
@@ -160,6 +160,14 @@ def load_archive(path: str) -> Run:
     return run
 
 
+def tensors_in(message: Any) -> Iterator[Any]:
+    """Every TensorProto below a protobuf message."""
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from [part] if field.message_type.name == "TensorProto" else tensors_in(part)
+
+
 def load_onnx(path: str) -> Run:
     import onnxruntime
 
@@ -183,7 +191,7 @@ def load_onnx(path: str) -> Run:
         model.graph.node.extend(nodes)
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
         # The caller has checked where the data lies. For a model in memory, the runtime follows no link to a cache.
-        for tensor in onnx.external_data_helper._get_all_tensors(model):
+        for tensor in tensors_in(model):
             for entry in tensor.external_data:
                 if entry.key == "location":
                     entry.value = os.path.realpath(os.path.join(os.path.dirname(path), entry.value)).lstrip("/")
