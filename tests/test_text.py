@@ -113,6 +113,14 @@ def test_random_graphs_lose_nothing(seed):
     torch.testing.assert_close(after(graph.feeds[0]), before(graph.feeds[0]), rtol=0, atol=0, equal_nan=True)
 
 
+def test_a_node_keeps_its_metadata():
+    model = importing.parse("g (float[2] x) => (float[2] y) { y = Relu(x) }")
+    model.graph.node[0].metadata_props.add(key="origin", value="model.py:12")
+    path = importing.saved(model)
+    assert "origin" not in printed(path)
+    assert onnx.load(through_text(path)).graph.node[0].metadata_props == model.graph.node[0].metadata_props
+
+
 def test_a_large_tensor_is_left_out_unless_asked_for():
     text = printed(support.save(torch.nn.Linear(8, 8), (torch.randn(2, 8),)))
     assert 'key="weight", value=<Tensor>' in text
@@ -149,6 +157,14 @@ def test_an_error_shows_its_place():
         ("aten::linear", 'aten::"linear()"', INVALID, "no operator's name"),
         ("Float(s0, 2) = aten", "Float(exit(), 2) = aten", INVALID, "bad.ir:6:14"),
         ("%b)", "bais=%b)", INVALID, "no overload"),
+        ("max=8", "max=8, max=4", INVALID, "`max` is given twice"),
+        ("linear(%x, %w, %b)", "linear.default(%x, %w, %b, bias=None)", INVALID, "`bias` is given twice"),
+        ("  return", '  = prim::Range[size="s0", max=4]()\n  return', INVALID, "s0 is given twice"),
+        ("  return", "  = prim::Program()\n" * 2 + "  return", INVALID, "Program is given twice"),
+        ("-0.5}]()", "-0.5}](%x)", INVALID, "takes no arguments"),
+        ("key=", "persistent=0, key=", INVALID, "no attribute `persistent`"),
+        ("  return", "  %v : Float(2) = prim::Constant[shares=%b, value={1, 2}]()\n  return", INVALID, "`value`"),
+        ("linear(%x, %w, %b)", 'gelu(%x, "none\\x00tanh")', INVALID, "zero byte"),
     ],
 )
 def test_a_bad_text_is_refused(old, new, status, cause):

@@ -90,3 +90,15 @@ def test_a_bare_input_needs_its_shape():
 def test_a_write_that_needs_strides_is_refused():
     text = dump(Function(lambda x: (x.t().reshape(-1).relu_(), x + 1)), torch.randn(2, 3))
     assert "share memory" in complaint(UNSUPPORTED, text, "--shape", f"{input_name(text)}=2,3")
+
+
+def test_each_matrix_of_a_written_out_tensor_has_its_own_scale():
+    table = torch.tensor([[[0.0125, 0.025]], [[1.5, 2.5]]])
+    text = dump(Function(lambda x: x * table), torch.ones(2))
+    assert "0.01 *" in text
+    torch.testing.assert_close(both_answers(text, torch.ones(2), "--shape", f"{input_name(text)}=2")[0], table)
+
+
+def test_a_change_of_shape_in_place_is_refused():
+    text = dump(Function(lambda x: x.sin().t_().size(0) * x), torch.ones(2, 3))
+    assert "shape in place" in complaint(UNSUPPORTED, text, "--shape", f"{input_name(text)}=2,3")

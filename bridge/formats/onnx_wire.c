@@ -98,12 +98,13 @@ static void put_padded(uint8_t *at, uint64_t number)
         at[i] = (uint8_t)((number >> 7 * i & 0x7f) | (i < LENGTH_BYTES - 1 ? 0x80 : 0));
 }
 
-static bool is_left_out(const ProtobufCMessageDescriptor *kind, const ProtobufCFieldDescriptor *field)
+static bool is_left_out(const p2b_wire *wire, const ProtobufCMessageDescriptor *kind,
+                        const ProtobufCFieldDescriptor *field)
 {
     if (kind == &onnx__tensor_proto__descriptor && p2b_ends_with(field->name, "_data"))
         return !p2b_same_text(field->name, "external_data");
     if (p2b_same_text(field->name, "metadata_props"))
-        return kind != &onnx__model_proto__descriptor;
+        return kind != &onnx__model_proto__descriptor && !(wire->keeps_notes && kind == &onnx__node_proto__descriptor);
     return p2b_same_text(field->name, "doc_string") || p2b_same_text(field->name, "training_info");
 }
 
@@ -119,7 +120,7 @@ static void copy_message(slimming *s, const ProtobufCMessageDescriptor *kind, p2
         int64_t start = rest.start;
         p2b_field field = p2b_wire_field(wire, &rest);
         const ProtobufCFieldDescriptor *known = protobuf_c_message_descriptor_get_field(kind, (unsigned)field.number);
-        if (!known || is_left_out(kind, known))
+        if (!known || is_left_out(wire, kind, known))
             continue;
         bool is_nested = known->type == PROTOBUF_C_TYPE_MESSAGE;
         uint8_t *copy = extend(s, (is_nested ? field.payload.start : rest.start) - start);

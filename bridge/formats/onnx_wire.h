@@ -16,6 +16,7 @@ typedef struct {
     p2b_file *file;
     uint8_t *window;
     p2b_byte_range shown;
+    bool keeps_notes; /* the metadata of nodes, which can be most of a graph's bytes */
 } p2b_wire;
 
 typedef struct {

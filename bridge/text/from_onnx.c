@@ -10,7 +10,6 @@
 typedef struct {
     p2b_context *ctx;
     p2b_tensor_reader tensors;
-    bool has_notes;
 } describer;
 
 static p2b_term *string_term(const describer *d, const char *text)
@@ -195,7 +194,7 @@ static void add_node(describer *d, p2b_text_block *block, const Onnx__NodeProto 
     EACH_OF (node, output)
         P2B_PUSH(ctx, statement->results, value_term(d, node->output[i], types));
     add_attributes(d, statement, node->attribute, node->n_attribute);
-    for (size_t i = 0; d->has_notes && i < node->n_metadata_props; i++)
+    for (size_t i = 0; i < node->n_metadata_props; i++)
         add_entry(d, block, "Note", node->metadata_props[i]);
 }
 
@@ -265,7 +264,8 @@ static void add_function(describer *d, p2b_text_block *outer, const Onnx__Functi
 const p2b_text_block *p2b_text_of_onnx(p2b_context *ctx, p2b_file *file, bool has_notes)
 {
     p2b_require_kind(ctx, file, P2B_ONNX_FILE);
-    describer whole = {ctx, {ctx, p2b_wire_open(ctx, file), NULL, p2b_map_new(ctx)}, has_notes}, *d = &whole;
+    describer whole = {ctx, {ctx, p2b_wire_open(ctx, file), NULL, p2b_map_new(ctx)}}, *d = &whole;
+    d->tensors.wire->keeps_notes = has_notes;
     const Onnx__ModelProto *model = p2b_unpack_model(d->tensors.wire);
     p2b_text_block *block = P2B_NEW(ctx, p2b_text_block, 1);
     p2b_statement *facts = p2b_add_statement(ctx, block, "prim", "Model");

@@ -51,6 +51,7 @@ static const char *parse_keyword(p2b_scanner *s)
 /* After the opener, up to and with `closer`. */
 static p2b_terms parse_items(p2b_scanner *s, term_parser *parse, const char *closer)
 {
+    const char *list = s->at;
     p2b_terms items = {0};
     descend(s);
     while (!p2b_accept(s, closer)) {
@@ -58,6 +59,11 @@ static p2b_terms parse_items(p2b_scanner *s, term_parser *parse, const char *clo
             p2b_fail_expecting(s, p2b_format(s->ctx, "`,` or `%s`", closer));
         const char *keyword = parse_keyword(s);
         P2B_PUSH(s->ctx, items, p2b_keyed(parse(s), keyword));
+        if (!keyword)
+            continue;
+        if (p2b_map_get(s->keywords, keyword) == list)
+            p2b_fail_at(s->source, items.at[items.count - 1]->at, P2B_INVALID, "`%s` is given twice", keyword);
+        p2b_map_put(s->keywords, keyword, list);
     }
     s->depth--;
     return items;
@@ -157,6 +163,7 @@ static p2b_term *parse_written_out(p2b_scanner *s)
         if (p2b_accept(s, "(")) {
             p2b_scan_span(s, "=\r\n", true);
             p2b_expect_text(s, "=");
+            scale = NULL; /* each matrix has its own, or none */
         } else if (p2b_accept(s, "Columns")) {
             parse_number(s);
             p2b_expect_text(s, "to");
@@ -274,7 +281,7 @@ static p2b_text_block *parse_block(p2b_scanner *s, const char *closing)
 
 const p2b_text_block *p2b_parse_text(p2b_source *source)
 {
-    p2b_scanner s = {source->ctx, source, source->start};
+    p2b_scanner s = {source->ctx, source, source->start, .keywords = p2b_map_new(source->ctx)};
     p2b_expect_text(&s, "graph");
     const p2b_text_block *graph = parse_block(&s, "return");
     if (p2b_peek(&s) || s.at != source->end)

@@ -9,6 +9,7 @@ typedef struct {
     p2b_source *source;
     const char *at;
     int depth, items;
+    p2b_map *keywords; /* where the list starts that last had each */
 } p2b_scanner;
 
 /* The next character, or 0 at the end. */

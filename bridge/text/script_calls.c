@@ -219,6 +219,8 @@ static p2b_script_value *call_operator(p2b_script *s, p2b_call *c, const char *n
     p2b_script_value *first = arguments.at[0];
     if (form.is_in_place && *first->has_unclear_alias)
         p2b_fail(ctx, P2B_UNSUPPORTED, "it writes to a tensor that may or may not share memory with another");
+    if (form.is_in_place && form.op && form.op->view && !p2b_after(name, "detach_"))
+        p2b_fail(ctx, P2B_UNSUPPORTED, "it changes a tensor's shape in place: use the form without `_`");
     c->node = form.op ? p2b_node_new(ctx, form.op, c->builder->graph, c->node->origin) : c->node;
     P2B_EACH (p2b_script_value *, argument, arguments) {
         int index = form.op ? p2b_find_parameter(p2b_schema_of(ctx, form.op), schema->names.at[argument_index]) : -1;

@@ -84,6 +84,19 @@ bool p2b_is_primitive(const p2b_statement *statement, const char *names)
            (!names || p2b_has_word(names, statement->name));
 }
 
+const p2b_statement *p2b_only_primitive(const p2b_source *source, const p2b_text_block *block, const char *name)
+{
+    const p2b_statement *found = NULL;
+    P2B_EACH (p2b_statement *, statement, block->statements) {
+        if (!p2b_is_primitive(statement, name))
+            continue;
+        if (found)
+            p2b_fail_at(source, statement->at, P2B_INVALID, "prim::%s is given twice", name);
+        found = statement;
+    }
+    return found;
+}
+
 static bool starts_character(char byte)
 {
     return (byte & 0xc0) != 0x80;
@@ -166,4 +179,11 @@ void p2b_allow_attributes(const p2b_source *source, const p2b_statement *stateme
         if (!p2b_has_word(keywords, attribute->keyword))
             p2b_fail_at(source, attribute->at, P2B_INVALID, "%s::%s has no attribute `%s`", statement->space,
                         statement->name, attribute->keyword);
+}
+
+void p2b_allow_only_attributes(const p2b_source *source, const p2b_statement *statement, const char *keywords)
+{
+    if (statement->arguments.count || statement->blocks.count)
+        p2b_fail_at(source, statement->at, P2B_INVALID, "prim::%s takes no arguments or blocks", statement->name);
+    p2b_allow_attributes(source, statement, keywords);
 }

@@ -82,6 +82,8 @@ p2b_statement *p2b_add_statement(p2b_context *ctx, p2b_text_block *block, const 
 /* NULL if none has that keyword. */
 p2b_term *p2b_find_term(p2b_terms terms, const char *keyword);
 bool p2b_is_primitive(const p2b_statement *statement, const char *names);
+/* NULL if the block has none of that name. Fails if it has several. */
+const p2b_statement *p2b_only_primitive(const p2b_source *source, const p2b_text_block *block, const char *name);
 /* TorchScript's name for a dtype, such as Float; and back, with P2B_NO_DTYPE for another word. */
 const char *p2b_type_word(p2b_dtype dtype);
 p2b_dtype p2b_dtype_of_word(const char *word);
@@ -99,6 +101,8 @@ int64_t p2b_integer_attribute_or(const p2b_source *source, const p2b_statement *
 p2b_strings p2b_strings_attribute(const p2b_source *source, const p2b_statement *statement, const char *keyword);
 /* Fails on any attribute but these, so that none is ignored. */
 void p2b_allow_attributes(const p2b_source *source, const p2b_statement *statement, const char *keywords);
+/* The same, for a statement that takes no arguments or blocks either. */
+void p2b_allow_only_attributes(const p2b_source *source, const p2b_statement *statement, const char *keywords);
 
 /* scanner.c and parser.c */
 p2b_source *p2b_open_source(p2b_context *ctx, const char *path);

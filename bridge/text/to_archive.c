@@ -68,12 +68,14 @@ static void add_string(program *p, const char *path, const char *text)
 
 static void declare_range(program *p, const p2b_statement *range)
 {
-    p2b_allow_attributes(p->source, range, "size min max example");
+    p2b_allow_only_attributes(p->source, range, "size min max example");
     p2b_sym *size = p2b_size_of_term(&p->builder, p2b_attribute_term(p->source, range, "size", P2B_TERM_STRING, true));
     int64_t min = p2b_integer_attribute_or(p->source, range, "min", INT64_MIN),
             max = p2b_integer_attribute_or(p->source, range, "max", INT64_MAX);
     if (min > max)
         FAIL(p, range, "this range is empty");
+    if (p2b_map_get_for(p->builder.expressions->ranges, size) && size->name)
+        FAIL(p, range, "the range of %s is given twice", size->name);
     if (size->name && p2b_find_term(range->attributes, "example"))
         p2b_set_example(size, p2b_integer_attribute_or(p->source, range, "example", 0));
     p2b_map_put_for(p->builder.expressions->ranges, size, size);
@@ -114,7 +116,10 @@ static void find_storage(program *p, const p2b_statement *statement, input *weig
 static void add_weight(program *p, const p2b_statement *statement)
 {
     p2b_context *ctx = p->ctx;
-    p2b_allow_attributes(p->source, statement, "key value shares stored requires_grad persistent");
+    const char *storage = p2b_find_term(statement->attributes, "shares") ? "shares" : "value stored";
+    p2b_allow_only_attributes(
+        p->source, statement,
+        p2b_format(ctx, "key requires_grad %s%s", storage, *statement->name == 'B' ? " persistent" : ""));
     if (statement->results.count != 1 || statement->results.at[0]->kind != P2B_TERM_VALUE)
         FAIL(p, statement, "a weight has one result");
     p2b_term *result = statement->results.at[0];
@@ -184,6 +189,7 @@ static void add_input(program *p, p2b_term *definition)
 static void add_update(program *p, const p2b_statement *update)
 {
     p2b_term **pair = update->arguments.at;
+    p2b_allow_attributes(p->source, update, "");
     const input *target =
         update->arguments.count == 2 && pair[0]->kind == P2B_TERM_VALUE ? p2b_map_get(p->inputs, pair[0]->text) : NULL;
     if (!target || target->kind == CONSTANTS || p2b_look_up(&p->graph, pair[1])->holds != 'T')
@@ -198,7 +204,7 @@ static void add_file(program *p, const p2b_statement *file)
 {
     const char *name = p2b_string_attribute(p->source, file, "name", true);
     const p2b_term *content = p2b_attribute_term(p->source, file, "content", P2B_TERM_STRING, true);
-    p2b_allow_attributes(p->source, file, "name content");
+    p2b_allow_only_attributes(p->source, file, "name content");
     if (strstr(p2b_format(p->ctx, "/%s/", name), "/../") || strchr(name, '\\') ||
         !p2b_claim_name(p->ctx, p->inputs, p2b_format(p->ctx, "\n%s", name)))
         FAIL(p, file, "this name leads out of the archive, or is taken");
@@ -229,7 +235,7 @@ static const char *write_program(program *p, const p2b_statement *facts, size_t 
     p2b_context *ctx = p->ctx;
     p2b_buffer text = {0}, specs = {0};
     const char *dialect = p2b_string_attribute(p->source, facts, "dialect", false);
-    p2b_allow_attributes(p->source, facts, "dialect arguments inputs outputs guards");
+    p2b_allow_only_attributes(p->source, facts, "dialect arguments inputs outputs guards");
     for (int kind = 0; kind < KINDS; kind++)
         if (p->specs[kind].count) {
             P2B_JSON_ITEM(ctx, &p->graph.json->inputs, "%s", p->arguments[kind].at);
@@ -263,7 +269,7 @@ void p2b_build_archive(p2b_source *source, const p2b_text_block *graph, const ch
                      .inputs = p2b_map_new(ctx),
                      .streamer = p2b_streamer_new(ctx)},
             *p = &whole;
-    const p2b_statement *facts = &(p2b_statement){"prim", "Program", .at = graph->at};
+    const p2b_statement *facts = p2b_only_primitive(source, graph, "Program");
     p->graph = p2b_start_graph(&p->builder);
     for (size_t i = 0; i < P2B_COUNT(P2B_FIXED_ENTRIES); i++)
         add_string(p, P2B_FIXED_ENTRIES[i][0], P2B_FIXED_ENTRIES[i][1]);
@@ -280,7 +286,6 @@ void p2b_build_archive(p2b_source *source, const p2b_text_block *graph, const ch
             add_weight(p, statement);
     require_legal_keys(p);
     P2B_EACH (p2b_statement *, statement, graph->statements) {
-        facts = p2b_is_primitive(statement, "Program") ? statement : facts;
         if (p2b_is_primitive(statement, "Update"))
             add_update(p, statement);
         else if (p2b_is_primitive(statement, "File"))
@@ -292,7 +297,9 @@ void p2b_build_archive(p2b_source *source, const p2b_text_block *graph, const ch
         P2B_JSON_ITEM(ctx, &p->outputs, "%s", p2b_argument_of_term(&p->graph, output));
         P2B_JSON_ITEM(ctx, &p->output_specs, "{\"user_output\":{\"arg\":%s}}", p2b_argument_of_term(&p->graph, output));
     }
-    add_string(p, "models/model.json", write_program(p, facts, graph->outputs.count));
+    add_string(
+        p, "models/model.json",
+        write_program(p, facts ? facts : &(p2b_statement){"prim", "Program", .at = graph->at}, graph->outputs.count));
     add_string(p, "data/weights/model_weights_config.json",
                p2b_format(ctx, "{\"config\":{%s}}", text_of(p->tables[1])));
     add_string(p, "data/constants/model_constants_config.json",

@@ -242,6 +242,8 @@ const char *p2b_argument_of_term(p2b_graph_builder *g, p2b_term *term)
     case P2B_TERM_NUMBER:
         return p2b_number_literal(term->number);
     case P2B_TERM_STRING:
+        if (term->length != strlen(term->text))
+            FAIL(g->builder, term, "the string holds a zero byte");
         return p2b_format(ctx, "{\"as_string\":%s}", p2b_json_quote(ctx, term->text));
     case P2B_TERM_WORD:
         return enum_argument(g->builder, term);
@@ -300,9 +302,10 @@ static const char *find_target(const p2b_archive_builder *builder, const p2b_sta
     return p2b_format(ctx, "torch.ops.%s.%s", whole, *schema && *(*schema)->overload ? (*schema)->overload : "default");
 }
 
-static const char *argument_name(const p2b_archive_builder *builder, const p2b_overload *schema,
-                                 const p2b_term *argument, size_t index, bool is_by_position)
+static const char *argument_name(const p2b_archive_builder *builder, const p2b_overload *schema, p2b_terms arguments,
+                                 size_t index, bool is_by_position)
 {
+    const p2b_term *argument = arguments.at[index];
     bool is_known = !schema || !argument->keyword;
     for (size_t i = 0; !is_known && i < schema->names.count; i++)
         is_known = p2b_same_text(argument->keyword, schema->names.at[i]);
@@ -310,6 +313,8 @@ static const char *argument_name(const p2b_archive_builder *builder, const p2b_o
         FAIL(builder, argument, "the operator has no argument `%s`", argument->keyword);
     if (!argument->keyword && !is_by_position && (!schema || index >= schema->names.count))
         FAIL(builder, argument, "this argument needs its name, as in dim=1");
+    if (!argument->keyword && !is_by_position && p2b_find_term(arguments, schema->names.at[index]))
+        FAIL(builder, argument, "`%s` is given twice", schema->names.at[index]);
     return argument->keyword ? argument->keyword : is_by_position ? "" : schema->names.at[index];
 }
 
@@ -335,11 +340,11 @@ void p2b_build_node(p2b_graph_builder *g, const p2b_statement *statement)
         FAIL(builder, statement->blocks.at[blocks], "no argument names this block");
     const char *target = find_target(builder, statement, &schema), *label = statement->label;
     bool is_higher_order = p2b_same_text(statement->space, "higher_order");
-    P2B_EACH (p2b_term *, argument, statement->arguments)
+    P2B_EACH (const char *, argument, arguments)
         P2B_JSON_ITEM(ctx, &inputs, "{\"name\":\"%s\",\"arg\":%s}",
-                      argument_name(builder, schema, argument, argument_index,
+                      argument_name(builder, schema, statement->arguments, argument_index,
                                     is_higher_order || !p2b_after(target, "torch.ops.")),
-                      arguments.at[argument_index]);
+                      argument);
     P2B_EACH (p2b_term *, result, statement->results)
         P2B_JSON_ITEM(ctx, &outputs, "%s", p2b_define_term(g, result, false));
     const char *stack = label && !strpbrk(label, ",;")

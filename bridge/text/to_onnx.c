@@ -216,14 +216,14 @@ static Onnx__NodeProto *node_of(builder *b, const p2b_statement *statement, cons
 
 static Onnx__StringStringEntryProto *entry_of(const builder *b, const p2b_statement *statement)
 {
-    p2b_allow_attributes(b->source, statement, "key value");
+    p2b_allow_only_attributes(b->source, statement, "key value");
     return p2b_onnx_entry(b->ctx, string_of(b, statement, "key"), string_of(b, statement, "value"));
 }
 
 static Onnx__OperatorSetIdProto *opset_of(const builder *b, const p2b_statement *statement)
 {
     Onnx__OperatorSetIdProto *opset = MESSAGE(b, operator_set_id_proto);
-    p2b_allow_attributes(b->source, statement, "domain version");
+    p2b_allow_only_attributes(b->source, statement, "domain version");
     opset->domain = string_of(b, statement, "domain");
     opset->has_version = true;
     opset->version = p2b_integer_attribute_or(b->source, statement, "version", 0);
@@ -251,13 +251,13 @@ static void add_statement(builder *b, Onnx__GraphProto *graph, const p2b_stateme
     if (!p2b_is_primitive(statement, NULL)) {
         ADD(b, graph, node, node_of(b, statement, names));
     } else if (p2b_is_primitive(statement, "Graph")) {
-        p2b_allow_attributes(b->source, statement, "name");
+        p2b_allow_only_attributes(b->source, statement, "name");
         graph->name = string_of(b, statement, "name");
     } else if (p2b_is_primitive(statement, "Note") && graph->n_node) {
         ADD(b, graph->node[graph->n_node - 1], metadata_props, entry_of(b, statement));
     } else if (p2b_is_primitive(statement, "Initializer") && statement->results.count == 1) {
         const p2b_term *result = statement->results.at[0];
-        p2b_allow_attributes(b->source, statement, "value");
+        p2b_allow_only_attributes(b->source, statement, "value");
         Onnx__TensorProto *tensor =
             tensor_of(b, p2b_attribute_term(b->source, statement, "value", P2B_TERM_TENSOR, true), result->type);
         tensor->name = (char *)result->text;
@@ -332,7 +332,7 @@ static Onnx__FunctionProto *function_of(builder *b, const p2b_statement *definit
 
 static void read_facts(const builder *b, Onnx__ModelProto *model, const p2b_statement *facts)
 {
-    p2b_allow_attributes(b->source, facts, "ir_version producer producer_version domain version");
+    p2b_allow_only_attributes(b->source, facts, "ir_version producer producer_version domain version");
     model->ir_version = p2b_integer_attribute_or(b->source, facts, "ir_version", 0);
     model->model_version = p2b_integer_attribute_or(b->source, facts, "version", 0);
     model->has_ir_version = model->ir_version != 0;

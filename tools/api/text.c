@@ -25,14 +25,6 @@ p2b_status p2b_print(p2b_job *job, const char *path, FILE *stream)
     return p2b_job_print(job, print_model, path, stream);
 }
 
-static bool has_primitive(const p2b_text_block *graph, const char *names)
-{
-    P2B_EACH (p2b_statement *, statement, graph->statements)
-        if (p2b_is_primitive(statement, names))
-            return true;
-    return false;
-}
-
 static void parse_model(const p2b_conversion *task)
 {
     const char *dot = strrchr(task->target, '.'), *suffix = dot ? dot : "";
@@ -46,8 +38,8 @@ static void parse_model(const p2b_conversion *task)
     source->draws_random = task->options->draws_random;
     source->seed = (uint64_t)task->options->seed;
     const p2b_text_block *graph = p2b_parse_text(source);
-    bool is_onnx = has_primitive(graph, "Model"),
-         is_script = !is_onnx && !source->has_header && !has_primitive(graph, "Program");
+    bool is_onnx = p2b_only_primitive(source, graph, "Model"),
+         is_script = !is_onnx && !source->has_header && !p2b_only_primitive(source, graph, "Program");
     if (!is_script && task->options->shapes.count)
         p2b_fail(task->ctx, P2B_USAGE, "--shape is for TorchScript's graphs; this text states its own types");
     p2b_conversion next = *task;
