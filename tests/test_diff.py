@@ -142,3 +142,15 @@ def test_the_manual_lists_the_operators_of_the_tables():
     listed = json.loads(command("ops", "--json").stdout)
     assert {"operator": "Relu", "limits": None} in listed["import"]
     assert all(row["operator"] in command("ops").stdout for row in (listed["export"][0], listed["import"][-1]))
+
+
+def test_packed_weights_with_the_same_bytes_differ_in_sign_and_shape():
+    def packed(dtype, *sizes):
+        model = onnx.load(importing.saved("g (float s) => (float[a, b] y) { y = DequantizeLinear(w, s) }"))
+        model.graph.initializer.append(onnx.TensorProto(name="w", data_type=dtype, dims=sizes, raw_data=b"\xff" * 4))
+        return importing.saved(model)
+
+    signed = packed(onnx.TensorProto.INT4, 2, 4)
+    assert not differences(signed, signed)
+    for other in packed(onnx.TensorProto.UINT4, 2, 4), packed(onnx.TensorProto.INT4, 4, 2):
+        assert differences(signed, other) == [("state", "w", "type")]

@@ -192,10 +192,20 @@ static int64_t first_different_element(comparison *d, const p2b_tensor *a, const
     return check.first_difference < 0 ? -1 : check.first_difference / width;
 }
 
+/* Packed integers are held as a vector of bytes, which is also all that an archive has of them. */
+static const char *type_beside(p2b_context *ctx, const p2b_tensor *tensor, const p2b_tensor *other)
+{
+    const p2b_packing *packing = tensor->packing;
+    if (!packing || !other->packing)
+        return p2b_describe_tensor(ctx, tensor);
+    const char *bytes = p2b_describe_tensor(ctx, &(p2b_tensor){P2B_UINT8, packing->rank, packing->sizes});
+    return p2b_format(ctx, "%sint%d%s", packing->is_signed ? "" : "u", packing->bits, strchr(bytes, '['));
+}
+
 static void compare_entries(comparison *d, const p2b_entry *a, const p2b_entry *b, p2b_file **scratch)
 {
     p2b_context *ctx = d->ctx;
-    const char *type = p2b_describe_tensor(ctx, a->tensor), *other_type = p2b_describe_tensor(ctx, b->tensor);
+    const char *type = type_beside(ctx, a->tensor, b->tensor), *other_type = type_beside(ctx, b->tensor, a->tensor);
     if (a->kind && b->kind) {
         compare_texts(d, "state", a->key, "kind", a->kind, b->kind);
         compare_texts(d, "state", a->key, "tied to", a->tied_to ? a->tied_to : "nothing",
