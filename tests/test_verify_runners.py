@@ -9,7 +9,7 @@ import importing
 import numpy as np
 import pytest
 import support
-from support import INVALID, ROOT, SYSTEM
+from support import INVALID, ROOT, SYSTEM, USAGE
 from verifying import failure, verify
 
 pytestmark = pytest.mark.usefixtures("warm_python")
@@ -44,6 +44,10 @@ def test_a_second_runtime_runs_b():
 def test_a_broken_runner_is_never_a_pass(flags, cause):
     assert cause in failure(SYSTEM, picker(), picker(), "--json", "report.json", *flags)
     assert not Path("report.json").exists()
+
+
+def test_a_shape_must_name_an_input():
+    assert "--shape z" in failure(USAGE, picker(), picker(), "--shape", "z=2,4")
 
 
 def test_a_recording_stands_in_for_the_reference():

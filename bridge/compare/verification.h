@@ -13,6 +13,7 @@ typedef struct {
     p2b_tensors inputs, expected, actual;
     p2b_closeness *results; /* by A's outputs; NULL until B has answered */
     const char *problem;
+    bool was_repeated; /* by A, to see whether a wrong output is random */
 } p2b_run;
 
 /* What the graph does with an input that is no real number. */

@@ -141,8 +141,10 @@ static const char *judge_output(p2b_verification *v, p2b_run *run, size_t index)
     if (!found.has_same_type && !differs_only_in_random_sizes(v, run, index))
         return p2b_format(ctx, "the output `%s` is %s in A, and %s in B", name, p2b_describe_tensor(ctx, expected),
                           p2b_describe_tensor(ctx, actual));
-    if (differs && !v->randomness[index].is_random)
+    if (differs && !v->randomness[index].is_random && !run->was_repeated) {
         find_random_outputs(v, run, REPEATS_BEFORE_BLAME);
+        run->was_repeated = true;
+    }
     if (differs && v->randomness[index].is_random)
         return run != v->runs.at[0] || is_random_in_b(v, run, index)
                    ? NULL
@@ -217,6 +219,23 @@ static void require_fit_flags(const p2b_conversion *task, const p2b_model *a)
                 p2b_fail(task->ctx, P2B_USAGE, "writing %s would replace an input", written[i]);
 }
 
+static bool has_onnx_input(const p2b_model *model, const char *name)
+{
+    for (size_t i = 0; model && model->format == P2B_ONNX && i < model->inputs.count; i++)
+        if (p2b_same_text(model->inputs.at[i]->name, name))
+            return true;
+    return false;
+}
+
+static void require_shapes_used(const p2b_verification *v)
+{
+    for (size_t i = 0; i < v->options->shapes.count; i++) {
+        const char *name = v->options->shapes.at[i].input;
+        if (!has_onnx_input(v->a, name) && !has_onnx_input(v->b, name))
+            p2b_fail(v->ctx, P2B_USAGE, "--shape %s: no ONNX model here has such an input", name);
+    }
+}
+
 static void require_tensor_inputs(p2b_context *ctx, const p2b_model *model)
 {
     P2B_EACH (p2b_port *, input, model->inputs)
@@ -259,6 +278,7 @@ void p2b_verify_models(const p2b_conversion *task)
         pair_models(&v);
     }
     require_known_outputs(&v);
+    require_shapes_used(&v);
     if (v.b && !v.problem) /* it loads while A runs */
         v.candidate = p2b_start_runner(ctx, v.b, options, options->runner);
     if (v.a->format != P2B_RECORDING && (!v.problem || options->record)) {
