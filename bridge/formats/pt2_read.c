@@ -20,6 +20,7 @@ typedef struct {
     p2b_map *weights, *input_positions;
     p2b_span program;
     int64_t bound_weights;
+    p2b_values updates; /* an archive has them before the user's outputs, and a module after */
 } reader;
 
 void p2b_check_schema_version(p2b_context *ctx, p2b_span version)
@@ -114,13 +115,9 @@ static void read_input_spec(reader *r, p2b_value *input, const char *kind, json_
 static void read_output_spec(reader *r, p2b_value *output, const char *kind, json_object *spec)
 {
     p2b_context *ctx = r->ctx;
-    p2b_values *outputs = &r->module->graph->outputs;
     p2b_mutation mutation = {0};
-    P2B_PUSH(ctx, *outputs, output);
     if (p2b_same_text(kind, "user_output")) {
-        size_t mutations = r->module->mutations.count, position = outputs->count - 1 - mutations;
-        memmove(outputs->at + position + 1, outputs->at + position, mutations * sizeof(p2b_value *));
-        outputs->at[position] = output;
+        P2B_PUSH(ctx, r->module->graph->outputs, output);
         return;
     }
     if (p2b_has_word("buffer_mutation parameter_mutation", kind)) {
@@ -136,6 +133,7 @@ static void read_output_spec(reader *r, p2b_value *output, const char *kind, jso
     if (!p2b_is_kind(output, P2B_TENSOR))
         p2b_fail(ctx, P2B_INVALID, "the new value of a mutated tensor is no tensor");
     P2B_PUSH(ctx, r->module->mutations, mutation);
+    P2B_PUSH(ctx, r->updates, output);
 }
 
 /* The specs run parallel to `values`, which `read_spec` fills anew. */
@@ -183,6 +181,8 @@ static void read_program(void *data)
     r->module->graph = p2b_read_graph(r->types, graph);
     read_specs(r, inputs, &r->module->graph->inputs, read_input_spec);
     read_specs(r, outputs, &r->module->graph->outputs, read_output_spec);
+    P2B_EACH (p2b_value *, update, r->updates)
+        P2B_PUSH(ctx, r->module->graph->outputs, update);
     read_call_structure(r, calls);
 }
 
