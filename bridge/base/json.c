@@ -256,6 +256,14 @@ p2b_strings p2b_span_texts(p2b_context *ctx, p2b_span list)
     return strings;
 }
 
+p2b_map *p2b_span_pairs(p2b_context *ctx, p2b_span object)
+{
+    p2b_map *pairs = p2b_map_new(ctx);
+    for (p2b_json_cursor pair = p2b_json_members(ctx, object); p2b_json_next(&pair);)
+        p2b_map_put(pairs, p2b_span_text(ctx, pair.key), p2b_span_text(ctx, pair.value));
+    return pairs;
+}
+
 static json_object *typed(p2b_context *ctx, json_object *value, json_type type)
 {
     if (!json_object_is_type(value, type))

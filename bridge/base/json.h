@@ -5,6 +5,7 @@
 
 #include <json-c/json_object.h>
 
+#include "bridge/base/map.h"
 #include "bridge/base/text.h"
 
 /* The text of one value, which must not change while the context lasts. `start` is NULL for an absent one. */
@@ -44,6 +45,8 @@ size_t p2b_span_size(p2b_span span);
 bool p2b_span_is(p2b_span span, const char *word);
 const char *p2b_span_text(p2b_context *ctx, p2b_span string);
 p2b_strings p2b_span_texts(p2b_context *ctx, p2b_span list);
+/* An object whose members are strings. */
+p2b_map *p2b_span_pairs(p2b_context *ctx, p2b_span object);
 
 /* The tree lasts until the next parse, which p2b_span_text may do too. */
 json_object *p2b_json_parse(p2b_context *ctx, p2b_span record);

@@ -1,7 +1,5 @@
 #include "bridge/formats/onnx_notes.h"
 
-#include <string.h>
-
 #include "bridge/base/json.h"
 #include "bridge/base/unicode.h"
 #include "bridge/formats/onnx_metadata.h"
@@ -72,8 +70,7 @@ static p2b_port_notes read_ports(p2b_context *ctx, p2b_span list)
 
 static void read_sizes(p2b_context *ctx, p2b_notes *notes, p2b_span sizes, p2b_span numbers, p2b_span ranges)
 {
-    for (p2b_json_cursor pair = p2b_json_members(ctx, sizes); p2b_json_next(&pair);)
-        p2b_map_put(notes->sizes, p2b_span_text(ctx, pair.key), p2b_span_text(ctx, pair.value));
+    notes->sizes = p2b_span_pairs(ctx, sizes);
     for (p2b_json_cursor item = p2b_json_elements(ctx, numbers); p2b_json_next(&item);) {
         json_object *record = p2b_json_parse(ctx, item.value);
         const char *value = p2b_json_text_at(ctx, record, "value");
@@ -126,7 +123,7 @@ const p2b_notes *p2b_read_notes(p2b_context *ctx, const char *metadata)
     *notes = (p2b_notes){metadata != NULL, .sizes = p2b_map_new(ctx), .numbers = p2b_map_new(ctx)};
     if (!metadata)
         return notes;
-    p2b_status status = p2b_guard(ctx, read_all, &(reader){ctx, {metadata, strchr(metadata, 0)}, notes});
+    p2b_status status = p2b_guard(ctx, read_all, &(reader){ctx, p2b_span_of(metadata), notes});
     if (status != P2B_OK)
         p2b_fail(ctx, status,
                  "cannot read the model's metadata `" P2B_METADATA_KEY

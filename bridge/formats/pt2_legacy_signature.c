@@ -1,14 +1,6 @@
 /* The signature of PyTorch 2.1, which had tables of names in place of specs, and equalities between sizes. */
 #include "bridge/formats/pt2_legacy_json.h"
 
-static p2b_map *pairs_of(const p2b_copier *c, p2b_span object)
-{
-    p2b_map *pairs = p2b_map_new(c->ctx);
-    for (p2b_json_cursor pair = p2b_json_members(c->ctx, object); p2b_json_next(&pair);)
-        p2b_map_put(pairs, p2b_span_text(c->ctx, pair.key), p2b_span_text(c->ctx, pair.value));
-    return pairs;
-}
-
 /* Its key, if `names` has the tensor. `*name` is its name, or NULL if the argument is no tensor. */
 static const char *key_for(const p2b_copier *c, p2b_span argument, const p2b_map *names, const char **name)
 {
@@ -29,8 +21,8 @@ static void put_constant_specs(p2b_copier *c, p2b_span graph)
 /* Returns how many inputs come before the first of the user's. */
 static size_t put_oldest_input_specs(p2b_copier *c, p2b_span graph, p2b_span signature)
 {
-    p2b_map *parameters = pairs_of(c, MEMBER(c, signature, "inputs_to_parameters")),
-            *buffers = pairs_of(c, MEMBER(c, signature, "inputs_to_buffers"));
+    p2b_map *parameters = p2b_span_pairs(c->ctx, MEMBER(c, signature, "inputs_to_parameters")),
+            *buffers = p2b_span_pairs(c->ctx, MEMBER(c, signature, "inputs_to_buffers"));
     size_t first_user_input = SIZE_MAX, index = 0;
     for (p2b_json_cursor input = p2b_json_elements(c->ctx, MEMBER(c, graph, "inputs")); p2b_json_next(&input);
          index++) {
@@ -75,7 +67,7 @@ static const char *with_keywords(const p2b_copier *c, p2b_span string)
 size_t p2b_put_oldest_signature(p2b_copier *c, p2b_span body, p2b_span graph)
 {
     p2b_span signature = MEMBER(c, body, "signature"), call = MEMBER(c, body, "call_spec");
-    p2b_map *mutations = pairs_of(c, MEMBER(c, signature, "buffers_to_mutate"));
+    p2b_map *mutations = p2b_span_pairs(c->ctx, MEMBER(c, signature, "buffers_to_mutate"));
     PUT(c, "\"signature\":{\"input_specs\":[");
     size_t position = put_oldest_input_specs(c, graph, signature);
     PUT(c, "],\"output_specs\":[");

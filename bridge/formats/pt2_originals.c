@@ -35,14 +35,6 @@ const char *p2b_write_originals(const p2b_module *module)
     return text.at;
 }
 
-static p2b_map *read_pairs(p2b_context *ctx, p2b_span object)
-{
-    p2b_map *pairs = p2b_map_new(ctx);
-    for (p2b_json_cursor pair = p2b_json_members(ctx, object); p2b_json_next(&pair);)
-        p2b_map_put(pairs, p2b_span_text(ctx, pair.key), p2b_span_text(ctx, pair.value));
-    return pairs;
-}
-
 void p2b_read_originals(p2b_module *module, const p2b_archive *archive)
 {
     p2b_context *ctx = module->ctx;
@@ -54,8 +46,8 @@ void p2b_read_originals(p2b_module *module, const p2b_archive *archive)
                     {"sizes", &sizes, true}, {"guards", &guards, true});
     if (p2b_json_integer(ctx, p2b_json_parse(ctx, version)) != VERSION)
         p2b_fail(ctx, P2B_UNSUPPORTED, "%s is from a later pt2bridge", P2B_ORIGINALS_ENTRY);
-    module->onnx_keys = read_pairs(ctx, weights);
-    module->onnx_inputs = read_pairs(ctx, inputs);
+    module->onnx_keys = p2b_span_pairs(ctx, weights);
+    module->onnx_inputs = p2b_span_pairs(ctx, inputs);
     module->output_names = p2b_span_texts(ctx, outputs);
     module->size_names = p2b_map_new(ctx);
     for (p2b_json_cursor pair = p2b_json_members(ctx, sizes); p2b_json_next(&pair);) {
