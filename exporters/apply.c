@@ -227,11 +227,6 @@ void p2b_limit_unrolling(const p2b_call *c, int64_t steps)
                  P2B_MAX_UNROLLING);
 }
 
-bool p2b_is_empty(const p2b_call *c, const p2b_value *x)
-{
-    return p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0);
-}
-
 /* The marked node outlives cleaning only if it is read, and runtime_gaps.c then refuses it. */
 p2b_value *p2b_refused_if_read(const p2b_call *c, size_t index, const char *reason)
 {

@@ -8,8 +8,8 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/base/text.h"
-#include "bridge/ops/build.h"
 #include "bridge/ops/infer.h"
+#include "bridge/ops/phrases.h"
 
 typedef enum {
     P2B_AS_GIVEN,
@@ -57,8 +57,6 @@ p2b_sym *p2b_size_from(const p2b_call *c, p2b_value *tensor);
 bool p2b_known_number(const p2b_value *x, p2b_number *number);
 bool p2b_is_number(const p2b_value *x, double value);
 
-/* Whether `x` has no elements, whatever the dynamic sizes are. */
-bool p2b_is_empty(const p2b_call *c, const p2b_value *x);
 /* Stands for the node's result `index`, which cannot be computed. The node is refused only if something reads it. */
 p2b_value *p2b_refused_if_read(const p2b_call *c, size_t index, const char *reason);
 
@@ -69,8 +67,6 @@ p2b_value *p2b_rounded_as(const p2b_call *c, p2b_value *x, p2b_dtype dtype);
 /* `x` with `axis` replaced by the axes of `positions`, which pick along it. */
 p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *positions);
 
-/* How many elements a reduction over `axes` takes for each result. */
-p2b_sym *p2b_reduced_count(const p2b_call *c, const p2b_value *x, p2b_axes axes);
 /* Call this before spelling out `steps` steps. */
 void p2b_limit_unrolling(const p2b_call *c, int64_t steps);
 

@@ -23,9 +23,8 @@ static const char *number_overload(const p2b_call *c)
 /* A number that was only wrapped to be an operand is written as the number again. */
 static p2b_value *unwrapped(p2b_value *operand, const p2b_value *first)
 {
-    bool is_wrapped = p2b_is_kind(operand, P2B_TENSOR) && operand->producer &&
-                      operand->producer->op->id == ATEN_scalar_tensor && operand->dtype == first->dtype &&
-                      first->dtype != P2B_BOOL;
+    bool is_wrapped = p2b_is_kind(operand, P2B_TENSOR) && p2b_operand_of(operand, ATEN_scalar_tensor, 0) &&
+                      operand->dtype == first->dtype && first->dtype != P2B_BOOL;
     p2b_value *number = is_wrapped ? operand->producer->arguments[0] : operand;
     return is_wrapped && p2b_dtypes[number->dtype].category > p2b_dtypes[first->dtype].category ? operand : number;
 }
@@ -141,7 +140,7 @@ p2b_value *p2b_build_as(const p2b_call *c, p2b_value *type, p2b_op_id op, p2b_va
 
 void p2b_mark_statistic(const p2b_call *c, const p2b_value *x)
 {
-    while (x->producer && x->producer->op->id == ATEN__to_copy)
+    while (p2b_operand_of(x, ATEN__to_copy, 0))
         x = x->producer->arguments[0];
     p2b_map_put_for(p2b_translation_of(c)->statistics, x, x);
 }

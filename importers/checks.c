@@ -109,8 +109,7 @@ p2b_value *p2b_restore_symbols(const p2b_call *c, const p2b_value *declared, p2b
     if (t->builder.graph == t->module->graph)
         restore_sizes(c, declared, result);
     const p2b_strings *symbols = p2b_map_get(t->notes->numbers, declared->name);
-    if (!symbols || p2b_dtypes[result->dtype].category != P2B_INTEGER ||
-        !p2b_is(p2b_sizes_product(t->ctx, result->sizes), 1))
+    if (!symbols || p2b_dtypes[result->dtype].category != P2B_INTEGER || !p2b_is_single(c, result))
         return result;
     p2b_sym *number = restore_number(c, result, *symbols);
     return number ? p2b_tensor_of(c, result->dtype, result->sizes, (p2b_sizes){&number, 1}) : result;

@@ -48,7 +48,7 @@ p2b_sizes p2b_elements(const p2b_call *c, p2b_value *x)
 
 p2b_sym *p2b_static_element(const p2b_call *c, p2b_value *x)
 {
-    p2b_sizes numbers = p2b_is(p2b_sizes_product(c->ctx, x->sizes), 1) ? p2b_elements(c, x) : (p2b_sizes){0};
+    p2b_sizes numbers = p2b_is_single(c, x) ? p2b_elements(c, x) : (p2b_sizes){0};
     return numbers.at && numbers.at[0] && p2b_is_static(numbers.at[0]) ? numbers.at[0] : NULL;
 }
 

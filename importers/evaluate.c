@@ -73,8 +73,7 @@ static p2b_sym *moved_element(p2b_call *c, const int64_t *index)
 static p2b_sym *reduced_element(p2b_call *c, const char *function)
 {
     p2b_sizes elements = p2b_elements(c, p2b_self(c));
-    if (p2b_is_real(p2b_self(c)->dtype) || !p2b_is(p2b_sizes_product(c->ctx, c->node->result->sizes), 1) ||
-        !elements.count)
+    if (p2b_is_real(p2b_self(c)->dtype) || !p2b_is_single(c, c->node->result) || !elements.count)
         return NULL;
     for (int i = 0; i < elements.count; i++)
         if (!elements.at[i])

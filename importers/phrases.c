@@ -21,25 +21,12 @@ p2b_value *p2b_shape_of(const p2b_call *c, const p2b_value *x)
     return p2b_tensor_of(c, P2B_INT64, p2b_repeated(c, 1, p2b_rank(x)), x->sizes);
 }
 
-p2b_values p2b_values_join(const p2b_call *c, p2b_values first, p2b_values second)
-{
-    p2b_values all = {0};
-    for (size_t i = 0; i < first.count + second.count; i++)
-        P2B_PUSH(c->ctx, all, i < first.count ? first.at[i] : second.at[i - first.count]);
-    return all;
-}
-
 p2b_value *p2b_stack(const p2b_call *c, p2b_value *list, int axis)
 {
     p2b_value *rows = p2b_list(c->ctx, NULL, list->count);
     P2B_EACH (p2b_value *, item, p2b_items(&list))
         rows->items[item_index] = ATEN(c, unsqueeze, item, axis);
     return rows->count == 1 ? rows->items[0] : ATEN(c, cat, rows, axis);
-}
-
-p2b_value *p2b_widened(const p2b_call *c, p2b_value *x)
-{
-    return x && p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
 }
 
 p2b_value *p2b_copy(const p2b_call *c, p2b_value *x)
@@ -94,14 +81,6 @@ p2b_value *p2b_reshaped(const p2b_call *c, p2b_value *x, p2b_sizes sizes)
 p2b_value *p2b_expanded(const p2b_call *c, p2b_value *x, p2b_sizes sizes)
 {
     return p2b_sizes_equal(x->sizes, sizes) ? x : ATEN(c, expand, x, sizes);
-}
-
-p2b_sizes p2b_repeated(const p2b_call *c, int count, int64_t number)
-{
-    p2b_sizes sizes = p2b_sizes_new(c->ctx, count);
-    for (int i = 0; i < count; i++)
-        sizes.at[i] = p2b_int(c->ctx, number);
-    return sizes;
 }
 
 p2b_value *p2b_extreme(const p2b_call *c, p2b_dtype dtype, int sign)

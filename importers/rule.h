@@ -7,8 +7,8 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/base/text.h"
-#include "bridge/ops/build.h"
 #include "bridge/ops/infer.h"
+#include "bridge/ops/phrases.h"
 
 typedef struct {
     const char *name; /* after its domain and a dot, unless that is the standard one */
@@ -95,7 +95,6 @@ void p2b_mark_statistic(const p2b_call *c, const p2b_value *x);
 /* `x` itself if it has these sizes already. */
 p2b_value *p2b_reshaped(const p2b_call *c, p2b_value *x, p2b_sizes sizes);
 p2b_value *p2b_expanded(const p2b_call *c, p2b_value *x, p2b_sizes sizes);
-p2b_sizes p2b_repeated(const p2b_call *c, int count, int64_t number);
 /* What no element of the dtype is below or, with a `sign` of 1, above. */
 p2b_value *p2b_extreme(const p2b_call *c, p2b_dtype dtype, int sign);
 /* Negative indices count from the end of an axis of `size`. The result is int64. */
@@ -106,12 +105,8 @@ p2b_sizes p2b_size_setting(p2b_call *c, size_t index);
 p2b_sizes p2b_read_sizes(const p2b_call *c, p2b_value *x);
 /* The sizes of `x`, as a tensor. */
 p2b_value *p2b_shape_of(const p2b_call *c, const p2b_value *x);
-/* A new list. */
-p2b_values p2b_values_join(const p2b_call *c, p2b_values first, p2b_values second);
 /* The items of a list, along a new axis. */
 p2b_value *p2b_stack(const p2b_call *c, p2b_value *list, int axis);
-/* Half floats as float32. */
-p2b_value *p2b_widened(const p2b_call *c, p2b_value *x);
 /* Always a new node. */
 p2b_value *p2b_copy(const p2b_call *c, p2b_value *x);
 /* With zeros; a negative amount cuts. */

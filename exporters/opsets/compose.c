@@ -20,8 +20,7 @@ bool p2b_has_operator(const p2b_call *c, p2b_op_id op)
 bool p2b_prefers_native(const p2b_call *c, p2b_op_id op, const p2b_value *x)
 {
     bool may_fold = x->tensor && x->tensor->elements;
-    return x->dtype == P2B_FLOAT && !may_fold && !p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0) &&
-           p2b_has_operator(c, op);
+    return x->dtype == P2B_FLOAT && !may_fold && !p2b_is_empty(c, x) && p2b_has_operator(c, op);
 }
 
 bool p2b_attribute_is(const p2b_node *node, const char *name, const char *text)

@@ -152,7 +152,7 @@ static p2b_value *softmax(p2b_call *c)
     p2b_value *axis = KEY(c, axis, p2b_arg_axis(c, "dim", p2b_rank(x)));
     p2b_ignore(c, "dtype half_to_float");
     bool is_log = op == ATEN_log_softmax || op == ATEN__log_softmax;
-    if (is_log && x->dtype == P2B_DOUBLE && !p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0))
+    if (is_log && x->dtype == P2B_DOUBLE && !p2b_is_empty(c, x))
         return log_softmax_of_doubles(c, x, p2b_any(c, "dim"));
     return ATEN(c, view, like(rows, is_log ? ONNX(c, LogSoftmax, rows, axis) : ONNX(c, Softmax, rows, axis)), x->sizes);
 }

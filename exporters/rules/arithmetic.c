@@ -33,17 +33,12 @@ static p2b_value *subtract_from(p2b_call *c)
     return ONNX(c, Sub, p2b_arg(c, "other"), scaled(c, p2b_self(c), "alpha"));
 }
 
-static p2b_value *operand_of(const p2b_value *x, p2b_op_id op)
-{
-    return x && x->producer && x->producer->op->id == op ? x->producer->arguments[0] : NULL;
-}
-
 static p2b_value *multiply(p2b_call *c)
 {
-    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other"), *divisor = operand_of(y, ONNX_Reciprocal);
+    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other"), *divisor = p2b_operand_of(y, ONNX_Reciprocal, 0);
     if (p2b_is_number(y, 1))
         return x;
-    if (operand_of(divisor, ONNX_Sqrt)) /* runtimes fuse an RMS norm only if it divides */
+    if (p2b_operand_of(divisor, ONNX_Sqrt, 0)) /* runtimes fuse an RMS norm only if it divides */
         return ONNX(c, Div, x, divisor);
     return x->dtype == P2B_BOOL ? ONNX(c, And, x, y) : ONNX(c, Mul, x, y);
 }

@@ -60,14 +60,6 @@ static p2b_value *cond(p2b_call *c)
     return as_recorded(c, emit_if(c, condition, then, otherwise));
 }
 
-static p2b_values joined(p2b_call *c, p2b_values first, p2b_values second)
-{
-    p2b_values all = {0};
-    for (size_t i = 0; i < first.count + second.count; i++)
-        P2B_PUSH(c->ctx, all, i < first.count ? first.at[i] : second.at[i - first.count]);
-    return all;
-}
-
 /* A Loop whose body is the open graph. */
 typedef struct {
     p2b_graph *outer, *round;
@@ -86,7 +78,7 @@ static loop open_loop(p2b_call *c, p2b_values given)
         P2B_PUSH(ctx, l.carried, p2b_type_of(ctx, initial));
     }
     l.round = p2b_open_graph(c);
-    l.round->inputs = joined(c, (p2b_values){P2B_VALUES(c, l.count, l.goes_on)}, l.carried);
+    l.round->inputs = p2b_values_join(c, (p2b_values){P2B_VALUES(c, l.count, l.goes_on)}, l.carried);
     return l;
 }
 
@@ -96,8 +88,8 @@ static p2b_value *close_loop(p2b_call *c, loop *l, p2b_sym *rounds, p2b_values o
     P2B_EACH (p2b_value *, value, l->carried)
         p2b_require(c, value_index < outputs.count && outputs.at[value_index]->dtype == value->dtype,
                     "the body must return what it carries");
-    p2b_close_graph(c, l->outer, joined(c, (p2b_values){&l->goes_on, 1}, outputs));
-    p2b_values arguments = joined(c, (p2b_values){P2B_VALUES(c, rounds, (bool)true)}, l->initial);
+    p2b_close_graph(c, l->outer, p2b_values_join(c, (p2b_values){&l->goes_on, 1}, outputs));
+    p2b_values arguments = p2b_values_join(c, (p2b_values){P2B_VALUES(c, rounds, (bool)true)}, l->initial);
     P2B_PUSH(c->ctx, arguments, KEY(c, body, l->round));
     return as_recorded(c, p2b_emit(c, ONNX_Loop, arguments.at, arguments.count, results_like(c, outputs)));
 }
@@ -106,7 +98,7 @@ static p2b_value *close_loop(p2b_call *c, loop *l, p2b_sym *rounds, p2b_values o
 static p2b_value *while_loop(p2b_call *c)
 {
     loop l = open_loop(c, p2b_arg_list(c, "carried"));
-    p2b_values operands = joined(c, l.carried, listed(c, "extra")),
+    p2b_values operands = p2b_values_join(c, l.carried, listed(c, "extra")),
                answers = p2b_lower_body(c, p2b_arg_graph(c, "condition"), operands);
     p2b_require(c, answers.count == 1, "the condition must have one result");
     l.goes_on = truth(c, answers.at[0]);
@@ -122,7 +114,7 @@ static p2b_value *scan(p2b_call *c)
     loop l = open_loop(c, p2b_has_parameter(c, "carried") ? listed(c, "carried") : (p2b_values){0});
     P2B_EACH (p2b_value *, sequence, sequences)
         P2B_PUSH(c->ctx, rows, p2b_take_along(c, p2b_as_pairs(c, sequence), 0, l.count));
-    p2b_values operands = joined(c, joined(c, l.carried, rows), listed(c, "extra"));
+    p2b_values operands = p2b_values_join(c, p2b_values_join(c, l.carried, rows), listed(c, "extra"));
     return close_loop(c, &l, p2b_size(c, sequences.at[0], 0), p2b_lower_body(c, p2b_arg_graph(c, "body"), operands));
 }
 

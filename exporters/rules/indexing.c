@@ -29,7 +29,7 @@ static p2b_value *gather(p2b_call *c)
     p2b_value *positions = p2b_cast(c, ATEN(c, atleast_1d, index), P2B_INT64),
               *axis = KEY(c, axis, p2b_arg_axis(c, "dim", p2b_rank(x)));
     p2b_ignore(c, "sparse_grad");
-    if (p2b_is(p2b_sizes_product(c->ctx, index->sizes), 0))
+    if (p2b_is_empty(c, index))
         return ATEN(c, zeros, index->sizes, x->dtype);
     p2b_require(c, p2b_rank(positions) == p2b_rank(x), "the index must have the rank of the input");
     return ATEN(c, view, p2b_shaped(ONNX(c, GatherElements, x, positions, axis), positions->sizes), index->sizes);

@@ -25,7 +25,7 @@ static p2b_value *as_recorded(p2b_call *c, p2b_value *all)
     p2b_require(c, recorded.count && recorded.count <= all->count, "the node has the wrong number of results");
     P2B_EACH (p2b_value *, type, recorded) {
         p2b_value **result = &all->items[type_index];
-        if (type && type_index && p2b_is(p2b_sizes_product(c->ctx, type->sizes), 0))
+        if (type && type_index && p2b_is_empty(c, type))
             *result = ATEN(c, zeros, type->sizes, type->dtype);
         else if (type)
             *result = p2b_cast(c, type_index ? ATEN(c, view, *result, type->sizes) : *result, type->dtype);
@@ -40,7 +40,7 @@ typedef struct {
 static statistics statistics_over(p2b_call *c, p2b_value *x, p2b_axes axes)
 {
     p2b_sizes listed = p2b_axis_list(c->ctx, axes);
-    x = p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
+    x = p2b_widened(c, x);
     p2b_value *mean = axes ? ATEN(c, mean, x, listed, true) : x, *centred = ATEN(c, sub, x, mean),
               *square = ATEN(c, mul, centred, centred);
     p2b_value *variance = axes ? ATEN(c, mean, square, listed, true) : square,
@@ -102,7 +102,7 @@ static int first_normalized_axis(p2b_call *c)
 static p2b_value *spelled_layer_norm(p2b_call *c, p2b_value *x, int axis, p2b_value *weight, p2b_value *bias)
 {
     p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(axis, p2b_rank(x)));
-    x = p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
+    x = p2b_widened(c, x);
     p2b_value *centred = ATEN(c, sub, x, ATEN(c, mean, x, axes, true));
     p2b_value *variance = ATEN(c, mean, ATEN(c, pow, centred, 2), axes, true);
     p2b_value *y =
@@ -121,7 +121,7 @@ static p2b_value *layer_norm(p2b_call *c)
     p2b_value *y = x;
     if (!p2b_has_operator(c, ONNX_LayerNormalization))
         y = spelled_layer_norm(c, x, axis, weight, bias);
-    else if (!p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0))
+    else if (!p2b_is_empty(c, x))
         y = p2b_shaped(ONNX(c, LayerNormalization, x, weight, bias, KEY(c, axis, axis - p2b_rank(x)), epsilon),
                        x->sizes);
     if (c->node->op->id == ATEN_layer_norm)
@@ -154,7 +154,7 @@ static p2b_value *normalize_groups(p2b_call *c, p2b_sym *count)
                                   p2b_reduced_count(c, x, p2b_axis_range(2, p2b_rank(x))));
     p2b_value *groups = ATEN(c, view, x, LIST(c, p2b_size(c, x, 0), count, length));
     statistics s = statistics_over(c, groups, p2b_axis_range(2, 3));
-    if (x->dtype != P2B_DOUBLE && !p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0))
+    if (x->dtype != P2B_DOUBLE && !p2b_is_empty(c, x))
         s.standardized = p2b_shaped(ONNX(c, InstanceNormalization, groups, ATEN(c, ones, count, x->dtype),
                                          ATEN(c, zeros, count, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps"))),
                                     groups->sizes);

@@ -5,7 +5,7 @@ static p2b_value *matmul(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other mat2 vec tensor");
     /* ONNX Runtime leaves such a product unset, or refuses to broadcast it. */
-    if (p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0) || p2b_is(p2b_sizes_product(c->ctx, y->sizes), 0))
+    if (p2b_is_empty(c, x) || p2b_is_empty(c, y))
         return ATEN(c, zeros, p2b_result(c)->sizes, x->dtype);
     return ONNX(c, MatMul, x, y);
 }

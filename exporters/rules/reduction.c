@@ -15,11 +15,6 @@ static p2b_value *reduce(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes)
     return p2b_shaped(y, p2b_reduced_sizes(c, x->sizes, axes, keeps_axes));
 }
 
-p2b_sym *p2b_reduced_count(const p2b_call *c, const p2b_value *x, p2b_axes axes)
-{
-    return p2b_sizes_product(c->ctx, p2b_reduced_sizes(c, x->sizes, ~axes, false));
-}
-
 static p2b_value *accumulated(p2b_call *c)
 {
     p2b_ignore(c, "dtype");
@@ -41,10 +36,11 @@ static p2b_value *total(p2b_call *c)
  * and, in any dtype but float32, as if epsilon were 1e-5. */
 static bool would_fuse_wrongly(const p2b_value *x)
 {
-    const p2b_node *power = x->producer;
-    while (power && power->op->id == ONNX_Cast)
-        power = power->arguments[0]->producer;
-    return power && power->op->id == ONNX_Pow && !(x->dtype == P2B_FLOAT && p2b_is_number(power->arguments[1], 2));
+    const p2b_value *power = x;
+    while (p2b_operand_of(power, ONNX_Cast, 0))
+        power = p2b_operand_of(power, ONNX_Cast, 0);
+    const p2b_value *exponent = p2b_operand_of(power, ONNX_Pow, 1);
+    return exponent && !(x->dtype == P2B_FLOAT && p2b_is_number(exponent, 2));
 }
 
 /* The mean of nothing is NaN, which ReduceMean does not give. */
@@ -54,7 +50,7 @@ static p2b_value *mean(p2b_call *c)
     p2b_sym *count = p2b_reduced_count(c, x, reduced_axes(c));
     if (count->min > 0 && !would_fuse_wrongly(x))
         return reduce(c, ONNX_ReduceMean, x, reduced_axes(c));
-    p2b_value *wide = p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
+    p2b_value *wide = p2b_widened(c, x);
     return p2b_cast(c, ATEN(c, div, reduce(c, ONNX_ReduceSum, wide, reduced_axes(c)), count), x->dtype);
 }
 

@@ -98,8 +98,7 @@ static p2b_value *derivative(p2b_call *c, p2b_value *y, int axis, p2b_value *spa
 static p2b_value *gradient(p2b_call *c)
 {
     p2b_value *y = p2b_cast(c, p2b_self(c), p2b_result(c)->dtype), *given = p2b_any(c, "spacing");
-    p2b_sizes axes =
-        p2b_any(c, "dim") ? p2b_arg_sizes(c, "dim") : p2b_axis_list(c->ctx, p2b_axis_range(0, p2b_rank(y)));
+    p2b_sizes axes = p2b_any(c, "dim") ? p2b_arg_sizes(c, "dim") : p2b_all_axes(c, p2b_rank(y));
     p2b_value *results = p2b_list(c->ctx, NULL, (size_t)axes.count);
     bool is_listed = p2b_is_kind(given, P2B_LIST);
     p2b_require(c, !is_listed || p2b_arg_list(c, "spacing").count == results->count, "each axis needs a spacing");

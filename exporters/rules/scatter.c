@@ -7,7 +7,7 @@
 static p2b_value *scatter_elements(p2b_call *c, p2b_value *x, int axis, p2b_value *index, p2b_value *source,
                                    const char *reduction)
 {
-    if (p2b_is(p2b_sizes_product(c->ctx, index->sizes), 0))
+    if (p2b_is_empty(c, index))
         return x;
     p2b_value *rows = ATEN(c, atleast_1d, x);
     index = p2b_cast(c, ATEN(c, atleast_1d, index), P2B_INT64);
@@ -99,8 +99,7 @@ static p2b_value *put_by_mask(p2b_call *c, p2b_value *x, p2b_value *values)
     size_t axis = 0;
     while (axis < all.count && !all.at[axis])
         axis++;
-    if (axis + 1 != all.count || all.at[axis]->dtype != P2B_BOOL ||
-        !p2b_is(p2b_sizes_product(c->ctx, values->sizes), 1))
+    if (axis + 1 != all.count || all.at[axis]->dtype != P2B_BOOL || !p2b_is_single(c, values))
         return NULL;
     p2b_value *mask = all.at[axis], *number = ATEN(c, view, values, p2b_sizes_new(c->ctx, 0));
     while (p2b_rank(mask) < p2b_rank(x) - (int)axis)

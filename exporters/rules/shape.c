@@ -1,9 +1,11 @@
 /* Reshaping, expanding and reordering. */
 #include "exporters/rule.h"
 
+/* A rule can only go back to an operand whose sizes are known. */
 static bool comes_from(const p2b_value *x, p2b_op_id op)
 {
-    return x->producer && x->producer->op->id == op && x->producer->arguments[0]->sizes.at;
+    const p2b_value *operand = p2b_operand_of(x, op, 0);
+    return operand && operand->sizes.at;
 }
 
 /* The axes of `longer` that `shorter` lacks, if all those have size 1; otherwise none. */
@@ -135,7 +137,7 @@ static p2b_value *permute(p2b_call *c)
             order.at[axis] = p2b_attribute(x->producer, "perm")->items[order.at[axis]->min]->scalar;
         x = x->producer->arguments[0];
     }
-    if (p2b_sizes_equal(order, p2b_axis_list(c->ctx, p2b_axis_range(0, order.count))))
+    if (p2b_sizes_equal(order, p2b_all_axes(c, order.count)))
         return x;
     return ONNX(c, Transpose, x, KEY(c, perm, order));
 }
@@ -200,20 +202,12 @@ static p2b_value *repeat(p2b_call *c)
     return ATEN(c, view, ATEN(c, expand, ATEN(c, view, x, spread), wide), sizes);
 }
 
-static p2b_sizes repeated(p2b_call *c, int count, int64_t number)
-{
-    p2b_sizes all = p2b_sizes_new(c->ctx, count);
-    for (int i = 0; i < count; i++)
-        all.at[i] = p2b_int(c->ctx, number);
-    return all;
-}
-
 static p2b_value *flip(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     p2b_sizes axes = p2b_axis_list(c->ctx, p2b_arg_sizes(c, "dims").count ? p2b_arg_axes(c, "dims", p2b_rank(x)) : 0);
-    p2b_sizes backwards = repeated(c, axes.count, -1);
-    return axes.count ? ONNX(c, Slice, x, backwards, repeated(c, axes.count, -INT64_MAX), axes, backwards) : x;
+    p2b_sizes backwards = p2b_repeated(c, axes.count, -1);
+    return axes.count ? ONNX(c, Slice, x, backwards, p2b_repeated(c, axes.count, -INT64_MAX), axes, backwards) : x;
 }
 
 static p2b_value *flip_one_axis(p2b_call *c)
@@ -256,7 +250,7 @@ static p2b_value *shuffle(p2b_call *c, p2b_value *x, p2b_sym **parts, const int 
         PARTS = 5
     };
     p2b_sizes batch = p2b_sizes_part(c->ctx, x->sizes, 0, p2b_rank(x) - 3);
-    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(0, batch.count));
+    p2b_sizes axes = p2b_all_axes(c, batch.count);
     for (int i = 0; i < PARTS; i++)
         axes = p2b_sizes_insert(c->ctx, axes, axes.count, p2b_int(c->ctx, batch.count + order[i]));
     x = ATEN(c, permute, ATEN(c, view, x, p2b_sizes_join(c->ctx, batch, (p2b_sizes){parts, PARTS})), axes);

@@ -55,7 +55,7 @@ static p2b_value *split_into(p2b_call *c, p2b_value *x, int axis, p2b_sizes leng
 }
 
 /* Room for the length of each recorded piece. Tracing fixed their number, so the graph does too. */
-static p2b_sizes piece_lengths(p2b_call *c)
+static p2b_sizes room_for_pieces(p2b_call *c)
 {
     size_t count = p2b_items(&c->node->result).count;
     return (p2b_sizes){P2B_NEW(c->ctx, p2b_sym *, count), (int)count};
@@ -70,10 +70,7 @@ static p2b_value *split(p2b_call *c)
     p2b_sym *size = p2b_size(c, x, axis);
     p2b_sym *usual =
         p2b_any(c, "chunks") ? p2b_sym_ceildiv(size, p2b_arg_size(c, "chunks")) : p2b_arg_size(c, "split_size");
-    p2b_sizes lengths = piece_lengths(c);
-    for (int i = 0; i < lengths.count; i++)
-        lengths.at[i] = i < lengths.count - 1 ? usual : p2b_sym_sub(size, p2b_sym_times(usual, i));
-    return split_into(c, x, axis, lengths);
+    return split_into(c, x, axis, p2b_piece_lengths(c, size, usual, p2b_items(&c->node->result).count));
 }
 
 /* vsplit, hsplit and dsplit cut the last of the axes that their rows count, and hsplit also a vector. */
@@ -87,7 +84,7 @@ static p2b_value *split_evenly(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     int axis = split_axis(c);
-    p2b_sizes lengths = piece_lengths(c);
+    p2b_sizes lengths = room_for_pieces(c);
     for (int i = 0; i < lengths.count; i++)
         lengths.at[i] = p2b_sym_ceildiv(p2b_sym_plus(p2b_size(c, x, axis), -i), p2b_arg_size(c, "sections"));
     return split_into(c, x, axis, lengths);
@@ -110,7 +107,7 @@ static p2b_value *split_at(p2b_call *c)
 static p2b_value *split_at_tensor(p2b_call *c)
 {
     p2b_value *places = p2b_arg(c, "tensor_indices_or_sections");
-    p2b_sizes cuts = piece_lengths(c);
+    p2b_sizes cuts = room_for_pieces(c);
     if (p2b_rank(places) != 1)
         p2b_refuse(c, "the number of pieces must not depend on data");
     p2b_require(c, p2b_is(places->sizes.at[0], --cuts.count), "the node has the wrong number of results");

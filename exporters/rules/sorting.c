@@ -6,7 +6,7 @@
 static p2b_value *keys_of(p2b_call *c, p2b_value *x, int axis)
 {
     p2b_value *is_nan = ATEN(c, isnan, x);
-    x = p2b_is_half(x->dtype) ? p2b_cast(c, x, P2B_FLOAT) : x;
+    x = p2b_widened(c, x);
     p2b_value *largest = p2b_cast(c, P2B_VALUE(c, p2b_dtypes[x->dtype].largest), x->dtype);
     p2b_value *ceiling = ATEN(c, where, ATEN(c, any, is_nan, axis, true), largest, INFINITY);
     return ATEN(c, where, is_nan, INFINITY, ATEN(c, minimum, x, ceiling));

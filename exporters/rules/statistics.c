@@ -57,8 +57,7 @@ static p2b_value *vector_norm(p2b_call *c)
 static p2b_value *vector_or_matrix_norm(p2b_call *c)
 {
     p2b_value *x = in_result_dtype(c);
-    p2b_sizes axes =
-        p2b_any(c, "dim") ? p2b_arg_sizes(c, "dim") : p2b_axis_list(c->ctx, p2b_axis_range(0, p2b_rank(x)));
+    p2b_sizes axes = p2b_any(c, "dim") ? p2b_arg_sizes(c, "dim") : p2b_all_axes(c, p2b_rank(x));
     if (!p2b_any(c, "ord") || axes.count != 2)
         return vector_norm(c);
     return ATEN(c, linalg_matrix_norm, x, p2b_any(c, "ord"), axes, p2b_any(c, "keepdim"));

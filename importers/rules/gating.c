@@ -1,20 +1,15 @@
 /* ONNX models spell GELU and SiLU as products, which PyTorch runs several times as fast in one step. */
 #include "importers/rules/gating.h"
 
-static p2b_value *operand(const p2b_value *result, p2b_op_id op, size_t index)
-{
-    return result && result->producer && result->producer->op->id == op ? result->producer->arguments[index] : NULL;
-}
-
 /* The `x` of `op(x, number)` or, unless it divides, of `op(number, x)`. */
 static p2b_value *with_number(const p2b_value *result, p2b_op_id op, double number)
 {
     for (size_t side = op == ATEN_div; side < 2; side++) {
-        p2b_value *given = operand(result, op, side), *wrapped = operand(given, ATEN_scalar_tensor, 0);
+        p2b_value *given = p2b_operand_of(result, op, side), *wrapped = p2b_operand_of(given, ATEN_scalar_tensor, 0);
         given = wrapped ? wrapped : given;
         if (p2b_is_kind(given, P2B_SCALAR) && p2b_is_static(given->scalar) &&
             given->scalar->number.real == (result->dtype == P2B_FLOAT ? (float)number : number))
-            return operand(result, op, 1 - side);
+            return p2b_operand_of(result, op, 1 - side);
     }
     return NULL;
 }
@@ -22,15 +17,15 @@ static p2b_value *with_number(const p2b_value *result, p2b_op_id op, double numb
 /* The `x` of `erf(x / sqrt(2)) + 1`. */
 static p2b_value *stepped(const p2b_value *step)
 {
-    p2b_value *error = with_number(step, ATEN_add, 1), *weight = operand(step, ATEN_add, 2);
+    p2b_value *error = with_number(step, ATEN_add, 1), *weight = p2b_operand_of(step, ATEN_add, 2);
     bool is_plain = p2b_is_kind(weight, P2B_SCALAR) && p2b_is(weight->scalar, 1);
-    return is_plain ? with_number(operand(error, ATEN_erf, 0), ATEN_div, M_SQRT2) : NULL;
+    return is_plain ? with_number(p2b_operand_of(error, ATEN_erf, 0), ATEN_div, M_SQRT2) : NULL;
 }
 
 static p2b_value *as_activation(p2b_call *c, p2b_value *x, p2b_value *gate)
 {
     p2b_value *unhalved = with_number(x, ATEN_mul, 0.5);
-    if (operand(gate, ATEN_sigmoid, 0) == x)
+    if (p2b_operand_of(gate, ATEN_sigmoid, 0) == x)
         return ATEN(c, silu, x);
     return unhalved && unhalved == stepped(gate) ? ATEN(c, gelu, unhalved) : NULL;
 }

@@ -21,7 +21,7 @@ static p2b_value *likelihood_loss(p2b_call *c, p2b_value *log_chances)
         losses = ATEN(c, where, is_ignored, 0, losses);
     }
     const char *reduction = p2b_choice(c, "reduction", "mean sum none");
-    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(0, p2b_rank(losses)));
+    p2b_sizes axes = p2b_all_axes(c, p2b_rank(losses));
     if (!p2b_same_text(reduction, "mean"))
         return p2b_same_text(reduction, "sum") ? ATEN(c, sum, losses, axes) : losses;
     if (!weights)

@@ -20,10 +20,8 @@ static void require_factors(p2b_call *c, const p2b_value *a, const p2b_value *b)
 /* The matrix that `x` is the transpose of, if a node made it so. */
 static p2b_value *untransposed(const p2b_value *x)
 {
-    const p2b_node *node = x->producer;
-    bool is_transpose =
-        node && node->op->id == ATEN_permute && p2b_rank(x) == 2 && p2b_is(node->arguments[1]->items[0]->scalar, 1);
-    return is_transpose ? node->arguments[0] : NULL;
+    const p2b_value *order = p2b_operand_of(x, ATEN_permute, 1);
+    return order && p2b_rank(x) == 2 && p2b_is(order->items[0]->scalar, 1) ? x->producer->arguments[0] : NULL;
 }
 
 static p2b_value *matmul(p2b_call *c)

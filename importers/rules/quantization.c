@@ -6,7 +6,7 @@ static p2b_value *fixed_parameter(const p2b_call *c, p2b_value *x)
     if (!x)
         return NULL;
     p2b_mark_statistic(c, x);
-    return p2b_is(p2b_sizes_product(c->ctx, x->sizes), 1) ? p2b_reshaped(c, x, p2b_sizes_new(c->ctx, 0)) : x;
+    return p2b_is_single(c, x) ? p2b_reshaped(c, x, p2b_sizes_new(c->ctx, 0)) : x;
 }
 
 p2b_scaling p2b_scaling_at(p2b_call *c, size_t scale, size_t zero)

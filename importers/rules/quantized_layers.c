@@ -90,7 +90,7 @@ static p2b_value *global_average_pool(p2b_call *c)
     p2b_scaling of_x = scaling_from(c, 1), of_y = scaling_from(c, 3);
     int channels = channel_axis(c);
     p2b_axes spatial = p2b_axis_range(1, p2b_rank(x)) & ~p2b_axis_range(channels, channels + 1);
-    p2b_sym *area = p2b_sizes_product(c->ctx, p2b_reduced_sizes(c, x->sizes, ~spatial, false));
+    p2b_sym *area = p2b_reduced_count(c, x, spatial);
     p2b_value *sums = ATEN(c, sum, p2b_centered(c, x, of_x.zero, P2B_INT32), p2b_axis_list(c->ctx, spatial), true);
     p2b_value *ratio = ATEN(c, div, of_x.scale, ATEN(c, mul, of_y.scale, area));
     return p2b_rounded_to(c, ATEN(c, mul, p2b_cast(c, sums, P2B_FLOAT), ratio), of_y.zero, x->dtype);

@@ -16,20 +16,19 @@ static p2b_sym *scaled_size(p2b_call *c, p2b_axis_change change, bool rounds)
 static p2b_value *given(p2b_call *c, size_t index)
 {
     p2b_value *input = p2b_maybe_in(c, index);
-    return input && p2b_is(p2b_sizes_product(c->ctx, input->sizes), 0) && p2b_elements(c, input).count == 0 ? NULL
-                                                                                                            : input;
+    return input && p2b_is_empty(c, input) && p2b_elements(c, input).count == 0 ? NULL : input;
 }
 
 /* Exporters join fixed scales for the batch and the channels to computed ones, so this looks into a Concat. */
 static p2b_value *number_at(p2b_call *c, p2b_value *vector, int64_t position)
 {
-    if (vector->producer && vector->producer->op->id == ATEN_cat)
-        P2B_EACH (p2b_value *, part, p2b_items(&vector->producer->arguments[0])) {
-            int64_t length = p2b_static(c, part->sizes.at[0], "the number of its scales");
-            if (position < length)
-                return p2b_as_number(c, ATEN(c, select, part, 0, position));
-            position -= length;
-        }
+    p2b_value *parts = p2b_operand_of(vector, ATEN_cat, 0);
+    P2B_EACH (p2b_value *, part, p2b_items(&parts)) {
+        int64_t length = p2b_static(c, part->sizes.at[0], "the number of its scales");
+        if (position < length)
+            return p2b_as_number(c, ATEN(c, select, part, 0, position));
+        position -= length;
+    }
     return p2b_as_number(c, ATEN(c, select, vector, 0, position));
 }
 

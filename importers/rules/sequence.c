@@ -94,9 +94,7 @@ static p2b_value *split(p2b_call *c)
         p2b_require(c, each->max > 0, "a length must be positive");
         int64_t count = p2b_static(c, p2b_sym_ceildiv(size, each), "the length of a sequence");
         limit_length(c, count);
-        lengths = (p2b_sizes){P2B_NEW(c->ctx, p2b_sym *, (size_t)count), (int)count};
-        for (int i = 0; i < count; i++)
-            lengths.at[i] = i < count - 1 ? each : p2b_sym_sub(size, p2b_sym_times(each, i));
+        lengths = p2b_piece_lengths(c, size, each, (size_t)count);
     }
     p2b_value *parts = p2b_split_into(c, x, axis, lengths);
     parts = p2b_list(c->ctx, parts->items, parts->count);

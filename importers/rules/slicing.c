@@ -107,9 +107,7 @@ static p2b_value *split(p2b_call *c)
                 "it has the wrong number of outputs");
     if (!lengths.count) {
         p2b_sym *size = p2b_size(c, x, axis), *each = p2b_sym_ceildiv(size, p2b_int(c->ctx, count));
-        lengths = (p2b_sizes){P2B_NEW(c->ctx, p2b_sym *, (size_t)count), (int)count};
-        for (int i = 0; i < count; i++)
-            lengths.at[i] = i < count - 1 ? each : p2b_sym_sub(size, p2b_sym_times(each, i));
+        lengths = p2b_piece_lengths(c, size, each, (size_t)count);
     }
     return p2b_split_into(c, x, axis, lengths);
 }
@@ -187,9 +185,8 @@ static p2b_value *pad(p2b_call *c)
     p2b_sizes pairs = read_pairs(c, p2b_rank(x));
     const char *mode = p2b_choice(c, "mode", "constant reflect edge wrap");
     p2b_value *attribute = P2B_VALUE(c, p2b_float_or(c, "value", 0));
-    fill = fill && !p2b_is(p2b_sizes_product(c->ctx, fill->sizes), 0)
-               ? p2b_as_number(c, p2b_reshaped(c, fill, p2b_sizes_new(c->ctx, 0)))
-               : attribute;
+    fill =
+        fill && !p2b_is_empty(c, fill) ? p2b_as_number(c, p2b_reshaped(c, fill, p2b_sizes_new(c->ctx, 0))) : attribute;
     if (!pairs.count)
         return x;
     if (!p2b_same_text(mode, "constant"))
