@@ -168,18 +168,6 @@ p2b_sizes p2b_setting(p2b_call *c, size_t index, const char *name)
     return numbers;
 }
 
-p2b_sizes p2b_fixed_setting(p2b_call *c, size_t index, const char *name)
-{
-    p2b_value *input = p2b_maybe_in(c, index);
-    p2b_sizes numbers = input ? p2b_elements(c, input) : p2b_numbers(c, name);
-    bool is_known = !input || numbers.at;
-    for (int i = 0; is_known && i < numbers.count; i++)
-        is_known = numbers.at[i] && p2b_is_static(numbers.at[i]);
-    if (!is_known)
-        p2b_refuse(c, "its input number %zu must not depend on data or on a dynamic size", index + 1);
-    return numbers;
-}
-
 p2b_sym *p2b_single_setting(p2b_call *c, size_t index, const char *name, p2b_sym *fallback)
 {
     p2b_sizes numbers = p2b_setting(c, index, name);

@@ -78,6 +78,11 @@ p2b_value *p2b_reshaped(const p2b_call *c, p2b_value *x, p2b_sizes sizes)
     return p2b_sizes_equal(x->sizes, sizes) ? x : ATEN(c, reshape, x, sizes);
 }
 
+p2b_value *p2b_without_axes(const p2b_call *c, p2b_value *x)
+{
+    return p2b_reshaped(c, x, p2b_sizes_new(c->ctx, 0));
+}
+
 p2b_value *p2b_expanded(const p2b_call *c, p2b_value *x, p2b_sizes sizes)
 {
     return p2b_sizes_equal(x->sizes, sizes) ? x : ATEN(c, expand, x, sizes);
@@ -109,4 +114,10 @@ p2b_value *p2b_wrapped(const p2b_call *c, p2b_value *indices, p2b_sym *size)
     if (is_never_negative(c, indices))
         return indices;
     return ATEN(c, where, ATEN(c, lt, indices, 0), ATEN(c, add, indices, size), indices);
+}
+
+p2b_value *p2b_linear(const p2b_call *c, p2b_value *x, p2b_value *weight, p2b_value *bias)
+{
+    return p2b_with_sizes(c, ATEN(c, linear, x, weight, bias),
+                          p2b_sizes_with(c->ctx, x->sizes, p2b_rank(x) - 1, weight->sizes.at[0]));
 }

@@ -2,7 +2,6 @@
  * initializers are scales. Such integers are held in a byte each, so only operators that know this may take them. */
 #include "bridge/base/report.h"
 #include "bridge/formats/onnx_tensor.h"
-#include "importers/rules/quantization.h"
 #include "importers/translation.h"
 
 static const char QUANTIZERS[] = "QuantizeLinear com.microsoft.QuantizeLinear";
@@ -22,6 +21,19 @@ const p2b_packing *p2b_input_packing(const p2b_call *c, size_t index)
 const p2b_packing *p2b_output_packing(const p2b_call *c)
 {
     return p2b_wants(c, 0) ? packing_of(p2b_translation_of(c), c->node->result->items[0]) : NULL;
+}
+
+p2b_value *p2b_unpacked(const p2b_call *c, p2b_value *bytes, int bits, p2b_sym *count)
+{
+    p2b_value *all = bytes;
+    p2b_require(c, bytes->dtype == P2B_UINT8 && p2b_rank(bytes), "packed numbers must be uint8, with an axis");
+    if (bits < 8) {
+        p2b_value *shifted =
+            ATEN(c, bitwise_right_shift, ATEN(c, unsqueeze, bytes, -1), ATEN(c, arange, 0, 8, bits, P2B_UINT8));
+        all = ATEN(c, flatten, ATEN(c, bitwise_and, shifted, (1 << bits) - 1), -2);
+    }
+    p2b_insist(c, p2b_sym_at_most(count, p2b_size(c, all, -1)), "a packed tensor is too short");
+    return p2b_size(c, all, -1) == count ? all : ATEN(c, slice, all, -1, 0, count);
 }
 
 /* The state keeps the bytes, and nodes unpack them. */

@@ -52,13 +52,11 @@ const char *p2b_text_or(p2b_call *c, const char *name, const char *fallback);
 p2b_dtype p2b_dtype_or(p2b_call *c, const char *name, p2b_dtype fallback);
 int p2b_axis_or(p2b_call *c, const char *name, int64_t fallback, int rank);
 p2b_graph *p2b_body(p2b_call *c, const char *name);
-/* A list of numbers. `at` is NULL if it is absent, here and in the next two. */
+/* A list of numbers. `at` is NULL if it is absent, here and in the next. */
 p2b_sizes p2b_numbers(p2b_call *c, const char *name);
 /* Integers from an input or, as in older opsets, from the attribute `name`, which may be NULL. What is only known at
  * run time becomes a data-dependent size. */
 p2b_sizes p2b_setting(p2b_call *c, size_t index, const char *name);
-/* The same for numbers of any kind, which must be known now. */
-p2b_sizes p2b_fixed_setting(p2b_call *c, size_t index, const char *name);
 /* A setting of one integer, or `fallback` if it is absent. */
 p2b_sym *p2b_single_setting(p2b_call *c, size_t index, const char *name, p2b_sym *fallback);
 /* The set of the listed axes, which must be known now and differ. */
@@ -95,6 +93,10 @@ void p2b_mark_statistic(const p2b_call *c, const p2b_value *x);
 /* `x` itself if it has these sizes already. */
 p2b_value *p2b_reshaped(const p2b_call *c, p2b_value *x, p2b_sizes sizes);
 p2b_value *p2b_expanded(const p2b_call *c, p2b_value *x, p2b_sizes sizes);
+/* For a tensor of one element. */
+p2b_value *p2b_without_axes(const p2b_call *c, p2b_value *x);
+/* `weight` is a matrix, and `bias` may be NULL. */
+p2b_value *p2b_linear(const p2b_call *c, p2b_value *x, p2b_value *weight, p2b_value *bias);
 /* What no element of the dtype is below or, with a `sign` of 1, above. */
 p2b_value *p2b_extreme(const p2b_call *c, p2b_dtype dtype, int sign);
 /* Negative indices count from the end of an axis of `size`. The result is int64. */
@@ -143,6 +145,14 @@ p2b_sizes p2b_sizes_around(const p2b_call *c, const p2b_value *x, p2b_value *axi
 bool p2b_was_uint64(const p2b_call *c);
 p2b_value *p2b_unsigned_quotient(const p2b_call *c, p2b_value *a, p2b_value *b);
 p2b_value *p2b_unsigned_right_shift(const p2b_call *c, p2b_value *x, p2b_value *bits);
+
+/* quantized.c: integers of less than a byte. */
+
+/* The first `count` numbers of `bits` bits in the last axis of `bytes`, lowest bits first, in uint8. */
+p2b_value *p2b_unpacked(const p2b_call *c, p2b_value *bytes, int bits, p2b_sym *count);
+/* NULL unless ONNX has this value in less than a byte for each element. Here it is int8 or uint8. */
+const p2b_packing *p2b_input_packing(const p2b_call *c, size_t index);
+const p2b_packing *p2b_output_packing(const p2b_call *c);
 
 /* assumptions.c */
 

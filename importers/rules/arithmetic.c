@@ -115,7 +115,7 @@ static p2b_value *bound(p2b_call *c, size_t index, const char *name)
 {
     p2b_value *given = p2b_maybe_in(c, index);
     if (given)
-        return p2b_as_number(c, p2b_reshaped(c, given, p2b_sizes_new(c->ctx, 0)));
+        return p2b_as_number(c, p2b_without_axes(c, given));
     return p2b_any_attribute(c, name) ? P2B_VALUE(c, p2b_float_or(c, name, 0)) : NULL;
 }
 

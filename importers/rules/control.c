@@ -4,7 +4,7 @@
 static p2b_value *truth(p2b_call *c, p2b_value *x)
 {
     p2b_require(c, x->kind == P2B_TENSOR && x->dtype == P2B_BOOL, "a condition must be a bool tensor");
-    return p2b_reshaped(c, x, p2b_sizes_new(c->ctx, 0));
+    return p2b_without_axes(c, x);
 }
 
 static p2b_graph *branch(p2b_call *c, const char *name)

@@ -17,16 +17,12 @@ static int64_t read_groups(p2b_call *c, const p2b_value *x, p2b_sym *channels, b
     return groups;
 }
 
-p2b_value *p2b_convolution(p2b_call *c, p2b_value *x, p2b_value *weight, p2b_value *bias)
+static p2b_value *convolution(p2b_call *c)
 {
+    p2b_value *x = p2b_in(c, 0), *weight = p2b_in(c, 1), *bias = p2b_maybe_in(c, 2);
     p2b_window w = weight_window(c, x, weight);
     p2b_sizes sizes = p2b_sizes_with(c->ctx, p2b_slide(c, &w, x, false), 1, weight->sizes.at[0]);
     return p2b_convolve(c, x, weight, bias, &w, read_groups(c, x, weight->sizes.at[1], true), sizes);
-}
-
-static p2b_value *convolution(p2b_call *c)
-{
-    return p2b_convolution(c, p2b_in(c, 0), p2b_in(c, 1), p2b_maybe_in(c, 2));
 }
 
 /* The sizes with no padding cut off. Where the result's are given or implied, this works out the padding. */

@@ -184,7 +184,7 @@ static p2b_value *threshold(p2b_call *c, size_t index)
     p2b_value *x = p2b_maybe_in(c, index);
     if (!x || p2b_is_empty(c, x))
         return NULL;
-    x = p2b_as_number(c, p2b_reshaped(c, x, p2b_sizes_new(c->ctx, 0)));
+    x = p2b_as_number(c, p2b_without_axes(c, x));
     return x->kind == P2B_TENSOR ? detached(c, x) : x;
 }
 

@@ -11,7 +11,7 @@ static p2b_value *constant_of_shape(p2b_call *c)
     p2b_sym *number = p2b_static_element(c, value);
     if (number)
         return ATEN(c, full, sizes, number, value->dtype);
-    return ATEN(c, expand, p2b_reshaped(c, value, p2b_sizes_new(c->ctx, 0)), sizes);
+    return ATEN(c, expand, p2b_without_axes(c, value), sizes);
 }
 
 static p2b_value *range(p2b_call *c)
@@ -20,9 +20,8 @@ static p2b_value *range(p2b_call *c)
     p2b_dtype dtype = p2b_in(c, 0)->dtype;
     p2b_skip(c, "stash_type"); /* half floats are computed more exactly here than it asks */
     for (size_t i = 0; i < P2B_COUNT(bounds); i++)
-        bounds[i] = p2b_is_real(dtype)
-                        ? p2b_cast(c, p2b_reshaped(c, p2b_in(c, i), p2b_sizes_new(c->ctx, 0)), P2B_DOUBLE)
-                        : P2B_VALUE(c, p2b_single_setting(c, i, NULL, NULL));
+        bounds[i] = p2b_is_real(dtype) ? p2b_cast(c, p2b_without_axes(c, p2b_in(c, i)), P2B_DOUBLE)
+                                       : P2B_VALUE(c, p2b_single_setting(c, i, NULL, NULL));
     p2b_value *start = bounds[0], *step = bounds[2];
     p2b_sym *zero = p2b_int(c->ctx, 0), *count;
     if (p2b_is_real(dtype)) {

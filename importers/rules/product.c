@@ -3,12 +3,6 @@
 
 #include "importers/rule.h"
 
-static p2b_value *linear(p2b_call *c, p2b_value *x, p2b_value *weight, p2b_value *bias)
-{
-    return p2b_with_sizes(c, ATEN(c, linear, x, weight, bias),
-                          p2b_sizes_with(c->ctx, x->sizes, p2b_rank(x) - 1, weight->sizes.at[0]));
-}
-
 static void require_factors(p2b_call *c, const p2b_value *a, const p2b_value *b)
 {
     p2b_require(c, a->dtype == b->dtype && p2b_rank(a) && p2b_rank(b), "the factors must have axes, and one dtype");
@@ -28,7 +22,7 @@ static p2b_value *matmul(p2b_call *c)
 {
     p2b_value *a = p2b_in(c, 0), *b = p2b_in(c, 1);
     require_factors(c, a, b);
-    return untransposed(b) ? linear(c, a, untransposed(b), NULL) : ATEN(c, matmul, a, b);
+    return untransposed(b) ? p2b_linear(c, a, untransposed(b), NULL) : ATEN(c, matmul, a, b);
 }
 
 static p2b_value *gemm(p2b_call *c)
@@ -43,7 +37,7 @@ static p2b_value *gemm(p2b_call *c)
     require_factors(c, a, b);
     bool is_bias = !addend || (beta == 1 && p2b_rank(addend) == 1 && addend->sizes.at[0] == b->sizes.at[1]);
     if (alpha == 1 && is_bias && untransposed(b))
-        return linear(c, a, untransposed(b), addend);
+        return p2b_linear(c, a, untransposed(b), addend);
     p2b_value *product = ATEN(c, matmul, a, b);
     if (addend && rank == 2 && p2b_is_real(a->dtype))
         return p2b_with_type(c, ATEN(c, addmm, addend, a, b, beta, alpha), product);

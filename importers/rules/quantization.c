@@ -6,7 +6,7 @@ static p2b_value *fixed_parameter(const p2b_call *c, p2b_value *x)
     if (!x)
         return NULL;
     p2b_mark_statistic(c, x);
-    return p2b_is_single(c, x) ? p2b_reshaped(c, x, p2b_sizes_new(c->ctx, 0)) : x;
+    return p2b_is_single(c, x) ? p2b_without_axes(c, x) : x;
 }
 
 p2b_scaling p2b_scaling_at(p2b_call *c, size_t scale, size_t zero)
@@ -149,19 +149,6 @@ static p2b_value *quantize_dynamically(p2b_call *c)
     p2b_scaling found;
     p2b_value *y = p2b_quantize_dynamically(c, p2b_in(c, 0), &found);
     return LIST(c, y, found.scale, found.zero);
-}
-
-p2b_value *p2b_unpacked(const p2b_call *c, p2b_value *bytes, int bits, p2b_sym *count)
-{
-    p2b_value *all = bytes;
-    p2b_require(c, bytes->dtype == P2B_UINT8 && p2b_rank(bytes), "packed numbers must be uint8, with an axis");
-    if (bits < 8) {
-        p2b_value *shifted =
-            ATEN(c, bitwise_right_shift, ATEN(c, unsqueeze, bytes, -1), ATEN(c, arange, 0, 8, bits, P2B_UINT8));
-        all = ATEN(c, flatten, ATEN(c, bitwise_and, shifted, (1 << bits) - 1), -2);
-    }
-    p2b_insist(c, p2b_sym_at_most(count, p2b_size(c, all, -1)), "a packed tensor is too short");
-    return p2b_size(c, all, -1) == count ? all : ATEN(c, slice, all, -1, 0, count);
 }
 
 const p2b_import_rule p2b_quantization_imports[] = {

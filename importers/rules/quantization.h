@@ -28,10 +28,4 @@ p2b_value *p2b_quantize_dynamically(const p2b_call *c, p2b_value *x, p2b_scaling
 /* The product of two quantised matrices in float32. Scalings may go by the rows of `a` and the columns of `b`. */
 p2b_value *p2b_scaled_product(p2b_call *c, p2b_value *a, p2b_scaling of_a, p2b_value *b, p2b_scaling of_b);
 
-/* The first `count` numbers of `bits` bits in the last axis of `bytes`, lowest bits first, in uint8. */
-p2b_value *p2b_unpacked(const p2b_call *c, p2b_value *bytes, int bits, p2b_sym *count);
-/* NULL unless ONNX has this value in less than a byte for each element. Here it is int8 or uint8. */
-const p2b_packing *p2b_input_packing(const p2b_call *c, size_t index);
-const p2b_packing *p2b_output_packing(const p2b_call *c);
-
 #endif

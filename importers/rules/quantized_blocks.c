@@ -59,8 +59,7 @@ static p2b_value *matmul(p2b_call *c)
     p2b_require(c, p2b_is_real(x->dtype) && p2b_rank(x) && (!bias || bias->dtype == x->dtype),
                 "its input and its bias must have axes, and one real dtype");
     p2b_insist(c, p2b_sym_equal(p2b_size(c, x, -1), p2b_int(c->ctx, depth)), "K is not the input's last size");
-    return p2b_with_sizes(c, ATEN(c, linear, x, p2b_cast(c, p2b_dequantized(c, stored, s), x->dtype), bias),
-                          p2b_sizes_with(c->ctx, x->sizes, p2b_rank(x) - 1, p2b_int(c->ctx, rows)));
+    return p2b_linear(c, x, p2b_cast(c, p2b_dequantized(c, stored, s), x->dtype), bias);
 }
 
 static p2b_value *picked(p2b_call *c, p2b_value *x, int axis)

@@ -84,12 +84,6 @@ static p2b_value *part(p2b_call *c, const cell *s, p2b_value *x, int axis, int f
     return x ? ATEN(c, slice, x, axis, p2b_sym_times(s->size, first), p2b_sym_times(s->size, first + count)) : NULL;
 }
 
-static p2b_value *linear(p2b_call *c, p2b_value *x, p2b_value *weight, p2b_value *bias)
-{
-    return p2b_with_sizes(c, ATEN(c, linear, x, weight, bias),
-                          p2b_sizes_with(c->ctx, x->sizes, p2b_rank(x) - 1, weight->sizes.at[0]));
-}
-
 static p2b_value *gate(p2b_call *c, activation f, p2b_value *x)
 {
     double limit = p2b_float_or(c, "clip", INFINITY);
@@ -98,13 +92,13 @@ static p2b_value *gate(p2b_call *c, activation f, p2b_value *x)
 
 static p2b_value *gru_step(p2b_call *c, const cell *s, p2b_value *x, p2b_value *hidden)
 {
-    p2b_value *sums = linear(c, hidden, part(c, s, s->weight, 0, 0, 2), part(c, s, s->bias, 0, 0, 2));
+    p2b_value *sums = p2b_linear(c, hidden, part(c, s, s->weight, 0, 0, 2), part(c, s, s->bias, 0, 0, 2));
     p2b_value *gates = gate(c, s->functions[0], ATEN(c, add, part(c, s, x, 1, 0, 2), sums));
     p2b_value *update = part(c, s, gates, 1, 0, 1), *reset = part(c, s, gates, 1, 1, 1);
     p2b_value *weight = part(c, s, s->weight, 0, 2, 1), *bias = part(c, s, s->bias, 0, 2, 1);
     p2b_value *recalled = p2b_int_or(c, "linear_before_reset", 0)
-                              ? ATEN(c, mul, reset, linear(c, hidden, weight, bias))
-                              : linear(c, ATEN(c, mul, reset, hidden), weight, bias);
+                              ? ATEN(c, mul, reset, p2b_linear(c, hidden, weight, bias))
+                              : p2b_linear(c, ATEN(c, mul, reset, hidden), weight, bias);
     p2b_value *proposed = gate(c, s->functions[1], ATEN(c, add, part(c, s, x, 1, 2, 1), recalled));
     return ATEN(c, add, ATEN(c, mul, ATEN(c, sub, 1, update), proposed), ATEN(c, mul, update, hidden));
 }
@@ -131,7 +125,7 @@ static p2b_round step(p2b_call *c, const void *data, p2b_round given)
     const cell *s = data;
     p2b_value *x = given.slices.at[0], *hidden = given.carried.at[0];
     p2b_value *is_live = given.slices.count > 1 ? given.slices.at[1] : NULL;
-    p2b_value *sums = ATEN(c, add, x, linear(c, hidden, s->weight, s->bias));
+    p2b_value *sums = ATEN(c, add, x, p2b_linear(c, hidden, s->weight, s->bias));
     p2b_value *states = s->gates == 4   ? lstm_step(c, s, sums, given.carried.at[1])
                         : s->gates == 3 ? gru_step(c, s, x, hidden)
                                         : gate(c, s->functions[0], sums);
@@ -156,7 +150,7 @@ static p2b_values run_direction(p2b_call *c, const p2b_recurrence *layer, int di
     p2b_loop loop = {step, &s, .count = layer->x->sizes.at[0], .is_cheap = true};
     bool is_reversed = direction || layer->is_reversed;
     P2B_PUSH(c->ctx, loop.scanned,
-             linear(c, layer->x, row(c, 1, direction), part(c, &s, row(c, 3, direction), 0, 0, s.gates)));
+             p2b_linear(c, layer->x, row(c, 1, direction), part(c, &s, row(c, 3, direction), 0, 0, s.gates)));
     if (layer->lengths)
         P2B_PUSH(c->ctx, loop.scanned, ATEN(c, lt, p2b_along(c, p2b_iota(c, loop.count), 0, 3), layer->lengths));
     for (size_t i = 0; is_reversed && i < loop.scanned.count; i++)

@@ -86,7 +86,7 @@ static p2b_value *short_time_fourier(p2b_call *c)
 
 static p2b_value *in_mels(p2b_call *c, size_t index)
 {
-    p2b_value *hertz = p2b_as_number(c, p2b_reshaped(c, p2b_in(c, index), p2b_sizes_new(c->ctx, 0)));
+    p2b_value *hertz = p2b_as_number(c, p2b_without_axes(c, p2b_in(c, index)));
     return ATEN(c, mul, ATEN(c, log10, ATEN(c, add, ATEN(c, div, p2b_cast(c, hertz, P2B_DOUBLE), 700), 1)), 2595);
 }
 

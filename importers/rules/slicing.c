@@ -185,8 +185,7 @@ static p2b_value *pad(p2b_call *c)
     p2b_sizes pairs = read_pairs(c, p2b_rank(x));
     const char *mode = p2b_choice(c, "mode", "constant reflect edge wrap");
     p2b_value *attribute = P2B_VALUE(c, p2b_float_or(c, "value", 0));
-    fill =
-        fill && !p2b_is_empty(c, fill) ? p2b_as_number(c, p2b_reshaped(c, fill, p2b_sizes_new(c->ctx, 0))) : attribute;
+    fill = fill && !p2b_is_empty(c, fill) ? p2b_as_number(c, p2b_without_axes(c, fill)) : attribute;
     if (!pairs.count)
         return x;
     if (!p2b_same_text(mode, "constant"))

@@ -1,6 +1,6 @@
 /* The sliding window that convolution and pooling share. */
-#ifndef P2B_WINDOW_H
-#define P2B_WINDOW_H
+#ifndef P2B_IMPORT_WINDOW_H
+#define P2B_IMPORT_WINDOW_H
 
 #include "importers/rule.h"
 
@@ -26,7 +26,5 @@ p2b_value *p2b_pad_spatially(p2b_call *c, p2b_value *x, p2b_sizes before, p2b_si
 /* A convolution without the checks of the rule. `sizes` are the result's. */
 p2b_value *p2b_convolve(p2b_call *c, p2b_value *x, p2b_value *weight, p2b_value *bias, const p2b_window *w,
                         int64_t groups, p2b_sizes sizes);
-/* The rule for Conv, on these operands. */
-p2b_value *p2b_convolution(p2b_call *c, p2b_value *x, p2b_value *weight, p2b_value *bias);
 
 #endif
