@@ -31,12 +31,16 @@ p2b_value *p2b_literal(const p2b_call *c, p2b_dtype dtype, int rank, p2b_sizes n
     return *known;
 }
 
+bool p2b_is_folded(const p2b_value *x)
+{
+    return p2b_is_kind(x, P2B_TENSOR) && x->tensor && x->tensor->elements;
+}
+
 bool p2b_known_number(const p2b_value *x, p2b_number *number)
 {
     if (p2b_is_kind(x, P2B_SCALAR) && p2b_is_static(x->scalar))
         *number = x->scalar->number;
-    else if (p2b_is_kind(x, P2B_TENSOR) && x->tensor && x->tensor->elements && x->tensor->rank == 0 &&
-             p2b_has_elements(x->dtype))
+    else if (p2b_is_folded(x) && x->tensor->rank == 0 && p2b_has_elements(x->dtype))
         *number = p2b_load(x->dtype, x->tensor->elements, 0);
     else
         return false;
@@ -166,4 +170,21 @@ p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments
         P2B_PUSH(c->ctx, lowering->oversized, constant);
     }
     return constant;
+}
+
+int p2b_target_opset(const p2b_call *c)
+{
+    int opset = p2b_lowering_of(c)->module->opset;
+    return opset ? opset : P2B_DEFAULT_OPSET;
+}
+
+bool p2b_has_operator(const p2b_call *c, p2b_op_id op)
+{
+    return p2b_onnx_schema_at(p2b_ops[op].name, p2b_target_opset(c));
+}
+
+bool p2b_prefers_native(const p2b_call *c, p2b_op_id op, const p2b_value *x)
+{
+
+    return x->dtype == P2B_FLOAT && !p2b_is_folded(x) && !p2b_is_empty(c, x) && p2b_has_operator(c, op);
 }

@@ -50,10 +50,10 @@ static void lower_node(void *data)
     p2b_visit(recorded, check_dtype, c);
     for (size_t i = 0; i < c->node->argument_count; i++)
         p2b_visit(c->node->arguments[i], check_dtype, c);
-    if (c->node->op->id == ATEN__assert_scalar && !lowering->scope->outer && p2b_is_kind(p2b_self(c), P2B_SCALAR))
+    if (c->node->op->id == ATEN__assert_scalar && !p2b_is_in_subgraph(c) && p2b_is_kind(p2b_self(c), P2B_SCALAR))
         P2B_PUSH(c->ctx, lowering->module->checks, p2b_self(c)->scalar);
     lowering->working_limit = working_limit(lowering, recorded);
-    p2b_lowering_of(c)->rule_depth = 0;
+    lowering->rule_depth = 0;
     p2b_value *result = p2b_apply_rule(c);
     P2B_EACH (p2b_value *, folded, lowering->oversized)
         folded->tensor = NULL;
@@ -103,6 +103,11 @@ void p2b_close_graph(const p2b_call *c, p2b_graph *outer, p2b_values outputs)
     p2b_place(c->ctx, p2b_list(c->ctx, outputs.at, outputs.count));
     lowering->builder.graph = outer;
     lowering->scope = lowering->scope->outer;
+}
+
+bool p2b_is_in_subgraph(const p2b_call *c)
+{
+    return p2b_lowering_of(c)->scope->outer;
 }
 
 p2b_values p2b_lower_body(const p2b_call *c, p2b_graph *body, p2b_values operands)

@@ -53,6 +53,8 @@ p2b_value *p2b_number_tensor(const p2b_call *c, p2b_sym *number, p2b_dtype dtype
 /* A new size, whose value is the only element of an int64 tensor. */
 p2b_sym *p2b_size_from(const p2b_call *c, p2b_value *tensor);
 
+/* Whether `x` is a constant whose elements are at hand, so that nodes on it may fold. A weight never is. */
+bool p2b_is_folded(const p2b_value *x);
 /* Whether `x` is a static scalar or a folded constant of rank 0, and then which. */
 bool p2b_known_number(const p2b_value *x, p2b_number *number);
 bool p2b_is_number(const p2b_value *x, double value);
@@ -66,6 +68,11 @@ p2b_value *p2b_rounded_as(const p2b_call *c, p2b_value *x, p2b_dtype dtype);
 
 /* `x` with `axis` replaced by the axes of `positions`, which pick along it. */
 p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *positions);
+/* The weight of a tap of Keys' cubic filter at `distance`, which lies between 0 and 1, or with `is_far`, between 1 and
+ * 2. `slope` is the filter's at 1. */
+p2b_value *p2b_cubic_weight(const p2b_call *c, p2b_value *distance, double slope, bool is_far);
+/* `self` in the result's dtype, which covers the argument `dtype`. */
+p2b_value *p2b_self_as_result(p2b_call *c);
 
 /* Call this before spelling out `steps` steps. */
 void p2b_limit_unrolling(const p2b_call *c, int64_t steps);
@@ -73,6 +80,7 @@ void p2b_limit_unrolling(const p2b_call *c, int64_t steps);
 /* For control flow: between these, nodes go into a new graph, which may read the outer values. */
 p2b_graph *p2b_open_graph(const p2b_call *c);
 void p2b_close_graph(const p2b_call *c, p2b_graph *outer, p2b_values outputs);
+bool p2b_is_in_subgraph(const p2b_call *c);
 /* Lowers an ATen subgraph into the open graph, and returns its outputs as tensors. */
 p2b_values p2b_lower_body(const p2b_call *c, p2b_graph *body, p2b_values operands);
 

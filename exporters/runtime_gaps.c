@@ -1,8 +1,9 @@
 /* A valid model may still have no kernel, so such a node runs in another dtype that holds the same values. */
 #include "bridge/base/report.h"
-#include "bridge/ops/build.h"
+#include "bridge/ops/call.h"
 #include "bridge/ops/fold.h"
 #include "exporters/export.h"
+#include "exporters/late_nodes.h"
 #include "exporters/opsets/schema.h"
 
 enum {
@@ -66,25 +67,13 @@ static p2b_dtype stand_in(const filling *p, const p2b_op *op, p2b_dtype dtype)
     return P2B_NO_DTYPE;
 }
 
-static p2b_node *new_cast(p2b_context *ctx, const p2b_node *beside, p2b_value *x, p2b_value *result)
-{
-    p2b_value *arguments[] = {x, p2b_keyword(ctx, "to", p2b_value_of_integer(ctx, result->dtype)),
-                              p2b_keyword(ctx, "saturate", p2b_value_of_integer(ctx, 0))};
-    size_t count = p2b_is_float8(result->dtype) ? 3 : 2; /* an infinity must come back as one */
-    p2b_node *cast = P2B_NEW(ctx, p2b_node, 1);
-    *cast = (p2b_node){&p2b_ops[ONNX_Cast], p2b_duplicate(ctx, arguments, count, sizeof(p2b_value *)), count,
-                       .origin = beside->origin, .graph = beside->graph};
-    p2b_set_result(cast, result);
-    return cast;
-}
-
 static void cast_inputs(p2b_context *ctx, p2b_graph *graph, p2b_node *node, p2b_dtype dtype)
 {
     for (size_t i = 0; i < p2b_input_count(node); i++) {
         p2b_value *input = node->arguments[i];
         if (!input || p2b_signature_letter(node->op->inputs, i) != 'T')
             continue;
-        p2b_node *cast = new_cast(ctx, node, input, p2b_typed(ctx, dtype, input->sizes));
+        p2b_node *cast = p2b_cast_beside(ctx, node, input, p2b_typed(ctx, dtype, input->sizes));
         const p2b_tensor *folded = p2b_fold(ctx, cast, (int64_t)p2b_dtypes[dtype].size);
         node->arguments[i] = folded ? p2b_constant(ctx, folded) : cast->result;
         if (!folded)
@@ -101,7 +90,7 @@ static void cast_results(p2b_context *ctx, p2b_graph *graph, p2b_node *node, p2b
             continue;
         results.at[result_index] = p2b_typed(ctx, dtype, result->sizes);
         results.at[result_index]->producer = node;
-        p2b_node *cast = new_cast(ctx, node, results.at[result_index], result);
+        p2b_node *cast = p2b_cast_beside(ctx, node, results.at[result_index], result);
         P2B_PUSH(ctx, graph->nodes, cast);
     }
 }

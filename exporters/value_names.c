@@ -3,6 +3,7 @@
 #include "bridge/ops/op.h"
 #include "bridge/passes/passes.h"
 #include "exporters/export.h"
+#include "exporters/late_nodes.h"
 
 typedef struct {
     p2b_context *ctx;
@@ -61,10 +62,8 @@ static p2b_value *own_output(naming *p, p2b_graph *graph, size_t index, bool is_
     bool is_local = output->producer ? output->producer->graph == graph : is_main && output->tensor;
     if (is_local && !p2b_map_get_for(p->named, output))
         return output;
-    p2b_node *identity = P2B_NEW(p->ctx, p2b_node, 1);
-    *identity = (p2b_node){&p2b_ops[ONNX_Identity], p2b_duplicate(p->ctx, &output, 1, sizeof(p2b_value *)), 1,
-                           .origin = &BOUNDARY, .graph = graph};
-    p2b_set_result(identity, p2b_type_of(p->ctx, output));
+    p2b_node *identity = p2b_node_beside(p->ctx, &(p2b_node){.origin = &BOUNDARY, .graph = graph}, ONNX_Identity,
+                                         (p2b_values){&output, 1}, p2b_type_of(p->ctx, output));
     P2B_PUSH(p->ctx, graph->nodes, identity);
     return graph->outputs.at[index] = identity->result;
 }

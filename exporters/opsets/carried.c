@@ -1,4 +1,5 @@
 /* Before opset 16, a branch or a loop passes no bfloat16 in or out. Such values cross as float32, which holds them. */
+#include "exporters/late_nodes.h"
 #include "exporters/opsets/opsets.h"
 
 static bool is_bfloat16(const p2b_value *value)
@@ -8,11 +9,8 @@ static bool is_bfloat16(const p2b_value *value)
 
 static void add_cast(const p2b_call *c, p2b_graph *graph, p2b_value *x, p2b_value *result)
 {
-    p2b_value *arguments = LIST(c, x, KEY(c, to, result->dtype));
-    p2b_node *cast = P2B_NEW(c->ctx, p2b_node, 1);
-    *cast =
-        (p2b_node){&p2b_ops[ONNX_Cast], arguments->items, arguments->count, .origin = c->node->origin, .graph = graph};
-    p2b_set_result(cast, result);
+    p2b_node *cast = p2b_cast_beside(c->ctx, c->node, x, result);
+    cast->graph = graph; /* which may be a subgraph of the node */
     P2B_PUSH(c->ctx, graph->nodes, cast);
 }
 

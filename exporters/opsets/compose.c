@@ -2,26 +2,8 @@
 #include <limits.h>
 
 #include "bridge/ops/fold.h"
-#include "exporters/lowering.h"
 #include "exporters/opsets/compose.h"
 #include "exporters/opsets/opsets.h"
-
-int p2b_target_opset(const p2b_call *c)
-{
-    int opset = p2b_lowering_of(c)->module->opset;
-    return opset ? opset : P2B_DEFAULT_OPSET;
-}
-
-bool p2b_has_operator(const p2b_call *c, p2b_op_id op)
-{
-    return p2b_onnx_schema_at(p2b_ops[op].name, p2b_target_opset(c));
-}
-
-bool p2b_prefers_native(const p2b_call *c, p2b_op_id op, const p2b_value *x)
-{
-    bool may_fold = x->tensor && x->tensor->elements;
-    return x->dtype == P2B_FLOAT && !may_fold && !p2b_is_empty(c, x) && p2b_has_operator(c, op);
-}
 
 bool p2b_attribute_is(const p2b_node *node, const char *name, const char *text)
 {

@@ -1,6 +1,7 @@
 /* Settles the model's opset. Every node is checked against ONNX's own schema there, so a node that nobody thought of
  * rewriting is refused. */
 #include "bridge/base/report.h"
+#include "exporters/late_nodes.h"
 #include "exporters/opsets/opsets.h"
 
 typedef struct {
@@ -91,11 +92,7 @@ static p2b_node *shield_padding(p2b_context *ctx, p2b_node *pad)
     pad->argument_count--;
     p2b_set_result(pad, padded);
     p2b_value *arguments[] = {padded, p2b_keyword(ctx, "axis", p2b_value_of_integer(ctx, 0))};
-    p2b_node *shield = P2B_NEW(ctx, p2b_node, 1);
-    *shield = (p2b_node){&p2b_ops[ONNX_Concat], p2b_list(ctx, arguments, P2B_COUNT(arguments))->items,
-                         P2B_COUNT(arguments), .origin = pad->origin, .graph = pad->graph};
-    p2b_set_result(shield, result);
-    return shield;
+    return p2b_node_beside(ctx, pad, ONNX_Concat, (p2b_values){arguments, P2B_COUNT(arguments)}, result);
 }
 
 static void fit_node(const fitting *f, p2b_node *node)

@@ -6,6 +6,8 @@ enum {
     MOST_TAPS = 4
 };
 
+static const double CUBIC_SLOPE = -0.75;
+
 /* The pixels along one axis that each point draws on. */
 typedef struct {
     int count;
@@ -28,16 +30,6 @@ static p2b_value *padded(const p2b_call *c, const p2b_node *node, p2b_value *pos
     return ATEN(c, clamp, position, 0, p2b_sym_plus(size, -1));
 }
 
-/* Keys' filter with a slope of -0.75, for a distance up to 1, or with `is_far`, from 1 to 2. */
-static p2b_value *cubic_weight(const p2b_call *c, p2b_value *distance, bool is_far)
-{
-    static const double COEFFICIENTS[][4] = {{1.25, -2.25, 0, 1}, {-0.75, 3.75, -6, 3}};
-    p2b_value *weight = P2B_VALUE(c, COEFFICIENTS[is_far][0]);
-    for (size_t i = 1; i < P2B_COUNT(COEFFICIENTS[0]); i++)
-        weight = ATEN(c, add, ATEN(c, mul, distance, weight), COEFFICIENTS[is_far][i]);
-    return weight;
-}
-
 static taps taps_along(const p2b_call *c, const p2b_node *node, p2b_value *coordinate, p2b_sym *size)
 {
     bool is_cubic = p2b_attribute_is(node, "mode", "bicubic"), is_nearest = p2b_attribute_is(node, "mode", "nearest");
@@ -54,7 +46,7 @@ static taps taps_along(const p2b_call *c, const p2b_node *node, p2b_value *coord
         p2b_value *tap = ATEN(c, add, base, i - is_cubic), *distance = ATEN(c, abs, ATEN(c, sub, position, tap));
         p2b_value *inside = padded(c, node, tap, size);
         t.weights[i] = is_nearest ? P2B_VALUE(c, 1)
-                       : is_cubic ? cubic_weight(c, distance, i == 0 || i == 3)
+                       : is_cubic ? p2b_cubic_weight(c, distance, CUBIC_SLOPE, i == 0 || i == 3)
                                   : ATEN(c, sub, 1, distance);
         t.is_inside[i] = pads_zeros ? ATEN(c, eq, inside, tap) : NULL;
         t.positions[i] = p2b_cast(c, ATEN(c, where, ATEN(c, isnan, inside), 0, inside), P2B_INT64);

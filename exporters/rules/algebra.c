@@ -68,7 +68,7 @@ static p2b_value *matrix_power(p2b_call *c)
     for (; exponent; exponent /= 2, a = ATEN(c, matmul, a, a))
         if (exponent % 2)
             power = power ? ATEN(c, matmul, power, a) : a;
-    return power ? power : p2b_identity(c, a, p2b_size(c, a, -1), p2b_size(c, a, -1));
+    return power ? power : p2b_identity_like(c, a);
 }
 
 /* Taylor's series, for the matrix halved until it is small. Squaring undoes each halving. */
@@ -83,7 +83,7 @@ static p2b_value *matrix_exponential(p2b_call *c)
     if (p2b_is_empty(c, p2b_self(c)))
         return p2b_self(c);
     p2b_value *a = p2b_cast(c, p2b_self(c), P2B_DOUBLE);
-    p2b_value *identity = p2b_identity(c, a, p2b_size(c, a, -1), p2b_size(c, a, -1)), *y = identity;
+    p2b_value *identity = p2b_identity_like(c, a), *y = identity;
     p2b_value *size = ATEN(c, linalg_vector_norm, a, 2, LIST(c, -2, -1), true);
     p2b_value *halvings = ATEN(c, maximum, ATEN(c, add, ATEN(c, ceil, ATEN(c, log2, size)), 1), 0);
     a = ATEN(c, div, a, ATEN(c, exp2, halvings));

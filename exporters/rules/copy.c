@@ -1,5 +1,5 @@
 /* Operators that pass their elements on, or only check them. */
-#include "exporters/lowering.h"
+#include "exporters/rule.h"
 
 static p2b_value *unchanged(p2b_call *c)
 {
@@ -11,7 +11,7 @@ static p2b_value *unchanged(p2b_call *c)
 static p2b_value *item(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
-    return p2b_lowering_of(c)->scope->outer ? p2b_shaped(ONNX(c, Identity, x), x->sizes) : x;
+    return p2b_is_in_subgraph(c) ? p2b_shaped(ONNX(c, Identity, x), x->sizes) : x;
 }
 
 static p2b_value *convert(p2b_call *c)
@@ -24,11 +24,6 @@ static p2b_value *convert(p2b_call *c)
     /* PyTorch turns a number that is too large into NaN or infinity, except in e4m3fn, which saturates as Cast does. */
     bool overflows = p2b_is_float8(dtype) && dtype != P2B_FLOAT8_E4M3FN;
     return ONNX(c, Cast, x, KEY(c, to, dtype), KEY(c, saturate, overflows ? P2B_VALUE(c, 0) : NULL));
-}
-
-p2b_value *p2b_rounded_as(const p2b_call *c, p2b_value *x, p2b_dtype dtype)
-{
-    return p2b_cast(c, p2b_cast(c, x, dtype), p2b_is_half(dtype) ? P2B_FLOAT : dtype);
 }
 
 static p2b_value *copy(p2b_call *c)

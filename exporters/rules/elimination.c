@@ -116,16 +116,11 @@ static p2b_value *solve(p2b_call *c)
     return p2b_leading_results(c, LIST(c, x, singularity(c, f)));
 }
 
-static p2b_value *identity_like(p2b_call *c, p2b_value *a)
-{
-    return p2b_identity(c, a, p2b_size(c, a, -2), p2b_size(c, a, -1));
-}
-
 static p2b_value *inverse(p2b_call *c)
 {
     factors f = factorize(c, p2b_self(c));
     return p2b_leading_results(
-        c, LIST(c, solve_factored(c, f, identity_like(c, f.packed), true, false), singularity(c, f)));
+        c, LIST(c, solve_factored(c, f, p2b_identity_like(c, f.packed), true, false), singularity(c, f)));
 }
 
 static p2b_value *determinant(p2b_call *c)
@@ -179,7 +174,7 @@ static p2b_value *cholesky(p2b_call *c)
 /* Without a right-hand side, this gives the inverse. */
 static p2b_value *cholesky_solve(p2b_call *c)
 {
-    p2b_value *factor = p2b_optional(c, "input2"), *b = factor ? p2b_self(c) : identity_like(c, p2b_self(c));
+    p2b_value *factor = p2b_optional(c, "input2"), *b = factor ? p2b_self(c) : p2b_identity_like(c, p2b_self(c));
     p2b_value *lower = p2b_transposed_if(c, factor ? factor : p2b_self(c), p2b_flag(c, "upper"));
     return p2b_solve_triangular(c, ATEN(c, mT, lower), p2b_solve_triangular(c, lower, b, false, false), true, false);
 }

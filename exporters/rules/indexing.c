@@ -1,15 +1,6 @@
 /* Reading elements by index or by mask. */
 #include "exporters/rules/subscript.h"
 
-p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *positions)
-{
-    p2b_sizes before = p2b_sizes_part(c->ctx, x->sizes, 0, axis),
-              after = p2b_sizes_part(c->ctx, x->sizes, axis + 1, p2b_rank(x));
-    p2b_sizes sizes = p2b_sizes_join(c->ctx, p2b_sizes_join(c->ctx, before, positions->sizes), after);
-    positions = positions->dtype == P2B_INT32 ? positions : p2b_cast(c, positions, P2B_INT64);
-    return p2b_shaped(ONNX(c, Gather, x, positions, KEY(c, axis, axis)), sizes);
-}
-
 static p2b_value *index_select(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *index = p2b_flatten(c, p2b_arg(c, "index"));

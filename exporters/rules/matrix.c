@@ -42,6 +42,11 @@ p2b_value *p2b_identity(const p2b_call *c, const p2b_value *a, p2b_sym *rows, p2
     return p2b_batched_like(c, p2b_cast(c, is_diagonal, a->dtype), a);
 }
 
+p2b_value *p2b_identity_like(const p2b_call *c, const p2b_value *a)
+{
+    return p2b_identity(c, a, p2b_size(c, a, -2), p2b_size(c, a, -1));
+}
+
 p2b_value *p2b_batched_like(const p2b_call *c, p2b_value *b, const p2b_value *a)
 {
     p2b_sizes batch = p2b_broadcast(c, p2b_batch_sizes(c, a), p2b_batch_sizes(c, b));

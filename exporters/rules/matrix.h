@@ -17,6 +17,7 @@ p2b_sym *p2b_diagonal_length(const p2b_call *c, const p2b_value *a);
 p2b_sizes p2b_batch_sizes(const p2b_call *c, const p2b_value *a);
 /* Identity matrices in the batch and dtype of `a`. */
 p2b_value *p2b_identity(const p2b_call *c, const p2b_value *a, p2b_sym *rows, p2b_sym *columns);
+p2b_value *p2b_identity_like(const p2b_call *c, const p2b_value *a);
 /* `b`, in the batch that it broadcasts to with `a`. */
 p2b_value *p2b_batched_like(const p2b_call *c, p2b_value *b, const p2b_value *a);
 p2b_value *p2b_diagonal(const p2b_call *c, p2b_value *a);

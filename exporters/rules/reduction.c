@@ -15,15 +15,9 @@ static p2b_value *reduce(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes)
     return p2b_shaped(y, p2b_reduced_sizes(c, x->sizes, axes, keeps_axes));
 }
 
-static p2b_value *accumulated(p2b_call *c)
-{
-    p2b_ignore(c, "dtype");
-    return p2b_cast(c, p2b_self(c), p2b_result(c)->dtype);
-}
-
 static p2b_value *total(p2b_call *c)
 {
-    p2b_value *x = accumulated(c);
+    p2b_value *x = p2b_self_as_result(c);
     if (x->dtype == P2B_BOOL)
         return p2b_build(c, c->node->op->id == ATEN_sum ? ATEN_any : ATEN_all,
                          P2B_VALUES(c, x, p2b_axis_list(c->ctx, reduced_axes(c)), p2b_flag(c, "keepdim")));
@@ -46,7 +40,7 @@ static bool would_fuse_wrongly(const p2b_value *x)
 /* The mean of nothing is NaN, which ReduceMean does not give. */
 static p2b_value *mean(p2b_call *c)
 {
-    p2b_value *x = accumulated(c);
+    p2b_value *x = p2b_self_as_result(c);
     p2b_sym *count = p2b_reduced_count(c, x, reduced_axes(c));
     if (count->min > 0 && !would_fuse_wrongly(x))
         return reduce(c, ONNX_ReduceMean, x, reduced_axes(c));
@@ -92,8 +86,8 @@ static p2b_value *extreme_by_position(p2b_call *c, p2b_op_id search)
 static p2b_value *extreme(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
-    bool is_max = c->node->op->id == ATEN_amax, folds = x->tensor && x->tensor->elements;
-    if (x->dtype == P2B_INT64 && !folds)
+    bool is_max = c->node->op->id == ATEN_amax;
+    if (x->dtype == P2B_INT64 && !p2b_is_folded(x))
         return extreme_by_position(c, is_max ? ATEN_argmax : ATEN_argmin);
     p2b_value *y = reduce(c, is_max ? ONNX_ReduceMax : ONNX_ReduceMin, x, reduced_axes(c));
     return p2b_is_real(x->dtype) ? ATEN(c, where, any_along(c, ATEN(c, isnan, x), reduced_axes(c)), NAN, y) : y;
@@ -143,7 +137,7 @@ static p2b_value *log_sum_exp(p2b_call *c)
 
 static p2b_value *running_sum(p2b_call *c)
 {
-    p2b_value *x = accumulated(c);
+    p2b_value *x = p2b_self_as_result(c);
     int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
     return p2b_rank(x) ? ONNX(c, CumSum, x, axis) : x;
 }
@@ -151,7 +145,7 @@ static p2b_value *running_sum(p2b_call *c)
 /* Each step multiplies in the products from twice as far back. */
 static p2b_value *running_product(p2b_call *c)
 {
-    p2b_value *x = accumulated(c);
+    p2b_value *x = p2b_self_as_result(c);
     int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
     p2b_sym *length = p2b_size(c, x, axis);
     p2b_value *y = p2b_move_axis(c, x, axis, -1);

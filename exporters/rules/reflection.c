@@ -55,7 +55,7 @@ static p2b_value *apply(p2b_call *c, p2b_value *packed, p2b_value *scales, p2b_v
 static p2b_value *householder_product(p2b_call *c)
 {
     p2b_value *a = p2b_self(c);
-    return apply(c, a, p2b_arg(c, "tau input2"), p2b_identity(c, a, p2b_size(c, a, -2), p2b_size(c, a, -1)), false);
+    return apply(c, a, p2b_arg(c, "tau input2"), p2b_identity_like(c, a), false);
 }
 
 static p2b_value *multiply_by_q(p2b_call *c)

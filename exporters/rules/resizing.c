@@ -111,23 +111,12 @@ static p2b_value *nearest(p2b_call *c)
     return x;
 }
 
-/* The weight of a cubic tap at `distance`, which lies between 0 and 1, or with `is_far`, between 1 and 2. */
-static p2b_value *cubic_weight(p2b_call *c, p2b_value *distance, double slope, bool is_far)
-{
-    const double near[] = {slope + 2, -slope - 3, 0, 1}, far[] = {slope, -5 * slope, 8 * slope, -4 * slope};
-    const double *coefficients = is_far ? far : near;
-    p2b_value *weight = P2B_VALUE(c, coefficients[0]);
-    for (size_t i = 1; i < P2B_COUNT(near); i++)
-        weight = ATEN(c, add, ATEN(c, mul, distance, weight), coefficients[i]);
-    return weight;
-}
-
 static p2b_value *filter_weight(p2b_call *c, p2b_value *distance, bool is_cubic)
 {
     if (!is_cubic)
         return ATEN(c, relu, ATEN(c, sub, 1, distance));
-    p2b_value *far = cubic_weight(c, ATEN(c, minimum, distance, 2), ANTIALIASED_SLOPE, true);
-    return ATEN(c, where, ATEN(c, lt, distance, 1), cubic_weight(c, distance, ANTIALIASED_SLOPE, false), far);
+    p2b_value *far = p2b_cubic_weight(c, ATEN(c, minimum, distance, 2), ANTIALIASED_SLOPE, true);
+    return ATEN(c, where, ATEN(c, lt, distance, 1), p2b_cubic_weight(c, distance, ANTIALIASED_SLOPE, false), far);
 }
 
 static p2b_sym *sample_spacing(p2b_call *c, const target *t, int i)
@@ -170,7 +159,7 @@ static p2b_value *interpolate_axis(p2b_call *c, const target *t, p2b_value *x, i
     for (int tap = -is_cubic; tap <= 1 + is_cubic; tap++) {
         p2b_value *source = ATEN(c, add, below, tap), *distance = ATEN(c, abs, ATEN(c, sub, position, source));
         p2b_value *weight =
-            is_cubic ? cubic_weight(c, distance, PLAIN_SLOPE, tap < 0 || tap > 1) : ATEN(c, sub, 1, distance);
+            is_cubic ? p2b_cubic_weight(c, distance, PLAIN_SLOPE, tap < 0 || tap > 1) : ATEN(c, sub, 1, distance);
         source = ATEN(c, clamp, p2b_cast(c, source, P2B_INT64), 0, p2b_sym_plus(size, -1));
         p2b_value *part =
             ATEN(c, mul, ATEN(c, index_select, x, i + 2, source), p2b_along(c, weight, i + 2, p2b_rank(x)));

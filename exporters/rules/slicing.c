@@ -42,7 +42,7 @@ static p2b_value *split_into(p2b_call *c, p2b_value *x, int axis, p2b_sizes leng
 {
     p2b_value *pieces = p2b_list(c->ctx, NULL, (size_t)lengths.count);
     p2b_sym *start = p2b_int(c->ctx, 0);
-    bool folds = x->kind == P2B_TENSOR && x->tensor && x->tensor->elements;
+    bool folds = p2b_is_folded(x);
     if (lengths.count <= 1)
         return p2b_list(c->ctx, &x, (size_t)lengths.count);
     for (int i = 0; i < lengths.count; i++) {

@@ -87,8 +87,7 @@ static p2b_value *eigenvalues(p2b_call *c)
 {
     p2b_value *a =
         p2b_mirrored(c, p2b_transposed_if(c, p2b_self(c), p2b_has_word("U u", p2b_arg_text(c, "UPLO", "L"))));
-    p2b_value *shift = ATEN(c, sqrt, total_square(c, a)),
-              *identity = p2b_identity(c, a, p2b_size(c, a, -1), p2b_size(c, a, -1));
+    p2b_value *shift = ATEN(c, sqrt, total_square(c, a)), *identity = p2b_identity_like(c, a);
     p2b_value *values = ATEN(c, flip, singular_values_of(c, ATEN(c, add, a, ATEN(c, mul, identity, shift))), -1);
     values = ATEN(c, sub, values, ATEN(c, squeeze, shift, -1));
     p2b_ignore(c, "compute_v");

@@ -31,15 +31,9 @@ static p2b_value *deviation_and_mean(p2b_call *c)
     return LIST(c, ATEN(c, sqrt, both->items[0]), both->items[1]);
 }
 
-static p2b_value *in_result_dtype(p2b_call *c)
-{
-    p2b_ignore(c, "dtype");
-    return p2b_cast(c, p2b_self(c), p2b_result(c)->dtype);
-}
-
 static p2b_value *vector_norm(p2b_call *c)
 {
-    p2b_value *x = in_result_dtype(c), *axes = p2b_any(c, "dim"), *keeps_axes = p2b_any(c, "keepdim");
+    p2b_value *x = p2b_self_as_result(c), *axes = p2b_any(c, "dim"), *keeps_axes = p2b_any(c, "keepdim");
     double order = p2b_real_or(c, "ord p", 2);
     if (order == 2)
         return ATEN(c, sqrt, ATEN(c, sum, ATEN(c, mul, x, x), axes, keeps_axes));
@@ -56,7 +50,7 @@ static p2b_value *vector_norm(p2b_call *c)
 /* With an order and two axes, this is a norm of matrices. */
 static p2b_value *vector_or_matrix_norm(p2b_call *c)
 {
-    p2b_value *x = in_result_dtype(c);
+    p2b_value *x = p2b_self_as_result(c);
     p2b_sizes axes = p2b_any(c, "dim") ? p2b_arg_sizes(c, "dim") : p2b_all_axes(c, p2b_rank(x));
     if (!p2b_any(c, "ord") || axes.count != 2)
         return vector_norm(c);

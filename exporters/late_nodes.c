@@ -1,0 +1,21 @@
+#include "exporters/late_nodes.h"
+
+#include "bridge/ops/build.h"
+
+p2b_node *p2b_node_beside(p2b_context *ctx, const p2b_node *beside, p2b_op_id op, p2b_values arguments,
+                          p2b_value *result)
+{
+    p2b_node *node = P2B_NEW(ctx, p2b_node, 1);
+    *node = (p2b_node){&p2b_ops[op], p2b_duplicate(ctx, arguments.at, arguments.count, sizeof(p2b_value *)),
+                       arguments.count, .origin = beside->origin, .graph = beside->graph};
+    p2b_set_result(node, result);
+    return node;
+}
+
+p2b_node *p2b_cast_beside(p2b_context *ctx, const p2b_node *beside, p2b_value *x, p2b_value *result)
+{
+    p2b_value *arguments[] = {x, p2b_keyword(ctx, "to", p2b_value_of_integer(ctx, result->dtype)),
+                              p2b_keyword(ctx, "saturate", p2b_value_of_integer(ctx, 0))};
+    size_t count = p2b_is_float8(result->dtype) ? 3 : 2; /* an infinity must come back as one */
+    return p2b_node_beside(ctx, beside, ONNX_Cast, (p2b_values){arguments, count}, result);
+}
