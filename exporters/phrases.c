@@ -30,3 +30,8 @@ p2b_value *p2b_self_as_result(p2b_call *c)
     p2b_ignore(c, "dtype");
     return p2b_cast(c, p2b_self(c), p2b_result(c)->dtype);
 }
+
+p2b_dtype p2b_wanted_dtype(p2b_call *c)
+{
+    return p2b_any(c, "dtype") ? p2b_arg_dtype(c, P2B_NO_DTYPE) : p2b_result(c)->dtype;
+}

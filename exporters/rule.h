@@ -73,6 +73,8 @@ p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *
 p2b_value *p2b_cubic_weight(const p2b_call *c, p2b_value *distance, double slope, bool is_far);
 /* `self` in the result's dtype, which covers the argument `dtype`. */
 p2b_value *p2b_self_as_result(p2b_call *c);
+/* The argument `dtype`, or else the result's. */
+p2b_dtype p2b_wanted_dtype(p2b_call *c);
 
 /* Call this before spelling out `steps` steps. */
 void p2b_limit_unrolling(const p2b_call *c, int64_t steps);

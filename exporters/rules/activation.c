@@ -164,6 +164,14 @@ static p2b_value *safe_softmax(p2b_call *c)
     return ATEN(c, where, is_empty, 0, softmax(c));
 }
 
+static p2b_value *softmax_gradient(p2b_call *c)
+{
+    p2b_value *gradient = p2b_self(c), *y = p2b_arg(c, "output");
+    p2b_value *mean = ATEN(c, sum, ATEN(c, mul, gradient, y), p2b_any(c, "dim"), true);
+    p2b_ignore(c, "input_dtype"); /* the result's */
+    return p2b_cast(c, ATEN(c, mul, y, ATEN(c, sub, gradient, mean)), p2b_result(c)->dtype);
+}
+
 const p2b_rule p2b_activation_rules[] = {
     {ATEN_relu, relu},
     {ATEN_relu6, relu6},
@@ -190,5 +198,6 @@ const p2b_rule p2b_activation_rules[] = {
     {ATEN_log_softmax, softmax},
     {ATEN__log_softmax, softmax},
     {ATEN__safe_softmax, safe_softmax},
+    {ATEN__softmax_backward_data, softmax_gradient, P2B_WIDENED},
     {0},
 };

@@ -228,19 +228,6 @@ static p2b_value *heaviside(p2b_call *c)
     return ATEN(c, where, ATEN(c, eq, x, 0), p2b_arg(c, "values"), p2b_cast(c, ATEN(c, gt, x, 0), x->dtype));
 }
 
-static p2b_value *dropout_gradient(p2b_call *c)
-{
-    return ATEN(c, mul, ATEN(c, mul, p2b_self(c), p2b_arg(c, "mask")), p2b_arg(c, "scale"));
-}
-
-static p2b_value *softmax_gradient(p2b_call *c)
-{
-    p2b_value *gradient = p2b_self(c), *y = p2b_arg(c, "output");
-    p2b_value *mean = ATEN(c, sum, ATEN(c, mul, gradient, y), p2b_any(c, "dim"), true);
-    p2b_ignore(c, "input_dtype"); /* the result's */
-    return p2b_cast(c, ATEN(c, mul, y, ATEN(c, sub, gradient, mean)), p2b_result(c)->dtype);
-}
-
 const p2b_rule p2b_arithmetic_rules[] = {
     {ATEN_add, add},
     {ATEN_sub, subtract},
@@ -273,7 +260,5 @@ const p2b_rule p2b_arithmetic_rules[] = {
     {ATEN_frac, fraction},
     {ATEN_copysign, copy_sign},
     {ATEN_heaviside, heaviside},
-    {ATEN_native_dropout_backward, dropout_gradient, P2B_WIDENED},
-    {ATEN__softmax_backward_data, softmax_gradient, P2B_WIDENED},
     {0},
 };

@@ -10,6 +10,41 @@ static p2b_value *each_of(p2b_call *c, p2b_value *(*change)(p2b_call *c, p2b_val
     return changed;
 }
 
+static p2b_value *concatenate(p2b_call *c)
+{
+    p2b_values parts = {0};
+    int rank = p2b_rank(p2b_result(c)), axis = rank == 1 && p2b_any(c, "dim") ? 0 : p2b_arg_axis(c, "dim", rank);
+    p2b_values all = p2b_arg_list(c, "tensors");
+    P2B_EACH (p2b_value *, part, all)
+        if (p2b_rank(part) == rank && !p2b_is(part->sizes.at[axis], 0))
+            P2B_PUSH(c->ctx, parts, part);
+    if (parts.count <= 1)
+        return parts.count ? parts.at[0] : ATEN(c, zeros, p2b_result(c)->sizes, p2b_result(c)->dtype);
+    P2B_PUSH(c->ctx, parts, KEY(c, axis, axis));
+    return p2b_emit(c, ONNX_Concat, parts.at, parts.count, NULL);
+}
+
+static p2b_value *stack(p2b_call *c)
+{
+    p2b_values all = p2b_arg_list(c, "tensors");
+    p2b_value *parts = p2b_list(c->ctx, NULL, all.count), *axis = p2b_any(c, "dim");
+    P2B_EACH (p2b_value *, part, all)
+        parts->items[part_index] = ATEN(c, unsqueeze, part, axis);
+    return ATEN(c, cat, parts, axis);
+}
+
+static p2b_value *stack_as_named(p2b_call *c)
+{
+    p2b_op_id op = c->node->op->id, widen = op == ATEN_hstack   ? ATEN_atleast_1d
+                                            : op == ATEN_vstack ? ATEN_atleast_2d
+                                                                : ATEN_atleast_3d;
+    p2b_values all = p2b_arg_list(c, "tensors");
+    p2b_value *parts = p2b_list(c->ctx, NULL, all.count);
+    P2B_EACH (p2b_value *, part, all)
+        parts->items[part_index] = p2b_build(c, widen, P2B_VALUES(c, part));
+    return ATEN(c, cat, parts, op == ATEN_dstack ? 2 : op == ATEN_hstack && p2b_rank(parts->items[0]) > 1);
+}
+
 static p2b_value *as_columns(p2b_call *c, p2b_value *x)
 {
     return p2b_rank(x) > 1 ? x : p2b_along(c, x, 0, 2);
@@ -106,6 +141,11 @@ static p2b_value *pair_distances(p2b_call *c)
 }
 
 const p2b_rule p2b_arrangement_rules[] = {
+    {ATEN_cat, concatenate},
+    {ATEN_stack, stack},
+    {ATEN_hstack, stack_as_named},
+    {ATEN_vstack, stack_as_named},
+    {ATEN_dstack, stack_as_named},
     {ATEN_column_stack, column_stack},
     {ATEN_all_atleast_1d, all_at_least},
     {ATEN_all_atleast_2d, all_at_least},

@@ -1,4 +1,4 @@
-#include "exporters/rules/series.h"
+#include "exporters/rule.h"
 
 /* The result's type says all that `self`, `size` and `dtype` do, and ONNX has no strides. */
 static p2b_value *filled_with(p2b_call *c, p2b_value *fill)
@@ -24,22 +24,17 @@ static p2b_value *ones(p2b_call *c)
     return filled_with(c, P2B_VALUE(c, 1));
 }
 
-static p2b_dtype result_dtype(p2b_call *c)
-{
-    return p2b_any(c, "dtype") ? p2b_arg_dtype(c, P2B_NO_DTYPE) : p2b_result(c)->dtype;
-}
-
 static p2b_value *scalar_tensor(p2b_call *c)
 {
     p2b_require(c, p2b_self(c)->kind == P2B_SCALAR, "the first argument must be a number");
-    return p2b_number_tensor(c, p2b_self(c)->scalar, result_dtype(c));
+    return p2b_number_tensor(c, p2b_self(c)->scalar, p2b_wanted_dtype(c));
 }
 
 /* ONNX's Range adds up its steps, which drifts for reals. */
 static p2b_value *arange(p2b_call *c)
 {
     p2b_value *start = p2b_optional(c, "start"), *step = p2b_arg(c, "step");
-    p2b_dtype dtype = result_dtype(c);
+    p2b_dtype dtype = p2b_wanted_dtype(c);
     p2b_sizes sizes = p2b_result(c)->sizes;
     p2b_ignore(c, "end");
     bool is_real = dtype != P2B_INT64 && (step->dtype == P2B_DOUBLE || (start && start->dtype == P2B_DOUBLE));
@@ -63,14 +58,14 @@ static p2b_value *evenly_spaced(p2b_call *c, p2b_dtype of_ends, p2b_dtype dtype)
 
 static p2b_value *linspace(p2b_call *c)
 {
-    p2b_dtype dtype = result_dtype(c);
+    p2b_dtype dtype = p2b_wanted_dtype(c);
     return p2b_cast(c, evenly_spaced(c, dtype, dtype == P2B_FLOAT || p2b_is_half(dtype) ? P2B_FLOAT : P2B_DOUBLE),
                     dtype);
 }
 
 static p2b_value *logspace(p2b_call *c)
 {
-    p2b_dtype dtype = result_dtype(c);
+    p2b_dtype dtype = p2b_wanted_dtype(c);
     return p2b_cast(c, ATEN(c, pow, p2b_arg(c, "base"), evenly_spaced(c, dtype, P2B_DOUBLE)), dtype);
 }
 
@@ -86,7 +81,7 @@ static p2b_value *eye(p2b_call *c)
 {
     p2b_sym *rows = p2b_arg_size(c, "n"), *columns = p2b_optional_size(c, "m");
     return p2b_cast(c, compare_with_diagonal(c, ATEN_eq, rows, columns ? columns : rows, p2b_int(c->ctx, 0)),
-                    result_dtype(c));
+                    p2b_wanted_dtype(c));
 }
 
 static p2b_value *triangle(p2b_call *c)
@@ -110,49 +105,6 @@ static p2b_value *fill_diagonal(p2b_call *c)
         mask = mask ? ATEN(c, logical_and, mask, agrees) : agrees;
     }
     return ATEN(c, masked_fill, x, mask, p2b_arg(c, "fill_value"));
-}
-
-/* Where each element lies in its window, from 0 to 1. */
-static p2b_value *window_phases(p2b_call *c)
-{
-    p2b_sym *length = p2b_arg_size(c, "window_length");
-    p2b_sym *period = p2b_real_or(c, "periodic", true) != 0 ? length : p2b_sym_plus(length, -1);
-    return ATEN(c, div, p2b_cast(c, p2b_iota(c, length), P2B_DOUBLE), p2b_sym_max(period, p2b_int(c->ctx, 1)));
-}
-
-static p2b_value *finish_window(p2b_call *c, p2b_value *window)
-{
-    p2b_sym *is_single = p2b_sym_equal(p2b_arg_size(c, "window_length"), p2b_int(c->ctx, 1));
-    return p2b_cast(c, ATEN(c, where, is_single, 1, window), result_dtype(c));
-}
-
-static p2b_value *harmonic(p2b_call *c, int number)
-{
-    return p2b_cosine(c, ATEN(c, mul, window_phases(c), 2 * M_PI * number));
-}
-
-static p2b_value *cosine_window(p2b_call *c)
-{
-    bool is_hann = c->node->op->id == ATEN_hann_window;
-    return finish_window(c, ATEN(c, sub, p2b_real_or(c, "alpha", is_hann ? 0.5 : 0.54), harmonic(c, 1),
-                                 p2b_real_or(c, "beta", is_hann ? 0.5 : 0.46)));
-}
-
-static p2b_value *blackman_window(p2b_call *c)
-{
-    return finish_window(c, ATEN(c, add, ATEN(c, sub, 0.42, harmonic(c, 1), 0.5), harmonic(c, 2), 0.08));
-}
-
-static p2b_value *bartlett_window(p2b_call *c)
-{
-    return finish_window(c, ATEN(c, sub, 1, ATEN(c, abs, ATEN(c, sub, 1, window_phases(c), 2))));
-}
-
-static p2b_value *kaiser_window(p2b_call *c)
-{
-    p2b_value *beta = p2b_cast(c, P2B_VALUE(c, p2b_real_or(c, "beta", 12)), P2B_DOUBLE);
-    p2b_value *height = ATEN(c, sqrt, ATEN(c, sub, 1, ATEN(c, square, ATEN(c, sub, 1, window_phases(c), 2))));
-    return finish_window(c, ATEN(c, div, ATEN(c, i0, ATEN(c, mul, height, beta)), ATEN(c, i0, beta)));
 }
 
 static p2b_value *one_hot(p2b_call *c)
@@ -185,11 +137,6 @@ const p2b_rule p2b_factory_rules[] = {
     {ATEN_eye, eye},
     {ATEN_tril, triangle},
     {ATEN_triu, triangle},
-    {ATEN_hann_window, cosine_window},
-    {ATEN_hamming_window, cosine_window},
-    {ATEN_blackman_window, blackman_window},
-    {ATEN_bartlett_window, bartlett_window},
-    {ATEN_kaiser_window, kaiser_window},
     {ATEN_fill_diagonal, fill_diagonal},
     {ATEN_one_hot, one_hot},
     {ATEN_new_empty_strided, zeros},

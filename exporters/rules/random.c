@@ -133,6 +133,11 @@ static p2b_value *dropout(p2b_call *c)
     return op == ATEN_native_dropout ? LIST(c, y, is_kept) : y;
 }
 
+static p2b_value *dropout_gradient(p2b_call *c)
+{
+    return ATEN(c, mul, ATEN(c, mul, p2b_self(c), p2b_arg(c, "mask")), p2b_arg(c, "scale"));
+}
+
 const p2b_rule p2b_random_rules[] = {
     {ATEN_rand, uniform},
     {ATEN_rand_like, uniform},
@@ -158,5 +163,6 @@ const p2b_rule p2b_random_rules[] = {
     {ATEN_randperm, permutation},
     {ATEN_multinomial, multinomial},
     {ATEN_rrelu, random_leaky_relu},
+    {ATEN_native_dropout_backward, dropout_gradient, P2B_WIDENED},
     {0},
 };

@@ -209,27 +209,6 @@ static p2b_value *antialiased_cubic(p2b_call *c)
     return interpolate(c, true, true);
 }
 
-/* Each point is the last column of theta, plus each other column times the point's coordinate from -1 to 1. */
-static p2b_value *affine_grid(p2b_call *c)
-{
-    p2b_value *theta = p2b_self(c);
-    p2b_sizes sizes = p2b_arg_sizes(c, "size");
-    int count = sizes.count - 2;
-    p2b_require(c, count == 2 || count == 3, "the grid must have two or three axes");
-    for (int i = 0; i < count; i++)
-        theta = ATEN(c, unsqueeze, theta, 1);
-    p2b_value *grid = ATEN(c, select, theta, -1, count);
-    for (int i = 0; i < count; i++) {
-        p2b_sym *size = sizes.at[i + 2], *last = p2b_sym_plus(size, -1);
-        p2b_value *steps = p2b_cast(c, ATEN(c, sub, ATEN(c, mul, p2b_iota(c, size), 2), last), theta->dtype);
-        p2b_value *line =
-            ATEN(c, div, steps, p2b_flag(c, "align_corners") ? p2b_sym_max(last, p2b_int(c->ctx, 1)) : size);
-        grid = ATEN(c, add, grid,
-                    ATEN(c, mul, p2b_along(c, line, i + 1, sizes.count), ATEN(c, select, theta, -1, count - 1 - i)));
-    }
-    return grid;
-}
-
 const p2b_rule p2b_resizing_rules[] = {
     {ATEN_upsample_nearest, nearest},
     {ATEN_upsample_nearest2d, nearest},
@@ -243,6 +222,5 @@ const p2b_rule p2b_resizing_rules[] = {
     {ATEN__upsample_bilinear2d_aa, antialiased_linear, P2B_WIDENED},
     {ATEN_upsample_cubic_aa, antialiased_cubic, P2B_WIDENED},
     {ATEN__upsample_bicubic2d_aa, antialiased_cubic, P2B_WIDENED},
-    {ATEN_affine_grid_generator, affine_grid, P2B_WIDENED},
     {0},
 };
