@@ -30,14 +30,14 @@ static p2b_value *scalar_tensor(p2b_call *c)
     return p2b_number_tensor(c, p2b_self(c)->scalar, p2b_wanted_dtype(c));
 }
 
-/* ONNX's Range adds up its steps, which drifts for reals. */
+/* ONNX's Range adds up its steps, which drifts for reals. For integers, PyTorch truncates the start and the step. */
 static p2b_value *arange(p2b_call *c)
 {
     p2b_value *start = p2b_optional(c, "start"), *step = p2b_arg(c, "step");
     p2b_dtype dtype = p2b_wanted_dtype(c);
     p2b_sizes sizes = p2b_result(c)->sizes;
     p2b_ignore(c, "end");
-    bool is_real = dtype != P2B_INT64 && (step->dtype == P2B_DOUBLE || (start && start->dtype == P2B_DOUBLE));
+    bool is_real = p2b_is_real(dtype) && (step->dtype == P2B_DOUBLE || (start && start->dtype == P2B_DOUBLE));
     p2b_value *x = p2b_cast(c, p2b_shaped(ONNX(c, Range, 0, sizes.at[0], 1), sizes), is_real ? P2B_DOUBLE : P2B_INT64);
     x = ATEN(c, mul, x, p2b_cast(c, step, x->dtype));
     return p2b_cast(c, !start || p2b_is_number(start, 0) ? x : ATEN(c, add, x, p2b_cast(c, start, x->dtype)), dtype);
