@@ -60,6 +60,34 @@ def test_pooling_finds_a_position_among_the_lowest_bytes():
     support.assert_same_answers(lambda x: F.max_pool2d(x, 2, 2, 1, return_indices=True), (zeros,))
 
 
+def test_a_range_of_integers_truncates_its_start_and_step():
+    def ranges(x):
+        return [torch.arange(0.5, 9, 2.5, dtype=dtype) + x for dtype in (torch.uint8, torch.int32, torch.int64)]
+
+    support.assert_same_answers(ranges, (torch.tensor(1),))
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_search_takes_pytorchs_steps_among_nans(is_dynamic):
+    def search(rows, values):
+        return (
+            torch.searchsorted(rows, values),
+            torch.searchsorted(rows.flip(1), values, right=True, sorter=rows.flip(1).argsort(stable=True)),
+            torch.bucketize(values, rows[0], out_int32=True),
+            torch.searchsorted(rows[1], 0.1),
+            torch.searchsorted(rows[1], values[0, 0].double()),
+        )
+
+    def inputs(length):
+        rows, values = torch.randn(2, length).round(), torch.randn(2, 9).round()
+        rows[0, length // 2 :] = rows[1, -1:] = values[1, 0] = torch.nan
+        return rows.sort().values, values
+
+    sizes = ({1: torch.export.Dim.DYNAMIC}, None) if is_dynamic else None
+    others = [inputs(length) for length in ((1, 2, 7, 33) if is_dynamic else (8, 8))]
+    support.assert_same_answers(search, inputs(8), dynamic_shapes=sizes, other_inputs=others)
+
+
 def test_a_layer_that_loses_digits_warns():
     exported = support.export(torch.nn.GRU(2, 2).double(), (torch.randn(3, 1, 2).double(),))
     assert "no GRU for float64" in exported.warnings

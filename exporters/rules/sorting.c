@@ -1,4 +1,5 @@
 /* Sorting and searching. */
+#include "exporters/rules/loop.h"
 #include "exporters/rules/selection.h"
 
 /* TopK cannot order NaN, which PyTorch takes as the largest number. So NaN ranks as infinity, and in a row that has
@@ -53,18 +54,45 @@ static p2b_value *sorting_order(p2b_call *c)
     return sort(c)->items[1];
 }
 
-/* Counts the boundaries that each value lies beyond. A NaN lies beyond all. */
+/* One step of a binary search, whose `bounds` are the first place that is still open, and the one after the last. */
+static p2b_value *bisect(p2b_call *c, p2b_value *boundaries, p2b_value *const *bounds, bool is_right)
+{
+    p2b_value *low = bounds[0], *high = bounds[1], *values = p2b_arg(c, "self"), *is_open = ATEN(c, lt, low, high);
+    p2b_value *middle = ATEN(c, div_rounded, ATEN(c, add, low, high), 2, "trunc"),
+              *places = ATEN(c, where, is_open, middle, 0);
+    p2b_value *met =
+        p2b_rank(boundaries) > 1 ? ATEN(c, gather, boundaries, -1, places) : p2b_take_along(c, boundaries, 0, places);
+    p2b_value *is_ahead = is_right ? ATEN(c, gt, met, values) : ATEN(c, ge, met, values);
+    return LIST(c, ATEN(c, where, is_ahead, low, ATEN(c, add, middle, is_open)),
+                ATEN(c, where, is_ahead, middle, high));
+}
+
+/* Takes PyTorch's steps, which decide the result where a boundary is NaN. Comparing all pairs would not, and would need
+ * memory for each. */
 static p2b_value *search_sorted(p2b_call *c)
 {
     p2b_value *boundaries = p2b_arg(c, "sorted_sequence boundaries"), *order = p2b_optional(c, "sorter");
     p2b_value *values = p2b_arg(c, "self");
     const char *side = p2b_arg_text(c, "side", "left");
     bool is_right = p2b_flag(c, "right") || p2b_same_text(side, "right");
+    p2b_dtype dtype = p2b_flag(c, "out_int32") ? P2B_INT32 : P2B_INT64;
+    if (p2b_is_empty(c, values) || p2b_is_empty(c, boundaries))
+        return ATEN(c, zeros, values->sizes, dtype);
     boundaries = order ? ATEN(c, gather, boundaries, -1, order) : boundaries;
-    boundaries = p2b_rank(boundaries) > 1 ? ATEN(c, unsqueeze, boundaries, -2) : boundaries;
-    values = p2b_rank(values) ? ATEN(c, unsqueeze, values, -1) : values;
-    p2b_value *is_ahead = is_right ? ATEN(c, gt, boundaries, values) : ATEN(c, ge, boundaries, values);
-    return ATEN(c, sum, ATEN(c, logical_not, is_ahead), -1, false, p2b_flag(c, "out_int32") ? P2B_INT32 : P2B_INT64);
+    p2b_sym *length = p2b_size(c, boundaries, -1);
+    p2b_sizes sizes =
+        p2b_rank(values) ? values->sizes : p2b_repeated(c, 1, 1); /* so that the boundaries keep their dtype */
+    p2b_value *initial = LIST(c, ATEN(c, zeros, sizes, P2B_INT64), ATEN(c, full, sizes, length, P2B_INT64));
+    p2b_value **bounds = initial->items;
+    if (p2b_is_static(length)) {
+        for (int64_t open = length->min; open > 0; open /= 2)
+            bounds = bisect(c, boundaries, bounds, is_right)->items;
+    } else {
+        p2b_loop loop = p2b_open_loop(c, P2B_VALUE(c, length), initial);
+        p2b_value *next = bisect(c, boundaries, loop.state, is_right);
+        bounds = p2b_close_loop(c, &loop, next, ATEN(c, lt, next->items[0], next->items[1]));
+    }
+    return p2b_cast(c, ATEN(c, view, bounds[0], values->sizes), dtype);
 }
 
 static p2b_value *is_in(p2b_call *c)
