@@ -37,6 +37,17 @@ def test_tolerances_follow_the_scale_of_the_output(scale):
     assert report["first_divergence"]["node"] == "p"
 
 
+def test_rounding_that_the_reference_magnifies_is_no_difference():
+    def wave(first, second):
+        return unary("p = Mul(x, a)  q = Mul(p, b)  y = Sin(q)", a=torch.tensor(first), b=torch.tensor(second))
+
+    report = verify(wave(1.0, 10000.0), wave(100.0, 100.0))
+    assert report["equivalent"]
+    assert "last bit" in report["notes"][0]
+    assert not verify(wave(1.0, 10000.0), wave(100.0, 100.0), "--atol", "2e-4")["equivalent"]
+    assert not verify(wave(1.0, 10000.0), wave(1.0, 10000.1))["equivalent"]
+
+
 def test_a_large_column_does_not_hide_a_wrong_one():
     assert not verify(scaled([1e6, 1.0, 1.0, 1.0]), scaled([1e6, 1.0, 1.05, 1.0]))["equivalent"]
 

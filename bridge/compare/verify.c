@@ -131,6 +131,22 @@ static bool is_random_in_b(const p2b_verification *v, const p2b_run *run, size_t
     return false;
 }
 
+/* A tolerance that the user gave is never widened. */
+static bool is_only_rounding(p2b_verification *v, p2b_run *run, size_t index)
+{
+    p2b_tolerance given = tolerance_for(v, index), usual = run->results[index].tolerance;
+    if (given.absolute >= 0 || given.relative >= 0)
+        return false;
+    given.absolute = p2b_rounding_allowance(v, run, index, usual);
+    p2b_closeness found = p2b_measure(run->expected.at[index], run->actual.at[index], given);
+    if (found.wrong)
+        return false;
+    run->results[index] = found;
+    P2B_NOTE(v, "at %s, the last bit of the inputs moves the output `%s` of A so far that its atol is %.3g, not %.3g",
+             run->title, v->a->outputs.at[index]->name, given.absolute, usual.absolute);
+    return true;
+}
+
 static const char *judge_output(p2b_verification *v, p2b_run *run, size_t index)
 {
     p2b_context *ctx = v->ctx;
@@ -149,7 +165,7 @@ static const char *judge_output(p2b_verification *v, p2b_run *run, size_t index)
         return run != v->runs.at[0] || is_random_in_b(v, run, index)
                    ? NULL
                    : p2b_format(ctx, "the output `%s` is random in A, but always the same in B", name);
-    if (!differs)
+    if (!differs || is_only_rounding(v, run, index))
         return NULL;
     return p2b_format(ctx, "the output `%s` differs in %lld of %lld elements (rtol %.3g, atol %.3g); the worst is %s",
                       name, (long long)found.wrong, (long long)expected->count, found.tolerance.relative,

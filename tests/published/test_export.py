@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
@@ -105,7 +106,11 @@ def test_whisper():
 
     shapes = {"input_features": {0: DYNAMIC}, "decoder_input_ids": (DYNAMIC, DYNAMIC), "use_cache": None}
     converted = Converted(name, model, inputs(2, 5), shapes)
-    converted.check({sizes: inputs(*sizes) for sizes in [(2, 5), (1, 1), (1, 448)]})
+    # On the silence that pads a recording, the encoder magnifies rounding: PyTorch is 8e-4 from its own float64.
+    converted.check({sizes: inputs(*sizes) for sizes in [(2, 5), (1, 1), (1, 448)]}, tolerance=1e-3)
+    np.savez("sound.npz", **{key: x.numpy() for key, x in inputs(1, 5).items() if key != "use_cache"})
+    report = verifying.verify(converted.archive, converted.path, "--inputs", "sound.npz")
+    assert report["equivalent"], report["text"]
 
 
 def test_detr():
