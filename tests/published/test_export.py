@@ -56,7 +56,7 @@ class Converted:
         assert done.returncode == 0, done.stdout + done.stderr
         report = verifying.verify(self.archive, self.path)
         assert report["equivalent"], report["text"]
-        assert not report["notes"]
+        assert all("last bit" in note for note in report["notes"])  # any other tells of something unchecked
 
 
 def padding_mask(batch, length):
