@@ -111,7 +111,7 @@ static const char VERIFY_HELP[] =
     "  --json FILE              Write a report as JSON\n"
     "  --junit FILE             Write a report as JUnit XML\n"
     "  --python EXE             Has PyTorch and ONNX Runtime. Default: $PT2BRIDGE_PYTHON, else python3\n"
-    "  --preload MODULE         Import this first, for a model's custom operators or types\n"
+    "  --preload MODULE         Import this first, for a model's custom operators\n"
     "  --runner COMMAND         Run B with another runtime; the manual has the protocol\n"
     "  --timeout SECONDS        For each answer of a runner. Default: 120, and more for large models\n"
     "\n"
