@@ -81,8 +81,9 @@ static const char *loadable_path(const p2b_runner *runner)
     return copy;
 }
 
-p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, const char *command)
+p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, bool is_reference)
 {
+    const char *command = is_reference ? NULL : options->runner;
     const char *preferred = secure_getenv("PT2BRIDGE_PYTHON");
     const char *python = options->python ? options->python : preferred && *preferred ? preferred : "python3";
     p2b_runner *runner = P2B_NEW(ctx, p2b_runner, 1);
@@ -103,6 +104,7 @@ p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b
     const char *start[] = {command ? "/bin/sh" : python, "-c", command ? p2b_format(ctx, "%s \"$@\"", command) : SCRIPT,
                            command                        ? "runner"
                            : model->format == P2B_ARCHIVE ? "pt2"
+                           : is_reference                 ? "onnx-reference"
                                                           : "onnx"};
     for (size_t i = 0; i < P2B_COUNT(start); i++)
         P2B_PUSH(ctx, words, start[i]);

@@ -12,8 +12,8 @@ typedef struct {
     p2b_tensors outputs; /* NULL for one that is no tensor */
 } p2b_answer;
 
-/* Returns while the model loads. `command` is a user's runner, or NULL for ours. */
-p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, const char *command);
+/* Returns while the model loads. A user's runner serves only B. */
+p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, bool is_reference);
 /* Asks for the outputs or, if there are any `values`, for those inner values. */
 p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values);
 

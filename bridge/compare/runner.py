@@ -1,6 +1,6 @@
 """Loads one model, and runs it for each request on standard input. docs/verify.md has the protocol.
 
-Arguments: `pt2` or `onnx`, any modules to import first, and the model's path. All judging is done by the caller.
+Arguments: `pt2`, `onnx` or `onnx-reference`, any modules to import first, and the model's path. The caller judges.
 """
 
 import ctypes
@@ -168,12 +168,19 @@ def tensors_in(message: Any) -> Iterator[Any]:
                 yield from [part] if field.message_type.name == "TensorProto" else tensors_in(part)
 
 
-def load_onnx(path: str) -> Run:
+def load_onnx(path: str, is_reference: bool) -> Run:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    try:
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except onnxruntime.capi.onnxruntime_pybind11_state.Fail:
+        # The optimiser breaks some valid float16 models. A only has to give answers; B must load as its users load it.
+        if not is_reference:
+            raise
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
     # Export holds a complex input or output as reals, with a last axis for the two parts.
     notes = json.loads(session.get_modelmeta().custom_metadata_map.get("pt2bridge", "{}"))
@@ -232,7 +239,7 @@ def serve() -> None:
     kind, *modules, path = sys.argv[1:]
     for name in modules:
         importlib.import_module(name)
-    run = load_archive(path) if kind == "pt2" else load_onnx(path)
+    run = load_archive(path) if kind == "pt2" else load_onnx(path, kind == "onnx-reference")
     for line in sys.stdin.buffer:
         request = json.loads(line)
         with np.load(request["inputs"]) as file:

@@ -296,9 +296,9 @@ void p2b_verify_models(const p2b_conversion *task)
     require_known_outputs(&v);
     require_shapes_used(&v);
     if (v.b && !v.problem) /* it loads while A runs */
-        v.candidate = p2b_start_runner(ctx, v.b, options, options->runner);
+        v.candidate = p2b_start_runner(ctx, v.b, options, false);
     if (v.a->format != P2B_RECORDING && (!v.problem || options->record)) {
-        v.reference = p2b_start_runner(ctx, v.a, options, NULL);
+        v.reference = p2b_start_runner(ctx, v.a, options, true);
         run_reference(&v);
     }
     for (size_t i = 0; v.candidate && !v.problem && i < v.runs.count; i++) {
