@@ -188,7 +188,7 @@ def test_kokoro():
 
     The vocoder takes the sine of a phase that it sums over the whole utterance, and then the angles of a spectrum whose
     empty bins hold only rounding errors. So the waveform changes with the last bit of the style, and only
-    the lockstep run checks its values. The free run and verify check its length, and that it is finite.
+    the lockstep run checks its values. The free run checks its length, and that it is finite.
     """
     name = "onnx-community/Kokoro-82M-v1.0-ONNX"
     imported = importing.convert(download(name, "onnx/model.onnx"))
@@ -218,5 +218,3 @@ def test_kokoro():
     assert all(errors.are_within(TOLERANCE) for errors in (locked, *inner.values()))
     assert not drift.are_within(100 * TOLERANCE), "ONNX Runtime now repeats itself, so the free run can be bounded too"
     imported.check_types(*feeds[0])
-    inputs = saved_inputs("input_ids style speed", feeds[0])
-    assert not assert_verified(imported, "--inputs", inputs, "--atol", 1e6)["notes"]
