@@ -171,7 +171,7 @@ void p2b_json_fields(p2b_context *ctx, p2b_span object, const p2b_json_field *fi
 
 p2b_span p2b_json_member(p2b_context *ctx, p2b_span object, const char *key)
 {
-    p2b_span value;
+    p2b_span value = {0};
     P2B_JSON_FIELDS(ctx, object, {key, &value, true});
     return p2b_span_is_bare(value, "null") ? (p2b_span){0} : value;
 }
