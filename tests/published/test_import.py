@@ -179,7 +179,8 @@ def test_piper():
     assert errors.are_within(10 * TOLERANCE)
     imported.check_types(*feeds[0])
     inputs = saved_inputs("input input_lengths scales", feeds[2])
-    assert not assert_verified(imported, "--inputs", inputs)["notes"]
+    # One step of 16-bit sound. The default follows the median sample, and much of a padded batch is silence.
+    assert not assert_verified(imported, "--inputs", inputs, "--atol", 2**-15)["notes"]
     assert "is random" in assert_verified(imported)["text"]
 
 
