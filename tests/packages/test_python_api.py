@@ -97,6 +97,7 @@ def test_warnings_are_python_s(pt2bridge):
 
 
 def test_ctrl_c_cancels_the_call_and_its_runner(pt2bridge):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts with it ignored
     pt2bridge.to_onnx(program(), "model.onnx")
     os.mkfifo("started")
     runner = []
