@@ -1,4 +1,4 @@
-/* Writing large JSON documents as text, since a json-c tree would take 23 times as much. json-c quotes the strings. */
+/* Writing large JSON documents as text, since a json-c tree would take 23 times as much. */
 #ifndef P2B_JSON_WRITE_H
 #define P2B_JSON_WRITE_H
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define SCATTER UINT64_C(0x9e3779b97f4a7c15)
+
 enum {
     FIRST_CAPACITY = 8
 };
@@ -14,19 +16,24 @@ typedef struct {
 
 /* With the hash at hand, a miss and a move read no entry, which in a large map is seldom in the cache. */
 typedef struct {
-    uint64_t hash;
-    entry *held;
+    uint64_t hash; /* 0 in an empty cell */
+    void *held;
 } cell;
+
+typedef struct {
+    cell *cells;
+    size_t count, capacity;
+} table;
 
 struct p2b_map {
     p2b_context *ctx;
-    cell *cells;
-    size_t count, capacity;
+    table by_bytes;    /* holds entries */
+    table by_identity; /* holds the values themselves, since no two addresses have the same hash */
 };
 
 static uint64_t mix(uint64_t state, uint64_t word)
 {
-    __extension__ unsigned __int128 product = (unsigned __int128)(state ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    __extension__ unsigned __int128 product = (unsigned __int128)(state ^ word) * SCATTER;
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
@@ -43,53 +50,85 @@ uint64_t p2b_hash(uint64_t seed, const void *bytes, size_t size)
     return mix(state, word);
 }
 
-p2b_map *p2b_map_new(p2b_context *ctx)
+static uint64_t hash_of_bytes(const p2b_map *map, const void *key, size_t size)
 {
-    p2b_map *map = P2B_NEW(ctx, p2b_map, 1);
-    *map = (p2b_map){ctx, P2B_NEW(ctx, cell, FIRST_CAPACITY), 0, FIRST_CAPACITY};
-    return map;
+    return p2b_hash(map->ctx->hash_seed, key, size) | UINT64_C(1) << 63;
 }
 
-/* The cell that holds the key, or the empty one that would. A NULL key is in none. */
-static cell *find(const p2b_map *map, uint64_t hash, const void *key, size_t size)
+/* Each step can be undone. */
+static uint64_t hash_of_identity(const void *object)
+{
+    uint64_t hash = ((uint64_t)(uintptr_t)object + 1) * SCATTER;
+    return hash ^ hash >> 32;
+}
+
+p2b_map *p2b_map_new(p2b_context *ctx)
+{
+    return p2b_duplicate(ctx, &(p2b_map){ctx}, 1, sizeof(p2b_map));
+}
+
+static bool has_key(const entry *held, const void *key, size_t size)
+{
+    return held->size == size && !memcmp(held->key, key, size);
+}
+
+/* The cell that holds the key, or the empty one that would. Without a key, the hash decides. */
+static cell *find(const table *in, uint64_t hash, const void *key, size_t size)
 {
     for (uint64_t position = hash;; position++) {
-        cell *at = &map->cells[position & (map->capacity - 1)];
-        if (!at->held || (key && at->hash == hash && at->held->size == size && !memcmp(at->held->key, key, size)))
+        cell *at = &in->cells[position & (in->capacity - 1)];
+        if (!at->hash || (at->hash == hash && (!key || has_key(at->held, key, size))))
             return at;
     }
 }
 
-static void grow(p2b_map *map)
+static void grow(p2b_context *ctx, table *full)
 {
-    p2b_map old = *map;
-    map->cells = P2B_NEW(map->ctx, cell, 2 * old.capacity);
-    map->capacity *= 2;
-    for (size_t i = 0; i < old.capacity; i++)
-        if (old.cells[i].held)
-            *find(map, old.cells[i].hash, NULL, 0) = old.cells[i];
+    size_t capacity = full->capacity ? 2 * full->capacity : FIRST_CAPACITY;
+    table larger = {P2B_NEW(ctx, cell, capacity), full->count, capacity};
+    for (size_t i = 0; i < full->capacity; i++) {
+        uint64_t position = full->cells[i].hash;
+        if (!position)
+            continue;
+        while (larger.cells[position & (capacity - 1)].hash)
+            position++;
+        larger.cells[position & (capacity - 1)] = full->cells[i];
+    }
+    *full = larger;
+}
+
+static cell *find_room(p2b_context *ctx, table *in, uint64_t hash, const void *key, size_t size)
+{
+    if (4 * in->count >= 3 * in->capacity)
+        grow(ctx, in);
+    return find(in, hash, key, size);
+}
+
+static void fill(table *in, cell *place, cell content)
+{
+    in->count += !place->hash;
+    *place = content;
 }
 
 void *p2b_map_find(const p2b_map *map, const void *key, size_t size)
 {
-    entry *found = find(map, p2b_hash(map->ctx->hash_seed, key, size), key, size)->held;
+    const table *in = &map->by_bytes;
+    const entry *found = in->count ? find(in, hash_of_bytes(map, key, size), key, size)->held : NULL;
     return found ? found->value : NULL;
 }
 
 void **p2b_map_slot(p2b_map *map, const void *key, size_t size)
 {
-    uint64_t hash = p2b_hash(map->ctx->hash_seed, key, size);
-    if (4 * map->count >= 3 * map->capacity)
-        grow(map);
-    cell *place = find(map, hash, key, size);
-    if (!place->held) {
-        entry *added = p2b_allocate(map->ctx, 1, sizeof *added + size);
-        added->size = size;
-        memcpy(added->key, key, size);
-        *place = (cell){hash, added};
-        map->count++;
+    uint64_t hash = hash_of_bytes(map, key, size);
+    cell *place = find_room(map->ctx, &map->by_bytes, hash, key, size);
+    entry *held = place->held;
+    if (!held) {
+        held = p2b_allocate(map->ctx, 1, sizeof *held + size);
+        held->size = size;
+        memcpy(held->key, key, size);
+        fill(&map->by_bytes, place, (cell){hash, held});
     }
-    return &place->held->value;
+    return &held->value;
 }
 
 void *p2b_map_get(const p2b_map *map, const char *name)
@@ -104,10 +143,11 @@ void p2b_map_put(p2b_map *map, const char *name, const void *value)
 
 void *p2b_map_get_for(const p2b_map *map, const void *object)
 {
-    return p2b_map_find(map, &object, sizeof object);
+    return map->by_identity.count ? find(&map->by_identity, hash_of_identity(object), NULL, 0)->held : NULL;
 }
 
 void p2b_map_put_for(p2b_map *map, const void *object, const void *value)
 {
-    *p2b_map_slot(map, &object, sizeof object) = (void *)value;
+    uint64_t hash = hash_of_identity(object);
+    fill(&map->by_identity, find_room(map->ctx, &map->by_identity, hash, NULL, 0), (cell){hash, (void *)value});
 }

@@ -51,6 +51,12 @@ const char *p2b_mutation_spec(p2b_context *ctx, const char *kind, const char *na
                       p2b_json_quote(ctx, key));
 }
 
+const char *p2b_call_record(p2b_context *ctx, const char *input_tree, const char *output_tree, const char *names)
+{
+    return p2b_format(ctx, "{\"inputs\":[],\"outputs\":[],\"in_spec\":%s,\"out_spec\":%s,\"forward_arg_names\":%s}",
+                      p2b_json_quote(ctx, input_tree), p2b_json_quote(ctx, output_tree), names);
+}
+
 static void add_text(p2b_context *ctx, entry_list *entries, const char *name, const char *text)
 {
     P2B_PUSH(ctx, *entries, ((p2b_new_entry){name, (int64_t)strlen(text), produce_text, NULL, text}));
@@ -90,14 +96,14 @@ static const char *spec_kind(const p2b_weight *weight)
                                                  : "buffer";
 }
 
-static void write_weight_input(p2b_pt2_graph *g, const p2b_weight *weight, p2b_buffer *specs)
+static void write_weight_input(p2b_pt2_graph *g, const p2b_weight *weight, p2b_rope *specs)
 {
     p2b_context *ctx = g->writer->ctx;
     const char *kind = spec_kind(weight);
     const char *base = p2b_format(ctx, "%c_%s", weight->kind == P2B_TENSOR_CONSTANT ? 'c' : *kind, weight->key);
     const char *name = p2b_unique_name(ctx, g->writer->names, p2b_ascii_name(ctx, base));
-    P2B_JSON_ITEM(ctx, &g->inputs, "%s", p2b_define_value(g, weight->value, name, weight->requires_grad));
-    P2B_JSON_ITEM(ctx, specs, "%s", p2b_weight_spec(ctx, kind, name, weight->key, p2b_is_state(weight)));
+    P2B_ROPE_ITEM(ctx, &g->inputs, p2b_define_value(g, weight->value, name, weight->requires_grad));
+    P2B_ROPE_ITEM(ctx, specs, p2b_weight_spec(ctx, kind, name, weight->key, p2b_is_state(weight)));
 }
 
 /* Takes places in the module's list. Those without a position come last, in that list's order. */
@@ -108,7 +114,7 @@ static int compare_positions(const void *a, const void *b)
     return left != right ? (left > right) - (left < right) : (first > second) - (first < second);
 }
 
-static void write_weight_inputs(p2b_pt2_graph *g, p2b_buffer *specs)
+static void write_weight_inputs(p2b_pt2_graph *g, p2b_rope *specs)
 {
     const p2b_module *module = g->writer->module;
     p2b_weight ***places = P2B_NEW(module->ctx, p2b_weight **, module->weights.count);
@@ -121,74 +127,62 @@ static void write_weight_inputs(p2b_pt2_graph *g, p2b_buffer *specs)
                 write_weight_input(g, *places[i], specs);
 }
 
-static const char *write_inputs(p2b_pt2_graph *g)
+static p2b_rope write_inputs(p2b_pt2_graph *g)
 {
     const p2b_module *module = g->writer->module;
     p2b_context *ctx = module->ctx;
-    p2b_buffer specs = {0};
-    p2b_append(ctx, &specs, "[");
+    p2b_rope specs = {0};
     write_weight_inputs(g, &specs);
     P2B_EACH (p2b_value *, input, module->graph->inputs) {
         const char *name = module->input_names.at[input_index];
         const char *argument =
             p2b_is_fed(input) ? p2b_define_value(g, input, name, false) : p2b_plain_argument(g, input);
-        P2B_JSON_ITEM(ctx, &g->inputs, "%s", argument);
+        P2B_ROPE_ITEM(ctx, &g->inputs, argument);
         if (p2b_is_kind(input, P2B_TENSOR))
             p2b_assert_composite_sizes(g, input, name);
         if (p2b_is_fed(input))
-            P2B_JSON_ITEM(ctx, &specs, "{\"user_input\":{\"arg\":%s}}", argument);
+            P2B_ROPE_ITEM(ctx, &specs, "{\"user_input\":{\"arg\":", argument, "}}");
         else
-            P2B_JSON_ITEM(ctx, &specs, "{\"constant_input\":{\"name\":\"%s\",\"value\":%s}}", name, argument);
+            P2B_ROPE_ITEM(ctx, &specs, "{\"constant_input\":{\"name\":\"", name, "\",\"value\":", argument, "}}");
     }
-    p2b_append(ctx, &specs, "]");
-    return specs.at;
+    return specs;
 }
 
 /* In an archive the new values of mutated tensors come first. */
-static const char *write_outputs(p2b_pt2_graph *g, p2b_buffer *outputs)
+static p2b_rope write_outputs(p2b_pt2_graph *g, p2b_rope *outputs)
 {
     const p2b_module *module = g->writer->module;
     p2b_context *ctx = module->ctx;
     p2b_values all = module->graph->outputs;
     size_t returned = all.count - module->mutations.count;
-    p2b_buffer specs = {0};
-    p2b_append(ctx, &specs, "[");
+    p2b_rope specs = {0};
     for (size_t i = 0; i < module->mutations.count; i++) {
         const p2b_weight *weight = module->mutations.at[i].weight;
         const char *kind = weight ? spec_kind(weight) : "user_input";
-        P2B_JSON_ITEM(ctx, outputs, "%s", p2b_plain_argument(g, all.at[returned + i]));
+        P2B_ROPE_ITEM(ctx, outputs, p2b_plain_argument(g, all.at[returned + i]));
         const char *key = weight ? weight->key : module->input_names.at[module->mutations.at[i].input];
-        P2B_JSON_ITEM(ctx, &specs, "%s",
-                      p2b_mutation_spec(ctx, kind, p2b_map_get_for(g->names, all.at[returned + i]), key));
+        P2B_ROPE_ITEM(ctx, &specs, p2b_mutation_spec(ctx, kind, p2b_map_get_for(g->names, all.at[returned + i]), key));
     }
     for (size_t i = 0; i < returned; i++) {
         const char *argument = p2b_plain_argument(g, all.at[i]);
-        P2B_JSON_ITEM(ctx, outputs, "%s", argument);
-        P2B_JSON_ITEM(ctx, &specs, "{\"user_output\":{\"arg\":%s}}", argument);
+        P2B_ROPE_ITEM(ctx, outputs, argument);
+        P2B_ROPE_ITEM(ctx, &specs, "{\"user_output\":{\"arg\":", argument, "}}");
     }
-    p2b_append(ctx, &specs, "]");
-    return specs.at;
+    return specs;
 }
 
-static const char *write_program(p2b_pt2_writer *w)
+static p2b_rope write_program(p2b_pt2_writer *w)
 {
     p2b_context *ctx = w->ctx;
     const p2b_module *module = w->module;
     p2b_pt2_graph *g = p2b_pt2_graph_new(w);
-    p2b_buffer text = {0}, outputs = {0};
-    const char *input_specs = write_inputs(g);
+    p2b_program_parts parts = {"\"verifiers\":[\"TRAINING\"]", .input_specs = write_inputs(g)};
     p2b_write_nodes(g, module->graph);
-    const char *output_specs = write_outputs(g, &outputs);
-    p2b_append(ctx, &text,
-               "{\"schema_version\":{\"major\":8,\"minor\":14},\"opset_version\":{\"aten\":10},"
-               "\"verifiers\":[\"TRAINING\"],\"range_constraints\":{%s},\"graph_module\":{\"signature\":{"
-               "\"input_specs\":%s,\"output_specs\":%s},\"module_call_graph\":[{\"fqn\":\"\",\"signature\":{"
-               "\"inputs\":[],\"outputs\":[],\"in_spec\":%s,\"out_spec\":%s,\"forward_arg_names\":%s}}],\"graph\":",
-               p2b_range_records(w), input_specs, output_specs, p2b_json_quote(ctx, module->input_tree),
-               p2b_json_quote(ctx, module->output_tree), p2b_json_texts(ctx, module->argument_names));
-    p2b_finish_graph(g, &text, outputs.count ? outputs.at : "", false);
-    p2b_append(ctx, &text, "}}");
-    return text.at;
+    parts.output_specs = write_outputs(g, &parts.outputs);
+    parts.ranges = p2b_range_records(w);
+    parts.call =
+        p2b_call_record(ctx, module->input_tree, module->output_tree, p2b_json_texts(ctx, module->argument_names));
+    return p2b_finish_program(g, parts);
 }
 
 static void warn_of_new_dtypes(const p2b_pt2_writer *w)
@@ -219,7 +213,8 @@ void p2b_write_pt2(const p2b_module *module, const char *path)
     }
     for (size_t i = 0; i < P2B_COUNT(P2B_FIXED_ENTRIES); i++)
         add_text(ctx, &entries, p2b_format(ctx, ROOT "%s", P2B_FIXED_ENTRIES[i][0]), P2B_FIXED_ENTRIES[i][1]);
-    add_text(ctx, &entries, ROOT "models/model.json", write_program(&w));
+    p2b_rope program = write_program(&w);
+    P2B_PUSH(ctx, entries, ((p2b_new_entry){ROOT "models/model.json", program.size, p2b_produce_rope, ctx, &program}));
     add_text(ctx, &entries, ROOT P2B_ORIGINALS_ENTRY, p2b_write_originals(module));
     add_weights(&w, &entries, streamer, true);
     add_weights(&w, &entries, streamer, false);

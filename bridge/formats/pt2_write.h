@@ -13,6 +13,8 @@ const char *p2b_weight_record(p2b_context *ctx, const char *key, const char *blo
 /* In these two, `kind` is "parameter", "buffer", "tensor_constant" or "user_input", and `name` is the graph's. */
 const char *p2b_weight_spec(p2b_context *ctx, const char *kind, const char *name, const char *key, bool is_state);
 const char *p2b_mutation_spec(p2b_context *ctx, const char *kind, const char *name, const char *key);
+/* How the program is called. `names` is the JSON of the arguments' names. */
+const char *p2b_call_record(p2b_context *ctx, const char *input_tree, const char *output_tree, const char *names);
 
 /* Every stored tensor must be a weight, and keys, names and trees must be legal: see pt2_names.h. */
 void p2b_write_pt2(const p2b_module *module, const char *path);

@@ -23,11 +23,17 @@ static const char *text_of(const p2b_buffer *buffer)
     return buffer->count ? buffer->at : "";
 }
 
-void p2b_write_node(p2b_pt2_graph *g, const char *target, const char *inputs, const char *outputs)
+void p2b_write_node(p2b_pt2_graph *g, const char *target, p2b_rope inputs, const char *outputs)
 {
-    P2B_JSON_ITEM(g->writer->ctx, &g->nodes, "{\"target\":\"%s\",\"inputs\":[%s],\"outputs\":[%s],\"metadata\":{}%s}",
-                  target, inputs, outputs,
-                  strstr(target, ".higher_order.") ? ",\"is_hop_single_tensor_return\":false" : "");
+    P2B_ROPE_ITEM(g->writer->ctx, &g->nodes, "{\"target\":\"", target, "\",\"inputs\":[");
+    p2b_rope_splice(&g->nodes, inputs);
+    P2B_ROPE_ADD(g->writer->ctx, &g->nodes, "],\"outputs\":[", outputs, "],\"metadata\":{}",
+                 strstr(target, ".higher_order.") ? ",\"is_hop_single_tensor_return\":false}" : "}");
+}
+
+void p2b_add_named_input(p2b_pt2_graph *g, p2b_rope *inputs, const char *name, const char *argument)
+{
+    P2B_ROPE_ITEM(g->writer->ctx, inputs, "{\"name\":\"", name, "\",\"arg\":", argument, "}");
 }
 
 static const char *name_of(p2b_pt2_graph *g, const p2b_value *tensor)
@@ -149,26 +155,27 @@ static void capture_subgraphs(capture *found, const p2b_node *owner)
     }
 }
 
-static const char *write_subgraph(p2b_pt2_writer *w, const p2b_graph *graph, p2b_values captured, const char *role)
+static void add_subgraph(p2b_pt2_writer *w, p2b_rope *inputs, const p2b_graph *graph, p2b_values captured,
+                         const char *role)
 {
     p2b_context *ctx = w->ctx;
     p2b_pt2_graph *g = p2b_pt2_graph_new(w);
-    p2b_buffer outputs = {0}, text = {0};
+    p2b_rope outputs = {0};
     for (size_t i = 0; i < graph->inputs.count + captured.count; i++) {
         p2b_value *input = i < graph->inputs.count ? graph->inputs.at[i] : captured.at[i - graph->inputs.count];
-        P2B_JSON_ITEM(ctx, &g->inputs, "%s", p2b_define_value(g, input, p2b_fresh_value_name(w, "operand"), false));
+        P2B_ROPE_ITEM(ctx, &g->inputs, p2b_define_value(g, input, p2b_fresh_value_name(w, "operand"), false));
     }
     p2b_write_nodes(g, graph);
     P2B_EACH (p2b_value *, output, graph->outputs)
-        P2B_JSON_ITEM(ctx, &outputs, "%s", p2b_plain_argument(g, output));
-    p2b_append(ctx, &text, "{\"as_graph\":{\"name\":\"%s\",\"graph\":", p2b_fresh_value_name(w, role));
-    p2b_finish_graph(g, &text, text_of(&outputs), p2b_same_text(role, "condition"));
-    p2b_append(ctx, &text, "}}");
-    return text.at;
+        P2B_ROPE_ITEM(ctx, &outputs, p2b_plain_argument(g, output));
+    P2B_ROPE_ITEM(ctx, inputs, "{\"name\":\"\",\"arg\":{\"as_graph\":{\"name\":\"", p2b_fresh_value_name(w, role),
+                  "\",\"graph\":");
+    p2b_finish_graph(g, inputs, outputs, p2b_same_text(role, "condition"));
+    P2B_ROPE_ADD(ctx, inputs, "}}}");
 }
 
 /* Its arguments count by position, and the last is the list of operands. */
-static void write_higher_order_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_buffer *inputs)
+static void write_higher_order_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_rope *inputs)
 {
     p2b_context *ctx = g->writer->ctx;
     const p2b_schema *schema = p2b_schema_of(ctx, node->op);
@@ -176,14 +183,16 @@ static void write_higher_order_arguments(p2b_pt2_graph *g, const p2b_node *node,
     capture_subgraphs(&found, node);
     for (size_t i = 0; i < node->argument_count; i++) {
         const p2b_graph *graph = p2b_graph_argument(node, i);
-        const char *argument = graph ? write_subgraph(g->writer, graph, found.values, schema->at[i].name)
-                               : i + 1 == node->argument_count ? tensor_list(g, found.values, false)
-                                                               : typed_argument(g, &schema->at[i], node->arguments[i]);
-        P2B_JSON_ITEM(ctx, inputs, "{\"name\":\"\",\"arg\":%s}", argument);
+        if (graph)
+            add_subgraph(g->writer, inputs, graph, found.values, schema->at[i].name);
+        else if (i + 1 == node->argument_count)
+            p2b_add_named_input(g, inputs, "", tensor_list(g, found.values, false));
+        else
+            p2b_add_named_input(g, inputs, "", typed_argument(g, &schema->at[i], node->arguments[i]));
     }
 }
 
-static void write_named_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_buffer *inputs)
+static void write_named_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_rope *inputs)
 {
     p2b_context *ctx = g->writer->ctx;
     const p2b_schema *schema = p2b_schema_of(ctx, node->op);
@@ -193,9 +202,9 @@ static void write_named_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_bu
         bool is_default = value == fallback || (p2b_is_kind(value, P2B_SCALAR) && p2b_is_kind(fallback, P2B_SCALAR) &&
                                                 value->scalar == fallback->scalar);
         if (!parameter->has_default || !is_default)
-            P2B_JSON_ITEM(ctx, inputs, "{\"name\":\"%s\",\"arg\":%s}", parameter->name,
-                          node->op->id == ATEN__assert_scalar && !i ? p2b_asserted_argument(g, value->scalar)
-                                                                    : typed_argument(g, parameter, value));
+            p2b_add_named_input(g, inputs, parameter->name,
+                                node->op->id == ATEN__assert_scalar && !i ? p2b_asserted_argument(g, value->scalar)
+                                                                          : typed_argument(g, parameter, value));
     }
 }
 
@@ -220,12 +229,12 @@ static void write_aten_node(p2b_pt2_graph *g, p2b_node *node)
     const char *schema = node->op->schema;
     const char *name = node->overload ? node->overload : p2b_substring(ctx, schema, strcspn(schema, "("));
     const char *higher_order = p2b_after(name, "higher_order.");
-    p2b_buffer inputs = {0};
+    p2b_rope inputs = {0};
     (higher_order ? write_higher_order_arguments : write_named_arguments)(g, node, &inputs);
     const char *base = higher_order ? higher_order : p2b_substring(ctx, name, strcspn(name, "."));
     p2b_write_node(
         g, p2b_format(ctx, "torch.ops.%s%s%s", higher_order ? "" : "aten.", name, strchr(name, '.') ? "" : ".default"),
-        text_of(&inputs), define_results(g, node, base + strspn(base, "_")));
+        inputs, define_results(g, node, base + strspn(base, "_")));
     P2B_EACH (p2b_value *, result, p2b_items(&node->result))
         p2b_assert_new_sizes(g, result);
 }
@@ -236,30 +245,40 @@ void p2b_write_nodes(p2b_pt2_graph *g, const p2b_graph *graph)
         write_aten_node(g, node);
 }
 
-void p2b_finish_graph(p2b_pt2_graph *g, p2b_buffer *text, const char *outputs, bool returns_bare_value)
+void p2b_finish_graph(p2b_pt2_graph *g, p2b_rope *text, p2b_rope outputs, bool returns_bare_value)
 {
-    const char *parts[] = {"{\"inputs\":[",
-                           text_of(&g->inputs),
-                           "],\"outputs\":[",
-                           outputs,
-                           "],\"nodes\":[",
-                           text_of(&g->nodes),
-                           "],\"tensor_values\":{",
-                           text_of(&g->tensors),
-                           "},\"sym_int_values\":{",
-                           text_of(&g->integers),
-                           "},\"sym_bool_values\":{",
-                           text_of(&g->truths),
-                           "},\"sym_float_values\":{",
-                           text_of(&g->reals),
-                           "},\"is_single_tensor_return\":",
-                           p2b_json_boolean(returns_bare_value),
-                           "}"};
-    /* The parts may be very long: formatting would measure them a byte at a time, and growing would copy them. */
-    size_t size = text->count + sizeof "}}";
-    for (size_t i = 0; i < P2B_COUNT(parts); i++)
-        size += strlen(parts[i]);
-    text->at = p2b_reserve(g->writer->ctx, text->at, size, &text->capacity, 1);
-    for (size_t i = 0; i < P2B_COUNT(parts); i++)
-        p2b_append_bytes(g->writer->ctx, text, parts[i], strlen(parts[i]));
+    const struct {
+        const char *opening;
+        p2b_rope items;
+    } members[] = {
+        {"{\"inputs\":[", g->inputs},
+        {"],\"outputs\":[", outputs},
+        {"],\"nodes\":[", g->nodes},
+        {"],\"tensor_values\":{", g->tensors},
+        {"},\"sym_int_values\":{", g->integers},
+        {"},\"sym_bool_values\":{", g->truths},
+        {"},\"sym_float_values\":{", g->reals},
+    };
+    for (size_t i = 0; i < P2B_COUNT(members); i++) {
+        P2B_ROPE_ADD(g->writer->ctx, text, members[i].opening);
+        p2b_rope_splice(text, members[i].items);
+    }
+    P2B_ROPE_ADD(g->writer->ctx, text, "},\"is_single_tensor_return\":", p2b_json_boolean(returns_bare_value), "}");
+}
+
+p2b_rope p2b_finish_program(p2b_pt2_graph *g, p2b_program_parts parts)
+{
+    p2b_context *ctx = g->writer->ctx;
+    p2b_rope text = {0};
+    P2B_ROPE_ADD(ctx, &text, "{\"schema_version\":{\"major\":8,\"minor\":14},\"opset_version\":{\"aten\":10},",
+                 parts.facts, ",\"range_constraints\":{");
+    p2b_rope_splice(&text, parts.ranges);
+    P2B_ROPE_ADD(ctx, &text, "},\"graph_module\":{\"signature\":{\"input_specs\":[");
+    p2b_rope_splice(&text, parts.input_specs);
+    P2B_ROPE_ADD(ctx, &text, "],\"output_specs\":[");
+    p2b_rope_splice(&text, parts.output_specs);
+    P2B_ROPE_ADD(ctx, &text, "]},\"module_call_graph\":[{\"fqn\":\"\",\"signature\":", parts.call, "}],\"graph\":");
+    p2b_finish_graph(g, &text, parts.outputs, false);
+    P2B_ROPE_ADD(ctx, &text, "}}");
+    return text;
 }

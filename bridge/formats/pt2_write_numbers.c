@@ -30,10 +30,15 @@ static const char *named_argument(p2b_sym *number, const char *name)
     return p2b_format(number->ctx, "{\"as_sym_%s\":{\"as_name\":\"%s\"}}", p2b_number_kind(number->dtype), name);
 }
 
+static const char *tensor_argument(p2b_context *ctx, const char *name)
+{
+    return p2b_format(ctx, "{\"as_tensor\":{\"name\":\"%s\"}}", name);
+}
+
 static void record_number(p2b_pt2_graph *g, p2b_sym *number, const char *name)
 {
-    p2b_buffer *table = number->dtype == P2B_DOUBLE ? &g->reals : number->dtype == P2B_BOOL ? &g->truths : &g->integers;
-    P2B_JSON_ITEM(number->ctx, table, "\"%s\":%s", name, p2b_number_record(g->writer, number));
+    p2b_rope *table = number->dtype == P2B_DOUBLE ? &g->reals : number->dtype == P2B_BOOL ? &g->truths : &g->integers;
+    P2B_ROPE_ITEM(number->ctx, table, "\"", name, "\":", p2b_number_record(g->writer, number));
     p2b_map_put_for(g->names, number, name);
 }
 
@@ -51,7 +56,7 @@ const char *p2b_define_value(p2b_pt2_graph *g, p2b_value *value, const char *nam
         record_number(g, value->scalar, name);
         return named_argument(value->scalar, name);
     }
-    P2B_JSON_ITEM(ctx, &g->tensors, "\"%s\":%s", name, p2b_tensor_record(g->writer, value, requires_grad));
+    P2B_ROPE_ITEM(ctx, &g->tensors, "\"", name, "\":", p2b_tensor_record(g->writer, value, requires_grad));
     if (!p2b_map_get_for(g->names, value)) /* tied weights are one value */
         p2b_map_put_for(g->names, value, name);
     for (int axis = 0; axis < value->sizes.count; axis++) {
@@ -63,7 +68,7 @@ const char *p2b_define_value(p2b_pt2_graph *g, p2b_value *value, const char *nam
         if (symbol)
             add_source(g, symbol, (source){.derived = size});
     }
-    return p2b_format(ctx, "{\"as_tensor\":{\"name\":\"%s\"}}", name);
+    return tensor_argument(ctx, name);
 }
 
 bool p2b_can_compute(const p2b_pt2_graph *g, p2b_sym *number)
@@ -80,13 +85,12 @@ bool p2b_can_compute(const p2b_pt2_graph *g, p2b_sym *number)
 static const char *apply(p2b_pt2_graph *g, const char *target, p2b_sym *result, const char *const *arguments)
 {
     static const char *const PARAMETERS[] = {"a", "b", "c"};
-    p2b_context *ctx = result->ctx;
-    p2b_buffer inputs = {0};
+    p2b_rope inputs = {0};
     for (size_t i = 0; i < P2B_COUNT(PARAMETERS) && arguments[i]; i++)
-        P2B_JSON_ITEM(ctx, &inputs, "{\"name\":\"%s\",\"arg\":%s}", PARAMETERS[i], arguments[i]);
+        p2b_add_named_input(g, &inputs, PARAMETERS[i], arguments[i]);
     const char *name = p2b_fresh_value_name(g->writer, strrchr(target, '.') + 1);
     record_number(g, result, name);
-    p2b_write_node(g, target, inputs.at, named_argument(result, name));
+    p2b_write_node(g, target, inputs, named_argument(result, name));
     return named_argument(result, name);
 }
 
@@ -112,12 +116,10 @@ static void read_source(p2b_pt2_graph *g, p2b_sym *size, const source *found)
     }
     const char *name = p2b_fresh_value_name(g->writer, "sym_size");
     record_number(g, size, name);
-    p2b_write_node(g, "torch.ops.aten.sym_size.int",
-                   p2b_format(ctx,
-                              "{\"name\":\"self\",\"arg\":{\"as_tensor\":{\"name\":\"%s\"}}},"
-                              "{\"name\":\"dim\",\"arg\":{\"as_int\":%d}}",
-                              found->tensor, found->axis),
-                   named_argument(size, name));
+    p2b_rope inputs = {0};
+    p2b_add_named_input(g, &inputs, "self", tensor_argument(ctx, found->tensor));
+    p2b_add_named_input(g, &inputs, "dim", literal(ctx, found->axis));
+    p2b_write_node(g, "torch.ops.aten.sym_size.int", inputs, named_argument(size, name));
 }
 
 static void compute_polynomial(p2b_pt2_graph *g, p2b_sym *sym)
@@ -227,11 +229,10 @@ const char *p2b_asserted_argument(p2b_pt2_graph *g, p2b_sym *condition)
 static void write_assertion(p2b_pt2_graph *g, const char *test, const char *message)
 {
     p2b_context *ctx = g->writer->ctx;
-    p2b_write_node(g, "torch.ops.aten._assert_scalar.default",
-                   p2b_format(ctx,
-                              "{\"name\":\"self\",\"arg\":%s},{\"name\":\"assert_msg\",\"arg\":{\"as_string\":%s}}",
-                              test, p2b_json_quote(ctx, message)),
-                   "");
+    p2b_rope inputs = {0};
+    p2b_add_named_input(g, &inputs, "self", test);
+    p2b_add_named_input(g, &inputs, "assert_msg", p2b_plain_argument(g, p2b_text(ctx, message)));
+    p2b_write_node(g, "torch.ops.aten._assert_scalar.default", inputs, "");
 }
 
 /* The symbol's own bounds would decide the comparison, so it is built for a stand-in that has the same name. */

@@ -128,16 +128,16 @@ p2b_range p2b_range_of(const p2b_pt2_writer *w, p2b_sym *size)
     return recorded ? *recorded : (p2b_range){size, size->min, size->max};
 }
 
-static void write_range(p2b_pt2_writer *w, p2b_buffer *text, p2b_range range)
+static void write_range(p2b_pt2_writer *w, p2b_rope *text, p2b_range range)
 {
-    P2B_JSON_ITEM(w->ctx, text, "\"%s\":{\"min_val\":%s,\"max_val\":%s}", p2b_sym_print(range.size, w->symbol_names),
-                  p2b_json_bound(w->ctx, range.min), p2b_json_bound(w->ctx, range.max));
+    P2B_ROPE_ITEM(w->ctx, text, "\"", p2b_sym_print(range.size, w->symbol_names),
+                  "\":{\"min_val\":", p2b_json_bound(w->ctx, range.min),
+                  ",\"max_val\":", p2b_json_bound(w->ctx, range.max), "}");
 }
 
-const char *p2b_range_records(p2b_pt2_writer *w)
+p2b_rope p2b_range_records(p2b_pt2_writer *w)
 {
-    p2b_buffer text = {0};
-    p2b_append(w->ctx, &text, "%s", "");
+    p2b_rope text = {0};
     P2B_EACH (p2b_sym *, symbol, w->symbols)
         if (symbol->dtype == P2B_INT64)
             write_range(w, &text, p2b_range_of(w, symbol));
@@ -146,5 +146,5 @@ const char *p2b_range_records(p2b_pt2_writer *w)
         if (range.size->count && p2b_map_get_for(w->records, range.size))
             write_range(w, &text, range);
     }
-    return text.at;
+    return text;
 }

@@ -3,6 +3,7 @@
 #define P2B_PT2_WRITER_H
 
 #include "bridge/base/json_write.h"
+#include "bridge/base/rope.h"
 #include "bridge/ir/module.h"
 
 typedef struct {
@@ -22,15 +23,22 @@ typedef struct {
     p2b_pt2_writer *writer;
     p2b_map *names;   /* by tensor, or by expression that a node has computed */
     p2b_map *sources; /* by expression: where a run finds it */
-    p2b_buffer inputs, nodes, tensors, integers, truths, reals;
+    p2b_rope inputs, nodes, tensors, integers, truths, reals;
 } p2b_pt2_graph;
+
+/* What a program has beside its graph. The ropes are the items of those lists. */
+typedef struct {
+    const char *facts; /* further members of the whole */
+    const char *call;
+    p2b_rope ranges, input_specs, output_specs, outputs;
+} p2b_program_parts;
 
 /* pt2_write_types.c: recorded types */
 
 const char *p2b_tensor_record(p2b_pt2_writer *w, const p2b_value *tensor, bool requires_grad);
 const char *p2b_number_record(p2b_pt2_writer *w, p2b_sym *number);
 /* The members of `range_constraints`, for the symbols that the records so far have used. */
-const char *p2b_range_records(p2b_pt2_writer *w);
+p2b_rope p2b_range_records(p2b_pt2_writer *w);
 p2b_range p2b_range_of(const p2b_pt2_writer *w, p2b_sym *size);
 
 /* pt2_write_numbers.c: the nodes that compute expressions */
@@ -56,10 +64,12 @@ bool p2b_can_compute(const p2b_pt2_graph *g, p2b_sym *number);
 
 p2b_pt2_graph *p2b_pt2_graph_new(p2b_pt2_writer *w);
 /* `inputs` and `outputs` are the items of those lists. */
-void p2b_write_node(p2b_pt2_graph *g, const char *target, const char *inputs, const char *outputs);
+void p2b_write_node(p2b_pt2_graph *g, const char *target, p2b_rope inputs, const char *outputs);
+void p2b_add_named_input(p2b_pt2_graph *g, p2b_rope *inputs, const char *name, const char *argument);
 const char *p2b_fresh_value_name(p2b_pt2_writer *w, const char *base);
 const char *p2b_plain_argument(p2b_pt2_graph *g, p2b_value *value);
 void p2b_write_nodes(p2b_pt2_graph *g, const p2b_graph *graph);
-void p2b_finish_graph(p2b_pt2_graph *g, p2b_buffer *text, const char *outputs, bool returns_bare_value);
+void p2b_finish_graph(p2b_pt2_graph *g, p2b_rope *text, p2b_rope outputs, bool returns_bare_value);
+p2b_rope p2b_finish_program(p2b_pt2_graph *g, p2b_program_parts parts);
 
 #endif

@@ -35,7 +35,9 @@ typedef struct {
     p2b_archive_builder builder;
     p2b_graph_builder graph;
     p2b_map *inputs; /* by name in the text */
-    p2b_buffer arguments[KINDS], specs[KINDS], tables[2], outputs, output_specs, ranges;
+    p2b_rope arguments[KINDS], specs[KINDS];
+    p2b_buffer tables[2];
+    p2b_program_parts parts;
     p2b_strings keys, input_names;
     P2B_VECTOR(const p2b_statement *) weights;
     P2B_VECTOR(p2b_new_entry) entries;
@@ -66,6 +68,12 @@ static void add_string(program *p, const char *path, const char *text)
     add_text(p, path, text, strlen(text));
 }
 
+static void add_range(program *p, const char *size, int64_t min, int64_t max)
+{
+    P2B_ROPE_ITEM(p->ctx, &p->parts.ranges, "\"", size, "\":{\"min_val\":", p2b_json_bound(p->ctx, min),
+                  ",\"max_val\":", p2b_json_bound(p->ctx, max), "}");
+}
+
 static void declare_range(program *p, const p2b_statement *range)
 {
     p2b_allow_only_attributes(p->source, range, "size min max example");
@@ -79,8 +87,7 @@ static void declare_range(program *p, const p2b_statement *range)
     if (size->name && p2b_find_term(range->attributes, "example"))
         p2b_set_example(size, p2b_integer_attribute_or(p->source, range, "example", 0));
     p2b_map_put_for(p->builder.expressions->ranges, size, size);
-    P2B_JSON_ITEM(p->ctx, &p->ranges, "\"%s\":{\"min_val\":%s,\"max_val\":%s}", p2b_sym_print(size, NULL),
-                  p2b_json_bound(p->ctx, min), p2b_json_bound(p->ctx, max));
+    add_range(p, p2b_sym_print(size, NULL), min, max);
 }
 
 /* A weight is a view of a storage, which is its own elements unless it says otherwise. */
@@ -132,8 +139,8 @@ static void add_weight(program *p, const p2b_statement *statement)
                       (weight.kind == BUFFERS && p2b_integer_attribute_or(p->source, statement, "persistent", 1));
     bool requires_grad = p2b_integer_attribute_or(p->source, statement, "requires_grad", weight.kind == PARAMETERS);
     find_storage(p, statement, &weight);
-    P2B_JSON_ITEM(ctx, &p->arguments[weight.kind], "%s", p2b_define_term(&p->graph, result, requires_grad));
-    P2B_JSON_ITEM(ctx, &p->specs[weight.kind], "%s",
+    P2B_ROPE_ITEM(ctx, &p->arguments[weight.kind], p2b_define_term(&p->graph, result, requires_grad));
+    P2B_ROPE_ITEM(ctx, &p->specs[weight.kind],
                   p2b_weight_spec(ctx, SPEC_KINDS[weight.kind], p2b_look_up(&p->graph, result)->text, weight.key,
                                   weight.is_state));
     P2B_JSON_ITEM(ctx, &p->tables[weight.is_state], "%s",
@@ -177,11 +184,12 @@ static void add_input(program *p, p2b_term *definition)
                *argument = fixed ? fixed : p2b_define_term(&p->graph, definition, false);
     const char *name = fixed ? p2b_unique_name(ctx, p->graph.taken, p2b_identifier_like(ctx, definition->text))
                              : p2b_look_up(&p->graph, definition)->text;
-    P2B_JSON_ITEM(ctx, &p->arguments[USER_INPUTS], "%s", argument);
+    P2B_ROPE_ITEM(ctx, &p->arguments[USER_INPUTS], argument);
     if (fixed)
-        P2B_JSON_ITEM(ctx, &p->specs[USER_INPUTS], "{\"constant_input\":{\"name\":\"%s\",\"value\":%s}}", name, fixed);
+        P2B_ROPE_ITEM(ctx, &p->specs[USER_INPUTS], "{\"constant_input\":{\"name\":\"", name, "\",\"value\":", fixed,
+                      "}}");
     else
-        P2B_JSON_ITEM(ctx, &p->specs[USER_INPUTS], "{\"user_input\":{\"arg\":%s}}", argument);
+        P2B_ROPE_ITEM(ctx, &p->specs[USER_INPUTS], "{\"user_input\":{\"arg\":", argument, "}}");
     p2b_map_put(p->inputs, definition->text, p2b_duplicate(ctx, &(input){USER_INPUTS, name}, 1, sizeof(input)));
     P2B_PUSH(ctx, p->input_names, name);
 }
@@ -194,9 +202,9 @@ static void add_update(program *p, const p2b_statement *update)
         update->arguments.count == 2 && pair[0]->kind == P2B_TERM_VALUE ? p2b_map_get(p->inputs, pair[0]->text) : NULL;
     if (!target || target->kind == CONSTANTS || p2b_look_up(&p->graph, pair[1])->holds != 'T')
         FAIL(p, update, "expected an input, a buffer or a parameter, and then its new value");
-    P2B_JSON_ITEM(p->ctx, &p->outputs, "%s", p2b_argument_of_term(&p->graph, pair[1]));
-    P2B_JSON_ITEM(
-        p->ctx, &p->output_specs, "%s",
+    P2B_ROPE_ITEM(p->ctx, &p->parts.outputs, p2b_argument_of_term(&p->graph, pair[1]));
+    P2B_ROPE_ITEM(
+        p->ctx, &p->parts.output_specs,
         p2b_mutation_spec(p->ctx, SPEC_KINDS[target->kind], p2b_look_up(&p->graph, pair[1])->text, target->key));
 }
 
@@ -226,38 +234,27 @@ static const char *call_structure(program *p, const p2b_statement *facts, size_t
     P2B_EACH (const char *, name, names)
         if (!p2b_is_identifier(name) || names.count != tree.positional + tree.keywords.count)
             FAIL(p, facts, "the arguments need one name each that Python takes");
-    return p2b_format(ctx, "\"in_spec\":%s,\"out_spec\":%s,\"forward_arg_names\":%s", p2b_json_quote(ctx, inputs),
-                      p2b_json_quote(ctx, results), names.count ? p2b_json_texts(ctx, names) : "null");
+    return p2b_call_record(ctx, inputs, results, names.count ? p2b_json_texts(ctx, names) : "null");
 }
 
-static const char *write_program(program *p, const p2b_statement *facts, size_t outputs)
+static p2b_rope write_program(program *p, const p2b_statement *facts, size_t outputs)
 {
     p2b_context *ctx = p->ctx;
-    p2b_buffer text = {0}, specs = {0};
     const char *dialect = p2b_string_attribute(p->source, facts, "dialect", false);
     p2b_allow_only_attributes(p->source, facts, "dialect arguments inputs outputs guards");
-    for (int kind = 0; kind < KINDS; kind++)
-        if (p->specs[kind].count) {
-            P2B_JSON_ITEM(ctx, &p->graph.json->inputs, "%s", p->arguments[kind].at);
-            P2B_JSON_ITEM(ctx, &specs, "%s", p->specs[kind].at);
-        }
+    for (int kind = 0; kind < KINDS; kind++) {
+        p2b_rope_splice_items(ctx, &p->graph.json->inputs, p->arguments[kind]);
+        p2b_rope_splice_items(ctx, &p->parts.input_specs, p->specs[kind]);
+    }
     P2B_EACH (p2b_sym *, symbol, p->builder.expressions->symbols)
         if (symbol->dtype == P2B_INT64 && !p2b_map_get_for(p->builder.expressions->ranges, symbol))
-            P2B_JSON_ITEM(ctx, &p->ranges, "\"%s\":{\"min_val\":%s,\"max_val\":null}", symbol->name,
-                          *symbol->name == 's' ? "0" : "null");
+            add_range(p, symbol->name, *symbol->name == 's' ? 0 : INT64_MIN, INT64_MAX);
     /* PyTorch runs guards only if the archive has example inputs, and this one has none. */
-    p2b_append(
-        ctx, &text,
-        "{\"schema_version\":{\"major\":8,\"minor\":14},\"opset_version\":{\"aten\":10},\"verifiers\":[%s],\"guards_"
-        "code\":%s,"
-        "\"range_constraints\":{%s},\"graph_module\":{\"signature\":{\"input_specs\":[%s],\"output_specs\":[%s]},"
-        "\"module_call_graph\":[{\"fqn\":\"\",\"signature\":{\"inputs\":[],\"outputs\":[],%s}}],\"graph\":",
-        p2b_json_quote(ctx, dialect ? dialect : "TRAINING"),
-        p2b_json_texts(ctx, p2b_strings_attribute(p->source, facts, "guards")), text_of(p->ranges), text_of(specs),
-        text_of(p->output_specs), call_structure(p, facts, outputs));
-    p2b_finish_graph(p->graph.json, &text, text_of(p->outputs), false);
-    p2b_append(ctx, &text, "}}");
-    return text.at;
+    p->parts.facts =
+        p2b_format(ctx, "\"verifiers\":[%s],\"guards_code\":%s", p2b_json_quote(ctx, dialect ? dialect : "TRAINING"),
+                   p2b_json_texts(ctx, p2b_strings_attribute(p->source, facts, "guards")));
+    p->parts.call = call_structure(p, facts, outputs);
+    return p2b_finish_program(p->graph.json, p->parts);
 }
 
 void p2b_build_archive(p2b_source *source, const p2b_text_block *graph, const char *path)
@@ -294,12 +291,13 @@ void p2b_build_archive(p2b_source *source, const p2b_text_block *graph, const ch
             p2b_build_node(&p->graph, statement);
     }
     P2B_EACH (p2b_term *, output, graph->outputs) {
-        P2B_JSON_ITEM(ctx, &p->outputs, "%s", p2b_argument_of_term(&p->graph, output));
-        P2B_JSON_ITEM(ctx, &p->output_specs, "{\"user_output\":{\"arg\":%s}}", p2b_argument_of_term(&p->graph, output));
+        const char *argument = p2b_argument_of_term(&p->graph, output);
+        P2B_ROPE_ITEM(ctx, &p->parts.outputs, argument);
+        P2B_ROPE_ITEM(ctx, &p->parts.output_specs, "{\"user_output\":{\"arg\":", argument, "}}");
     }
-    add_string(
-        p, "models/model.json",
-        write_program(p, facts ? facts : &(p2b_statement){"prim", "Program", .at = graph->at}, graph->outputs.count));
+    p2b_rope text =
+        write_program(p, facts ? facts : &(p2b_statement){"prim", "Program", .at = graph->at}, graph->outputs.count);
+    P2B_PUSH(ctx, p->entries, ((p2b_new_entry){"model/models/model.json", text.size, p2b_produce_rope, ctx, &text}));
     add_string(p, "data/weights/model_weights_config.json",
                p2b_format(ctx, "{\"config\":{%s}}", text_of(p->tables[1])));
     add_string(p, "data/constants/model_constants_config.json",

@@ -144,12 +144,11 @@ const char *p2b_define_term(p2b_graph_builder *g, const p2b_term *definition, bo
     if (known->holds != 'T' && type->items.count != 1)
         FAIL(builder, type, "expected the number's expression, as in int(s0)");
     p2b_pt2_graph *json = g->json;
-    P2B_JSON_ITEM(ctx,
-                  known->holds == 'T'   ? &json->tensors
-                  : known->holds == 'I' ? &json->integers
-                  : known->holds == 'F' ? &json->reals
-                                        : &json->truths,
-                  "\"%s\":%s", known->text,
+    p2b_rope *types = known->holds == 'T'   ? &json->tensors
+                      : known->holds == 'I' ? &json->integers
+                      : known->holds == 'F' ? &json->reals
+                                            : &json->truths;
+    P2B_ROPE_ITEM(ctx, types, "\"", known->text, "\":",
                   known->holds == 'T'
                       ? p2b_record_of_type(builder, type, requires_grad)
                       : p2b_number_record(builder->expressions, p2b_size_of_term(builder, type->items.at[0])));
@@ -254,25 +253,25 @@ const char *p2b_argument_of_term(p2b_graph_builder *g, p2b_term *term)
     }
 }
 
-static const char *block_argument(p2b_archive_builder *builder, const p2b_text_block *block)
+static p2b_rope block_argument(p2b_archive_builder *builder, const p2b_text_block *block)
 {
     p2b_context *ctx = builder->ctx;
     p2b_graph_builder g = p2b_start_graph(builder);
-    p2b_buffer outputs = {0}, text = {0};
+    p2b_rope outputs = {0}, text = {0};
     if (++builder->depth >= P2B_MAX_GRAPH_DEPTH)
         FAIL(builder, block, "blocks are nested past the limit of %d levels", P2B_MAX_GRAPH_DEPTH);
     P2B_EACH (p2b_term *, input, block->inputs)
-        P2B_JSON_ITEM(ctx, &g.json->inputs, "%s", p2b_define_term(&g, input, false));
+        P2B_ROPE_ITEM(ctx, &g.json->inputs, p2b_define_term(&g, input, false));
     P2B_EACH (p2b_statement *, statement, block->statements)
         p2b_build_node(&g, statement);
     P2B_EACH (p2b_term *, output, block->outputs)
-        P2B_JSON_ITEM(ctx, &outputs, "%s", p2b_argument_of_term(&g, output));
-    p2b_append(ctx, &text,
-               "{\"as_graph\":{\"name\":\"%s\",\"graph\":", p2b_fresh_value_name(builder->expressions, "subgraph"));
-    p2b_finish_graph(g.json, &text, outputs.count ? outputs.at : "", block->returns_bare_value);
-    p2b_append(ctx, &text, "}}");
+        P2B_ROPE_ITEM(ctx, &outputs, p2b_argument_of_term(&g, output));
+    P2B_ROPE_ADD(ctx, &text, "{\"as_graph\":{\"name\":\"", p2b_fresh_value_name(builder->expressions, "subgraph"),
+                 "\",\"graph\":");
+    p2b_finish_graph(g.json, &text, outputs, block->returns_bare_value);
+    P2B_ROPE_ADD(ctx, &text, "}}");
     builder->depth--;
-    return text.at;
+    return text;
 }
 
 /* `*schema` is what names the arguments that are given by position. */
@@ -318,12 +317,19 @@ static const char *argument_name(const p2b_archive_builder *builder, const p2b_o
     return argument->keyword ? argument->keyword : is_by_position ? "" : schema->names.at[index];
 }
 
+static const char *node_metadata(p2b_context *ctx, const char *label)
+{
+    if (!label || strpbrk(label, ",;"))
+        return "{}";
+    const char *stack = p2b_format(ctx, "L__self__,,torch.nn.Module;L__self__%s,%s,torch.nn.Module", label, label);
+    return p2b_format(ctx, "{\"nn_module_stack\":%s}", p2b_json_quote(ctx, stack));
+}
+
 void p2b_build_node(p2b_graph_builder *g, const p2b_statement *statement)
 {
     p2b_archive_builder *builder = g->builder;
     p2b_context *ctx = builder->ctx;
-    p2b_buffer inputs = {0}, outputs = {0};
-    p2b_strings arguments = {0};
+    p2b_rope *nodes = &g->json->nodes, *arguments = P2B_NEW(ctx, p2b_rope, statement->arguments.count), outputs = {0};
     const p2b_overload *schema;
     size_t blocks = 0;
     if (p2b_is_primitive(statement, NULL))
@@ -332,27 +338,29 @@ void p2b_build_node(p2b_graph_builder *g, const p2b_statement *statement)
     P2B_EACH (p2b_term *, argument, statement->arguments) {
         bool is_block = blocks < statement->blocks.count && argument->kind == P2B_TERM_WORD &&
                         p2b_same_text(argument->text, p2b_format(ctx, "block%zu", blocks));
-        P2B_PUSH(ctx, arguments,
-                 is_block ? block_argument(builder, statement->blocks.at[blocks++])
-                          : p2b_argument_of_term(g, argument));
+        if (is_block)
+            arguments[argument_index] = block_argument(builder, statement->blocks.at[blocks++]);
+        else
+            P2B_ROPE_ADD(ctx, &arguments[argument_index], p2b_argument_of_term(g, argument));
     }
     if (blocks < statement->blocks.count)
         FAIL(builder, statement->blocks.at[blocks], "no argument names this block");
-    const char *target = find_target(builder, statement, &schema), *label = statement->label;
+    const char *target = find_target(builder, statement, &schema);
     bool is_higher_order = p2b_same_text(statement->space, "higher_order");
-    P2B_EACH (const char *, argument, arguments)
-        P2B_JSON_ITEM(ctx, &inputs, "{\"name\":\"%s\",\"arg\":%s}",
-                      argument_name(builder, schema, statement->arguments, argument_index,
-                                    is_higher_order || !p2b_after(target, "torch.ops.")),
-                      argument);
+    bool is_by_position = is_higher_order || !p2b_after(target, "torch.ops.");
+    P2B_ROPE_ITEM(ctx, nodes, "{\"target\":\"", target, "\",\"inputs\":[");
+    for (size_t i = 0; i < statement->arguments.count; i++) {
+        P2B_ROPE_ADD(ctx, nodes, i ? "},{\"name\":\"" : "{\"name\":\"",
+                     argument_name(builder, schema, statement->arguments, i, is_by_position), "\",\"arg\":");
+        p2b_rope_splice(nodes, arguments[i]);
+    }
     P2B_EACH (p2b_term *, result, statement->results)
-        P2B_JSON_ITEM(ctx, &outputs, "%s", p2b_define_term(g, result, false));
-    const char *stack = label && !strpbrk(label, ",;")
-                            ? p2b_format(ctx, "L__self__,,torch.nn.Module;L__self__%s,%s,torch.nn.Module", label, label)
-                            : NULL;
-    P2B_JSON_ITEM(
-        ctx, &g->json->nodes, "{\"target\":\"%s\",\"inputs\":[%s],\"outputs\":[%s],\"metadata\":{%s%s}%s%s}", target,
-        inputs.count ? inputs.at : "", outputs.count ? outputs.at : "", stack ? "\"nn_module_stack\":" : "",
-        stack ? p2b_json_quote(ctx, stack) : "", is_higher_order ? ",\"is_hop_single_tensor_return\":" : "",
-        is_higher_order ? p2b_json_boolean(p2b_integer_attribute_or(builder->source, statement, "bare", 0)) : "");
+        P2B_ROPE_ITEM(ctx, &outputs, p2b_define_term(g, result, false));
+    P2B_ROPE_ADD(ctx, nodes, statement->arguments.count ? "}" : "", "],\"outputs\":[");
+    p2b_rope_splice(nodes, outputs);
+    P2B_ROPE_ADD(ctx, nodes, "],\"metadata\":", node_metadata(ctx, statement->label));
+    if (is_higher_order)
+        P2B_ROPE_ADD(ctx, nodes, ",\"is_hop_single_tensor_return\":",
+                     p2b_json_boolean(p2b_integer_attribute_or(builder->source, statement, "bare", 0)));
+    P2B_ROPE_ADD(ctx, nodes, "}");
 }

@@ -32,10 +32,15 @@ TEST(keys_are_copied_bytes)
 TEST(objects_are_told_apart_by_identity)
 {
     p2b_map *map = p2b_map_new(ctx);
-    int twins[2] = {7, 7};
-    p2b_map_put_for(map, &twins[0], "first");
-    assert_string_equal(p2b_map_get_for(map, &twins[0]), "first");
-    assert_null(p2b_map_get_for(map, &twins[1]));
+    static char twins[5000];
+    assert_null(p2b_map_get_for(map, twins));
+    for (size_t i = 0; i < sizeof twins; i += 2)
+        p2b_map_put_for(map, &twins[i], &twins[i + 1]);
+    p2b_map_put_for(map, twins, NULL);
+    p2b_map_put_for(map, NULL, "nothing");
+    for (size_t i = 0; i < sizeof twins; i++)
+        assert_ptr_equal(p2b_map_get_for(map, &twins[i]), i && i % 2 == 0 ? &twins[i + 1] : NULL);
+    assert_string_equal(p2b_map_get_for(map, NULL), "nothing");
 }
 
 TEST(unique_names_pass_over_claimed_ones)
