@@ -74,6 +74,23 @@ def test_one_change_is_one_difference_within_and_across_formats(options, expecte
         assert differences(a, b, "--keys-only") == [expected] * changes_keys
 
 
+def test_arguments_that_were_fixed_at_export_count():
+    class Scaled(torch.nn.Module):
+        def forward(self, x, scale, mode, is_on, bias):
+            return x * scale
+
+    def forms(**changes):
+        arguments = {"scale": 0.5, "mode": "fast", "is_on": True, "bias": None} | changes
+        archive = support.save(Scaled(), (torch.ones(2), *arguments.values()))
+        model = support.convert(archive).path
+        return archive, model, importing.convert(model).path
+
+    usual = forms()
+    assert not [found for form in usual for found in differences(usual[0], form)]
+    for form in forms(scale=2, mode="None", is_on=1, bias="None"):
+        assert differences(usual[1], form) == [("input", name, "value") for name in ("scale", "mode", "is_on", "bias")]
+
+
 def test_a_constant_never_trips_the_guard_on_keys():
     def add_constants(model):
         model.shift = torch.ones(4)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "bridge/base/json_write.h"
 #include "bridge/base/names.h"
 #include "bridge/base/report.h"
 #include "bridge/formats/file_kinds.h"
@@ -23,6 +24,13 @@ static p2b_port *add_port(p2b_model *model, p2b_ports *ports, const char *name, 
     p2b_port port = {name, name, value->dtype, value->sizes, value, NULL, -1};
     P2B_PUSH(model->ctx, *ports, p2b_duplicate(model->ctx, &port, 1, sizeof port));
     return ports->at[ports->count - 1];
+}
+
+/* With neither a number nor a text, it is None. */
+static void add_fixed(p2b_model *model, const char *name, const char *number, const char *text)
+{
+    const char *value = number ? number : text ? p2b_json_quote(model->ctx, text) : "None";
+    P2B_PUSH(model->ctx, model->fixed, ((p2b_fixed_argument){name ? name : "", value}));
 }
 
 static void add_entry(p2b_model *model, bool is_state, p2b_entry entry)
@@ -75,6 +83,10 @@ static void describe_archive(p2b_model *model)
         fed_before[input_index] = model->inputs.count;
         if (p2b_is_fed(input))
             add_port(model, &model->inputs, name, input)->alias = alias_in(module->onnx_inputs, name);
+        else if (p2b_is_kind(input, P2B_SCALAR))
+            add_fixed(model, name, p2b_sym_print(input->scalar, NULL), NULL);
+        else
+            add_fixed(model, name, NULL, input ? input->text : NULL);
     }
     describe_archive_outputs(model, fed_before);
     P2B_EACH (p2b_weight *, weight, module->weights)
@@ -163,6 +175,8 @@ static void describe_onnx(p2b_model *model, const p2b_options *options)
     P2B_EACH (p2b_port_note *, note, notes->inputs)
         if (note->value)
             p2b_map_put(archive_names, note->value, note->name);
+        else
+            add_fixed(model, note->name, note->number, note->text);
     P2B_EACH (p2b_value *, input, module->graph->inputs) {
         p2b_port *port = add_port(model, &model->inputs, input->name, input);
         port->alias = alias_in(archive_names, input->name);

@@ -28,6 +28,11 @@ typedef struct {
     const p2b_tensor *tensor;
 } p2b_entry;
 
+/* An argument whose value was fixed at export. */
+typedef struct {
+    const char *name, *value;
+} p2b_fixed_argument;
+
 typedef P2B_VECTOR(p2b_port *) p2b_ports;
 typedef P2B_VECTOR(p2b_entry *) p2b_entries;
 
@@ -40,7 +45,8 @@ typedef struct {
     p2b_module *module;
     p2b_ports inputs, outputs;
     p2b_entries state, constants;
-    bool records_ranges;
+    bool records_ranges; /* and fixed arguments */
+    P2B_VECTOR(p2b_fixed_argument) fixed;
     P2B_VECTOR(p2b_range) ranges;
     p2b_map *ranges_by_size;
     P2B_VECTOR(p2b_sym *) symbols; /* of the inputs' sizes, in order */

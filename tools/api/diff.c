@@ -97,6 +97,17 @@ static void compare_inputs(comparison *d)
     }
 }
 
+static void compare_fixed_arguments(comparison *d)
+{
+    for (size_t i = 0; i < d->a->fixed.count || i < d->b->fixed.count; i++) {
+        p2b_fixed_argument none = {0}, a = i < d->a->fixed.count ? d->a->fixed.at[i] : none,
+                           b = i < d->b->fixed.count ? d->b->fixed.at[i] : none;
+        if (a.name && b.name)
+            compare_texts(d, "input", a.name, "name", a.name, b.name);
+        compare_texts(d, "input", a.name ? a.name : b.name, a.name && b.name ? "value" : "presence", a.value, b.value);
+    }
+}
+
 /* What a model declares of a dynamic output size is often only a placeholder, so only fixed sizes can disagree. */
 static void compare_outputs(comparison *d)
 {
@@ -300,6 +311,7 @@ static void diff_models(const p2b_conversion *task)
         report_surplus(&d, "output", d.a->outputs, d.b->outputs);
     }
     if (!task->options->keys_only && d.a->records_ranges && d.b->records_ranges) {
+        compare_fixed_arguments(&d);
         report_data_ranges(&d, d.a, d.b);
         report_data_ranges(&d, d.b, d.a);
     }
