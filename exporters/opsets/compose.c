@@ -4,6 +4,7 @@
 #include "bridge/ops/fold.h"
 #include "exporters/opsets/compose.h"
 #include "exporters/opsets/opsets.h"
+#include "exporters/rules/loop.h"
 
 bool p2b_attribute_is(const p2b_node *node, const char *name, const char *text)
 {
@@ -77,20 +78,16 @@ static p2b_value *scatter_in_layers(const p2b_call *c, const p2b_node *node)
     p2b_value *x = node->arguments[0], *index = node->arguments[1], *source = node->arguments[2];
     int axis = p2b_axis(c, p2b_integer_attribute(node, "axis", 0), p2b_rank(index));
     p2b_value *along = KEY(c, axis, axis), *rounds = p2b_number_tensor(c, p2b_size(c, index, axis), P2B_INT64);
-    p2b_sizes layer = p2b_sizes_with(ctx, index->sizes, axis, p2b_int(ctx, 1)), none = p2b_sizes_new(ctx, 0);
+    p2b_sizes layer = p2b_sizes_with(ctx, index->sizes, axis, p2b_int(ctx, 1));
 
-    p2b_graph *outer = c->builder->graph, *body = p2b_open_graph(c);
-    p2b_value *round = p2b_typed(ctx, P2B_INT64, none), *goes_on = p2b_typed(ctx, P2B_BOOL, none);
-    p2b_value *so_far = p2b_type_of(ctx, x), *inputs = LIST(c, round, goes_on, so_far);
-    body->inputs = p2b_items(&inputs);
-    p2b_value *position = ONNX(c, Unsqueeze, round, LIST(c, 0)), *places = ONNX(c, Gather, index, position, along);
+    p2b_loop loop = p2b_begin_loop(c, rounds, p2b_items(&x));
+    p2b_value *so_far = loop.state[0];
+    p2b_value *position = ONNX(c, Unsqueeze, loop.round, LIST(c, 0)), *places = ONNX(c, Gather, index, position, along);
     p2b_value *reduced = p2b_build(c, reduction,
                                    P2B_VALUES(c, p2b_shaped(ONNX(c, GatherElements, so_far, places, along), layer),
                                               p2b_shaped(ONNX(c, Gather, source, position, along), layer)));
-    p2b_value *outputs = LIST(c, goes_on, ONNX(c, ScatterElements, so_far, places, reduced, along));
-    p2b_close_graph(c, outer, p2b_items(&outputs));
-    return p2b_emit(c, ONNX_Loop, P2B_VALUES(c, rounds, (bool)true, x, KEY(c, body, body)),
-                    p2b_typed(ctx, x->dtype, (p2b_sizes){0}));
+    p2b_value *next = ONNX(c, ScatterElements, so_far, places, reduced, along);
+    return p2b_end_loop(c, &loop, p2b_items(&next), p2b_typed(ctx, x->dtype, (p2b_sizes){0}));
 }
 
 static const struct {

@@ -1,5 +1,6 @@
 /* Branches and loops. Their bodies read weights and constants from outside, so those stay what they are. */
 #include "exporters/complex.h"
+#include "exporters/rules/loop.h"
 
 static p2b_values listed(p2b_call *c, const char *name)
 {
@@ -60,62 +61,50 @@ static p2b_value *cond(p2b_call *c)
     return as_recorded(c, emit_if(c, condition, then, otherwise));
 }
 
-/* A Loop whose body is the open graph. */
-typedef struct {
-    p2b_graph *outer, *round;
-    p2b_value *count, *goes_on; /* the body's first two inputs */
-    p2b_values initial, carried;
-} loop;
-
-static loop open_loop(p2b_call *c, p2b_values given)
+static p2b_loop open_loop(p2b_call *c, p2b_value *rounds, p2b_values given)
 {
-    p2b_context *ctx = c->ctx;
-    loop l = {c->builder->graph, NULL, p2b_typed(ctx, P2B_INT64, p2b_sizes_new(ctx, 0)),
-              p2b_typed(ctx, P2B_BOOL, p2b_sizes_new(ctx, 0))};
-    P2B_EACH (p2b_value *, value, given) {
-        p2b_value *initial = p2b_as_pairs(c, p2b_cast(c, value, value->dtype));
-        P2B_PUSH(ctx, l.initial, initial);
-        P2B_PUSH(ctx, l.carried, p2b_type_of(ctx, initial));
-    }
-    l.round = p2b_open_graph(c);
-    l.round->inputs = p2b_values_join(c, (p2b_values){P2B_VALUES(c, l.count, l.goes_on)}, l.carried);
-    return l;
+    p2b_values initial = {0};
+    P2B_EACH (p2b_value *, value, given)
+        P2B_PUSH(c->ctx, initial, p2b_as_pairs(c, p2b_cast(c, value, value->dtype)));
+    return p2b_begin_loop(c, rounds, initial);
 }
 
-/* `outputs` are the carried values, and then those that are stacked over the rounds. */
-static p2b_value *close_loop(p2b_call *c, loop *l, p2b_sym *rounds, p2b_values outputs)
+static p2b_values carried(const p2b_loop *loop)
 {
-    P2B_EACH (p2b_value *, value, l->carried)
+    return (p2b_values){loop->state, loop->initial.count};
+}
+
+static p2b_value *close_loop(p2b_call *c, const p2b_loop *loop, p2b_values outputs)
+{
+    P2B_EACH (p2b_value *, value, loop->initial)
         p2b_require(c, value_index < outputs.count && outputs.at[value_index]->dtype == value->dtype,
                     "the body must return what it carries");
-    p2b_close_graph(c, l->outer, p2b_values_join(c, (p2b_values){&l->goes_on, 1}, outputs));
-    p2b_values arguments = p2b_values_join(c, (p2b_values){P2B_VALUES(c, rounds, (bool)true)}, l->initial);
-    P2B_PUSH(c->ctx, arguments, KEY(c, body, l->round));
-    return as_recorded(c, p2b_emit(c, ONNX_Loop, arguments.at, arguments.count, results_like(c, outputs)));
+    return as_recorded(c, p2b_end_loop(c, loop, outputs, results_like(c, outputs)));
 }
 
 /* Loop tests its condition after a round, so each round tests first and does its work under an If. */
 static p2b_value *while_loop(p2b_call *c)
 {
-    loop l = open_loop(c, p2b_arg_list(c, "carried"));
-    p2b_values operands = p2b_values_join(c, l.carried, listed(c, "extra")),
+    p2b_loop loop = open_loop(c, NULL, p2b_arg_list(c, "carried"));
+    p2b_values operands = p2b_values_join(c, carried(&loop), listed(c, "extra")),
                answers = p2b_lower_body(c, p2b_arg_graph(c, "condition"), operands);
     p2b_require(c, answers.count == 1, "the condition must have one result");
-    l.goes_on = truth(c, answers.at[0]);
+    loop.goes_on = truth(c, answers.at[0]);
     p2b_graph *work = branch(c, p2b_arg_graph(c, "body"), operands);
-    p2b_value *next = emit_if(c, l.goes_on, work, branch(c, NULL, l.carried));
-    return close_loop(c, &l, NULL, p2b_items(&next));
+    p2b_value *next = emit_if(c, loop.goes_on, work, branch(c, NULL, carried(&loop)));
+    return close_loop(c, &loop, p2b_items(&next));
 }
 
 /* A map is a scan that carries nothing. ONNX Runtime's Scan needs sizes that a body may not have, so both are Loops. */
 static p2b_value *scan(p2b_call *c)
 {
     p2b_values sequences = p2b_arg_list(c, "sequences"), rows = {0};
-    loop l = open_loop(c, p2b_has_parameter(c, "carried") ? listed(c, "carried") : (p2b_values){0});
+    p2b_loop loop = open_loop(c, P2B_VALUE(c, p2b_size(c, sequences.at[0], 0)),
+                              p2b_has_parameter(c, "carried") ? listed(c, "carried") : (p2b_values){0});
     P2B_EACH (p2b_value *, sequence, sequences)
-        P2B_PUSH(c->ctx, rows, p2b_take_along(c, p2b_as_pairs(c, sequence), 0, l.count));
-    p2b_values operands = p2b_values_join(c, p2b_values_join(c, l.carried, rows), listed(c, "extra"));
-    return close_loop(c, &l, p2b_size(c, sequences.at[0], 0), p2b_lower_body(c, p2b_arg_graph(c, "body"), operands));
+        P2B_PUSH(c->ctx, rows, p2b_take_along(c, p2b_as_pairs(c, sequence), 0, loop.round));
+    p2b_values operands = p2b_values_join(c, p2b_values_join(c, carried(&loop), rows), listed(c, "extra"));
+    return close_loop(c, &loop, p2b_lower_body(c, p2b_arg_graph(c, "body"), operands));
 }
 
 const p2b_rule p2b_control_rules[] = {

@@ -5,11 +5,18 @@
 #include "exporters/rule.h"
 
 typedef struct {
-    p2b_value *round;  /* counts from 0, in an int64 tensor of rank 0 */
-    p2b_value **state; /* the tensors as the last round left them */
-    p2b_value *rounds, *initial;
+    p2b_value *round;   /* counts from 0, in an int64 tensor of rank 0 */
+    p2b_value *goes_on; /* what the body gives as its condition: its own input, until that is replaced */
+    p2b_value **state;  /* the tensors as the last round left them */
+    p2b_value *rounds;
+    p2b_values initial;
     p2b_graph *outer, *body;
 } p2b_loop;
+
+/* These two take ONNX's operands as they are. `rounds` may be NULL. */
+p2b_loop p2b_begin_loop(const p2b_call *c, p2b_value *rounds, p2b_values initial);
+/* `outputs` are the new state, and then what is stacked over the rounds. */
+p2b_value *p2b_end_loop(const p2b_call *c, const p2b_loop *loop, p2b_values outputs, p2b_value *results);
 
 /* `rounds` is a size or an int64 tensor of rank 0, and `initial` a list of tensors. */
 p2b_loop p2b_open_loop(const p2b_call *c, p2b_value *rounds, p2b_value *initial);

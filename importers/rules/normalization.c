@@ -111,7 +111,7 @@ static p2b_value *mean_variance_norm(p2b_call *c)
     p2b_value *x = p2b_in(c, 0);
     p2b_sizes axes = p2b_setting(c, SIZE_MAX, "axes");
     axes = axes.at ? axes : p2b_sizes_of(c->ctx, 3, (int64_t[]){0, 2, 3});
-    axes = axes.count ? axes : p2b_axis_list(c->ctx, p2b_axis_range(0, p2b_rank(x)));
+    axes = axes.count ? axes : p2b_all_axes(c, p2b_rank(x));
     p2b_value *offsets = centred(c, p2b_widened(c, x), axes);
     p2b_value *deviation = ATEN(c, sqrt, mean_square(c, offsets, axes, true));
     return p2b_cast(c, ATEN(c, div, offsets, ATEN(c, add, deviation, p2b_float_or(c, "epsilon", 1e-9))), x->dtype);
