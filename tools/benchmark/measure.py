@@ -49,15 +49,29 @@ def measure(command: Command, scratch: Path, clock: Clock = time.perf_counter) -
     return Cost(clock() - start, 1024 * int((scratch / "peak").read_text()))
 
 
-def summary(costs: Iterable[Cost]) -> Cost:
+def summary(costs: Iterable[Cost], middle: Callable[[Iterable[float]], float] = statistics.median) -> Cost:
     seconds, peaks = zip(*((cost.seconds, cost.peak_bytes) for cost in costs), strict=True)
-    return Cost(statistics.median(seconds), max(peaks))
+    return Cost(middle(seconds), max(peaks))
 
 
-def in_turns(commands: list[Command], scratch: Path, runs: int, clock: Clock = time.perf_counter) -> list[Cost]:
+def in_turns(commands: list[Command], scratch: Path, runs: int) -> list[Cost]:
     """Medians after a warm-up. The commands alternate, so that noise meets all alike."""
-    rounds = [[measure(command, scratch, clock) for command in commands] for _ in range(1 + runs)]
+    rounds = [[measure(command, scratch) for command in commands] for _ in range(1 + runs)]
     return [summary(costs) for costs in zip(*rounds[1:], strict=True)]
+
+
+def around_the_longest(commands: list[Command], scratch: Path) -> list[Cost]:
+    """Processor time of one run of the last command, and the means of five runs of the others before it and five after.
+
+    A shared machine has fast and slow seconds. A single short run sees only one kind, where a long run sees both.
+    """
+    *shorter, longest = commands
+
+    def five_runs() -> list[list[Cost]]:
+        return [[measure(command, scratch, processor_seconds) for command in shorter] for _ in range(5)]
+
+    before, long, after = five_runs(), measure(longest, scratch, processor_seconds), five_runs()
+    return [*(summary(costs, statistics.fmean) for costs in zip(*before, *after, strict=True)), long]
 
 
 def heading(*titles: str) -> None:

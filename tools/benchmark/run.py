@@ -6,9 +6,10 @@ The models take 8 GiB of disk, and stay in --folder.
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -22,12 +23,13 @@ from measure import (
     MOST_MEMORY,
     Command,
     Cost,
+    around_the_longest,
     empty,
     heading,
     in_turns,
     measure,
-    processor_seconds,
     row,
+    summary,
     with_torch,
 )
 
@@ -128,14 +130,20 @@ def commands_on(bench: Bench, form: str, count: int) -> dict[str, Command]:
     return {name: [bench.tool, *arguments] for name, arguments in commands.items()}
 
 
+def median_ratio(small: Iterable[Cost], large: Iterable[Cost]) -> float:
+    return statistics.median(long.seconds / short.seconds for short, long in zip(small, large, strict=True))
+
+
 def growth(bench: Bench) -> Iterator[bool]:
     """Ten times the nodes take at most 12 times the processor time and memory."""
     heading("Graph", "Command", *(f"{count:,} nodes" for count in NODE_COUNTS), "Times the time", "Times the memory")
     for form in bench.forms:
         by_count = [commands_on(bench, form, count) for count in NODE_COUNTS]
         for name in by_count[0]:
-            costs = in_turns([commands[name] for commands in by_count], bench.scratch, bench.runs, processor_seconds)
-            slower = max(large.seconds / small.seconds for small, large in pairwise(costs))
+            commands = [commands[name] for commands in by_count]
+            by_size = list(zip(*(around_the_longest(commands, bench.scratch) for _ in range(bench.runs)), strict=True))
+            costs = [summary(rounds) for rounds in by_size]
+            slower = max(median_ratio(small, large) for small, large in pairwise(by_size))
             larger = max(large.peak_bytes / small.peak_bytes for small, large in pairwise(costs))
             yield row(max(slower, larger) <= 12, form, f"`{name}`", *costs, f"{slower:.1f}", f"{larger:.1f}")
 
