@@ -139,8 +139,10 @@ static bool is_only_rounding(p2b_verification *v, p2b_run *run, size_t index)
         return false;
     given.absolute = p2b_rounding_allowance(v, run, index, usual);
     p2b_closeness found = p2b_measure(run->expected.at[index], run->actual.at[index], given);
-    if (found.wrong)
+    if (found.wrong) {
+        p2b_note_instability(v, run, index, given);
         return false;
+    }
     run->results[index] = found;
     P2B_NOTE(v, "at %s, the last bit of the inputs moves the output `%s` of A so far that its atol is %.3g, not %.3g",
              run->title, v->a->outputs.at[index]->name, given.absolute, usual.absolute);
