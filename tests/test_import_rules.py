@@ -162,6 +162,15 @@ def test_the_faint_bins_of_a_steady_signal_have_a_phase():
     assert (spectrum[..., 1] / spectrum[..., 0]).atan().isfinite().all()
 
 
+@pytest.mark.parametrize("length", [16, 20])
+def test_the_phase_of_a_negative_mean_has_the_sign_that_onnx_runtime_gives_it(length):
+    feed = {"signal": torch.full((1, 35, 1), -0.0294)}
+    settings = {"step": torch.tensor(5), "window": torch.hann_window(length)}
+    imported = importing.convert(build([("STFT", "signal step window")], [feed], settings))
+    [got], [want] = imported.run(*feed.values()), importing.reference(imported.source)(feed.values())
+    assert torch.equal(got[:, :, 0].sign(), want[:, :, 0].sign())
+
+
 @pytest.mark.full
 def test_boxes():
     calls = [

@@ -57,6 +57,15 @@ static p2b_value *fourier(p2b_call *c)
     return ATEN(c, reshape, y, p2b_sizes_with(c->ctx, p2b_read_sizes(c, shape), last, y->sizes.at[3]));
 }
 
+/* The first bin of a real signal is exactly real. If it is negative, PyTorch's angle is pi, but exporters spell an
+ * angle so that it is -pi. Such models work in ONNX Runtime only through the rounding of its transform for lengths that
+ * are no power of two. So the spectrum is turned towards PyTorch's side, by less than any rounding. */
+static p2b_value *off_the_branch_cut(p2b_call *c, p2b_value *spectrum)
+{
+    p2b_value *real = ATEN(c, slice, spectrum, -1, 0, 1), *imaginary = ATEN(c, slice, spectrum, -1, 1, 2);
+    return ATEN(c, cat, LIST(c, real, ATEN(c, sub, imaginary, ATEN(c, mul, real, 0x1p-64))), -1);
+}
+
 static p2b_value *short_time_fourier(p2b_call *c)
 {
     p2b_value *x = p2b_in(c, 0), *window = p2b_maybe_in(c, 2);
@@ -81,7 +90,9 @@ static p2b_value *short_time_fourier(p2b_call *c)
     }
     /* The default is one-sided, which a complex signal cannot be. */
     bool is_one_sided = p2b_int_or(c, "onesided", 1) && !p2b_is(x->sizes.at[2], 2);
-    return p2b_cast(c, transformed(c, frames, 2, length, false, is_one_sided), x->dtype);
+    bool is_exact = p2b_is_static(length) && !(length->min & (length->min - 1));
+    p2b_value *spectrum = transformed(c, frames, 2, length, false, is_one_sided);
+    return p2b_cast(c, is_exact ? spectrum : off_the_branch_cut(c, spectrum), x->dtype);
 }
 
 static p2b_value *in_mels(p2b_call *c, size_t index)

@@ -188,8 +188,8 @@ def test_kokoro():
     """The file has no random operator. The style is drawn here, in place of a voice.
 
     The vocoder takes the sine of a phase that it sums over the whole utterance, and then the angles of a spectrum whose
-    empty bins hold only rounding errors. So the waveform changes with the last bit of the style, and only
-    the lockstep run checks its values. The free run checks its length, and that it is finite.
+    empty bins hold only rounding errors. So the waveform changes with the last bit of the style, and the free run is
+    held to that change.
     """
     name = "onnx-community/Kokoro-82M-v1.0-ONNX"
     imported = importing.convert(download(name, "onnx/model.onnx"))
@@ -198,7 +198,9 @@ def test_kokoro():
     inner_names = [vocoder + "m_source/l_sin_gen/Resize_1_output_0", vocoder + "STFT_output_0"]
     reference = reference_with(onnx.load(imported.source), inner_names)
     [phase], [parts] = calls_of(imported, aten.upsample_linear1d.vec), calls_of(imported, aten.view_as_real.default)
-    [spectrum] = parts.users  # back in float32
+    spectrum = parts
+    while spectrum.meta["val"].dtype != torch.float32:
+        spectrum = spectrum.next
     inner = {phase: Errors(), spectrum: Errors()}
 
     def speech(phrase, speed):
@@ -206,16 +208,23 @@ def test_kokoro():
         return tokens, 0.1 * torch.randn(1, 256), torch.tensor([speed])
 
     feeds = [speech("noʊ", 2.0), speech("həloʊ", 1.5), speech(SENTENCE, 1.0)]
-    free, locked, drift, sizes = Errors(), Errors(), Errors(), []
+    free, locked, drift, sizes, loudness = Errors(), Errors(), Errors(), [], []
     for tokens, style, speed in feeds:
         want, *values = reference((tokens, style, speed))
-        free.add(*imported.run(tokens, style, speed), want)
+        [got] = imported.run(tokens, style, speed)
+        free.add(got, want)
+        loudness.append(round((got.abs().median() / want.abs().median()).item(), 2))
         locked.add(run_in_lockstep(imported, (tokens, style, speed), inner, values), want)
         drift.add(reference((tokens, style.nextafter(2 * style), speed))[0], want)
         sizes.append(f"{tokens.numel()} tokens to {want.numel()} samples")
     print(f"\n{name}: largest error {free}, at", ", ".join(sizes))
     print(f"  ONNX Runtime against itself, with the style's last bit changed: {drift}")
+    print("  the median sample, over ONNX Runtime's:", *loudness)
     print(f"  in lockstep: {locked}; the phase {inner[phase]}; the spectrum {inner[spectrum]}")
     assert all(errors.are_within(TOLERANCE) for errors in (locked, *inner.values()))
-    assert not drift.are_within(100 * TOLERANCE), "ONNX Runtime now repeats itself, so the free run can be bounded too"
+    assert free.largest <= DRIFT_FACTOR * drift.largest
+    assert loudness == pytest.approx([1] * len(feeds), abs=0.2)
     imported.check_types(*feeds[0])
+    inputs = saved_inputs("input_ids style speed", feeds[2])
+    report = verifying.verify(imported.source, imported.path, "--timeout", 280, "--inputs", inputs)
+    assert "moves the output `waveform` of A itself" in report["text"]
