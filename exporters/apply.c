@@ -206,15 +206,14 @@ static p2b_value *apply_rule(p2b_call *c)
     return result;
 }
 
-/* A rule may call itself on simpler operands. An argument of the wrong kind, such as a complex stride, stays as it is.
- */
+/* A rule may call itself on simpler operands, but one of the wrong kind, such as a complex stride, gets no simpler. */
 p2b_value *p2b_apply_rule(p2b_call *c)
 {
-    enum {
-        DEEPEST = 256
-    };
     int depth = p2b_lowering_of(c)->rule_depth++;
-    p2b_require(c, depth < DEEPEST, "its arguments do not fit the operator, so its rule would never end");
+    if (depth >= P2B_MAX_RULE_DEPTH)
+        p2b_fail(c->ctx, P2B_INVALID,
+                 "its arguments do not fit the operator, so its rule nests past the limit of %d levels",
+                 P2B_MAX_RULE_DEPTH);
     p2b_value *result = apply_rule(c);
     p2b_lowering_of(c)->rule_depth = depth;
     return result;

@@ -43,4 +43,4 @@ def test_a_rule_that_would_call_itself_without_end_fails():
         (node,) = program["graph_module"]["graph"]["nodes"]
         next(given for given in node["inputs"] if given["name"] == "stride")["arg"] = node["inputs"][0]["arg"]
 
-    assert "its rule would never end" in failure(INVALID, edited(entries, GRAPH, change))
+    assert "its rule nests past the limit of 256" in failure(INVALID, edited(entries, GRAPH, change))

@@ -188,6 +188,24 @@ def test_text(old, new, limit):
     assert_refused(LINEAR.replace(old, new).encode(), limit, ["parse bad -o out.onnx --random-tensors"])
 
 
+def test_writes_through_many_views():
+    def written(size, views, last):
+        text = f"""# pt2bridge text 1
+        graph(%v0 : Float({size})):
+          {views}
+          %y : Float(1) = aten::relu_(%v{last})
+          return (%v0)
+        """
+        Path("views").write_text(text)
+        assert command("parse", "views", "-o", "views.pt2").returncode == 0
+        return Path("views.pt2").read_bytes()
+
+    chain = "\n".join(f"%v{i + 1} : Float(1) = aten::alias(%v{i})" for i in range(257))
+    assert_refused(written(1, chain, 257), "limit of 256", ["export bad -o out"])
+    pieces = ", ".join(f"%v{i + 1} : Float(1)" for i in range(4097)) + " = aten::split(%v0, 1)"
+    assert_refused(written(4097, pieces, 1), "limit of 4096 pieces", ["export bad -o out"])
+
+
 def array_header(shape):
     text = f"{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}".encode()
     return np.lib.format.magic(1, 0) + struct.pack("<H", len(text)) + text

@@ -1,5 +1,6 @@
 """What verify calls equivalent, which inputs it tries, and what it reports."""
 
+import itertools
 import xml.etree.ElementTree as xml
 from pathlib import Path
 
@@ -46,6 +47,9 @@ def test_rounding_that_the_reference_magnifies_is_no_difference():
     assert "last bit" in report["notes"][0]
     assert not verify(wave(1.0, 10000.0), wave(100.0, 100.0), "--atol", "2e-4")["equivalent"]
     assert not verify(wave(1.0, 10000.0), wave(1.0, 10000.1))["equivalent"]
+    report = verify(wave(1.0, 1e6), wave(1000.0, 1000.0))
+    assert not report["equivalent"]
+    assert "needs a larger --atol" in report["notes"][0]
 
 
 def test_a_large_column_does_not_hide_a_wrong_one():
@@ -221,6 +225,18 @@ def test_the_diverging_node_is_found_in_a_model_from_another_exporter():
     torch.onnx.export(network(torch.nn.Sigmoid()), (torch.ones(2, 4),), "other.onnx", dynamo=False)
     found = verify(archive, Path("other.onnx"))["first_divergence"]
     assert (found["operator"], found["reference_node"], found["module"]) == ("Sigmoid", "tanh", "3")
+
+
+@pytest.mark.full
+def test_too_many_values_are_not_paired_by_their_contents():
+    def chain(prefix, last):
+        names = ["x", *(f"{prefix}{i}" for i in range(16_400))]
+        nodes = [importing.node("Neg", *pair) for pair in itertools.pairwise(names)]
+        return importing.model([*nodes, importing.node(last, names[-1], "y")], [importing.value("x", [2])], ["y"])
+
+    report = verify(chain("a", "Sin"), chain("b", "Cos"))
+    assert "limit of 16384" in report["text"]
+    assert "inner values were not compared" in report["first_divergence"]["method"]
 
 
 def test_junit_reports_hold_names_as_text():

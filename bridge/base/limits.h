@@ -17,6 +17,9 @@ enum {
     P2B_MAX_EXPRESSION_TERMS = 20000,
     P2B_MAX_VIEW_CHAIN = 256, /* views between a write and the tensor that it changes */
     P2B_MAX_UNROLLING = 4096, /* steps that one operator may be spelled out in */
+    P2B_MAX_WRITTEN_PIECES = 4096,
+    P2B_MAX_RULE_DEPTH = 256,
+    P2B_MAX_PAIRED_VALUES = 16384, /* of a model, for verify to pair them by their contents */
     P2B_MAX_FOLD_LIMIT = 1 << 30,
     P2B_MAX_GRAPH_BYTES = 128 << 20, /* of an ONNX model, without its weights and documentation */
     P2B_MAX_MESSAGES = 8 << 20,

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "bridge/base/limits.h"
 #include "bridge/compare/verification.h"
 #include "bridge/ops/op.h"
 
@@ -196,6 +197,11 @@ void p2b_find_divergence(p2b_verification *v)
     if (output)
         s.strictness = fmin(fmax(v->failed_run->results[v->failed_output].excess / ERROR_GROWTH, STRICTEST), 1);
     bool has_names = match_by_name(&s);
+    if (!has_names && (s.a.all.count > P2B_MAX_PAIRED_VALUES || s.b.all.count > P2B_MAX_PAIRED_VALUES)) {
+        P2B_NOTE(v, "the inner values have other names, and are past the limit of %d for pairing by contents",
+                 P2B_MAX_PAIRED_VALUES);
+        return;
+    }
     if (!has_names)
         match_by_value(&s);
     p2b_map_put_for(s.suspects, last, last);

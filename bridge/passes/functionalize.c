@@ -37,13 +37,21 @@ static alias *alias_of(const pass *p, p2b_value *tensor)
     return found;
 }
 
+/* Making a view anew costs time for each view before it, and for each of its sibling pieces. */
+static void check_view_limits(const pass *p, const alias *a)
+{
+    if (a->depth > P2B_MAX_VIEW_CHAIN)
+        p2b_fail(p->ctx, P2B_INVALID, "a written tensor has a chain of views past the limit of %d", P2B_MAX_VIEW_CHAIN);
+    if (a->view->op->id != ATEN_unbind && p2b_items(&a->view->result).count > P2B_MAX_WRITTEN_PIECES)
+        p2b_fail(p->ctx, P2B_INVALID, "a written tensor is split past the limit of %d pieces", P2B_MAX_WRITTEN_PIECES);
+}
+
 static p2b_value *current(pass *p, alias *a)
 {
     if (a->version == a->base->version)
         return a->current;
     p2b_call c = {p->ctx, &p->builder, a->view};
-    if (a->depth > P2B_MAX_VIEW_CHAIN)
-        p2b_fail(p->ctx, P2B_INVALID, "a written tensor has a chain of views past the limit of %d", P2B_MAX_VIEW_CHAIN);
+    check_view_limits(p, a);
     a->current = p2b_replay_view(&c, a->index, current(p, a->parent));
     a->version = a->base->version;
     p2b_place(p->ctx, a->current);
@@ -68,14 +76,13 @@ static void check_writable(const p2b_call *c, const pass *p, const alias *a)
         p2b_refuse(c, "it writes to an operand of a branch or a loop");
     if (weight && weight->count && p2b_map_get_for(p->blob_users, weight->blob) == p->blob_users)
         p2b_refuse(c, "it writes to a weight that shares its storage with another");
-    if (a->depth > P2B_MAX_VIEW_CHAIN)
-        p2b_fail(p->ctx, P2B_INVALID, "a written tensor has a chain of views past the limit of %d", P2B_MAX_VIEW_CHAIN);
 }
 
 static void write(pass *p, alias *a, p2b_value *update)
 {
     check_writable(&(p2b_call){p->ctx, &p->builder, p->node}, p, a);
     for (; a->parent; a = a->parent) {
+        check_view_limits(p, a);
         update =
             p2b_write_through_view(&(p2b_call){p->ctx, &p->builder, a->view}, a->index, current(p, a->parent), update);
         p2b_place(p->ctx, update);
