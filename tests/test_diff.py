@@ -91,6 +91,16 @@ def test_arguments_that_were_fixed_at_export_count():
         assert differences(usual[1], form) == [("input", name, "value") for name in ("scale", "mode", "is_on", "bias")]
 
 
+def test_a_fixed_argument_that_is_missing_or_stands_elsewhere():
+    def archive(forward, *arguments):
+        return support.save(type("Model", (torch.nn.Module,), {"forward": forward})(), arguments)
+
+    x = torch.ones(2)
+    plain, last = archive(lambda _, x: -x, x), archive(lambda _, x, k: -x, x, 1)
+    assert differences(plain, last) == differences(last, plain) == [("input", "k", "presence")]
+    assert differences(last, archive(lambda _, k, x: -x, 1, x)) == [("input", "k", "position")]
+
+
 def test_a_constant_never_trips_the_guard_on_keys():
     def add_constants(model):
         model.shift = torch.ones(4)

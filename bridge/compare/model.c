@@ -27,10 +27,10 @@ static p2b_port *add_port(p2b_model *model, p2b_ports *ports, const char *name, 
 }
 
 /* With neither a number nor a text, it is None. */
-static void add_fixed(p2b_model *model, const char *name, const char *number, const char *text)
+static void add_fixed(p2b_model *model, size_t position, const char *name, const char *number, const char *text)
 {
     const char *value = number ? number : text ? p2b_json_quote(model->ctx, text) : "None";
-    P2B_PUSH(model->ctx, model->fixed, ((p2b_fixed_argument){name ? name : "", value}));
+    P2B_PUSH(model->ctx, model->fixed, ((p2b_fixed_argument){name ? name : "", value, position}));
 }
 
 static void add_entry(p2b_model *model, bool is_state, p2b_entry entry)
@@ -84,9 +84,9 @@ static void describe_archive(p2b_model *model)
         if (p2b_is_fed(input))
             add_port(model, &model->inputs, name, input)->alias = alias_in(module->onnx_inputs, name);
         else if (p2b_is_kind(input, P2B_SCALAR))
-            add_fixed(model, name, p2b_sym_print(input->scalar, NULL), NULL);
+            add_fixed(model, input_index, name, p2b_sym_print(input->scalar, NULL), NULL);
         else
-            add_fixed(model, name, NULL, input ? input->text : NULL);
+            add_fixed(model, input_index, name, NULL, input ? input->text : NULL);
     }
     describe_archive_outputs(model, fed_before);
     P2B_EACH (p2b_weight *, weight, module->weights)
@@ -176,7 +176,7 @@ static void describe_onnx(p2b_model *model, const p2b_options *options)
         if (note->value)
             p2b_map_put(archive_names, note->value, note->name);
         else
-            add_fixed(model, note->name, note->number, note->text);
+            add_fixed(model, note_index, note->name, note->number, note->text);
     P2B_EACH (p2b_value *, input, module->graph->inputs) {
         p2b_port *port = add_port(model, &model->inputs, input->name, input);
         port->alias = alias_in(archive_names, input->name);

@@ -31,6 +31,7 @@ typedef struct {
 /* An argument whose value was fixed at export. */
 typedef struct {
     const char *name, *value;
+    size_t position; /* among all arguments */
 } p2b_fixed_argument;
 
 typedef P2B_VECTOR(p2b_port *) p2b_ports;

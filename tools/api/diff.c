@@ -99,13 +99,24 @@ static void compare_inputs(comparison *d)
 
 static void compare_fixed_arguments(comparison *d)
 {
-    for (size_t i = 0; i < d->a->fixed.count || i < d->b->fixed.count; i++) {
-        p2b_fixed_argument none = {0}, a = i < d->a->fixed.count ? d->a->fixed.at[i] : none,
-                           b = i < d->b->fixed.count ? d->b->fixed.at[i] : none;
-        if (a.name && b.name)
-            compare_texts(d, "input", a.name, "name", a.name, b.name);
-        compare_texts(d, "input", a.name ? a.name : b.name, a.name && b.name ? "value" : "presence", a.value, b.value);
+    p2b_context *ctx = d->ctx;
+    p2b_map *unpaired = p2b_map_new(ctx);
+    for (size_t i = 0; i < d->b->fixed.count; i++)
+        p2b_map_put(unpaired, d->b->fixed.at[i].name, &d->b->fixed.at[i]);
+    for (size_t i = 0; i < d->a->fixed.count; i++) {
+        const p2b_fixed_argument *a = &d->a->fixed.at[i], *b = p2b_map_get(unpaired, a->name);
+        if (!b) {
+            differ(d, "input", a->name, "presence", a->value, NULL);
+            continue;
+        }
+        p2b_map_put(unpaired, a->name, NULL);
+        compare_texts(d, "input", a->name, "value", a->value, b->value);
+        compare_texts(d, "input", a->name, "position", p2b_format(ctx, "%zu", a->position + 1),
+                      p2b_format(ctx, "%zu", b->position + 1));
     }
+    for (size_t i = 0; i < d->b->fixed.count; i++)
+        if (p2b_map_get(unpaired, d->b->fixed.at[i].name))
+            differ(d, "input", d->b->fixed.at[i].name, "presence", NULL, d->b->fixed.at[i].value);
 }
 
 /* What a model declares of a dynamic output size is often only a placeholder, so only fixed sizes can disagree. */
