@@ -5,7 +5,10 @@ for each input. Files go below the current folder, which is the test's own.
 """
 
 import functools
+import json
+import operator
 import tempfile
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -157,6 +160,14 @@ class Imported:
         check.finish()
 
 
+def _check_argument_names(record):
+    """PyTorch's loader drops an argument that the operator does not have."""
+    if str(record.get("target")).startswith("torch.ops.aten."):
+        schema = operator.attrgetter(record["target"].removeprefix("torch."))(torch)._schema
+        assert {given["name"] for given in record["inputs"]} <= {known.name for known in schema.arguments}, record
+    return record
+
+
 def convert(source, *flags):
     """Imports a model, which must succeed."""
     source = saved(source)
@@ -164,6 +175,8 @@ def convert(source, *flags):
     done = support.command("import", source, "-o", path, *flags)
     assert done.returncode == 0, done.stderr
     assert not done.stdout
+    with zipfile.ZipFile(path) as archive:
+        json.loads(archive.read("model/models/model.json"), object_hook=_check_argument_names)
     return Imported(source, path, done.stderr)
 
 

@@ -201,7 +201,9 @@ static void write_named_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_ro
         p2b_value *value = node->arguments[i], *fallback = parameter->fallback;
         bool is_default = value == fallback || (p2b_is_kind(value, P2B_SCALAR) && p2b_is_kind(fallback, P2B_SCALAR) &&
                                                 value->scalar == fallback->scalar);
-        if (!parameter->has_default || !is_default)
+        /* A rule passes None for a parameter of the row that the overload it spells does not have. */
+        bool is_foreign = !value && !memchr(parameter->type, '?', strcspn(parameter->type, " "));
+        if (!is_foreign && (!parameter->has_default || !is_default))
             p2b_add_named_input(g, inputs, parameter->name,
                                 node->op->id == ATEN__assert_scalar && !i ? p2b_asserted_argument(g, value->scalar)
                                                                           : typed_argument(g, parameter, value));

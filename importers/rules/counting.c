@@ -9,7 +9,9 @@ static p2b_value *sorted_unique(p2b_call *c, p2b_value *x, int axis)
     p2b_value *types =
         LIST(c, p2b_typed(ctx, x->dtype, p2b_sizes_with(ctx, x->sizes, axis, count)),
              p2b_typed(ctx, P2B_INT64, (p2b_sizes){&total, 1}), p2b_typed(ctx, P2B_INT64, (p2b_sizes){&count, 1}));
-    return p2b_spelled(ATEN_AS(c, types, unique, x, axis, true, true, true), p2b_rank(x) == 1 ? "_unique2" : NULL);
+    if (p2b_rank(x) == 1)
+        return p2b_spelled(ATEN_AS(c, types, unique, x, NULL, true, true, true), "_unique2");
+    return ATEN_AS(c, types, unique, x, axis, true, true, true);
 }
 
 static p2b_value *unique(p2b_call *c)
