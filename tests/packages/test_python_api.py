@@ -1,5 +1,6 @@
 """The module of the wheel."""
 
+import io
 import os
 import pickle
 import signal
@@ -83,6 +84,9 @@ def test_errors_say_what_went_wrong(pt2bridge):
         (pt2bridge.UsageError, "zero byte", lambda: pt2bridge.inspect("junk\0.pt2")),
         (pt2bridge.UsageError, "live", lambda: pt2bridge.to_onnx(program(), "model.onnx", weights="archive")),
         (TypeError, "torch.export.export", lambda: pt2bridge.to_onnx(Custom(), "model.onnx")),
+        (TypeError, "BytesIO", lambda: pt2bridge.to_onnx(program(), io.BytesIO())),
+        (TypeError, "int", lambda: pt2bridge.to_archive("junk", 3)),
+        (TypeError, "dict", lambda: pt2bridge.verify("junk", "junk", inputs={"x": [1]})),
     ]:
         with pytest.raises(error, match=words):
             call()

@@ -102,7 +102,7 @@ def to_archive(
     """Converts an ONNX model to an archive that `torch.export.load` opens."""
     __tracebackhide__ = True
     options = {"verify": int(verify), **_sizes(dims, shapes), **_runner(python, preload)}
-    differs, text = call("import", [os.fspath(source), target], options)
+    differs, text = call("import", [source, target], options)
     if differs:
         raise DifferentError(text)
 

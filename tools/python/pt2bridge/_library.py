@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import numbers
 import os
 import threading
 import warnings
@@ -34,7 +35,9 @@ for _name, (_result, _parameters) in SIGNATURES.items():
 
 
 def _encoded(value: object) -> bytes:
-    data = os.fsencode(value if isinstance(value, os.PathLike) else str(value))
+    if not isinstance(value, str | bytes | os.PathLike | numbers.Real):
+        raise TypeError(f"expected a path, a text or a number, not {type(value).__name__}")
+    data = os.fsencode(str(value) if isinstance(value, numbers.Real) else value)
     if b"\0" in data:  # C would stop reading there
         raise errors.UsageError(f"{value!r} holds a zero byte")
     return data
@@ -70,7 +73,7 @@ def _run(job: int, name: str, paths: list[bytes | None]) -> int:
             is_over.set()
 
 
-def call(name: str, paths: Sequence[object], options: Mapping[str, object]) -> tuple[bool, str]:
+def call(name: str, paths: Sequence[str | os.PathLike[str] | None], options: Mapping[str, object]) -> tuple[bool, str]:
     """Whether a difference was found, and the output. An option that is a list is set once for each item."""
     __tracebackhide__ = True
     job = library.p2b_job_new()
@@ -80,7 +83,7 @@ def call(name: str, paths: Sequence[object], options: Mapping[str, object]) -> t
         for option, values in options.items():
             for value in values if isinstance(values, list) else [] if values is None else [values]:
                 _raise_failure(job, library.p2b_job_set(job, option.encode(), _encoded(value)))
-        status = _run(job, name, [None if path is None else _encoded(path) for path in paths])
+        status = _run(job, name, [None if path is None else _encoded(os.fspath(path)) for path in paths])
         _raise_failure(job, status)
         for line in _text(library.p2b_job_message(job)).splitlines():
             warnings.warn(line, errors.ConversionWarning, stacklevel=3)
