@@ -50,6 +50,7 @@ def test_rounding_that_the_reference_magnifies_is_no_difference():
     report = verify(wave(1.0, 1e6), wave(1000.0, 1000.0))
     assert not report["equivalent"]
     assert "needs a larger --atol" in report["notes"][0]
+    assert not verify(wave(1.0, 1e6), unary("y = Add(x, a)", a=torch.tensor(1000.0)))["notes"]
 
 
 def test_a_large_column_does_not_hide_a_wrong_one():

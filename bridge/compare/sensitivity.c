@@ -47,7 +47,7 @@ void p2b_note_instability(p2b_verification *v, const p2b_run *run, size_t output
     if (run->nudged.count != run->expected.count || run->expected.at[output]->dtype != P2B_FLOAT)
         return;
     p2b_closeness drift = p2b_measure(run->expected.at[output], run->nudged.at[output], allowed);
-    if (drift.has_same_type && drift.wrong)
+    if (drift.has_same_type && drift.wrong && run->results[output].largest_error <= ROUNDINGS * drift.largest_error)
         P2B_NOTE(v,
                  "at %s, the last bit of the inputs moves the output `%s` of A itself by %.3g, so it needs a larger "
                  "--atol than that",

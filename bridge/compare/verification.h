@@ -73,7 +73,7 @@ p2b_output *p2b_draft_recording(const p2b_verification *v);
 
 /* sensitivity.c: the absolute tolerance that rounding alone calls for, by how far it moves this output of A. */
 double p2b_rounding_allowance(p2b_verification *v, p2b_run *run, size_t output, p2b_tolerance usual);
-/* After that: says so if A itself moved by more than is allowed. */
+/* After that: says so if A itself moved by more than is allowed, and far enough to explain B. */
 void p2b_note_instability(p2b_verification *v, const p2b_run *run, size_t output, p2b_tolerance allowed);
 
 /* divergence.c */

@@ -90,9 +90,9 @@ static p2b_value *short_time_fourier(p2b_call *c)
     }
     /* The default is one-sided, which a complex signal cannot be. */
     bool is_one_sided = p2b_int_or(c, "onesided", 1) && !p2b_is(x->sizes.at[2], 2);
-    bool is_exact = p2b_is_static(length) && !(length->min & (length->min - 1));
+    bool is_blurred = p2b_is_static(length) && (length->min & (length->min - 1));
     p2b_value *spectrum = transformed(c, frames, 2, length, false, is_one_sided);
-    return p2b_cast(c, is_exact ? spectrum : off_the_branch_cut(c, spectrum), x->dtype);
+    return p2b_cast(c, is_blurred ? off_the_branch_cut(c, spectrum) : spectrum, x->dtype);
 }
 
 static p2b_value *in_mels(p2b_call *c, size_t index)
