@@ -7,6 +7,7 @@ import re
 import shutil
 import struct
 import subprocess
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -189,6 +190,13 @@ def legacy_checkpoint():
     return saved_by(lambda *both: torch.save(*both, _use_new_zipfile_serialization=False), {"w": torch.ones(2)})
 
 
+def tarred(layout):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w", format=layout) as archive:
+        archive.add("good.pt2")
+    return data.getvalue()
+
+
 COMPILED = {"data/aotinductor/model/kernel.wrapper.so": b"\x7fELF"}
 NO_MODELS = [
     ("torch.save checkpoint.*torch.export.save", lambda: saved_by(torch.save, {"w": torch.ones(2)})),
@@ -202,6 +210,8 @@ NO_MODELS = [
     ("safetensors.*torch.export.save", lambda: safetensors(0x108)),  # starts like ONNX
     ("safetensors.*torch.export.save", lambda: safetensors(0x4B50)),  # starts like a zip file
     ("LFS pointer.*git lfs pull", lambda: b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12\n"),
+    ("tar file: unpack", lambda: tarred(tarfile.GNU_FORMAT)),
+    ("tar file: unpack", lambda: tarred(tarfile.PAX_FORMAT)),
     ("web page.*download", lambda: b"<!DOCTYPE html>\n"),
     ("around an ONNX model: unpack", lambda: zipped({"model.onnx": Path("good.onnx").read_bytes()})),
 ]
@@ -211,6 +221,23 @@ NO_MODELS = [
 def test_every_command_names_a_file_that_is_no_model(entries, advice, make):
     Path("file").write_bytes(make())
     assert_all_fail(INVALID, advice, READERS + ARCHIVE_READERS + ONNX_READERS + TEXT_READERS, "file")
+
+
+def test_a_compression_that_cannot_be_read_is_named(entries):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for name, content in entries.items():
+            archive.writestr(f"model/{name}", content)
+            archive.getinfo(f"model/{name}").compress_type = 98  # PPMd
+    Path("file").write_bytes(data.getvalue())
+    assert_all_fail(INVALID, "zip it again with Deflate", ARCHIVE_READERS, "file")
+
+
+@pytest.mark.parametrize("line", ["--help", "--version", "ops", "inspect good.pt2", "print good.pt2"])
+def test_a_failed_write_to_standard_output_is_named(entries, line):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([TOOL, *line.split()], stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    assert (done.returncode, done.stderr.count("cannot write")) == (5, 1)
 
 
 def test_a_file_for_another_command_names_that_command(entries):

@@ -98,6 +98,9 @@ static void rule_out_system(const p2b_zip *zip)
 static _Noreturn void fail_zip(p2b_zip *zip, zip_error_t *error, const char *part)
 {
     rule_out_system(zip);
+    if (zip_error_code_zip(error) == ZIP_ER_COMPNOTSUPP)
+        p2b_fail(zip->ctx, P2B_INVALID, "%s is compressed by a method that libzip lacks: zip it again with Deflate",
+                 zip->file->path);
     p2b_fail(zip->ctx, P2B_INVALID, "%s: %s is damaged or unreadable: %s", zip->file->path, part,
              zip_error_strerror(error));
 }

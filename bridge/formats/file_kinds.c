@@ -5,7 +5,7 @@
 #include "bridge/formats/archive.h"
 
 enum {
-    START_BYTES = 32
+    START_BYTES = 272
 };
 
 #define SIGNATURE(offset, bytes, kind)             \
@@ -23,6 +23,8 @@ static const struct {
     SIGNATURE(0, "\x80", "a pickle, not an exported program: " P2B_HOW_TO_SAVE),
     SIGNATURE(0, "version https://git-lfs", "a Git LFS pointer, not the model: run `git lfs pull`"),
     SIGNATURE(0, "\x1f\x8b", "compressed with gzip: unpack it first"),
+    SIGNATURE(257, "ustar\00000", "a tar file: unpack it first"),
+    SIGNATURE(257, "ustar  \0", "a tar file: unpack it first"),
     SIGNATURE(0, "\x93NUMPY", "a NumPy file, not a model"),
     SIGNATURE(0, "<", "a web page or other text, not a model: download the raw file"),
     SIGNATURE(0, "{", "JSON text, not a model: name the .pt2 or .onnx file"),

@@ -80,14 +80,17 @@ static p2b_status run(const command *chosen, p2b_job *job, int count, char **wor
     stop_watching(&bar, status);
     if (*p2b_job_message(job))
         fprintf(stderr, "pt2bridge: %s\n", p2b_job_message(job));
-    return fputs(p2b_job_output(job), stdout) < 0 ? P2B_SYSTEM : status;
+    fputs(p2b_job_output(job), stdout);
+    return status;
 }
 
 static p2b_status dispatch(int count, char **words)
 {
     const char *first = count > 1 ? words[1] : "";
-    if (!strcmp(first, "--version"))
-        return printf("pt2bridge %s\n", p2b_version()) < 0 ? P2B_SYSTEM : P2B_OK;
+    if (!strcmp(first, "--version")) {
+        printf("pt2bridge %s\n", p2b_version());
+        return P2B_OK;
+    }
     if (!strcmp(first, "--help") || !strcmp(first, "-h") || !strcmp(first, "help")) {
         print_overview(stdout);
         return P2B_OK;
@@ -118,5 +121,8 @@ int main(int count, char **words)
 {
     signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then a write error like any other */
     p2b_status status = dispatch(count, words);
-    return fflush(stdout) == 0 ? (int)status : P2B_SYSTEM;
+    if (status == P2B_SYSTEM || (fflush(stdout) == 0 && !ferror(stdout)))
+        return (int)status;
+    fputs("pt2bridge: cannot write to standard output\n", stderr);
+    return P2B_SYSTEM;
 }
