@@ -108,7 +108,15 @@ def test_integers(dtype):
 @pytest.mark.full
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_family(name):
-    Trial(FAMILIES[name], is_dynamic=len(FAMILIES[name].sizes) > 1, opsets=(13, 17, 21, 26)).check()
+    opsets = (19, 21, 26) if name == "float8" else (13, 17, 21, 26)
+    Trial(FAMILIES[name], is_dynamic=len(FAMILIES[name].sizes) > 1, opsets=opsets).check()
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_single_causal_query_sees_only_the_first_key(is_dynamic):
+    lengths = [{"n": 4, "m": 3}] * is_dynamic + [{"n": 1, "m": 3}]
+    line = "F.scaled_dot_product_attention(q, k, k, is_causal=True)"
+    Trial(Family({"q": "2 2 n 4", "k": "2 2 m 4"}, line, lengths), is_dynamic=is_dynamic, opsets=[23]).check()
 
 
 def test_each_opset_has_its_native_operators_and_the_lowest_file_version():

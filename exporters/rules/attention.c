@@ -68,12 +68,14 @@ static p2b_value *native_attention(p2b_call *c, p2b_value *bias)
 {
     p2b_value *query = p2b_self(c), *key = p2b_arg(c, "key"), *value = p2b_arg(c, "value");
     p2b_value *scale = p2b_any(c, "scale") ? P2B_VALUE(c, p2b_arg_real(c, "scale")) : NULL;
-    p2b_value *mask = p2b_optional(c, "attn_mask") ? with_heads(c, bias) : NULL;
+    /* ONNX Runtime ignores `is_causal` for a single query, which then sees all keys. A dynamic length can be 1. */
+    p2b_sym *queries = p2b_size(c, query, -2);
+    bool trusts_flag = queries == p2b_size(c, key, -2) || (p2b_is_static(queries) && queries->min > 1);
+    p2b_value *mask = bias && (p2b_optional(c, "attn_mask") || !trusts_flag) ? with_heads(c, bias) : NULL;
     p2b_ignore(c, "enable_gqa"); /* the numbers of heads tell */
     /* A mask that is too short along its last two axes would be padded or rejected, not broadcast. */
     if (mask)
-        mask = ATEN(c, expand, mask,
-                    LIST(c, mask->sizes.at[0], mask->sizes.at[1], p2b_size(c, query, -2), p2b_size(c, key, -2)));
+        mask = ATEN(c, expand, mask, LIST(c, mask->sizes.at[0], mask->sizes.at[1], queries, p2b_size(c, key, -2)));
     p2b_value *heads = with_heads(c, query);
     p2b_value *y = ONNX(c, Attention, heads, with_heads(c, key), with_heads(c, value), mask,
                         KEY(c, is_causal, bias && !mask ? P2B_VALUE(c, 1) : NULL), KEY(c, scale, scale));
