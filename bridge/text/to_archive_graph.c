@@ -51,7 +51,8 @@ p2b_sym *p2b_size_of_term(const p2b_archive_builder *builder, const p2b_term *te
 
 static p2b_sizes sizes_of(const p2b_archive_builder *builder, const p2b_term *list)
 {
-    p2b_sizes sizes = {p2b_sizes_new(builder->ctx, P2B_MAX_RANK).at, 0};
+    p2b_sym *found[P2B_MAX_RANK];
+    p2b_sizes sizes = {found, 0};
     P2B_EACH (p2b_term *, item, list->items) {
         if (item->keyword)
             continue;
@@ -65,10 +66,9 @@ static p2b_sizes sizes_of(const p2b_archive_builder *builder, const p2b_term *li
 
 static const char *device_record(const p2b_archive_builder *builder, const p2b_term *name)
 {
-    const char *text = !name        ? "cpu"
-                       : name->text ? name->text
-                                    : "",
-               *rest = text + strspn(text, "abcdefghijklmnopqrstuvwxyz");
+    if (!name)
+        return "{\"type\":\"cpu\",\"index\":null}";
+    const char *text = name->text ? name->text : "", *rest = text + strspn(text, "abcdefghijklmnopqrstuvwxyz");
     if (rest == text || (*rest && (*rest != ':' || !rest[1] || rest[1 + strspn(rest + 1, "0123456789")])))
         FAIL(builder, name, "expected a device, such as \"cpu\" or \"cuda:0\"");
     return p2b_format(builder->ctx, "{\"type\":\"%.*s\",\"index\":%s}", (int)(rest - text), text,
@@ -94,10 +94,27 @@ p2b_value *p2b_tensor_of_type(const p2b_archive_builder *builder, const p2b_term
     return tensor;
 }
 
+/* Most values have a type that came before. Sizes are interned, so their addresses stand for them. */
+static void **known_record(const p2b_archive_builder *builder, const p2b_value *tensor, bool requires_grad)
+{
+    const p2b_layout *layout = tensor->layout;
+    void **device = p2b_map_slot(builder->devices, layout->device, strlen(layout->device));
+    intptr_t key[4 + 2 * P2B_MAX_RANK] = {tensor->dtype, requires_grad, (intptr_t)device, (intptr_t)layout->offset};
+    size_t count = 4;
+    for (int axis = 0; axis < tensor->sizes.count; axis++) {
+        key[count++] = (intptr_t)tensor->sizes.at[axis];
+        key[count++] = (intptr_t)layout->strides.at[axis];
+    }
+    return p2b_map_slot(builder->types, key, count * sizeof *key);
+}
+
 const char *p2b_record_of_type(const p2b_archive_builder *builder, const p2b_term *type, bool requires_grad)
 {
     p2b_context *ctx = builder->ctx;
     const p2b_value *tensor = p2b_tensor_of_type(builder, type);
+    void **known = known_record(builder, tensor, requires_grad);
+    if (*known)
+        return *known;
     p2b_buffer text = {0};
     p2b_append(ctx, &text, "{\"dtype\":%d", p2b_dtypes[tensor->dtype].archive_number);
     for (int i = 0; i < 2; i++) {
@@ -111,7 +128,7 @@ const char *p2b_record_of_type(const p2b_archive_builder *builder, const p2b_ter
     p2b_append(ctx, &text, ",\"storage_offset\":%s,\"requires_grad\":%s,\"device\":%s,\"layout\":7}",
                p2b_number_record(builder->expressions, tensor->layout->offset), p2b_json_boolean(requires_grad),
                tensor->layout->device);
-    return text.at;
+    return *known = text.at;
 }
 
 static const char *kind_held(char holds)
