@@ -42,6 +42,7 @@ typedef struct p2b_context {
     size_t spare_size, size;
     struct p2b_cleanup *cleanups;
     uint64_t hash_seed;
+    void *outgrown_cells[64]; /* what maps have left for others to use: a list for each power of two */
 
     jmp_buf *guard;
     struct p2b_context *outer; /* takes a failure that no guard here catches */

@@ -82,10 +82,27 @@ static cell *find(const table *in, uint64_t hash, const void *key, size_t size)
     }
 }
 
+static cell *empty_cells(p2b_context *ctx, size_t capacity)
+{
+    void **list = &ctx->outgrown_cells[__builtin_ctzll(capacity)];
+    cell *cells = *list;
+    if (!cells)
+        return P2B_NEW(ctx, cell, capacity);
+    *list = cells->held;
+    return memset(cells, 0, capacity * sizeof *cells);
+}
+
+static void leave_cells(p2b_context *ctx, table outgrown)
+{
+    void **list = &ctx->outgrown_cells[__builtin_ctzll(outgrown.capacity)];
+    outgrown.cells->held = *list;
+    *list = outgrown.cells;
+}
+
 static void grow(p2b_context *ctx, table *full)
 {
     size_t capacity = full->capacity ? 2 * full->capacity : FIRST_CAPACITY;
-    table larger = {P2B_NEW(ctx, cell, capacity), full->count, capacity};
+    table larger = {empty_cells(ctx, capacity), full->count, capacity};
     for (size_t i = 0; i < full->capacity; i++) {
         uint64_t position = full->cells[i].hash;
         if (!position)
@@ -94,6 +111,8 @@ static void grow(p2b_context *ctx, table *full)
             position++;
         larger.cells[position & (capacity - 1)] = full->cells[i];
     }
+    if (full->capacity)
+        leave_cells(ctx, *full);
     *full = larger;
 }
 

@@ -15,6 +15,18 @@ TEST(keeps_values_and_slots_while_it_grows)
     assert_ptr_equal(p2b_map_slot(map, "first", strlen("first")), first);
 }
 
+TEST(a_map_takes_over_no_keys_with_the_cells_that_another_has_outgrown)
+{
+    static char objects[1000];
+    p2b_map *first = p2b_map_new(ctx), *second = p2b_map_new(ctx);
+    for (size_t i = 0; i < sizeof objects; i++)
+        p2b_map_put_for(i < 900 ? first : second, &objects[i], objects);
+    for (size_t i = 0; i < sizeof objects; i++) {
+        assert_ptr_equal(p2b_map_get_for(first, &objects[i]), i < 900 ? objects : NULL);
+        assert_ptr_equal(p2b_map_get_for(second, &objects[i]), i < 900 ? NULL : objects);
+    }
+}
+
 TEST(keys_are_copied_bytes)
 {
     p2b_map *map = p2b_map_new(ctx);
@@ -53,5 +65,6 @@ TEST(unique_names_pass_over_claimed_ones)
     assert_string_equal(p2b_unique_name(ctx, names, "x_2"), "x_2_1");
 }
 
-RUN_TESTS(CASE(keeps_values_and_slots_while_it_grows), CASE(keys_are_copied_bytes),
+RUN_TESTS(CASE(keeps_values_and_slots_while_it_grows),
+          CASE(a_map_takes_over_no_keys_with_the_cells_that_another_has_outgrown), CASE(keys_are_copied_bytes),
           CASE(objects_are_told_apart_by_identity), CASE(unique_names_pass_over_claimed_ones))
