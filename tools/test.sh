@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs the unit tests, the end-to-end tests and the acceptance suites, all under ASan and UBSan,
-# --packages tests each way of installing and the manual instead, and --published the models from Hugging Face.
-# and one test under ThreadSanitizer.
+# Runs the unit tests, the end-to-end tests and the acceptance suites, all under ASan and UBSan, and one test under
+# ThreadSanitizer. --packages tests each way of installing and the manual instead, and --published the models from
+# Hugging Face.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/install.sh
