@@ -99,7 +99,8 @@ p2b_graph *p2b_open_graph(const p2b_call *c)
 void p2b_close_graph(const p2b_call *c, p2b_graph *outer, p2b_values outputs)
 {
     p2b_lowering *lowering = p2b_lowering_of(c);
-    lowering->builder.graph->outputs = outputs;
+    /* Passes change this list in place, so it must be the graph's own. */
+    lowering->builder.graph->outputs = p2b_values_join(c, outputs, (p2b_values){0});
     p2b_place(c->ctx, p2b_list(c->ctx, outputs.at, outputs.count));
     lowering->builder.graph = outer;
     lowering->scope = lowering->scope->outer;

@@ -69,10 +69,9 @@ static p2b_loop open_loop(p2b_call *c, p2b_value *rounds, p2b_values given)
     return p2b_begin_loop(c, rounds, initial);
 }
 
-/* A copy, since a graph keeps the list of its outputs and changes it. */
-static p2b_values carried(const p2b_call *c, const p2b_loop *loop)
+static p2b_values carried(const p2b_loop *loop)
 {
-    return p2b_values_join(c, (p2b_values){loop->state, loop->initial.count}, (p2b_values){0});
+    return (p2b_values){loop->state, loop->initial.count};
 }
 
 static p2b_value *close_loop(p2b_call *c, const p2b_loop *loop, p2b_values outputs)
@@ -87,12 +86,12 @@ static p2b_value *close_loop(p2b_call *c, const p2b_loop *loop, p2b_values outpu
 static p2b_value *while_loop(p2b_call *c)
 {
     p2b_loop loop = open_loop(c, NULL, p2b_arg_list(c, "carried"));
-    p2b_values operands = p2b_values_join(c, carried(c, &loop), listed(c, "extra")),
+    p2b_values operands = p2b_values_join(c, carried(&loop), listed(c, "extra")),
                answers = p2b_lower_body(c, p2b_arg_graph(c, "condition"), operands);
     p2b_require(c, answers.count == 1, "the condition must have one result");
     loop.goes_on = truth(c, answers.at[0]);
     p2b_graph *work = branch(c, p2b_arg_graph(c, "body"), operands);
-    p2b_value *next = emit_if(c, loop.goes_on, work, branch(c, NULL, carried(c, &loop)));
+    p2b_value *next = emit_if(c, loop.goes_on, work, branch(c, NULL, carried(&loop)));
     return close_loop(c, &loop, p2b_items(&next));
 }
 
@@ -104,7 +103,7 @@ static p2b_value *scan(p2b_call *c)
                               p2b_has_parameter(c, "carried") ? listed(c, "carried") : (p2b_values){0});
     P2B_EACH (p2b_value *, sequence, sequences)
         P2B_PUSH(c->ctx, rows, p2b_take_along(c, p2b_as_pairs(c, sequence), 0, loop.round));
-    p2b_values operands = p2b_values_join(c, p2b_values_join(c, carried(c, &loop), rows), listed(c, "extra"));
+    p2b_values operands = p2b_values_join(c, p2b_values_join(c, carried(&loop), rows), listed(c, "extra"));
     return close_loop(c, &loop, p2b_lower_body(c, p2b_arg_graph(c, "body"), operands));
 }
 
