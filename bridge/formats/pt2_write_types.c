@@ -128,11 +128,12 @@ p2b_range p2b_range_of(const p2b_pt2_writer *w, p2b_sym *size)
     return recorded ? *recorded : (p2b_range){size, size->min, size->max};
 }
 
-static void write_range(p2b_pt2_writer *w, p2b_rope *text, p2b_range range)
+void p2b_add_range_record(p2b_rope *ranges, p2b_range range, const p2b_map *names)
 {
-    P2B_ROPE_ITEM(w->ctx, text, "\"", p2b_sym_print(range.size, w->symbol_names),
-                  "\":{\"min_val\":", p2b_json_bound(w->ctx, range.min),
-                  ",\"max_val\":", p2b_json_bound(w->ctx, range.max), "}");
+    p2b_context *ctx = range.size->ctx;
+    P2B_ROPE_ITEM(ctx, ranges, "\"", p2b_sym_print(range.size, names),
+                  "\":{\"min_val\":", p2b_json_bound(ctx, range.min), ",\"max_val\":", p2b_json_bound(ctx, range.max),
+                  "}");
 }
 
 p2b_rope p2b_range_records(p2b_pt2_writer *w)
@@ -140,11 +141,11 @@ p2b_rope p2b_range_records(p2b_pt2_writer *w)
     p2b_rope text = {0};
     P2B_EACH (p2b_sym *, symbol, w->symbols)
         if (symbol->dtype == P2B_INT64)
-            write_range(w, &text, p2b_range_of(w, symbol));
+            p2b_add_range_record(&text, p2b_range_of(w, symbol), w->symbol_names);
     for (size_t i = 0; i < w->module->ranges.count; i++) {
         p2b_range range = w->module->ranges.at[i];
         if (range.size->count && p2b_map_get_for(w->records, range.size))
-            write_range(w, &text, range);
+            p2b_add_range_record(&text, range, w->symbol_names);
     }
     return text;
 }

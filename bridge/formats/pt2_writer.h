@@ -37,6 +37,8 @@ typedef struct {
 
 const char *p2b_tensor_record(p2b_pt2_writer *w, const p2b_value *tensor, bool requires_grad);
 const char *p2b_number_record(p2b_pt2_writer *w, p2b_sym *number);
+/* `names` is as for p2b_sym_print. */
+void p2b_add_range_record(p2b_rope *ranges, p2b_range range, const p2b_map *names);
 /* The members of `range_constraints`, for the symbols that the records so far have used. */
 p2b_rope p2b_range_records(p2b_pt2_writer *w);
 p2b_range p2b_range_of(const p2b_pt2_writer *w, p2b_sym *size);

@@ -68,12 +68,6 @@ static void add_string(program *p, const char *path, const char *text)
     add_text(p, path, text, strlen(text));
 }
 
-static void add_range(program *p, const char *size, int64_t min, int64_t max)
-{
-    P2B_ROPE_ITEM(p->ctx, &p->parts.ranges, "\"", size, "\":{\"min_val\":", p2b_json_bound(p->ctx, min),
-                  ",\"max_val\":", p2b_json_bound(p->ctx, max), "}");
-}
-
 static void declare_range(program *p, const p2b_statement *range)
 {
     p2b_allow_only_attributes(p->source, range, "size min max example");
@@ -87,7 +81,7 @@ static void declare_range(program *p, const p2b_statement *range)
     if (size->name && p2b_find_term(range->attributes, "example"))
         p2b_set_example(size, p2b_integer_attribute_or(p->source, range, "example", 0));
     p2b_map_put_for(p->builder.expressions->ranges, size, size);
-    add_range(p, p2b_sym_print(size, NULL), min, max);
+    p2b_add_range_record(&p->parts.ranges, (p2b_range){size, min, max}, NULL);
 }
 
 /* A weight is a view of a storage, which is its own elements unless it says otherwise. */
@@ -248,7 +242,8 @@ static p2b_rope write_program(program *p, const p2b_statement *facts, size_t out
     }
     P2B_EACH (p2b_sym *, symbol, p->builder.expressions->symbols)
         if (symbol->dtype == P2B_INT64 && !p2b_map_get_for(p->builder.expressions->ranges, symbol))
-            add_range(p, symbol->name, *symbol->name == 's' ? 0 : INT64_MIN, INT64_MAX);
+            p2b_add_range_record(&p->parts.ranges, (p2b_range){symbol, *symbol->name == 's' ? 0 : INT64_MIN, INT64_MAX},
+                                 NULL);
     /* PyTorch runs guards only if the archive has example inputs, and this one has none. */
     p->parts.facts =
         p2b_format(ctx, "\"verifiers\":[%s],\"guards_code\":%s", p2b_json_quote(ctx, dialect ? dialect : "TRAINING"),
