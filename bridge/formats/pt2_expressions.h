@@ -4,7 +4,7 @@
 
 #include "bridge/formats/pt2_writer.h"
 
-/* A writer that serves p2b_number_record alone. */
+/* A writer that serves only p2b_number_record and p2b_record_with_layout. */
 p2b_pt2_writer *p2b_expression_writer(p2b_context *ctx);
 /* Whether each symbol has a name of PyTorch's, such as s0, u3 or zuf1. Only those may reach an archive. */
 bool p2b_has_plain_symbols(p2b_sym *sym);

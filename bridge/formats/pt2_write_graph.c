@@ -53,7 +53,7 @@ const char *p2b_plain_argument(p2b_pt2_graph *g, p2b_value *value)
         return p2b_number_argument(g, value->scalar);
     if (value->kind == P2B_TEXT)
         return p2b_format(ctx, "{\"as_string\":%s}", p2b_json_quote(ctx, value->text));
-    return p2b_format(ctx, "{\"as_tensor\":{\"name\":\"%s\"}}", name_of(g, value));
+    return p2b_tensor_reference(ctx, name_of(g, value));
 }
 
 static const char *tensor_list(p2b_pt2_graph *g, p2b_values items, bool is_optional)

@@ -25,14 +25,19 @@ const char *p2b_number_literal(p2b_sym *number)
                                                   : p2b_sym_print(number, NULL));
 }
 
-static const char *named_argument(p2b_sym *number, const char *name)
-{
-    return p2b_format(number->ctx, "{\"as_sym_%s\":{\"as_name\":\"%s\"}}", p2b_number_kind(number->dtype), name);
-}
-
-static const char *tensor_argument(p2b_context *ctx, const char *name)
+const char *p2b_tensor_reference(p2b_context *ctx, const char *name)
 {
     return p2b_format(ctx, "{\"as_tensor\":{\"name\":\"%s\"}}", name);
+}
+
+const char *p2b_number_reference(p2b_context *ctx, p2b_dtype dtype, const char *name)
+{
+    return p2b_format(ctx, "{\"as_sym_%s\":{\"as_name\":\"%s\"}}", p2b_number_kind(dtype), name);
+}
+
+static const char *named_argument(p2b_sym *number, const char *name)
+{
+    return p2b_number_reference(number->ctx, number->dtype, name);
 }
 
 static void record_number(p2b_pt2_graph *g, p2b_sym *number, const char *name)
@@ -68,7 +73,7 @@ const char *p2b_define_value(p2b_pt2_graph *g, p2b_value *value, const char *nam
         if (symbol)
             add_source(g, symbol, (source){.derived = size});
     }
-    return tensor_argument(ctx, name);
+    return p2b_tensor_reference(ctx, name);
 }
 
 bool p2b_can_compute(const p2b_pt2_graph *g, p2b_sym *number)
@@ -117,7 +122,7 @@ static void read_source(p2b_pt2_graph *g, p2b_sym *size, const source *found)
     const char *name = p2b_fresh_value_name(g->writer, "sym_size");
     record_number(g, size, name);
     p2b_rope inputs = {0};
-    p2b_add_named_input(g, &inputs, "self", tensor_argument(ctx, found->tensor));
+    p2b_add_named_input(g, &inputs, "self", p2b_tensor_reference(ctx, found->tensor));
     p2b_add_named_input(g, &inputs, "dim", literal(ctx, found->axis));
     p2b_write_node(g, "torch.ops.aten.sym_size.int", inputs, named_argument(size, name));
 }

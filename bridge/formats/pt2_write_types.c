@@ -96,6 +96,26 @@ const char *p2b_number_record(p2b_pt2_writer *w, p2b_sym *number)
     return text.at;
 }
 
+static void list_sizes(p2b_pt2_writer *w, const char *key, p2b_sizes sizes)
+{
+    p2b_append(w->ctx, &w->draft, ",\"%s\":[", key);
+    for (int axis = 0; axis < sizes.count; axis++)
+        P2B_JSON_ITEM(w->ctx, &w->draft, "%s", p2b_number_record(w, sizes.at[axis]));
+    p2b_append(w->ctx, &w->draft, "]");
+}
+
+const char *p2b_record_with_layout(p2b_pt2_writer *w, const p2b_value *tensor, p2b_layout layout, bool requires_grad)
+{
+    p2b_context *ctx = w->ctx;
+    w->draft.count = 0;
+    p2b_append(ctx, &w->draft, "{\"dtype\":%d", p2b_dtypes[tensor->dtype].archive_number);
+    list_sizes(w, "sizes", tensor->sizes);
+    list_sizes(w, "strides", layout.strides);
+    p2b_append(ctx, &w->draft, ",\"storage_offset\":%s,\"requires_grad\":%s,\"device\":%s,\"layout\":7}",
+               p2b_number_record(w, layout.offset), p2b_json_boolean(requires_grad), layout.device);
+    return p2b_substring(ctx, w->draft.at, w->draft.count);
+}
+
 /* Strides are recorded as row-major. PyTorch works out the real ones whenever it runs or traces the graph. */
 const char *p2b_tensor_record(p2b_pt2_writer *w, const p2b_value *tensor, bool requires_grad)
 {
@@ -107,19 +127,9 @@ const char *p2b_tensor_record(p2b_pt2_writer *w, const p2b_value *tensor, bool r
     void **known = p2b_map_slot(w->records, key, (size_t)(2 + rank) * sizeof *key);
     if (*known)
         return *known;
-    p2b_sym **strides = p2b_dense_strides(ctx, tensor->sizes).at;
-    p2b_buffer text = {0};
     w->dtypes |= UINT32_C(1) << tensor->dtype;
-    p2b_append(ctx, &text, "{\"dtype\":%d,\"sizes\":[", p2b_dtypes[tensor->dtype].archive_number);
-    for (int axis = 0; axis < rank; axis++)
-        P2B_JSON_ITEM(ctx, &text, "%s", p2b_number_record(w, tensor->sizes.at[axis]));
-    p2b_append(ctx, &text, "],\"strides\":[");
-    for (int axis = 0; axis < rank; axis++)
-        P2B_JSON_ITEM(ctx, &text, "%s", p2b_number_record(w, strides[axis]));
-    p2b_append(ctx, &text,
-               "],\"storage_offset\":{\"as_int\":0},\"requires_grad\":%s,\"device\":{\"type\":\"cpu\"},\"layout\":7}",
-               p2b_json_boolean(requires_grad));
-    return *known = text.at;
+    p2b_layout dense = {p2b_dense_strides(ctx, tensor->sizes), p2b_int(ctx, 0), "{\"type\":\"cpu\"}"};
+    return *known = (void *)p2b_record_with_layout(w, tensor, dense, requires_grad);
 }
 
 p2b_range p2b_range_of(const p2b_pt2_writer *w, p2b_sym *size)

@@ -15,7 +15,8 @@ typedef struct {
     p2b_map *records;      /* by expression or tensor type: its JSON */
     p2b_map *asserted;     /* the symbols whose ranges a node checks */
     P2B_VECTOR(p2b_sym *) symbols;
-    uint32_t dtypes; /* a bit for each that a tensor has */
+    uint32_t dtypes;  /* a bit for each that a tensor has */
+    p2b_buffer draft; /* of a tensor's record; a new buffer for each would leave its outgrown copies behind */
 } p2b_pt2_writer;
 
 /* One graph while it is written. A subgraph sees nothing of the graph around it. */
@@ -36,6 +37,8 @@ typedef struct {
 /* pt2_write_types.c: recorded types */
 
 const char *p2b_tensor_record(p2b_pt2_writer *w, const p2b_value *tensor, bool requires_grad);
+/* The layout's device is its JSON. */
+const char *p2b_record_with_layout(p2b_pt2_writer *w, const p2b_value *tensor, p2b_layout layout, bool requires_grad);
 const char *p2b_number_record(p2b_pt2_writer *w, p2b_sym *number);
 /* `names` is as for p2b_sym_print. */
 void p2b_add_range_record(p2b_rope *ranges, p2b_range range, const p2b_map *names);
@@ -48,6 +51,9 @@ p2b_range p2b_range_of(const p2b_pt2_writer *w, p2b_sym *size);
 /* "int", "float" or "bool", as the variants of an argument spell it. */
 const char *p2b_number_kind(p2b_dtype dtype);
 const char *p2b_number_literal(p2b_sym *number);
+/* Arguments that name a value of the graph. */
+const char *p2b_tensor_reference(p2b_context *ctx, const char *name);
+const char *p2b_number_reference(p2b_context *ctx, p2b_dtype dtype, const char *name);
 /* An argument that holds the number. Writes the nodes that compute it first, if any are missing. */
 const char *p2b_number_argument(p2b_pt2_graph *g, p2b_sym *number);
 /* The same for a condition that a node asserts. */

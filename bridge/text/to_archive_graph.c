@@ -110,37 +110,22 @@ static void **known_record(const p2b_archive_builder *builder, const p2b_value *
 
 const char *p2b_record_of_type(const p2b_archive_builder *builder, const p2b_term *type, bool requires_grad)
 {
-    p2b_context *ctx = builder->ctx;
     const p2b_value *tensor = p2b_tensor_of_type(builder, type);
     void **known = known_record(builder, tensor, requires_grad);
-    if (*known)
-        return *known;
-    p2b_buffer text = {0};
-    p2b_append(ctx, &text, "{\"dtype\":%d", p2b_dtypes[tensor->dtype].archive_number);
-    for (int i = 0; i < 2; i++) {
-        p2b_append(ctx, &text, ",\"%s\":[", i ? "strides" : "sizes");
-        for (int axis = 0; axis < tensor->sizes.count; axis++)
-            P2B_JSON_ITEM(
-                ctx, &text, "%s",
-                p2b_number_record(builder->expressions, (i ? tensor->layout->strides : tensor->sizes).at[axis]));
-        p2b_append(ctx, &text, "]");
-    }
-    p2b_append(ctx, &text, ",\"storage_offset\":%s,\"requires_grad\":%s,\"device\":%s,\"layout\":7}",
-               p2b_number_record(builder->expressions, tensor->layout->offset), p2b_json_boolean(requires_grad),
-               tensor->layout->device);
-    return *known = text.at;
+    if (!*known)
+        *known = (void *)p2b_record_with_layout(builder->expressions, tensor, *tensor->layout, requires_grad);
+    return *known;
 }
 
-static const char *kind_held(char holds)
+static p2b_dtype dtype_held(char holds)
 {
-    return holds == 'I' ? "int" : holds == 'F' ? "float" : "bool";
+    return holds == 'I' ? P2B_INT64 : holds == 'F' ? P2B_DOUBLE : P2B_BOOL;
 }
 
 static const char *reference(p2b_context *ctx, const p2b_term *known)
 {
-    if (known->holds == 'T')
-        return p2b_format(ctx, "{\"as_tensor\":{\"name\":\"%s\"}}", known->text);
-    return p2b_format(ctx, "{\"as_sym_%s\":{\"as_name\":\"%s\"}}", kind_held(known->holds), known->text);
+    return known->holds == 'T' ? p2b_tensor_reference(ctx, known->text)
+                               : p2b_number_reference(ctx, dtype_held(known->holds), known->text);
 }
 
 const char *p2b_define_term(p2b_graph_builder *g, const p2b_term *definition, bool requires_grad)
@@ -207,7 +192,7 @@ static const char *list_argument(p2b_graph_builder *g, const p2b_term *list)
                !count                    ? "int"
                : counts[P2B_TERM_STRING] ? "string"
                : holds == 'T'            ? "tensor"
-                                         : kind_held(holds));
+                                         : p2b_number_kind(dtype_held(holds)));
     P2B_EACH (p2b_term *, item, list->items) {
         p2b_sym *number = !item->number  ? NULL
                           : holds == 'F' ? p2b_sym_to_real(item->number)
