@@ -16,7 +16,10 @@ const char *p2b_json_quote(p2b_context *ctx, const char *text)
     static const char SPECIAL[] = "\"\\\b\f\n\r\t", LETTERS[] = "\"\\bfnrt";
     if (!text)
         return "null";
-    char *quoted = P2B_NEW(ctx, char, strlen(text) * LONGEST_ESCAPE + sizeof "\"\""), *end = quoted;
+    size_t room = sizeof "\"\"";
+    for (const char *at = text; *at; at++)
+        room += *at < ' ' || *at > '~' ? LONGEST_ESCAPE : 1 + (*at == '"' || *at == '\\');
+    char *quoted = P2B_NEW(ctx, char, room), *end = quoted;
     *end++ = '"';
     for (const char *start = text; *text; start = text) {
         int32_t code = p2b_next_character(&text);

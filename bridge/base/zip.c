@@ -263,15 +263,15 @@ static void copy_and_advance(void *receiver, const void *bytes, size_t size)
     *end = mempcpy(*end, bytes, size);
 }
 
-char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit)
+const char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit)
 {
     p2b_zip *zip = entry->zip;
     if (entry->text)
-        return (char *)entry->text;
+        return entry->text;
     if (entry->size > size_limit)
         p2b_fail(zip->ctx, P2B_INVALID, "%s: %s has %lld bytes, past the limit of %lld", zip->file->path, entry->name,
                  (long long)entry->size, (long long)size_limit);
     char *text = P2B_NEW(zip->ctx, char, (size_t)entry->size + 1), *end = text;
     p2b_zip_stream(entry, entry->name, (p2b_sink){copy_and_advance, &end});
-    return text;
+    return entry->text = text;
 }

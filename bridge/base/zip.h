@@ -16,7 +16,7 @@ typedef struct {
     const p2b_file *file; /* with `offset`, where the plain bytes are, once they have been located */
     int64_t offset;
     const char *owner; /* how messages name it, if it holds a weight */
-    const char *text;  /* the bytes of an entry that is in no file */
+    const char *text;  /* the bytes of an entry that has been loaded, or is in no file */
 } p2b_zip_entry;
 
 /* Takes bytes in order, a piece at a time. */
@@ -39,7 +39,7 @@ p2b_zip_entry *p2b_zip_find(p2b_zip *zip, const char *name);
 
 void p2b_zip_stream(p2b_zip_entry *entry, const char *owner, p2b_sink sink);
 /* The whole entry, with a zero byte after it. */
-char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit);
+const char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit);
 /* Reads nothing if the entry has been checked before. */
 void p2b_zip_check(p2b_zip_entry *entry, const char *owner);
 

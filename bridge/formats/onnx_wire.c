@@ -77,13 +77,14 @@ p2b_field p2b_wire_field(p2b_wire *wire, p2b_byte_range *rest)
 
 typedef struct {
     p2b_wire *wire;
+    p2b_context *scratch; /* holds the bytes, which protobuf-c copies */
     P2B_VECTOR(uint8_t) bytes;
     size_t messages;
 } slimming;
 
 static uint8_t *extend(slimming *s, int64_t size)
 {
-    p2b_context *ctx = s->wire->ctx;
+    p2b_context *ctx = s->scratch;
     if (size > P2B_MAX_GRAPH_BYTES - (int64_t)s->bytes.count)
         p2b_fail(ctx, P2B_INVALID, "its graph is past the limit of %d bytes", P2B_MAX_GRAPH_BYTES);
     s->bytes.at = p2b_reserve(ctx, s->bytes.at, s->bytes.count + (size_t)size, &s->bytes.capacity, 1);
@@ -173,10 +174,11 @@ static void keep(void *ctx, void *memory)
 Onnx__ModelProto *p2b_unpack_model(p2b_wire *wire)
 {
     p2b_context *ctx = wire->ctx;
-    slimming s = {wire};
+    slimming s = {wire, p2b_context_within(ctx)};
     copy_message(&s, &onnx__model_proto__descriptor, (p2b_byte_range){0, wire->file->size}, 0);
     Onnx__ModelProto *model =
         onnx__model_proto__unpack(&(ProtobufCAllocator){allocate, keep, ctx}, s.bytes.count, s.bytes.at);
+    p2b_context_close(s.scratch);
     if (!model && ctx->status == P2B_SYSTEM)
         p2b_fail(ctx, P2B_SYSTEM, "%s", ctx->message);
     if (!model || !model->graph)
