@@ -2,13 +2,14 @@
 # Fuzzes the parsers under ASan and UBSan: tests/fuzz/run.sh [SECONDS [TARGET...]]
 # Each target runs for SECONDS (600), or until its first finding. Corpora, logs and findings stay in build-fuzz/.
 # Seeds come from the committed models, and from the acceptance cache and pytest's latest files if those exist.
+# pytest leaves its files behind if it runs with `-o tmp_path_retention_policy=all`.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source tools/install.sh
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(archive expression npz onnx pickle text)
+((${#targets[@]})) || targets=(archive expression npz onnx pickle rules text)
 work=$PWD/build-fuzz
 
 install_packages "${BUILD_PACKAGES[@]}" clang libclang-rt-dev llvm

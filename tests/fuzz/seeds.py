@@ -79,6 +79,8 @@ def add_file(corpora, path, as_zip=False):
     elif path.suffix == ".npz":
         for form in (data, deflated(entries_of(data)), *(bundle([entry]) for entry in entries_of(data))):
             add(corpora, "npz", form)
+    elif path.name == "rules.onnx":
+        add(corpora, "rules", data)
     else:
         add(corpora, "onnx" if path.suffix == ".onnx" else "text", data)
 
@@ -121,7 +123,7 @@ def add_results(corpora, tool, path, scratch):
 
 def main(tool, corpora, *folders):
     corpora = Path(corpora)
-    for target in ("archive", "expression", "npz", "onnx", "pickle", "text"):
+    for target in ("archive", "expression", "npz", "onnx", "pickle", "rules", "text"):
         (corpora / target).mkdir(parents=True, exist_ok=True)
     for expression in EXPRESSIONS:
         add(corpora, "expression", expression.encode())
