@@ -14,6 +14,7 @@ import zipfile
 from pathlib import Path
 
 LARGEST = 24_000
+MOST_INFLATED = 1 << 20
 UNREAD = re.compile(r"sample_inputs|example_inputs|serialization_id")
 DTYPES = {b"Float": (b"float32", b"6"), b"Long": (b"int64", b"4"), b"Bool": (b"bool", b"11")}
 EXPRESSIONS = ["(s0 + 1) // 2 * s1 % 3 - u0 ** 2", "max(s0, 2) if s1 <= 4 and not u0 != 1 else int(zuf0 / 1.5)"]
@@ -30,6 +31,8 @@ def add(corpora, target, data):
 
 def entries_of(data, prefix=""):
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MOST_INFLATED:
+            return  # some tests make files that inflate without end
         for name in archive.namelist():
             content = archive.read(name)
             if content.startswith(b"PK") and not prefix and not UNREAD.search(name):
@@ -107,13 +110,16 @@ def as_folded(text, is_script):
 
 
 def add_results(corpora, tool, path, scratch):
-    printed = subprocess.run([tool, "print", path, "--tensors"], capture_output=True, check=False)
-    add(corpora, "text", printed.stdout)
+    with subprocess.Popen([tool, "print", path, "--tensors"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+        printed = run.stdout.read(LARGEST + 1)
+    if len(printed) > LARGEST:
+        return  # a small file can stand for large weights
+    add(corpora, "text", printed)
     if path.suffix == ".pt2":
         for text in (
-            as_script(printed.stdout),
-            as_folded(printed.stdout, False),
-            as_script(as_folded(printed.stdout, True)),
+            as_script(printed),
+            as_folded(printed, False),
+            as_script(as_folded(printed, True)),
         ):
             add(corpora, "text", text)
     verb, other = ("export", scratch / "other.onnx") if path.suffix == ".pt2" else ("import", scratch / "other.pt2")
