@@ -4,8 +4,9 @@ import zipfile
 
 import pytest
 import torch
-from support import INVALID, ROOT, UNSUPPORTED, command, failure, save
+from support import INVALID, ROOT, UNSUPPORTED, command, convert, failure, save
 from test_damaged import GRAPH, edited
+from test_text import parsed
 
 
 def entries_of(path):
@@ -44,3 +45,32 @@ def test_a_rule_that_would_call_itself_without_end_fails():
         next(given for given in node["inputs"] if given["name"] == "stride")["arg"] = node["inputs"][0]["arg"]
 
     assert "its rule nests past the limit of 256" in failure(INVALID, edited(entries, GRAPH, change))
+
+
+# In each, `u0` is only in a value that a pass takes away.
+VANISHING_SIZES = {
+    "a wrapper's result": """
+  %y : Float(u0) = higher_order::wrap_with_set_grad_enabled(False, block0, %x)
+    block0(%inner : Float(3)):
+      %doubled : Float(3) = aten::mul.Tensor(%inner, 2)
+      -> (%doubled)""",
+    "a wrapper's operand": """
+  %y : Float(3) = higher_order::wrap_with_set_grad_enabled(False, block0, %x)
+    block0(%inner : Float(u0)):
+      %doubled : Float(3) = aten::mul.Tensor(%inner, 2)
+      -> (%doubled)""",
+    "a batch norm's surplus result": """
+  %rows : Float(3, 1) = aten::unsqueeze(%x, 1)
+  %mean : Float(1) = aten::zeros([1])
+  %variance : Float(1) = aten::ones([1])
+  %a : Float(3, 1), %b : Float(1), %c : Float(1), %d : Byte(0), %e : Float(u0) = \
+aten::_batch_norm_with_update(%rows, None, None, %mean, %variance, 0.1, 1e-05)
+  %y : Float(3) = aten::mul.Tensor(%x, 2)""",
+}
+
+
+@pytest.mark.parametrize("nodes", VANISHING_SIZES.values(), ids=VANISHING_SIZES)
+def test_a_range_goes_with_the_last_value_that_has_its_size(nodes):
+    text = f'# pt2bridge text 1\ngraph(%x : Float(3)):\n  = prim::Range[size="u0"](){nodes}\n  return (%y)\n'
+    (result,) = convert(parsed(text, "model.pt2")).run(torch.arange(3.0))
+    assert result.tolist() == [0, 2, 4]

@@ -286,4 +286,5 @@ void p2b_functionalize(p2b_module *module)
             add_mutation(&p, module, weight->value, (p2b_mutation){weight});
     P2B_EACH (p2b_value *, input, module->graph->inputs)
         add_mutation(&p, module, input, (p2b_mutation){NULL, input_index});
+    p2b_update_ranges(module); /* a rewritten node loses arguments and results */
 }

@@ -100,4 +100,5 @@ static void move_nodes(p2b_context *ctx, const p2b_graph *from, p2b_graph *to, b
 void p2b_inline_wrappers(p2b_module *module)
 {
     inline_graph(module->ctx, module->graph, false);
+    p2b_update_ranges(module); /* a wrapper may record sizes that its body does not have */
 }
