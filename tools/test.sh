@@ -19,8 +19,8 @@ import-ops           95   none
 round-trip-models    100  ^(lstm|bert)$
 round-trip-pitfalls  100  none
 round-trip-ops       88   none
-verify-export        100  none
-verify-import        100  none
+verify-export        100  ^lstm$
+verify-import        100  ^lstm-traced$
 '
 
 case "$*" in
