@@ -22,7 +22,12 @@ static void unmap(void *resource)
 
 static bool starts_with(const p2b_source *source, const char *at, const char *prefix)
 {
-    return (size_t)(source->end - at) >= strlen(prefix) && memcmp(at, prefix, strlen(prefix)) == 0;
+    /* Nearly every call fails at the first character, so measuring the prefix first would be most of its cost. */
+    while (*prefix && at < source->end && *at == *prefix) {
+        at++;
+        prefix++;
+    }
+    return !*prefix;
 }
 
 p2b_source *p2b_open_source(p2b_context *ctx, const char *path)
