@@ -123,7 +123,7 @@ void *p2b_reserve(p2b_context *ctx, void *items, size_t needed, size_t *capacity
 {
     if (items && needed <= *capacity)
         return items;
-    size_t larger = needed > 2 * *capacity ? needed + 3 : 2 * *capacity;
+    size_t larger = needed > 2 * *capacity ? needed + 1 : 2 * *capacity;
     void *copy = p2b_allocate(ctx, larger, size);
     if (items)
         memcpy(copy, items, *capacity * size);

@@ -55,6 +55,33 @@ TEST(objects_are_told_apart_by_identity)
     assert_string_equal(p2b_map_get_for(map, NULL), "nothing");
 }
 
+TEST(objects_at_the_same_place_in_many_regions_are_told_apart)
+{
+    enum {
+        APART = 16 << 10,
+        COUNT = 200
+    };
+    static char memory[COUNT][APART];
+    p2b_map *map = p2b_map_new(ctx);
+    for (size_t i = 0; i < COUNT / 2; i++)
+        p2b_map_put_for(map, memory[i], memory[i] + 1);
+    for (size_t i = 0; i < COUNT; i++)
+        assert_ptr_equal(p2b_map_get_for(map, memory[i]), i < COUNT / 2 ? memory[i] + 1 : NULL);
+}
+
+TEST(names_with_one_stem_are_told_apart)
+{
+    static const char *const NAMES[] = {"", "0", "9", "x", "x0", "x9", "x/", "x:", "x00", "x09", "x90", "x0x"};
+    p2b_map *map = p2b_map_new(ctx);
+    for (size_t i = 0; i < P2B_COUNT(NAMES); i++) {
+        assert_null(p2b_map_get(map, NAMES[i]));
+        p2b_map_put(map, NAMES[i], NAMES[i]);
+    }
+    for (size_t i = 0; i < P2B_COUNT(NAMES); i++)
+        assert_ptr_equal(p2b_map_get(map, NAMES[i]), NAMES[i]);
+    assert_null(p2b_map_get(map, "x5"));
+}
+
 TEST(unique_names_pass_over_claimed_ones)
 {
     p2b_map *names = p2b_map_new(ctx);
@@ -67,4 +94,5 @@ TEST(unique_names_pass_over_claimed_ones)
 
 RUN_TESTS(CASE(keeps_values_and_slots_while_it_grows),
           CASE(a_map_takes_over_no_keys_with_the_cells_that_another_has_outgrown), CASE(keys_are_copied_bytes),
-          CASE(objects_are_told_apart_by_identity), CASE(unique_names_pass_over_claimed_ones))
+          CASE(objects_are_told_apart_by_identity), CASE(objects_at_the_same_place_in_many_regions_are_told_apart),
+          CASE(names_with_one_stem_are_told_apart), CASE(unique_names_pass_over_claimed_ones))
