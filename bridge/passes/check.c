@@ -53,7 +53,9 @@ static void check_graph(checking *p, const p2b_graph *graph)
 
 void p2b_check(const p2b_module *module)
 {
-    check_graph(&(checking){module->ctx, p2b_map_new(module->ctx)}, module->graph);
+    p2b_context *scratch = p2b_context_within(module->ctx);
+    check_graph(&(checking){module->ctx, p2b_map_new(scratch)}, module->graph);
+    p2b_context_close(scratch);
     p2b_check_ranges(module);
 }
 

@@ -14,6 +14,7 @@ typedef struct {
     p2b_context *ctx;
     p2b_map *constants, *needed;
     p2b_buffer key;
+    bool has_dropped_nodes;
 } cleaning;
 
 static void add_to_key(cleaning *p, const void *bytes, size_t size)
@@ -108,6 +109,7 @@ static void sweep(cleaning *p, p2b_graph *graph)
                 sweep(p, p2b_graph_argument(node, i));
         }
     }
+    p->has_dropped_nodes |= kept > 0;
     graph->nodes.count -= kept;
     if (graph->nodes.count)
         memmove(graph->nodes.at, graph->nodes.at + kept, graph->nodes.count * sizeof(p2b_node *));
@@ -122,11 +124,14 @@ static bool may_be_checked(const p2b_module *module, p2b_sym *number)
 
 void p2b_clean(p2b_module *module)
 {
-    cleaning p = {module->ctx, p2b_map_new(module->ctx), p2b_map_new(module->ctx)};
+    p2b_context *scratch = p2b_context_within(module->ctx);
+    cleaning p = {scratch, p2b_map_new(scratch), p2b_map_new(scratch)};
     merge(&p, module->graph, NULL);
     for (size_t i = 0; i < module->numbers.count; i++)
         if (may_be_checked(module, module->numbers.at[i].number))
             need(&p, p2b_resolve(module->numbers.at[i].tensor));
     sweep(&p, module->graph);
-    p2b_update_ranges(module);
+    p2b_context_close(scratch);
+    if (p.has_dropped_nodes)
+        p2b_update_ranges(module);
 }

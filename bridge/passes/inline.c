@@ -3,17 +3,23 @@
 #include "bridge/ops/build.h"
 
 typedef struct {
+    p2b_context *ctx;
+    bool has_met_wrapper;
+} pass;
+
+typedef struct {
+    pass *p;
     p2b_call call;
     bool is_autocast;
 } inlining;
 
-static void move_nodes(p2b_context *ctx, const p2b_graph *from, p2b_graph *to, bool is_autocast);
+static void move_nodes(pass *p, const p2b_graph *from, p2b_graph *to, bool is_autocast);
 
-static void inline_graph(p2b_context *ctx, p2b_graph *graph, bool is_autocast)
+static void inline_graph(pass *p, p2b_graph *graph, bool is_autocast)
 {
     p2b_graph old = *graph;
     graph->nodes = (p2b_graph){0}.nodes;
-    move_nodes(ctx, &old, graph, is_autocast);
+    move_nodes(p, &old, graph, is_autocast);
     for (size_t i = 0; i < graph->outputs.count; i++)
         graph->outputs.at[i] = p2b_resolve(graph->outputs.at[i]);
 }
@@ -37,7 +43,7 @@ static void inline_wrapper(inlining *task)
     forward(c, body->inputs, p2b_items(&operands));
     /* Autocast for one device leaves another's as it was, so a disabled region cannot end an outer one. The recorded
      * dtypes tell what really happened. */
-    move_nodes(c->ctx, body, c->builder->graph, task->is_autocast || c->node->op->id == ATEN_autocast);
+    move_nodes(task->p, body, c->builder->graph, task->is_autocast || c->node->op->id == ATEN_autocast);
     if (c->node->result)
         forward(c, p2b_items(&c->node->result), body->outputs);
 }
@@ -78,27 +84,30 @@ static void move_node(void *data)
     p2b_node *node = c->node;
     p2b_resolve_arguments(node);
     if (node->op->id == ATEN_set_grad_enabled || node->op->id == ATEN_autocast) {
+        task->p->has_met_wrapper = true;
         inline_wrapper(task);
         return;
     }
     for (size_t i = 0; i < node->argument_count; i++)
         if (p2b_graph_argument(node, i))
-            inline_graph(c->ctx, p2b_graph_argument(node, i), task->is_autocast);
+            inline_graph(task->p, p2b_graph_argument(node, i), task->is_autocast);
     if (task->is_autocast)
         add_autocasts(c);
     node->graph = c->builder->graph;
     P2B_PUSH(c->ctx, node->graph->nodes, node);
 }
 
-static void move_nodes(p2b_context *ctx, const p2b_graph *from, p2b_graph *to, bool is_autocast)
+static void move_nodes(pass *p, const p2b_graph *from, p2b_graph *to, bool is_autocast)
 {
     p2b_builder builder = {to};
     P2B_EACH (p2b_node *, node, from->nodes)
-        p2b_attempt(ctx, node, move_node, &(inlining){{ctx, &builder, node}, is_autocast});
+        p2b_attempt(p->ctx, node, move_node, &(inlining){p, {p->ctx, &builder, node}, is_autocast});
 }
 
 void p2b_inline_wrappers(p2b_module *module)
 {
-    inline_graph(module->ctx, module->graph, false);
-    p2b_update_ranges(module); /* a wrapper may record sizes that its body does not have */
+    pass p = {module->ctx};
+    inline_graph(&p, module->graph, false);
+    if (p.has_met_wrapper) /* it may record sizes that its body does not have */
+        p2b_update_ranges(module);
 }

@@ -53,9 +53,11 @@ static void count_graph(census *found, const p2b_graph *graph)
     count_values(found, graph->outputs);
 }
 
+/* The caller closes its context. */
 static census take_census(const p2b_module *module)
 {
-    census found = {module->ctx, p2b_map_new(module->ctx)};
+    p2b_context *scratch = p2b_context_within(module->ctx);
+    census found = {scratch, p2b_map_new(scratch)};
     count_graph(&found, module->graph);
     count_values(&found, module->results);
     for (size_t i = 0; i < module->numbers.count; i++)
@@ -77,6 +79,7 @@ void p2b_update_ranges(p2b_module *module)
     P2B_EACH (p2b_sym *, symbol, found.symbols)
         if (p2b_map_get_for(found.has, symbol))
             P2B_PUSH(module->ctx, module->ranges, ((p2b_range){symbol, symbol->min, symbol->max}));
+    p2b_context_close(found.ctx);
 }
 
 /* Passes decide comparisons by the symbol's own bounds. They may learn a higher lower one, and nothing else. */
@@ -91,7 +94,7 @@ void p2b_check_ranges(const p2b_module *module)
 {
     p2b_context *ctx = module->ctx;
     census found = take_census(module);
-    p2b_map *recorded = p2b_map_new(ctx);
+    p2b_map *recorded = p2b_map_new(found.ctx);
     for (size_t i = 0; i < module->ranges.count; i++) {
         p2b_range range = module->ranges.at[i];
         const char *problem = p2b_map_get_for(recorded, range.size)     ? "is recorded twice"
@@ -107,6 +110,7 @@ void p2b_check_ranges(const p2b_module *module)
     P2B_EACH (p2b_sym *, symbol, found.symbols)
         if (!p2b_map_get_for(recorded, symbol))
             p2b_fail(ctx, P2B_INVALID, "the range of %s is missing", symbol->name);
+    p2b_context_close(found.ctx);
 }
 
 static void compare_with_operand(void *data, p2b_value *operand)
