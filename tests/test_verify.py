@@ -53,6 +53,22 @@ def test_rounding_that_the_reference_magnifies_is_no_difference():
     assert not verify(wave(1.0, 1e6), unary("y = Add(x, a)", a=torch.tensor(1000.0)))["notes"]
 
 
+@pytest.mark.parametrize(("operator", "z"), [("Sub", 1.5), ("Add", -1.5)])
+def test_magnified_rounding_is_found_though_a_change_of_the_last_bits_may_cancel(operator, z):
+    """Any one change of both inputs cancels in one of the two cases."""
+
+    def gap(factor):
+        return importing.parse(
+            "g (float[1] x, float[1] z) => (float[1] y) {"
+            f" p = Mul(x, k)  q = {operator}(p, z)  r = Mul(q, gain)  y = Add(r, one) }}",
+            {"k": torch.tensor(factor), "gain": torch.tensor(4096.0), "one": torch.tensor(1.0)},
+        )
+
+    np.savez("inputs.npz", x=np.float32([1.5]), z=np.float32([z]))
+    assert verify(gap(1.0), gap(1 + 2**-22), "--inputs", "inputs.npz")["equivalent"]
+    assert not verify(gap(1.0), gap(1 + 2**-16), "--inputs", "inputs.npz")["equivalent"]
+
+
 def test_a_large_column_does_not_hide_a_wrong_one():
     assert not verify(scaled([1e6, 1.0, 1.0, 1.0]), scaled([1e6, 1.0, 1.05, 1.0]))["equivalent"]
 

@@ -11,8 +11,8 @@
 typedef struct {
     const char *title; /* such as "batch=3, length=9" */
     p2b_tensors inputs, expected, actual;
-    p2b_tensors nudged;     /* A's outputs for inputs that differ in their last bit; empty until they are needed */
-    p2b_closeness *results; /* by A's outputs; NULL until B has answered */
+    P2B_VECTOR(p2b_tensors) probes; /* A's outputs for inputs that differ in their last bit, as far as needed */
+    p2b_closeness *results;         /* by A's outputs; NULL until B has answered */
     const char *problem;
     bool was_repeated; /* by A, to see whether a wrong output is random */
 } p2b_run;
@@ -74,7 +74,7 @@ p2b_output *p2b_draft_recording(const p2b_verification *v);
 /* sensitivity.c: the absolute tolerance that rounding alone calls for, by how far it moves this output of A. */
 double p2b_rounding_allowance(p2b_verification *v, p2b_run *run, size_t output, p2b_tolerance usual);
 /* After that: says so if A itself moved by more than is allowed, and far enough to explain B. */
-void p2b_note_instability(p2b_verification *v, const p2b_run *run, size_t output, p2b_tolerance allowed);
+void p2b_note_instability(p2b_verification *v, p2b_run *run, size_t output, p2b_tolerance allowed);
 
 /* divergence.c */
 p2b_tensors p2b_inputs_for_b(const p2b_verification *v, const p2b_run *run);
