@@ -78,7 +78,7 @@ static void avoid_negative_sizes(const p2b_translation *t, const bool *is_free)
         size_t index = try % t->input_symbols.count;
         p2b_sym *symbol = t->input_symbols.at[index];
         int64_t example = symbol->number.integer;
-        if (!is_free[index] || example > INT32_MAX / GROWTH || example * GROWTH > symbol->max)
+        if (!is_free[index] || symbol->number.real * GROWTH > fmin(INT32_MAX, (double)symbol->max))
             continue;
         p2b_set_example(symbol, example * GROWTH);
         double now = shortfall(t);

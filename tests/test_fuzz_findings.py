@@ -2,6 +2,7 @@
 
 import zipfile
 
+import importing
 import pytest
 import torch
 from support import INVALID, ROOT, UNSUPPORTED, command, convert, failure, save
@@ -45,6 +46,13 @@ def test_a_rule_that_would_call_itself_without_end_fails():
         next(given for given in node["inputs"] if given["name"] == "stride")["arg"] = node["inputs"][0]["arg"]
 
     assert "its rule nests past the limit of 256" in failure(INVALID, edited(entries, GRAPH, change))
+
+
+def test_an_example_size_near_the_largest_integer_is_not_grown():
+    crop = 1 - 2**63
+    padding = f'Pad<mode="reflect", pads=[0, {crop}, 3, 1, 0, 0, 4, {crop}]>'
+    model = importing.parse(f"g (float[2, n, 8, m] x) => (float[?, ?, ?, ?] y) {{ y = {padding}(x) }}", opset=6)
+    assert "overflows 64 bits" in importing.failure(INVALID, model)
 
 
 # In each, `u0` is only in a value that a pass takes away.
