@@ -72,6 +72,14 @@ def _evaluate(line: str, inputs: Inputs) -> list[torch.Tensor]:
     return list(torch.utils._pytree.tree_leaves(eval(expression.strip(), names)))
 
 
+def _expected(line: str, inputs: Inputs, dtype: torch.dtype) -> list[torch.Tensor]:
+    """On some processors, PyTorch rounds each partial sum of a "sums" line to a half float. Ours rounds once."""
+    if dtype.itemsize > 2 or not dtype.is_floating_point or not line.endswith("# sums"):
+        return _evaluate(line, inputs)
+    widened = {name: _given(value, torch.float64) for name, value in inputs.items()}
+    return [result.to(dtype) for result in _evaluate(line, widened)]
+
+
 def _runs(line: str, inputs: Inputs) -> bool:
     try:
         _evaluate(line, inputs)
@@ -134,7 +142,7 @@ class Trial:
             inputs = self.family.make_inputs(sizes, self.dtype)
             results = iter(exported.run(inputs))
             for line in lines:
-                for index, expected in enumerate(_evaluate(line, inputs)):
+                for index, expected in enumerate(_expected(line, inputs, self.dtype)):
                     if difference := _difference(next(results), support.as_pairs(expected), self.dtype):
                         yield f"{line} [{index}] at {sizes}: {difference}"
 

@@ -98,10 +98,10 @@ CONVOLUTION = Family(
     F.conv2d(F.pad(x, (0, 1, 2, 0), value=1), k, b, groups=2)
     F.conv1d(x[:, :, 0], k[..., 0], b, 2, 3, groups=2)
     F.conv3d(x[:, None], k[:, None], b, padding=1)
-    F.conv_transpose2d(x, k, b, (2, 3), (1, 0), (1, 2), 2)
-    F.conv_transpose2d(x, k, None, 2, 2, 1, 1, 2)
-    F.conv_transpose2d(x, k, None, 1, 0, 1, 1, 2)
-    F.conv_transpose1d(x[0, :, 0], k[..., 0], b[:2], 4, 1, 2)
+    F.conv_transpose2d(x, k, b, (2, 3), (1, 0), (1, 2), 2)  # sums
+    F.conv_transpose2d(x, k, None, 2, 2, 1, 1, 2)  # sums
+    F.conv_transpose2d(x, k, None, 1, 0, 1, 1, 2)  # sums
+    F.conv_transpose1d(x[0, :, 0], k[..., 0], b[:2], 4, 1, 2)  # sums
     F.unfold(x, (2, 3), (2, 1), 1, 2)
     F.fold(F.unfold(x, 3, padding=1, stride=2), x.shape[2:], 3, padding=1, stride=2)
     F.pixel_unshuffle(F.pixel_shuffle(x, 2) * 2, 2), F.channel_shuffle(x, 2)
