@@ -83,6 +83,20 @@ def test_other_entries_that_inflate_without_end(entries):
     assert_refused(zipped(inner, ""), "limit of 8388608", ARCHIVE_READERS)
 
 
+def test_zip_files_within_an_archive_share_its_limit():
+    with zipfile.ZipFile(OLD) as archive:
+        old = {name: archive.read(name) for name in archive.namelist()}
+    old["serialized_state_dict.pt"] = bomb({"archive/padding": bytes(200 * 2**20)}, "archive/data.pkl", 150)
+    assert_refused(zipped(old, "", zipfile.ZIP_DEFLATED), "limit of 100 times", ARCHIVE_READERS)
+
+
+def test_an_archive_that_is_read_twice_is_counted_once(entries):
+    entries["data/weights/weight_0"] += bytes(200 * 2**20)
+    Path("zeros.pt2").write_bytes(zipped(entries, compression=zipfile.ZIP_DEFLATED))
+    assert json.loads(command("inspect", "zeros.pt2", "--json").stdout)["unsupported"] == []
+    assert command("diff", "zeros.pt2", "zeros.pt2").returncode == 0
+
+
 def test_an_entry_is_read_no_further_than_it_says(entries):
     data = bomb(entries, GRAPH, 2000).replace(struct.pack("<I", 2000 * 2**20), struct.pack("<I", 2000))
     assert_refused(data, "models/model.json is damaged", ["export bad -o out"])
@@ -113,6 +127,28 @@ def test_deep_json_and_size_expressions(entries):
     assert_refused(zipped(entries | {GRAPH: deep}), "limit of 512 levels", [*ARCHIVE_READERS, PRINT])
     nested = entries[GRAPH].replace(b"Symbol(", b"Add(" * 10**5 + b"Symbol(")
     assert_refused(zipped(entries | {GRAPH: nested}), "limit of 200 levels", [*ARCHIVE_READERS, PRINT])
+
+
+LONG_CHAINS = {
+    "factors": "s0*" * 9000,
+    "terms": "".join(f"s0//{divisor} + " for divisor in range(2, 4900)),
+    "short steps on a long product": "(((s0**8)**8)**8)**8" + " * 2 // 2" * 9000 + " * ",
+}
+
+
+@pytest.mark.parametrize("chain", LONG_CHAINS.values(), ids=LONG_CHAINS)
+def test_long_chains_of_size_arithmetic(chain):
+    text = LINEAR.replace("Float(s0, 2) = aten", f"Float({chain}s0, 2) = aten")
+    assert_refused(text.encode(), "limit of 4194304 steps", ["parse bad -o out.onnx"])
+
+
+def test_a_sum_of_a_thousand_sizes_is_within_the_limit():
+    inputs = ", ".join(f"float[n{i}] x{i}" for i in range(1000))
+    names = ", ".join(f"x{i}" for i in range(1000))
+    onnx.save(parse(f"g ({inputs}) => (float[?] y) {{ y = Concat<axis=0>({names}) }}"), "joined.onnx")
+    for line in "import joined.onnx -o joined.pt2", "export joined.pt2 -o back.onnx":
+        done = command(*line.split(), preexec_fn=cap)
+        assert done.returncode == 0, done.stderr
 
 
 def test_a_cycle_in_an_archive(entries):

@@ -55,13 +55,13 @@ typedef struct p2b_context {
 
     /* These are about the whole call, so only the outermost context has them. */
     p2b_progress progress;
-    P2B_VECTOR(const struct p2b_file *) inputs;
-    double input_bytes, unzipped_bytes;
+    P2B_VECTOR(const char *) input_paths;
+    double input_bytes;
 
     /* Tables that later layers fill on first use. They live here because the library has no global state. */
     struct p2b_map *expressions, *operators, *defined_operators, *json_ends;
     void **schemas;
-    size_t fresh_symbols;
+    size_t fresh_symbols, polynomial_steps;
     struct json_tokener *tokener;
     struct json_object *json_tree;
 } p2b_context;

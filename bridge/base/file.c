@@ -62,7 +62,7 @@ p2b_file *p2b_file_open(p2b_context *ctx, const char *path)
     p2b_file *file = p2b_file_new(ctx, path);
     p2b_context *whole = p2b_outermost(ctx);
     p2b_file_wake(ctx, file);
-    P2B_PUSH(ctx, whole->inputs, file);
+    P2B_PUSH(whole, whole->input_paths, p2b_format(whole, "%s", path)); /* `ctx` may close sooner */
     whole->input_bytes += (double)file->size;
     return file;
 }

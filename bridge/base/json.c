@@ -101,6 +101,11 @@ static const char *past_container(p2b_context *ctx, p2b_span rest)
     fail_near(ctx, "the text ends inside the value", rest);
 }
 
+void p2b_forget_spans(p2b_context *ctx)
+{
+    ctx->json_ends = NULL;
+}
+
 static p2b_span take_value(p2b_context *ctx, p2b_span *rest)
 {
     char first = peek(rest);

@@ -8,10 +8,13 @@
 #include "bridge/base/map.h"
 #include "bridge/base/text.h"
 
-/* The text of one value, which must not change while the context lasts. `start` is NULL for an absent one. */
+/* The text of one value. `start` is NULL for an absent one. */
 typedef struct {
     const char *start, *end;
 } p2b_span;
+
+/* A context remembers where long values end. Call this before a text that it has read is changed or freed. */
+void p2b_forget_spans(p2b_context *ctx);
 
 /* Steps through an array or an object. An absent or null one has no items. */
 typedef struct {

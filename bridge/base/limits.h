@@ -15,8 +15,9 @@ enum {
     P2B_MAX_GRAPH_DEPTH = 16,
     P2B_MAX_EXPRESSION_DEPTH = 200,
     P2B_MAX_EXPRESSION_TERMS = 20000,
-    P2B_MAX_VIEW_CHAIN = 256, /* views between a write and the tensor that it changes */
-    P2B_MAX_UNROLLING = 4096, /* steps that one operator may be spelled out in */
+    P2B_MAX_POLYNOMIAL_STEPS = 4 << 20, /* on long sums and products, plus one for each byte of input */
+    P2B_MAX_VIEW_CHAIN = 256,           /* views between a write and the tensor that it changes */
+    P2B_MAX_UNROLLING = 4096,           /* steps that one operator may be spelled out in */
     P2B_MAX_WRITTEN_PIECES = 4096,
     P2B_MAX_RULE_DEPTH = 256,
     P2B_MAX_PAIRED_VALUES = 16384, /* of a model, for verify to pair them by their contents */
@@ -42,7 +43,7 @@ enum {
 #define P2B_MAX_VIEW_GROWTH 16
 /* ...plus this much. */
 #define P2B_VIEW_ALLOWANCE (INT64_C(1) << 30)
-/* The entries of zip files, which may be compressed or overlap, may take this many times the files' size... */
+/* The entries of a zip file, which may be compressed or overlap, may take this many times its size... */
 #define P2B_MAX_ZIP_GROWTH 100
 /* ...plus this much. */
 #define P2B_ZIP_ALLOWANCE (INT64_C(256) << 20)

@@ -59,9 +59,9 @@ static p2b_output *new_output(p2b_context *ctx, const char *path)
         p2b_fail(ctx, P2B_SYSTEM, "cannot write %s: it is %s", path,
                  S_ISDIR(older.st_mode) ? "a folder" : "not a regular file");
     const p2b_context *whole = p2b_outermost(ctx);
-    for (size_t i = 0; replaces && i < whole->inputs.count; i++)
-        if (p2b_same_file(path, whole->inputs.at[i]->path))
-            p2b_fail(ctx, P2B_USAGE, "the output %s would replace the input %s", path, whole->inputs.at[i]->path);
+    for (size_t i = 0; replaces && i < whole->input_paths.count; i++)
+        if (p2b_same_file(path, whole->input_paths.at[i]))
+            p2b_fail(ctx, P2B_USAGE, "the output %s would replace the input %s", path, whole->input_paths.at[i]);
 
     p2b_output *output = P2B_NEW(ctx, p2b_output, 1);
     *output = (p2b_output){.ctx = ctx,

@@ -19,6 +19,8 @@ enum {
 struct p2b_zip {
     p2b_context *ctx;
     const p2b_file *file;
+    p2b_zip *outermost; /* counts for all the zip files that lie within it */
+    double unzipped_bytes;
     zip_t *archive;
     zip_file_t *reading;
     zip_error_t error;
@@ -107,13 +109,14 @@ static _Noreturn void fail_zip(p2b_zip *zip, zip_error_t *error, const char *par
 
 p2b_zip *p2b_zip_open(p2b_context *ctx, const p2b_file *file)
 {
-    return p2b_zip_open_range(ctx, file, 0, file->size);
+    return p2b_zip_open_within(ctx, NULL, file, 0, file->size);
 }
 
-p2b_zip *p2b_zip_open_range(p2b_context *ctx, const p2b_file *file, int64_t start, int64_t size)
+p2b_zip *p2b_zip_open_within(p2b_context *ctx, p2b_zip *outer, const p2b_file *file, int64_t start, int64_t size)
 {
     p2b_zip *zip = P2B_NEW(ctx, p2b_zip, 1);
     *zip = (p2b_zip){.ctx = ctx, .file = file, .start = start, .size = size, .entries = p2b_map_new(ctx)};
+    zip->outermost = outer ? outer->outermost : zip;
     zip->buffer = P2B_NEW(ctx, unsigned char, BUFFER_SIZE);
     zip_error_init(&zip->error);
     p2b_on_close(ctx, close_zip, zip);
@@ -141,16 +144,16 @@ const char *p2b_zip_name(const p2b_zip *zip, size_t index)
     return name ? name : "";
 }
 
-/* Counted over the whole call, since zip files can lie within each other. No entry is read past its stated size. */
+/* No entry is read past its stated size. */
 static void count_unzipped(const p2b_zip *zip, const char *name, uint64_t size)
 {
-    p2b_context *whole = p2b_outermost(zip->ctx);
+    p2b_zip *whole = zip->outermost;
     whole->unzipped_bytes += (double)size;
-    if (whole->unzipped_bytes > whole->input_bytes * P2B_MAX_ZIP_GROWTH + (double)P2B_ZIP_ALLOWANCE)
+    if (whole->unzipped_bytes > (double)whole->size * P2B_MAX_ZIP_GROWTH + (double)P2B_ZIP_ALLOWANCE)
         p2b_fail(zip->ctx, P2B_INVALID,
                  "%s: with %s, its entries are past the limit of %d times its size plus %lld bytes; "
                  "if it is sound, zip it again without compression",
-                 zip->file->path, name, P2B_MAX_ZIP_GROWTH, (long long)P2B_ZIP_ALLOWANCE);
+                 whole->file->path, name, P2B_MAX_ZIP_GROWTH, (long long)P2B_ZIP_ALLOWANCE);
 }
 
 p2b_zip_entry *p2b_zip_find(p2b_zip *zip, const char *name)
@@ -263,7 +266,7 @@ static void copy_and_advance(void *receiver, const void *bytes, size_t size)
     *end = mempcpy(*end, bytes, size);
 }
 
-const char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit)
+const char *p2b_zip_load_into(p2b_context *scratch, p2b_zip_entry *entry, int64_t size_limit)
 {
     p2b_zip *zip = entry->zip;
     if (entry->text)
@@ -271,7 +274,14 @@ const char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit)
     if (entry->size > size_limit)
         p2b_fail(zip->ctx, P2B_INVALID, "%s: %s has %lld bytes, past the limit of %lld", zip->file->path, entry->name,
                  (long long)entry->size, (long long)size_limit);
-    char *text = P2B_NEW(zip->ctx, char, (size_t)entry->size + 1), *end = text;
+    char *text = P2B_NEW(scratch ? scratch : zip->ctx, char, (size_t)entry->size + 1), *end = text;
     p2b_zip_stream(entry, entry->name, (p2b_sink){copy_and_advance, &end});
-    return entry->text = text;
+    if (!scratch)
+        entry->text = text;
+    return text;
+}
+
+const char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit)
+{
+    return p2b_zip_load_into(NULL, entry, size_limit);
 }

@@ -28,8 +28,8 @@ typedef struct {
 
 /* NULL if the file has no zip directory. */
 p2b_zip *p2b_zip_open(p2b_context *ctx, const p2b_file *file);
-/* The same for a zip file that is a part of `file`. */
-p2b_zip *p2b_zip_open_range(p2b_context *ctx, const p2b_file *file, int64_t start, int64_t size);
+/* The same for a zip file that came out of `outer`, and is a part of `file`. The two share a limit of size. */
+p2b_zip *p2b_zip_open_within(p2b_context *ctx, p2b_zip *outer, const p2b_file *file, int64_t start, int64_t size);
 size_t p2b_zip_count(const p2b_zip *zip);
 const char *p2b_zip_name(const p2b_zip *zip, size_t index);
 /* NULL if there is none. One name always gives the same entry. */
@@ -40,6 +40,8 @@ p2b_zip_entry *p2b_zip_find(p2b_zip *zip, const char *name);
 void p2b_zip_stream(p2b_zip_entry *entry, const char *owner, p2b_sink sink);
 /* The whole entry, with a zero byte after it. */
 const char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit);
+/* The same, but the entry does not keep what this loads into `scratch`, so that may close. NULL keeps it. */
+const char *p2b_zip_load_into(p2b_context *scratch, p2b_zip_entry *entry, int64_t size_limit);
 /* Reads nothing if the entry has been checked before. */
 void p2b_zip_check(p2b_zip_entry *entry, const char *owner);
 

@@ -106,13 +106,19 @@ p2b_zip_entry *p2b_archive_find(const p2b_archive *archive, const char *path)
     return p2b_zip_find(archive->zip, name);
 }
 
-p2b_span p2b_archive_json(const p2b_archive *archive, const char *path)
+p2b_span p2b_archive_json_into(p2b_context *scratch, const p2b_archive *archive, const char *path)
 {
     p2b_zip_entry *entry = p2b_archive_find(archive, path);
     if (!entry)
         p2b_fail(archive->ctx, P2B_INVALID, "%s is damaged: it has no %s", archive->file->path, path);
-    const char *text = p2b_zip_load(entry, P2B_MAX_JSON_BYTES), *unmarked = p2b_after(text, "\xef\xbb\xbf");
+    const char *text = p2b_zip_load_into(scratch, entry, P2B_MAX_JSON_BYTES);
+    const char *unmarked = p2b_after(text, "\xef\xbb\xbf");
     return (p2b_span){unmarked ? unmarked : text, text + entry->size};
+}
+
+p2b_span p2b_archive_json(const p2b_archive *archive, const char *path)
+{
+    return p2b_archive_json_into(NULL, archive, path);
 }
 
 /* Folders, and what file managers add. */

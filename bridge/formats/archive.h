@@ -22,6 +22,8 @@ p2b_archive *p2b_archive_open(p2b_context *ctx, const p2b_file *file);
 /* `path` starts below the root. NULL if there is no such entry. */
 p2b_zip_entry *p2b_archive_find(const p2b_archive *archive, const char *path);
 p2b_span p2b_archive_json(const p2b_archive *archive, const char *path);
+/* `scratch` is as for p2b_zip_load_into. */
+p2b_span p2b_archive_json_into(p2b_context *scratch, const p2b_archive *archive, const char *path);
 
 /* The paths of the file's own entries that start with `prefix`, sorted, and without clutter. */
 p2b_strings p2b_archive_list(const p2b_archive *archive, const char *prefix);

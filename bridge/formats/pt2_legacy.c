@@ -14,9 +14,10 @@ typedef struct {
     const p2b_pickled *content;
 } saved_file;
 
-static saved_file open_saved(p2b_context *ctx, const p2b_file *file, int64_t start, int64_t size)
+static saved_file open_saved(const p2b_archive *archive, const p2b_file *file, int64_t start, int64_t size)
 {
-    saved_file saved = {size ? p2b_zip_open_range(ctx, file, start, size) : NULL};
+    p2b_context *ctx = archive->ctx;
+    saved_file saved = {size ? p2b_zip_open_within(ctx, archive->zip, file, start, size) : NULL};
     if (!saved.zip || !p2b_zip_count(saved.zip))
         p2b_fail(ctx, P2B_INVALID, "it is cut short or damaged: its zip directory is missing");
     const char *first = p2b_zip_name(saved.zip, 0);
@@ -89,7 +90,7 @@ const char *p2b_add_graph_constant(p2b_legacy_weights *weights, const char *key,
             count = 0;
         }
     }
-    saved_file saved = open_saved(ctx, file, start, file->size - start);
+    saved_file saved = open_saved(weights->archive, file, start, file->size - start);
     return add_weight(weights, saved, key, saved.content, false);
 }
 
@@ -109,7 +110,7 @@ static void read_table(void *data)
     if (!entry || !entry->size)
         return;
     p2b_zip_locate(entry, table->path);
-    saved_file saved = open_saved(ctx, entry->file, entry->offset, entry->size);
+    saved_file saved = open_saved(table->weights->archive, entry->file, entry->offset, entry->size);
     const p2b_pickled *dict = saved.content;
     bool is_dict = dict->kind == P2B_PICKLED_DICT;
     for (size_t i = 0; is_dict && i < dict->items.count; i += 2)

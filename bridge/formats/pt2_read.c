@@ -188,17 +188,22 @@ static void read_program(void *data)
 
 p2b_module *p2b_read_pt2(p2b_context *ctx, const p2b_file *file)
 {
-    return p2b_read_archive(p2b_archive_open(ctx, file));
+    return p2b_read_archive(p2b_archive_open(ctx, file), false);
 }
 
-p2b_module *p2b_read_archive(const p2b_archive *archive)
+p2b_module *p2b_read_archive(const p2b_archive *archive, bool keeps_json)
 {
     p2b_context *ctx = archive->ctx;
     p2b_module *module = p2b_duplicate(ctx, &(p2b_module){ctx}, 1, sizeof *module);
     reader r = {ctx, module, p2b_type_reader_new(ctx), .input_positions = p2b_map_new(ctx)};
     r.weights = p2b_read_weights(module, archive, r.types);
-    r.program = p2b_archive_json(archive, "models/model.json");
+    p2b_context *scratch = keeps_json ? NULL : p2b_context_within(ctx);
+    r.program = p2b_archive_json_into(scratch, archive, "models/model.json");
     p2b_status status = p2b_guard(ctx, read_program, &r);
+    if (scratch) {
+        p2b_forget_spans(ctx);
+        p2b_context_close(scratch);
+    }
     if (status != P2B_OK)
         p2b_fail(ctx, status, "%s: %s%s", archive->file->path, status == P2B_INVALID ? "in models/model.json, " : "",
                  ctx->message);

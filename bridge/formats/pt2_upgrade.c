@@ -32,7 +32,7 @@ void p2b_write_archive(p2b_archive *archive, const char *path)
 
 static void read_all(void *archive)
 {
-    p2b_read_archive(archive);
+    p2b_read_archive(archive, true);
 }
 
 void p2b_upgrade_archive(const p2b_conversion *task)

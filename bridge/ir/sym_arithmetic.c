@@ -3,8 +3,12 @@
 
 #include <stdlib.h>
 
+#include "bridge/base/limits.h"
+
 enum {
-    LARGEST_EXPANDED_POWER = 8
+    LARGEST_EXPANDED_POWER = 8,
+    USUAL_FACTORS = 8,
+    USUAL_TERMS = 16
 };
 
 /* coefficient * monomial; the monomial is NULL in the constant term */
@@ -32,6 +36,15 @@ static int64_t checked_product(p2b_context *ctx, int64_t a, int64_t b)
     return product;
 }
 
+/* Each operation copies its operands, so a chain of them on a long polynomial costs the square of the input's size. */
+static void count_steps(p2b_context *ctx, size_t steps)
+{
+    ctx->polynomial_steps += steps;
+    if ((double)ctx->polynomial_steps > P2B_MAX_POLYNOMIAL_STEPS + p2b_outermost(ctx)->input_bytes)
+        p2b_fail(ctx, P2B_INVALID, "arithmetic on long size expressions is past the limit of %d steps",
+                 P2B_MAX_POLYNOMIAL_STEPS);
+}
+
 static int compare_factors(const void *a, const void *b)
 {
     uint64_t first = (*(p2b_sym *const *)a)->order, second = (*(p2b_sym *const *)b)->order;
@@ -55,6 +68,8 @@ static void gather_factors(p2b_context *ctx, factors *all, p2b_sym *monomial)
 
 static p2b_sym *monomial_of(p2b_context *ctx, p2b_sym **sorted, size_t count)
 {
+    if (count > USUAL_FACTORS)
+        count_steps(ctx, count);
     return count > 1 ? p2b_sym_intern(ctx, P2B_SYM_PRODUCT, P2B_INT64, 1, sorted, count) : count ? sorted[0] : NULL;
 }
 
@@ -92,6 +107,8 @@ static p2b_sym *sum_of(p2b_context *ctx, terms all)
 {
     factors parts = {0};
     int64_t constant = 0;
+    if (all.count > USUAL_TERMS)
+        count_steps(ctx, all.count);
     if (all.count)
         qsort(all.at, all.count, sizeof *all.at, compare_terms);
     for (size_t i = 0; i < all.count; i++) {

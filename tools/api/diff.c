@@ -255,7 +255,7 @@ static void import_nowhere(void *data)
 static p2b_entries state_of(const comparison *d, const p2b_model *model, const p2b_model *other)
 {
     trial t = {{p2b_context_within(d->ctx), d->task->options, model->path}};
-    if (model->format != P2B_ONNX || other->format == P2B_ONNX || model->records_ranges ||
+    if (model->format != P2B_ONNX || other->format == P2B_ONNX || model->records_ranges || !model->state.count ||
         !p2b_succeeds(t.conversion.ctx, import_nowhere, &t))
         return model->state;
     p2b_map *is_state = p2b_map_new(d->ctx);

@@ -25,7 +25,6 @@ typedef struct {
     p2b_buffer *text;
     P2B_VECTOR(tally *) operators;
     p2b_map *tallies;
-    p2b_context *trial; /* of a conversion that writes nothing */
 } summary;
 
 static void count_use(summary *s, const char *name, size_t uses)
@@ -67,16 +66,17 @@ static void import_nowhere(void *conversion)
     p2b_import_model(conversion);
 }
 
-static void try_converting(summary *s, const p2b_options *options)
+/* The context of a conversion that writes nothing, with its refusals. */
+static const p2b_context *try_converting(summary *s, const p2b_options *options)
 {
-    s->trial = p2b_context_within(s->ctx);
-    p2b_conversion conversion = {s->trial, options, s->model->path};
-    p2b_status status =
-        p2b_guard(s->trial, s->model->format == P2B_ONNX ? import_nowhere : export_nowhere, &conversion);
+    p2b_context *trial = p2b_context_within(s->ctx);
+    p2b_conversion conversion = {trial, options, s->model->path};
+    p2b_status status = p2b_guard(trial, s->model->format == P2B_ONNX ? import_nowhere : export_nowhere, &conversion);
     if (status == P2B_SYSTEM)
-        p2b_fail(s->ctx, status, "%s", s->trial->message);
-    if (status != P2B_OK && (status != P2B_UNSUPPORTED || !s->trial->refusals.count))
-        p2b_note_refusal(s->trial, "the model", s->trial->message, "as a whole");
+        p2b_fail(s->ctx, status, "%s", trial->message);
+    if (status != P2B_OK && (status != P2B_UNSUPPORTED || !trial->refusals.count))
+        p2b_note_refusal(trial, "the model", trial->message, "as a whole");
+    return trial;
 }
 
 static double total_bytes(p2b_entries entries)
@@ -126,9 +126,14 @@ static void print_text(summary *s)
     P2B_LINE(ctx, s->text, "Operators");
     P2B_EACH (tally *, op, s->operators)
         P2B_LINE(ctx, s->text, "  %6zu %s", op->uses, op->name);
-    P2B_LINE(ctx, s->text, "Unsupported by %s%s", model->format == P2B_ONNX ? "import" : "export",
-             s->trial->refusals.count ? "" : ": nothing");
-    P2B_EACH (p2b_refusal *, refusal, s->trial->refusals)
+}
+
+static void print_refusals(summary *s, const p2b_context *trial)
+{
+    p2b_context *ctx = s->ctx;
+    P2B_LINE(ctx, s->text, "Unsupported by %s%s", s->model->format == P2B_ONNX ? "import" : "export",
+             trial->refusals.count ? "" : ": nothing");
+    P2B_EACH (p2b_refusal *, refusal, trial->refusals)
         p2b_add_line(ctx, s->text, p2b_describe_refusal(ctx, refusal));
 }
 
@@ -180,8 +185,14 @@ static void write_json(summary *s)
     p2b_append(ctx, s->text, "],\"operators\":{");
     P2B_EACH (tally *, op, s->operators)
         P2B_JSON_ITEM(ctx, s->text, "%s:%zu", p2b_json_quote(ctx, op->name), op->uses);
-    p2b_append(ctx, s->text, "},\"unsupported\":[");
-    P2B_EACH (p2b_refusal *, refusal, s->trial->refusals)
+    p2b_append(ctx, s->text, "}");
+}
+
+static void write_refusals(summary *s, const p2b_context *trial)
+{
+    p2b_context *ctx = s->ctx;
+    p2b_append(ctx, s->text, ",\"unsupported\":[");
+    P2B_EACH (p2b_refusal *, refusal, trial->refusals)
         P2B_JSON_ITEM(ctx, s->text, "{\"operator\":%s,\"uses\":%zu,\"place\":%s,\"reason\":%s}",
                       p2b_json_quote(ctx, refusal->operator_name), refusal->uses, p2b_json_quote(ctx, refusal->place),
                       p2b_json_quote(ctx, refusal->reason));
@@ -199,8 +210,10 @@ static void inspect_model(const p2b_conversion *task)
             count_use(&s, unknown->operator_name, unknown->uses);
     if (s.operators.count)
         qsort(s.operators.at, s.operators.count, sizeof(tally *), by_uses);
-    try_converting(&s, task->options);
-    (task->options->format == P2B_AS_JSON ? write_json : print_text)(&s);
+    bool is_json = task->options->format == P2B_AS_JSON;
+    (is_json ? write_json : print_text)(&s);
+    p2b_context_close(s.model->ctx); /* the trial reads the model again, and can use its room */
+    (is_json ? write_refusals : print_refusals)(&s, try_converting(&s, task->options));
 }
 
 p2b_status p2b_inspect(p2b_job *job, const char *path)
