@@ -61,17 +61,21 @@ def in_turns(commands: list[Command], scratch: Path, runs: int) -> list[Cost]:
 
 
 def around_the_longest(commands: list[Command], scratch: Path) -> list[Cost]:
-    """Processor time of one run of the last command, and the means of five runs of the others before it and five after.
+    """Processor time of the shorter commands, as means of five runs before and five after, then of the last one twice.
 
     A shared machine has fast and slow seconds. A single short run sees only one kind, where a long run sees both.
+    A virtual machine may also give idle memory to its host, and must fetch it back for the next process. The short runs
+    find it left by the run before, so it is the second long run that is like them.
     """
     *shorter, longest = commands
 
     def five_runs() -> list[list[Cost]]:
         return [[measure(command, scratch, processor_seconds) for command in shorter] for _ in range(5)]
 
-    before, long, after = five_runs(), measure(longest, scratch, processor_seconds), five_runs()
-    return [*(summary(costs, statistics.fmean) for costs in zip(*before, *after, strict=True)), long]
+    before = five_runs()
+    long = [measure(longest, scratch, processor_seconds) for _ in range(2)]
+    after = five_runs()
+    return [*(summary(costs, statistics.fmean) for costs in zip(*before, *after, strict=True)), *long]
 
 
 def heading(*titles: str) -> None:

@@ -136,16 +136,20 @@ def median_ratio(small: Iterable[Cost], large: Iterable[Cost]) -> float:
 
 def growth(bench: Bench) -> Iterator[bool]:
     """Ten times the nodes take at most 12 times the processor time and memory."""
-    heading("Graph", "Command", *(f"{count:,} nodes" for count in NODE_COUNTS), "Times the time", "Times the memory")
+    counts = (f"{count:,} nodes" for count in NODE_COUNTS)
+    heading("Graph", "Command", *counts, "Times the time", "Without a warm-up", "Times the memory")
     for form in bench.forms:
         by_count = [commands_on(bench, form, count) for count in NODE_COUNTS]
         for name in by_count[0]:
             commands = [commands[name] for commands in by_count]
-            by_size = list(zip(*(around_the_longest(commands, bench.scratch) for _ in range(bench.runs)), strict=True))
-            costs = [summary(rounds) for rounds in by_size]
+            rounds = [around_the_longest(commands, bench.scratch) for _ in range(bench.runs)]
+            *shorter, warm_up, longest = zip(*rounds, strict=True)
+            by_size = [*shorter, longest]
+            costs = [summary(runs) for runs in by_size]
             slower = max(median_ratio(small, large) for small, large in pairwise(by_size))
             larger = max(large.peak_bytes / small.peak_bytes for small, large in pairwise(costs))
-            yield row(max(slower, larger) <= 12, form, f"`{name}`", *costs, f"{slower:.1f}", f"{larger:.1f}")
+            ratios = (f"{ratio:.1f}" for ratio in (slower, median_ratio(shorter[-1], warm_up), larger))
+            yield row(max(slower, larger) <= 12, form, f"`{name}`", *costs, *ratios)
 
 
 def running(bench: Bench) -> Iterator[bool]:
