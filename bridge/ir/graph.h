@@ -55,6 +55,15 @@ struct p2b_value {
     p2b_value *replacement; /* set by a pass; p2b_resolve follows it */
 };
 
+/* The numbers are the archive's. */
+typedef enum {
+    P2B_NO_FORMAT,
+    P2B_CONTIGUOUS_FORMAT,
+    P2B_CHANNELS_LAST,
+    P2B_CHANNELS_LAST_3D,
+    P2B_PRESERVE_FORMAT,
+} p2b_memory_format;
+
 /* Where a node comes from, for messages. The last two may be NULL. */
 typedef struct {
     const char *operator_name, *node_name, *module_path, *source_line;
@@ -72,6 +81,7 @@ struct p2b_node {
     bool keeps_dtype;     /* ATen: the result is cast to its recorded dtype, as such a write does */
     bool is_copy;         /* ATen: a view operator's `_copy` form */
     bool is_placed;
+    unsigned char memory_format; /* ATen: the p2b_memory_format that it asks for, which decides whether `to` copies */
 };
 
 /* A subgraph is an argument of a node, and may read outer values. */
