@@ -38,6 +38,8 @@ void p2b_export_archive(const p2b_conversion *conversion)
     p2b_fail_if_refused(ctx);
     p2b_clean(module);
     p2b_check_after(module, "clean");
+    p2b_protect_sensitive_values(module);
+    p2b_check_after(module, "sensitive_values");
     p2b_fill_runtime_gaps(module);
     p2b_check_after(module, "runtime_gaps");
     p2b_fail_if_refused(ctx);

@@ -7,6 +7,9 @@
 
 void p2b_export_archive(const p2b_conversion *conversion);
 
+/* Makes Sigmoid and Tanh exact, and rounds float16, where a later node would magnify the difference. */
+void p2b_protect_sensitive_values(p2b_module *module);
+
 /* Casts around the nodes whose dtype ONNX or ONNX Runtime's CPU provider does not take. Refusals are noted. */
 void p2b_fill_runtime_gaps(p2b_module *module);
 
