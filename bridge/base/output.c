@@ -7,19 +7,21 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "bridge/base/access.h"
+#include "bridge/base/destination.h"
 #include "bridge/base/progress.h"
 #include "bridge/base/spool.h"
-#include "bridge/base/text.h"
 
 struct p2b_output {
     p2b_context *ctx;
-    p2b_file *file;
-    const char *target;  /* the user's path, with links followed */
-    const char *staging; /* the name just before the commit */
+    const char *path, *target, *folder; /* as the user gave it, with links followed, and the folder of that */
+    const char *model;                  /* of which this file holds a part, or NULL */
+    p2b_file *draft;
+    p2b_file *stream;    /* takes the draft's bytes at the commit. NULL if the draft is renamed */
+    const char *staging; /* the draft's name just before the commit */
     const char *aside;   /* where the older file waits until the whole commit has worked */
-    bool is_staged, has_aside;
-    mode_t permissions; /* of the older file, so that a private model stays private; 0 without one */
-    p2b_spool *spool;   /* NULL for an adopted file */
+    bool replaces, is_staged, has_aside;
+    p2b_spool *spool; /* NULL for an adopted file */
 };
 
 static const char *spare_name(p2b_context *ctx, const char *beside)
@@ -37,64 +39,109 @@ static void discard(void *resource)
         unlink(output->staging);
 }
 
+/* The file whose readers may read this one, so that a private model stays private. NULL if the umask decides. */
+static const char *access_pattern(const p2b_output *output)
+{
+    return output->model && access(output->model, F_OK) == 0 ? output->model : output->replaces ? output->target : NULL;
+}
+
+static void restrict_access(const p2b_output *output)
+{
+    struct stat older;
+    const char *pattern = access_pattern(output);
+    if (pattern)
+        p2b_copy_access(output->draft->descriptor, pattern,
+                        stat(output->target, &older) == 0 ? older.st_mode : ACCESSPERMS);
+}
+
 /* A file without a name leaves nothing behind even if the process is killed. Network file systems have none. */
 static void open_draft(p2b_output *output)
 {
-    p2b_file *file = output->file;
+    p2b_file *file = output->draft = p2b_file_new(output->ctx, output->path);
+    mode_t mode = access_pattern(output) ? S_IRUSR | S_IWUSR : DEFFILEMODE;
+    output->staging = spare_name(output->ctx, output->target);
     if (access("/proc/self/fd", X_OK) == 0)
-        file->descriptor = open(p2b_folder_of(output->ctx, output->target), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-    if (file->descriptor >= 0)
-        return;
-    file->descriptor = open(output->staging, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        file->descriptor = open(output->folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    if (file->descriptor < 0) {
+        file->descriptor = open(output->staging, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+        output->is_staged = file->descriptor >= 0;
+    }
     if (file->descriptor < 0)
-        p2b_fail_errno(output->ctx, "write", file->path);
-    output->is_staged = true;
+        p2b_fail_errno(output->ctx, "write", output->path);
+    restrict_access(output);
 }
 
-static p2b_output *new_output(p2b_context *ctx, const char *path)
+static p2b_output *new_output(p2b_context *ctx, const char *path, const char *model, bool is_text)
 {
-    struct stat older;
-    bool replaces = stat(path, &older) == 0;
-    if (replaces && !S_ISREG(older.st_mode))
-        p2b_fail(ctx, P2B_SYSTEM, "cannot write %s: it is %s", path,
-                 S_ISDIR(older.st_mode) ? "a folder" : "not a regular file");
+    p2b_destination place = p2b_destination_of(ctx, path);
     const p2b_context *whole = p2b_outermost(ctx);
-    for (size_t i = 0; replaces && i < whole->input_paths.count; i++)
+    for (size_t i = 0; place.exists && i < whole->input_paths.count; i++)
         if (p2b_same_file(path, whole->input_paths.at[i]))
             p2b_fail(ctx, P2B_USAGE, "the output %s would replace the input %s", path, whole->input_paths.at[i]);
 
     p2b_output *output = P2B_NEW(ctx, p2b_output, 1);
-    *output = (p2b_output){.ctx = ctx,
-                           .file = p2b_file_new(ctx, path),
-                           .target = p2b_resolve_path(ctx, path),
-                           .permissions = replaces ? older.st_mode & 0777 : 0};
+    *output = (p2b_output){ctx, path, place.target, p2b_folder_of(ctx, place.target), model};
+    output->stream = place.is_stream ? p2b_open_stream(ctx, path) : NULL;
+    output->replaces = place.exists && !place.is_stream;
+    if (output->stream && !is_text && isatty(output->stream->descriptor))
+        p2b_fail(ctx, P2B_USAGE, "%s is a terminal, and the output is binary: redirect it, or name a file", path);
     output->aside = spare_name(ctx, output->target);
     p2b_on_close(ctx, discard, output);
     return output;
 }
 
-p2b_output *p2b_output_create(p2b_context *ctx, const char *path, int64_t size)
+/* A stream gets nothing before the whole has been written: damage may yet be found, and zip headers are patched. */
+static p2b_output *start_writing(p2b_output *output, int64_t size)
 {
-    p2b_output *output = new_output(ctx, path);
-    output->staging = spare_name(ctx, output->target);
-    output->spool = p2b_spool_new(ctx, output->file);
-    open_draft(output);
-    if (output->permissions)
-        (void)fchmod(output->file->descriptor, output->permissions);
+    if (output->stream)
+        output->draft = p2b_file_scratch(output->ctx);
+    else
+        open_draft(output);
+    output->spool = p2b_spool_new(output->ctx, output->draft);
     /* Writing into claimed space is faster, and a full disk shows at once. Not every file system can claim. */
-    if (size && fallocate(output->file->descriptor, FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno == ENOSPC)
-        p2b_fail_errno(ctx, "write", path);
-    p2b_expect_bytes(ctx, size);
+    if (size && fallocate(output->draft->descriptor, FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno == ENOSPC)
+        p2b_fail_errno(output->ctx, "write", output->draft->path);
+    p2b_expect_bytes(output->ctx, size);
     return output;
 }
 
-p2b_output *p2b_output_adopt(p2b_context *ctx, const char *path, const char *draft)
+p2b_output *p2b_output_create(p2b_context *ctx, const char *path, int64_t size)
 {
-    p2b_output *output = new_output(ctx, path);
+    return p2b_output_create_part(ctx, path, size, NULL);
+}
+
+p2b_output *p2b_output_create_part(p2b_context *ctx, const char *path, int64_t size, const char *model)
+{
+    return start_writing(new_output(ctx, path, model, false), size);
+}
+
+p2b_output *p2b_output_of_text(p2b_context *ctx, const char *path, p2b_buffer text)
+{
+    p2b_output *output = start_writing(new_output(ctx, path, NULL, true), (int64_t)text.count);
+    p2b_output_write(output, text.at, text.count);
+    return output;
+}
+
+p2b_output *p2b_output_adopt(p2b_context *ctx, const char *path, const char *draft, const char *model)
+{
+    p2b_output *output = new_output(ctx, path, model, false);
+    output->draft = p2b_file_new(ctx, draft);
+    p2b_file_wake(ctx, output->draft);
     output->staging = draft;
     output->is_staged = true;
-    if (output->permissions)
-        (void)chmod(draft, output->permissions);
+    return output;
+}
+
+p2b_output *p2b_output_copy(p2b_context *ctx, const char *path, const p2b_output *adopted)
+{
+    const p2b_file *draft = adopted->draft;
+    p2b_output *output = p2b_output_create_part(ctx, path, draft->size, adopted->model);
+    while (p2b_output_size(output) < draft->size) {
+        size_t size = (size_t)(draft->size - p2b_output_size(output));
+        void *room = p2b_output_room(output, &size);
+        p2b_file_read(ctx, draft, p2b_output_size(output), room, size);
+        p2b_output_write(output, room, size);
+    }
     return output;
 }
 
@@ -125,30 +172,36 @@ void p2b_output_pad(p2b_output *output, int64_t offset)
         p2b_output_write(output, "", 1);
 }
 
-static void stage(p2b_output *output)
+static void stage(p2b_output *output, bool is_durable)
 {
-    p2b_file *file = output->file;
-    if (!output->spool)
+    p2b_file *file = output->draft;
+    if (output->spool) {
+        p2b_spool_finish(output->spool);
+        file->size = p2b_output_size(output);
+    }
+    if (output->stream)
         return;
-    p2b_spool_finish(output->spool);
+    if (!output->spool)
+        restrict_access(output);
+    if (is_durable && fsync(file->descriptor) != 0 && errno != EINVAL) /* that file system has nothing to sync to */
+        p2b_fail_errno(output->ctx, "write", output->path);
     if (!output->is_staged) {
         const char *draft = p2b_format(output->ctx, "/proc/self/fd/%d", file->descriptor);
         if (linkat(AT_FDCWD, draft, AT_FDCWD, output->staging, AT_SYMLINK_FOLLOW) != 0)
-            p2b_fail_errno(output->ctx, "write", file->path);
+            p2b_fail_errno(output->ctx, "write", output->path);
         output->is_staged = true;
     }
     int closed = close(file->descriptor); /* a network file system reports write errors here */
     file->descriptor = -1;
     if (closed != 0)
-        p2b_fail_errno(output->ctx, "write", file->path);
+        p2b_fail_errno(output->ctx, "write", output->path);
 }
 
 static void require_other_targets(const p2b_output *a, const p2b_output *b)
 {
-    p2b_context *ctx = a->ctx;
-    if (p2b_same_text(p2b_name_of(a->target), p2b_name_of(b->target)) &&
-        p2b_same_file(p2b_folder_of(ctx, a->target), p2b_folder_of(ctx, b->target)))
-        p2b_fail(ctx, P2B_USAGE, "the outputs %s and %s are one file", a->file->path, b->file->path);
+    if (p2b_same_text(p2b_name_of(a->target), p2b_name_of(b->target)) && p2b_same_file(a->folder, b->folder) &&
+        !p2b_same_file(a->path, "/dev/null"))
+        p2b_fail(a->ctx, P2B_USAGE, "the outputs %s and %s are one file", a->path, b->path);
 }
 
 /* Several renames cannot be one step, so each but the last keeps the older file aside. */
@@ -161,32 +214,60 @@ static bool publish(p2b_output *output, bool is_last)
     return !output->is_staged;
 }
 
-static _Noreturn void take_back(p2b_output *const *outputs, size_t count)
+static _Noreturn void take_back(p2b_output *const *files, size_t count)
 {
     int cause = errno;
     for (size_t i = 0; i < count; i++)
-        if (outputs[i] && outputs[i]->has_aside)
-            (void)rename(outputs[i]->aside, outputs[i]->target);
-        else if (outputs[i] && !outputs[i]->is_staged)
-            unlink(outputs[i]->target);
+        if (files[i]->has_aside)
+            (void)rename(files[i]->aside, files[i]->target);
+        else if (!files[i]->is_staged)
+            unlink(files[i]->target);
     errno = cause;
-    p2b_fail_errno(outputs[0]->ctx, "write", outputs[0]->file->path);
+    p2b_fail_errno(files[0]->ctx, "write", files[0]->path);
+}
+
+/* It is too late to fail, and no need: without this, a crash leaves the older file or the new one, and either whole. */
+static void sync_folder(const char *path)
+{
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return;
+    (void)fsync(folder);
+    close(folder);
+}
+
+static void publish_all(p2b_output *const *files, size_t count, bool is_durable)
+{
+    for (size_t i = count; i--;)
+        if (!publish(files[i], i == 0))
+            take_back(files + i, count - i);
+    for (size_t i = 0; i < count; i++)
+        if (files[i]->has_aside)
+            unlink(files[i]->aside);
+    for (size_t i = 0; is_durable && i < count; i++)
+        sync_folder(files[i]->folder);
 }
 
 void p2b_output_commit(p2b_output *const *outputs, size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        for (size_t j = 0; outputs[i] && j < i; j++)
-            if (outputs[j])
-                require_other_targets(outputs[j], outputs[i]);
+    p2b_context *ctx = outputs[0]->ctx;
+    P2B_VECTOR(p2b_output *) all = {0}, files = {0};
+    bool is_durable = false; /* a crash can take nothing from the user unless an older file goes */
     for (size_t i = 0; i < count; i++)
         if (outputs[i])
-            stage(outputs[i]);
-    p2b_poll(outputs[0]->ctx);
-    for (size_t i = count; i--;)
-        if (outputs[i] && !publish(outputs[i], i == 0))
-            take_back(outputs + i, count - i);
-    for (size_t i = 0; i < count; i++)
-        if (outputs[i] && outputs[i]->has_aside)
-            unlink(outputs[i]->aside);
+            P2B_PUSH(ctx, all, outputs[i]);
+    for (size_t i = 0; i < all.count; i++) {
+        for (size_t j = 0; j < i; j++)
+            require_other_targets(all.at[j], all.at[i]);
+        if (!all.at[i]->stream)
+            P2B_PUSH(ctx, files, all.at[i]);
+        is_durable |= all.at[i]->replaces;
+    }
+    for (size_t i = 0; i < all.count; i++)
+        stage(all.at[i], is_durable);
+    p2b_poll(ctx);
+    for (size_t i = 0; i < all.count; i++)
+        if (all.at[i]->stream)
+            p2b_send_to_stream(ctx, all.at[i]->stream, all.at[i]->draft);
+    publish_all(files.at, files.count, is_durable);
 }

@@ -236,6 +236,7 @@ p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
     p2b_strings names = {0};
     for (size_t i = 0; i < inputs.count; i++)
         P2B_PUSH(ctx, names, p2b_format(ctx, "input_%zu", i));
+    unlink(input_path); /* replacing it would wait for the disk */
     P2B_COMMIT(p2b_npz_draft(ctx, input_path, names, inputs));
     conversation talk = {runner, write_request(runner, input_path, output_path, values), output_path};
     p2b_status status = p2b_guard(ctx, converse, &talk);

@@ -180,13 +180,6 @@ static p2b_buffer junit_report(const p2b_verification *v)
     return text;
 }
 
-static p2b_output *draft(p2b_context *ctx, const char *path, p2b_buffer text)
-{
-    p2b_output *output = p2b_output_create(ctx, path, (int64_t)text.count);
-    p2b_output_write(output, text.at, text.count);
-    return output;
-}
-
 void p2b_report_verification(const p2b_verification *v, p2b_buffer *text)
 {
     const p2b_options *options = v->options;
@@ -194,9 +187,9 @@ void p2b_report_verification(const p2b_verification *v, p2b_buffer *text)
     size_t count = 0;
     print_text(v, text);
     if (options->json_report)
-        files[count++] = draft(v->ctx, options->json_report, json_report(v));
+        files[count++] = p2b_output_of_text(v->ctx, options->json_report, json_report(v));
     if (options->junit_report)
-        files[count++] = draft(v->ctx, options->junit_report, junit_report(v));
+        files[count++] = p2b_output_of_text(v->ctx, options->junit_report, junit_report(v));
     if (options->record)
         files[count++] = p2b_draft_recording(v);
     if (count)

@@ -1,11 +1,9 @@
 #include "bridge/formats/onnx_write.h"
 
-#include <sys/stat.h>
-
 #include "bridge/base/output.h"
 #include "bridge/base/progress.h"
-#include "bridge/base/report.h"
 #include "bridge/formats/onnx_message.h"
+#include "bridge/formats/onnx_places.h"
 #include "proto/stream.h"
 
 enum {
@@ -86,8 +84,9 @@ static int64_t refer_to_file(writer *w, const char *name)
     return end;
 }
 
-static void write_data_file(writer *w, p2b_output *data)
+static p2b_output *write_data_file(writer *w, const char *path, int64_t size, const char *model)
 {
+    p2b_output *data = p2b_output_create_part(w->ctx, path, size, model);
     int64_t end = 0;
     for (size_t i = 0; i < w->message.tensors.count; i++) {
         const p2b_tensor *tensor = w->message.tensors.at[i].tensor;
@@ -97,24 +96,12 @@ static void write_data_file(writer *w, p2b_output *data)
         p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, data, data});
         end = aligned(end) + p2b_tensor_bytes(tensor);
     }
+    return data;
 }
 
-/* Readers of ONNX take external data only from a plain file in the model's folder. */
-static const char *archive_location(p2b_context *ctx, const p2b_file *archive, const char *path)
-{
-    const char *real = p2b_resolve_path(ctx, archive->path);
-    struct stat facts;
-    if (!p2b_same_file(p2b_folder_of(ctx, real), p2b_folder_of(ctx, path)))
-        p2b_fail(ctx, P2B_USAGE, "--weights archive needs %s in the same folder as %s", path, real);
-    if (fstat(archive->descriptor, &facts) == 0 && facts.st_nlink > 1)
-        p2b_warn(ctx, p2b_format(ctx, "%s has several hard links, so the onnx package will not read weights from it",
-                                 archive->path));
-    return p2b_name_of(real);
-}
-
+/* External data is a plain range of bytes, so a weight that is compressed or strided goes into the model. */
 static void refer_to_archive(writer *w, const p2b_file *archive, const char *name)
 {
-    size_t copied = 0;
     for (size_t i = 0; i < w->message.tensors.count; i++)
         if (is_large(w->message.tensors.at[i].tensor))
             p2b_expect_bytes(w->ctx, p2b_tensor_bytes(w->message.tensors.at[i].tensor));
@@ -126,17 +113,11 @@ static void refer_to_archive(writer *w, const p2b_file *archive, const char *nam
         p2b_advance(w->ctx, p2b_tensor_bytes(tensor));
         if (tensor->blob->is_stored)
             p2b_zip_locate(tensor->blob, tensor->owner);
-        if (tensor->blob->file != archive || !p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides)) {
-            copied++;
+        if (tensor->blob->file != archive || !p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides))
             continue;
-        }
         p2b_zip_check(tensor->blob, tensor->owner);
         refer(w->ctx, stored, name, tensor->blob->offset + tensor->offset * (int64_t)p2b_dtypes[tensor->dtype].size);
     }
-    if (copied)
-        p2b_warn(w->ctx,
-                 p2b_format(w->ctx, "weights that are compressed or strided in %s were copied into the model: %zu",
-                            name, copied));
 }
 
 /* protobuf-c cuts lengths to 32 bits, but only in their prefixes, so a size that is too large stays too large. */
@@ -154,26 +135,25 @@ void p2b_write_onnx_message(p2b_context *ctx, p2b_onnx_message message, const p2
                             p2b_weights_place place)
 {
     writer w = {ctx, message, p2b_streamer_new(ctx), p2b_map_new(ctx)};
-    const char *data_path = p2b_format(ctx, "%s.data", path);
     int64_t size = model_size(&w), data_size = 0;
     if (place == P2B_WEIGHTS_BY_SIZE)
         place = size < INT32_MAX ? P2B_WEIGHTS_INLINE : P2B_WEIGHTS_FILE;
-    if (place == P2B_WEIGHTS_FILE)
-        data_size = refer_to_file(&w, p2b_name_of(data_path));
+    p2b_data_files files = place == P2B_WEIGHTS_FILE ? p2b_data_files_of(ctx, path) : (p2b_data_files){0};
+    if (files.path)
+        data_size = refer_to_file(&w, p2b_name_of(files.path));
     if (place == P2B_WEIGHTS_ARCHIVE)
-        refer_to_archive(&w, archive, archive_location(ctx, archive, path));
+        refer_to_archive(&w, archive, p2b_archive_location(ctx, archive->path, path));
     size = place == P2B_WEIGHTS_INLINE ? size : model_size(&w);
     if (size >= INT32_MAX)
         p2b_fail(ctx, P2B_INVALID, "the model would have %lld bytes, past ONNX's limit of 2 GiB%s", (long long)size,
                  place == P2B_WEIGHTS_FILE ? "" : ": use --weights file");
 
     w.model = p2b_output_create(ctx, path, size);
-    p2b_output *data = place == P2B_WEIGHTS_FILE ? p2b_output_create(ctx, data_path, data_size) : NULL;
-    if (data)
-        write_data_file(&w, data);
+    p2b_output *data = files.path ? write_data_file(&w, files.path, data_size, path) : NULL;
+    p2b_output *copy = files.copy ? write_data_file(&w, files.copy, data_size, path) : NULL;
     for (size_t i = 0; i < w.message.tensors.count; i++)
         p2b_map_put_for(w.markers, w.message.tensors.at[i].tensor, w.message.tensors.at[i].tensor);
     if (!p2b_pack_pieces(&w.message.model->base, take_piece, &w))
         p2b_fail(ctx, ctx->status, "%s", ctx->message);
-    P2B_COMMIT(w.model, data);
+    P2B_COMMIT(w.model, data, copy);
 }

@@ -14,8 +14,9 @@ foreach(source IN LISTS sources)
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+target_link_options(test_output PRIVATE "LINKER:--wrap=fsync")
 target_sources(test_faults PRIVATE faults.c)
 foreach(function p2b_allocate p2b_duplicate p2b_reserve p2b_on_close
-                 open64 mkostemp64 pread64 write pwrite64 fallocate64 close linkat rename pthread_create)
+                 open64 mkostemp64 pread64 write pwrite64 fallocate64 fsync close linkat rename pthread_create)
     target_link_options(test_faults PRIVATE "LINKER:--wrap=${function}")
 endforeach()

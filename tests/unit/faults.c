@@ -138,6 +138,12 @@ WRAPPER(int, open64, (const char *path, int flags, mode_t mode))
     return is_due(SYSTEM_CALL, CALLER) ? -1 : __real_open64(path, flags, mode);
 }
 
+/* Thousands of runs replace a file, and none needs the disk. */
+WRAPPER(int, fsync, (int file __attribute__((unused))))
+{
+    return is_due(SYSTEM_CALL, CALLER) ? -1 : 0;
+}
+
 /* Linux gives up the descriptor even then. */
 WRAPPER(int, close, (int file))
 {

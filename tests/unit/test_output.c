@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -79,15 +80,52 @@ TEST(restores_the_companion_if_the_model_cannot_be_placed)
     assert_int_equal(count_files(), 2);
 }
 
-TEST(replaces_only_regular_files)
+TEST(needs_a_place_for_a_file)
 {
-    assert_int_equal(mkfifo("pipe", 0600), 0);
-    assert_fails(P2B_SYSTEM, "not a regular file", draft("pipe", "new"));
+    assert_int_equal(symlink("loop", "loop"), 0);
+    assert_fails(P2B_SYSTEM, "cannot write loop", draft("loop", "new"));
     assert_fails(P2B_SYSTEM, "a folder", draft(".", "new"));
     assert_fails(P2B_SYSTEM, "cannot write absent/model", draft("absent/model", "new"));
+}
+
+TEST(a_reader_that_leaves_is_a_failure_and_no_signal)
+{
+    assert_int_equal(mkfifo("pipe", 0600), 0);
+    int reader = open("pipe", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    p2b_output *file = draft("report", "new"), *stream = draft("pipe", "new");
+    assert_int_equal(close(reader), 0);
+    assert_fails(P2B_SYSTEM, "cannot write pipe", P2B_COMMIT(file, stream));
+    p2b_release_resources(ctx);
+    assert_int_equal(count_files(), 1);
+}
+
+/* A letter for each sync: `f` for a file and `d` for a folder, in capitals once the new model is in place. */
+static char syncs[8];
+
+// NOLINTBEGIN(*-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker sets the names
+int __real_fsync(int descriptor), __wrap_fsync(int descriptor);
+int __wrap_fsync(int descriptor)
+{
+    struct stat facts;
+    const char *letters = stat("model", &facts) == 0 && facts.st_size == strlen("synced") ? "FD" : "fd";
+    assert_int_equal(fstat(descriptor, &facts), 0);
+    memmove(syncs, syncs + 1, sizeof syncs - 2);
+    syncs[sizeof syncs - 2] = letters[S_ISDIR(facts.st_mode)];
+    return __real_fsync(descriptor);
+}
+// NOLINTEND(*-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+
+TEST(syncs_around_the_renames_only_if_an_older_file_goes)
+{
+    memset(syncs, '-', sizeof syncs - 1);
+    P2B_COMMIT(draft("model", "first"));
+    assert_string_equal(syncs, "-------");
+    P2B_COMMIT(draft("model", "synced"), draft("data", "new"));
+    assert_string_equal(syncs, "---ffDD");
 }
 
 RUN_TESTS(CASE(replaces_the_older_file_only_at_the_commit), CASE(leaves_nothing_without_a_commit),
           CASE(keeps_small_and_large_writes_in_order), CASE(writes_through_a_link_and_keeps_the_permissions),
           CASE(commits_a_pair_together), CASE(restores_the_companion_if_the_model_cannot_be_placed),
-          CASE(replaces_only_regular_files))
+          CASE(needs_a_place_for_a_file), CASE(a_reader_that_leaves_is_a_failure_and_no_signal),
+          CASE(syncs_around_the_renames_only_if_an_older_file_goes))

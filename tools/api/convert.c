@@ -1,9 +1,10 @@
 /* The public functions that write a model: export, import and upgrade. */
 #include <unistd.h>
 
-#include "bridge/base/file.h"
+#include "bridge/base/destination.h"
 #include "bridge/base/output.h"
 #include "bridge/compare/verify.h"
+#include "bridge/formats/onnx_places.h"
 #include "bridge/formats/pt2_upgrade.h"
 #include "exporters/export.h"
 #include "importers/import.h"
@@ -24,7 +25,23 @@ static void remove_file(void *path)
     unlink(path);
 }
 
-/* With --verify, the result gets its name only if it passes. Until then it lies where its weights can be found. */
+/* Where the result lies while it is verified: hidden from others, and where its weights can be found. */
+static const char *place_draft(const p2b_conversion *task, bool needs_archive)
+{
+    p2b_context *ctx = task->ctx;
+    p2b_destination place = p2b_destination_of(ctx, task->target);
+    if (needs_archive)
+        p2b_archive_location(ctx, task->source, task->target);
+    const char *folder = p2b_temporary_folder(ctx, place.is_stream ? NULL : p2b_folder_of(ctx, place.target));
+    if (!needs_archive)
+        return p2b_format(ctx, "%s/%s", folder, p2b_name_of(place.target));
+    char *draft = p2b_format(ctx, "%s.onnx", folder);
+    p2b_on_close(ctx, remove_file, draft);
+    P2B_COMMIT(p2b_output_create_part(ctx, draft, 0, task->target)); /* the result will keep this file's readers */
+    return draft;
+}
+
+/* With --verify, the result gets its name only if it passes. */
 static void convert(const p2b_conversion *task, void (*write)(const p2b_conversion *))
 {
     p2b_context *ctx = task->ctx;
@@ -34,19 +51,17 @@ static void convert(const p2b_conversion *task, void (*write)(const p2b_conversi
         write(task);
         return;
     }
-    bool stays_beside = task->options->weights == P2B_WEIGHTS_ARCHIVE;
-    const char *place = p2b_folder_of(ctx, stays_beside ? task->target : p2b_resolve_path(ctx, task->target));
-    drafting.target =
-        p2b_format(ctx, stays_beside ? "%s-%s" : "%s/%s", p2b_temporary_folder(ctx, place), p2b_name_of(task->target));
-    p2b_on_close(ctx, remove_file, (void *)drafting.target);
+    drafting.target = place_draft(task, write == p2b_export_archive && task->options->weights == P2B_WEIGHTS_ARCHIVE);
     write(&drafting);
-    const char *drafted_data = p2b_format(ctx, "%s.data", drafting.target);
-    p2b_output *model = p2b_output_adopt(ctx, task->target, drafting.target), *data = NULL;
-    if (access(drafted_data, F_OK) == 0)
-        data = p2b_output_adopt(ctx, p2b_format(ctx, "%s.data", task->target), drafted_data);
+    const char *drafted_data = p2b_data_path(ctx, drafting.target);
+    p2b_data_files files = access(drafted_data, F_OK) == 0 ? p2b_data_files_of(ctx, task->target) : (p2b_data_files){0};
+    p2b_output *model = p2b_output_adopt(ctx, task->target, drafting.target, NULL);
+    p2b_output *data = files.path ? p2b_output_adopt(ctx, files.path, drafted_data, task->target) : NULL;
     p2b_verify_models(&drafting);
-    if (!task->outcome->differs)
-        P2B_COMMIT(model, data);
+    if (task->outcome->differs)
+        return;
+    p2b_output *copy = files.copy ? p2b_output_copy(ctx, files.copy, data) : NULL;
+    P2B_COMMIT(model, data, copy);
 }
 
 static void export_task(const p2b_conversion *task)

@@ -30,7 +30,7 @@ static void parse_model(const p2b_conversion *task)
     const char *dot = strrchr(task->target, '.'), *suffix = dot ? dot : "";
     bool wants_onnx = !strcasecmp(suffix, ".onnx");
     if (!wants_onnx && strcasecmp(suffix, ".pt2") != 0)
-        p2b_fail(task->ctx, P2B_USAGE, "the output's name must end in .pt2 or .onnx");
+        p2b_fail(task->ctx, P2B_USAGE, "the output's name must end in .pt2 or .onnx, which tells its format");
     if (p2b_same_file(task->source, task->target))
         p2b_fail(task->ctx, P2B_USAGE, "the output would replace the input");
     /* The text's symbols must not meet those of a conversion that follows. */

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "tools/cli/commands.h"
 #include "tools/cli/progress.h"
@@ -35,16 +37,37 @@ static p2b_status wrong_usage(const command *chosen, const char *problem, const 
     return P2B_USAGE;
 }
 
-static p2b_status set_flag(p2b_job *job, const struct option *flag)
+static bool names_output(const struct option *flag)
+{
+    return flag->has_arg &&
+           (!strcmp(flag->name, "json") || !strcmp(flag->name, "junit") || !strcmp(flag->name, "record"));
+}
+
+/* `-` is standard output. If a file goes there, the report must not, unless a terminal or /dev/null takes both. */
+static const char *output_path(const char *word, FILE **report)
+{
+    const char *path = strcmp(word, "-") != 0 ? word : "/dev/stdout";
+    struct stat own, standard;
+    if (stat(path, &own) == 0 && fstat(STDOUT_FILENO, &standard) == 0 && own.st_dev == standard.st_dev &&
+        own.st_ino == standard.st_ino && !S_ISCHR(own.st_mode))
+        *report = stderr;
+    return path;
+}
+
+static p2b_status set_flag(p2b_job *job, const struct option *flag, FILE **report)
 {
     if (flag->val == FORMAT_OPTION)
         return p2b_job_set(job, "format", flag->name);
-    return p2b_job_set(job, flag->name, flag->has_arg ? optarg : "1");
+    return p2b_job_set(job, flag->name,
+                       names_output(flag) ? output_path(optarg, report)
+                       : flag->has_arg    ? optarg
+                                          : "1");
 }
 
 static p2b_status run(const command *chosen, p2b_job *job, int count, char **words)
 {
     const char *target = NULL;
+    FILE *report = stdout;
     bool converts = chosen->flags[0].val == 'o';
     int index = 0;
     opterr = 0;
@@ -57,8 +80,8 @@ static p2b_status run(const command *chosen, p2b_job *job, int count, char **wor
             return wrong_usage(chosen, "unknown flag ",
                                optopt && optopt < LIBRARY_OPTION ? (char[]){'-', (char)optopt, 0} : words[optind - 1]);
         if (flag == 'o')
-            target = optarg;
-        else if (set_flag(job, &chosen->flags[index]) != P2B_OK)
+            target = output_path(optarg, &report);
+        else if (set_flag(job, &chosen->flags[index], &report) != P2B_OK)
             return wrong_usage(chosen, p2b_job_message(job), "");
     }
     char **files = words + optind;
@@ -80,7 +103,7 @@ static p2b_status run(const command *chosen, p2b_job *job, int count, char **wor
     stop_watching(&bar, status);
     if (*p2b_job_message(job))
         fprintf(stderr, "pt2bridge: %s\n", p2b_job_message(job));
-    fputs(p2b_job_output(job), stdout);
+    fputs(p2b_job_output(job), report);
     return status;
 }
 
