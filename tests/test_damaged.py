@@ -97,7 +97,7 @@ def test_repacking_gives_the_same_bytes(original, entries, change):
 
 def test_deflated_weights_are_copied_out_of_the_archive(original, entries):
     exported = convert(zipped(entries, compression=zipfile.ZIP_DEFLATED), "--weights=archive")
-    assert "compressed" in exported.warnings
+    assert not exported.warnings
     assert exported.path.read_bytes() == convert(original).path.read_bytes()
 
 

@@ -163,7 +163,8 @@ def test_a_strided_weight_cannot_stay_in_the_archive():
     base = torch.randn(40, 50)
     exported = export(Holder(whole=base, turned=base.t()), (torch.ones(1),), "--weights", "archive")
     assert list(external(exported)) == ["whole"]
-    assert "warning" in exported.warnings
+    assert torch.equal(exported.initializers["turned"], base.t())
+    assert not exported.warnings
 
 
 class Large(nn.Module):
