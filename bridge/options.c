@@ -135,10 +135,11 @@ static void set_switch(const setting *s)
 {
     expect(s, p2b_same_text(s->value, "1") || p2b_same_text(s->value, "0"), "1 or 0");
     p2b_options *all = s->options;
-    *(p2b_same_text(s->option, "verify")      ? &all->verifies
-      : p2b_same_text(s->option, "tensors")   ? &all->prints_tensors
-      : p2b_same_text(s->option, "keys-only") ? &all->keys_only
-                                              : &all->draws_random) = *s->value == '1';
+    *(p2b_same_text(s->option, "verify")                ? &all->verifies
+      : p2b_same_text(s->option, "tensors")             ? &all->prints_tensors
+      : p2b_same_text(s->option, "assume-valid-inputs") ? &all->assumes_valid_inputs
+      : p2b_same_text(s->option, "keys-only")           ? &all->keys_only
+                                                        : &all->draws_random) = *s->value == '1';
 }
 
 static void set_seed(const setting *s)
@@ -206,6 +207,7 @@ static const struct {
     {"dim-name", add_dim_name},
     {"dim", add_dim},
     {"shape", add_shape},
+    {"assume-valid-inputs", set_switch},
     {"verify", set_switch},
     {"keys-only", set_switch},
     {"tensors", set_switch},

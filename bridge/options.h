@@ -53,6 +53,7 @@ typedef struct {
     int opset;         /* 0 unless given */
     const char *rules; /* a path, or NULL */
     int64_t fold_limit;
+    bool assumes_valid_inputs;
     p2b_weights_place weights;
     p2b_strings input_names, output_names; /* empty unless given */
     P2B_VECTOR(p2b_dim_name) dim_names;

@@ -160,7 +160,7 @@ p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments
     p2b_set_result(node, results ? results : new_results(c, node, main));
 
     const p2b_tensor *folded = p2b_fold(c->ctx, node, lowering->working_limit);
-    bool is_settled = folded && p2b_tensor_bytes(folded) <= lowering->fold_limit;
+    bool is_settled = folded && p2b_tensor_bytes(folded) <= lowering->options->fold_limit;
     p2b_value *composed = is_settled ? NULL : p2b_compose_for_opset(c, node);
     if (composed || !folded)
         return composed ? composed : node->result;

@@ -6,7 +6,7 @@
 #include "bridge/formats/onnx_write.h"
 #include "bridge/formats/pt2_read.h"
 #include "bridge/passes/passes.h"
-#include "exporters/lowering.h"
+#include "exporters/checks/checks.h"
 #include "exporters/opsets/opsets.h"
 
 /* The reader gives no reason for an operator that it does not know. */
@@ -33,13 +33,15 @@ void p2b_export_archive(const p2b_conversion *conversion)
     p2b_check_after(module, "inline");
     p2b_functionalize(module);
     p2b_check_after(module, "functionalize");
-    p2b_lower(module, options->fold_limit);
+    p2b_lower(module, options);
     p2b_check_after(module, "lower");
     p2b_fail_if_refused(ctx);
     p2b_clean(module);
     p2b_check_after(module, "clean");
     p2b_protect_sensitive_values(module);
     p2b_check_after(module, "sensitive_values");
+    p2b_tie_checks(module);
+    p2b_check_after(module, "tie_checks");
     p2b_fill_runtime_gaps(module);
     p2b_check_after(module, "runtime_gaps");
     p2b_fail_if_refused(ctx);

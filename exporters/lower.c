@@ -1,7 +1,7 @@
 /* Walks the ATen graphs, and puts each node's ONNX results in the place of its own. */
 #include "bridge/passes/passes.h"
+#include "exporters/checks/checks.h"
 #include "exporters/complex.h"
-#include "exporters/lowering.h"
 #include "exporters/user_rules.h"
 
 enum {
@@ -30,7 +30,7 @@ static void check_dtype(void *call, p2b_value *value)
 
 static int64_t working_limit(const p2b_lowering *lowering, p2b_value *result)
 {
-    int64_t limit = lowering->fold_limit;
+    int64_t limit = lowering->options->fold_limit;
     P2B_EACH (p2b_value *, item, p2b_items(&result)) {
         double bytes = item ? (double)p2b_dtypes[item->dtype].size : 0;
         for (int axis = 0; item && axis < p2b_rank(item); axis++)
@@ -91,7 +91,7 @@ static void lower_nodes(const p2b_call *c, const p2b_graph *graph)
 p2b_graph *p2b_open_graph(const p2b_call *c)
 {
     p2b_lowering *lowering = p2b_lowering_of(c);
-    p2b_scope scope = {lowering->scope, p2b_map_new(c->ctx), p2b_map_new(c->ctx)};
+    p2b_scope scope = {lowering->scope, p2b_map_new(c->ctx), p2b_map_new(c->ctx), p2b_map_new(c->ctx)};
     lowering->scope = p2b_duplicate(c->ctx, &scope, 1, sizeof scope);
     return lowering->builder.graph = P2B_NEW(c->ctx, p2b_graph, 1);
 }
@@ -181,14 +181,17 @@ static void lower_inputs(const p2b_call *c, p2b_module *module, p2b_graph *lower
     note_input_sizes(c, module->graph->inputs, true);
 }
 
-void p2b_lower(p2b_module *module, int64_t fold_limit)
+void p2b_lower(p2b_module *module, const p2b_options *options)
 {
-    static const p2b_origin BOUNDARY = {"output", "output"};
+    static const p2b_origin BOUNDARY = {"output", "output"}, INPUTS = {"input", "input"};
     p2b_context *ctx = module->ctx;
     p2b_lowering *lowering = P2B_NEW(ctx, p2b_lowering, 1);
-    *lowering =
-        (p2b_lowering){{.lower = p2b_apply_rule}, module, .constants = p2b_map_new(ctx), .fold_limit = fold_limit};
-    lowering->complex_contents = p2b_map_new(ctx);
+    *lowering = (p2b_lowering){{.lower = p2b_apply_rule}, module, options};
+    p2b_map **maps[] = {&lowering->constants, &lowering->complex_contents, &lowering->ranges, &lowering->size_words};
+    for (size_t i = 0; i < P2B_COUNT(maps); i++)
+        *maps[i] = p2b_map_new(ctx);
+    for (size_t i = 0; i < module->ranges.count; i++)
+        p2b_map_put_for(lowering->ranges, module->ranges.at[i].size, &module->ranges.at[i]);
     lowering->rules[P2B_NO_OP] = &p2b_user_rule;
     index_rules(lowering->rules, FAMILIES, P2B_COUNT(FAMILIES));
     index_rules(lowering->complex_rules, COMPLEX_FAMILIES, P2B_COUNT(COMPLEX_FAMILIES));
@@ -198,8 +201,9 @@ void p2b_lower(p2b_module *module, int64_t fold_limit)
     p2b_values outputs = {0};
     p2b_pair_weights(&c, module);
     lower_inputs(&c, module, lowered);
+    p2b_check_inputs(&(p2b_call){ctx, c.builder, &(p2b_node){.origin = &INPUTS}}, module);
     lower_nodes(&c, module->graph);
-    lowering->working_limit = fold_limit;
+    lowering->working_limit = options->fold_limit;
     P2B_EACH (p2b_value *, output, module->graph->outputs)
         P2B_PUSH(ctx, outputs, lower_output(&c, output));
     p2b_close_graph(&c, NULL, outputs);

@@ -59,6 +59,17 @@ bool p2b_is_folded(const p2b_value *x);
 bool p2b_known_number(const p2b_value *x, p2b_number *number);
 bool p2b_is_number(const p2b_value *x, double value);
 
+/* Whether --assume-valid-inputs promises inputs that PyTorch accepts, with no NaN. The demands then do nothing. */
+bool p2b_trusts_inputs(const p2b_call *c);
+/* These make a run fail unless every element of `holds` is true, the condition holds, or the size is not 0. `what` says
+ * what is demanded, as in "the divisor is not 0"; a condition may speak for itself, with NULL. They return the check,
+ * or NULL if none is needed. */
+p2b_value *p2b_demand(const p2b_call *c, p2b_value *holds, const char *what);
+p2b_value *p2b_demand_sizes(const p2b_call *c, p2b_sym *condition, const char *what);
+p2b_value *p2b_assume_filled(const p2b_call *c, p2b_sym *size);
+/* A check may run late. This gives `x` only once it has passed, for a kernel that would kill the process. */
+p2b_value *p2b_after_check(const p2b_call *c, p2b_value *x, p2b_value *check);
+
 /* Stands for the node's result `index`, which cannot be computed. The node is refused only if something reads it. */
 p2b_value *p2b_refused_if_read(const p2b_call *c, size_t index, const char *reason);
 

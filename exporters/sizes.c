@@ -23,12 +23,12 @@ static void add_source(const p2b_call *c, p2b_sym *sym, source added)
     p2b_map_put_for(p2b_lowering_of(c)->scope->sources, sym, p2b_duplicate(c->ctx, &added, 1, sizeof added));
 }
 
-static bool is_computable(const p2b_call *c, p2b_sym *sym)
+bool p2b_is_computable(const p2b_call *c, p2b_sym *sym)
 {
     if (p2b_is_static(sym) || find_source(c, sym))
         return true;
     for (size_t i = 0; i < sym->count; i++)
-        if (!is_computable(c, sym->operands[i]))
+        if (!p2b_is_computable(c, sym->operands[i]))
             return false;
     if (sym->count)
         add_source(c, sym, (source){0});
@@ -46,7 +46,7 @@ static void solve(const p2b_call *c, p2b_sym *size, p2b_sym *known)
         int64_t scale, shift;
         p2b_sym *term = size->kind == P2B_SYM_SUM ? size->operands[i] : size,
                 *symbol = p2b_sym_linear(term, &scale, &shift);
-        if (symbol && !is_computable(c, symbol) && is_computable(c, p2b_sym_sub(size, term)))
+        if (symbol && !p2b_is_computable(c, symbol) && p2b_is_computable(c, p2b_sym_sub(size, term)))
             add_source(c, symbol,
                        (source){.solution = p2b_sym_over(p2b_sym_sub(known, p2b_sym_sub(size, term)), scale)});
     }
@@ -54,7 +54,7 @@ static void solve(const p2b_call *c, p2b_sym *size, p2b_sym *known)
 
 void p2b_note_source(const p2b_call *c, p2b_sym *size, p2b_value *tensor, int axis)
 {
-    if (is_computable(c, size))
+    if (p2b_is_computable(c, size))
         return;
     tensor = p2b_as_pairs(c, tensor);
     if (size->count) {
@@ -70,6 +70,13 @@ p2b_sym *p2b_size_from(const p2b_call *c, p2b_value *tensor)
     p2b_sym *size = p2b_fresh_symbol(c->ctx, P2B_INT64, 0, INT64_MAX);
     p2b_note_source(c, size, tensor, -1);
     return size;
+}
+
+p2b_sym *p2b_unbounded(const p2b_call *c, p2b_sym *size)
+{
+    p2b_sym *symbol = p2b_fresh_symbol(c->ctx, size->dtype, INT64_MIN, INT64_MAX);
+    add_source(c, symbol, (source){.solution = size});
+    return symbol;
 }
 
 static p2b_value *converted(const p2b_call *c, p2b_value *x, p2b_dtype dtype)

@@ -1,10 +1,6 @@
 /* What the exported program demanded of its sizes, beyond the ranges of its inputs, becomes assertions again. */
-#include <ctype.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "bridge/formats/onnx_read.h"
-#include "bridge/ir/sym_text.h"
+#include "bridge/formats/pt2_guards.h"
 #include "importers/translation.h"
 
 #define BROKEN_CONDITION "the sizes do not meet a condition that the program was exported with"
@@ -115,50 +111,6 @@ p2b_value *p2b_restore_symbols(const p2b_call *c, const p2b_value *declared, p2b
     return number ? p2b_tensor_of(c, result->dtype, result->sizes, (p2b_sizes){&number, 1}) : result;
 }
 
-/* Reads a path such as L['pair'][0].mask, and gives the name that PyTorch makes of it: pair_0_mask. */
-static const char *read_path(p2b_context *ctx, const char **at)
-{
-    p2b_buffer name = {0};
-    for (++*at; **at == '[' || (**at == '.' && !p2b_after(*at, ".size()"));) {
-        const char *opener = p2b_after(*at, "['") ? "['" : **at == '[' ? "[" : ".", *start = *at + strlen(opener);
-        const char *end = start + strcspn(start, opener[1] ? "'" : *opener == '[' ? "]" : ".[ (),");
-        p2b_append(ctx, &name, "%s", name.at ? "_" : "");
-        for (const char *letter = start; letter < end; letter++)
-            if ((*letter & 0xc0) != 0x80)
-                p2b_append(ctx, &name, "%c", *letter > 0 && isalnum(*letter) ? tolower(*letter) : '_');
-        *at = end + (p2b_after(end, "']") ? 2 : *end == ']');
-    }
-    return name.at;
-}
-
-static p2b_sym *read_guarded_size(const p2b_translation *t, const char **at)
-{
-    p2b_value **input = p2b_map_get(t->named_inputs, read_path(t->ctx, at));
-    const char *digits = p2b_after(*at, ".size()[");
-    char *end;
-    if (!input || !digits)
-        return input && (*input)->kind == P2B_SCALAR ? (*input)->scalar : NULL;
-    long axis = strtol(digits, &end, 10);
-    *at = end + (*end == ']');
-    return axis >= 0 && axis < p2b_rank(*input) ? (*input)->sizes.at[axis] : NULL;
-}
-
-/* PyTorch words a guard as Python, as in L['x'].size()[0] % 2 == 0. NULL if it is about anything but sizes. */
-static const char *guard_as_expression(const p2b_translation *t, const char *guard)
-{
-    p2b_buffer text = {0};
-    for (const char *path; (path = strstr(guard, "L['"));) {
-        p2b_append_bytes(t->ctx, &text, guard, (size_t)(path - guard));
-        guard = path;
-        p2b_sym *size = read_guarded_size(t, &guard);
-        if (!size || text.count > P2B_MAX_EXPRESSION_TERMS)
-            return NULL;
-        p2b_append(t->ctx, &text, "(%s)", p2b_sym_print(size, NULL));
-    }
-    p2b_append(t->ctx, &text, "%s", guard);
-    return text.at;
-}
-
 static void restore_check(p2b_translation *t, const char *text)
 {
     p2b_sym *check = p2b_noted_expression(t, text);
@@ -171,5 +123,5 @@ void p2b_restore_checks(p2b_translation *t)
     P2B_EACH (const char *, check, t->notes->checks)
         restore_check(t, check);
     P2B_EACH (const char *, guard, t->notes->guards)
-        restore_check(t, guard_as_expression(t, guard));
+        restore_check(t, p2b_guard_as_expression(t->ctx, guard, t->module->graph->inputs, t->named_inputs));
 }

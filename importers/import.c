@@ -22,10 +22,11 @@ static p2b_translation *start_translation(const p2b_module *source, const p2b_op
         p2b_read_notes(ctx, source->metadata),
         module,
         {ctx, &t->builder, p2b_duplicate(ctx, &(p2b_node){.origin = &BOUNDARY}, 1, sizeof(p2b_node))}};
-    p2b_map **maps[] = {&t->rules,      &t->translated,     &t->elements,         &t->opaque,         &t->settings,
-                        &t->statistics, &t->fixed_symbols,  &t->noted_ranges,     &t->defined,        &t->in_graph,
-                        &t->shadows,    &t->unshadowed,     &t->noted_weights,    &t->named_inputs,   &t->tidied,
-                        &t->expected,   &module->onnx_keys, &module->onnx_inputs, &module->size_names};
+    p2b_map **maps[] = {&t->rules,         &t->translated,     &t->elements,         &t->opaque,
+                        &t->settings,      &t->statistics,     &t->fixed_symbols,    &t->noted_ranges,
+                        &t->defined,       &t->in_graph,       &t->shadows,          &t->unshadowed,
+                        &t->noted_weights, &t->named_inputs,   &t->tidied,           &t->expected,
+                        &t->passed_checks, &module->onnx_keys, &module->onnx_inputs, &module->size_names};
     for (size_t i = 0; i < P2B_COUNT(maps); i++)
         *maps[i] = p2b_map_new(ctx);
     module->guards = t->notes->guards;

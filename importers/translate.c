@@ -53,7 +53,8 @@ static void apply_rule(void *data)
     p2b_call *c = &reading->call;
     p2b_translation *t = p2b_translation_of(c);
     p2b_skip(c, "consumed_inputs"); /* an old hint about memory */
-    p2b_value *result = p2b_run_rule(reading);
+    p2b_value *result = p2b_translate_check(c);
+    result = result ? result : p2b_run_rule(reading);
     p2b_values results = p2b_items(&result);
     P2B_EACH (p2b_value *, declared, p2b_items(&c->node->result))
         if (declared && (declared_index >= results.count || !results.at[declared_index]))

@@ -32,6 +32,7 @@ typedef struct {
     p2b_map *shadows, *unshadowed, *tidied;
     P2B_VECTOR(p2b_sym *) input_symbols, expectations;
     p2b_map *expected;
+    p2b_map *passed_checks; /* by ATen value: see demands.c */
 } p2b_translation;
 
 /* A rule's call, with what it has read. */
@@ -60,6 +61,8 @@ bool p2b_translate_outputs(p2b_translation *t);
 void p2b_choose_trees(p2b_translation *t, bool outputs_are_as_noted);
 void p2b_choose_examples(p2b_translation *t);
 
+/* The result of a node that is part of one of our run-time checks. NULL for any other. */
+p2b_value *p2b_translate_check(p2b_call *c);
 /* Refuses the node if its rule left something unread. */
 p2b_value *p2b_run_rule(p2b_reading *reading);
 

@@ -4,6 +4,8 @@
 
 #include "bridge/ir/module.h"
 
+/* In the name of a node that checks something, this comes before what it demands. */
+#define P2B_CHECK_MARK " checks: "
 #define P2B_METADATA_KEY "pt2bridge"
 
 enum {

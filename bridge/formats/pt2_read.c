@@ -43,9 +43,9 @@ static void declare_symbol(p2b_context *ctx, const char *name, p2b_range range)
 {
     if (!strchr("su", *name) || !*name || name[1 + strspn(name + 1, "0123456789")])
         return;
-    /* PyTorch assumes that an input size is at least 2, but runs at 1. So must we. */
+    /* PyTorch assumes that an input size is at least 2, but runs at 1 and 0. So must we. */
     if (*name == 's' && range.min <= P2B_UNENFORCED_LOWER_BOUND)
-        range.min = range.min < 1 ? range.min : 1;
+        range.min = range.min < 0 ? range.min : 0;
     p2b_symbol(ctx, name, P2B_INT64, range.min, range.max);
 }
 

@@ -80,6 +80,8 @@ struct p2b_node {
     const char *overload; /* ATen: the name to write, if it is another of the row's than the first */
     bool keeps_dtype;     /* ATen: the result is cast to its recorded dtype, as such a write does */
     bool is_copy;         /* ATen: a view operator's `_copy` form */
+    const char *demand;   /* ONNX: what the node fails without, for its name */
+    bool must_stay;       /* ONNX: even if nothing reads its result */
     bool is_placed;
     unsigned char memory_format; /* ATen: the p2b_memory_format that it asks for, which decides whether `to` copies */
 };

@@ -249,3 +249,16 @@ const char *p2b_sym_print(p2b_sym *sym, const p2b_map *names)
     print(&p, sym, 0);
     return p.text.at;
 }
+
+const char *p2b_sym_print_condition(p2b_sym *sym, const p2b_map *names)
+{
+    bool is_negated = sym->kind == P2B_SYM_NOT;
+    p2b_sym *test = is_negated ? sym->operands[0] : sym;
+    if (test->kind != P2B_SYM_LESS && test->kind != P2B_SYM_EQUAL)
+        return p2b_sym_print(sym, names);
+    static const char *const SPELLINGS[2][2][2] = {{{"==", "=="}, {"!=", "!="}}, {{"<", ">"}, {">=", "<="}}};
+    bool is_turned = p2b_is_static(test->operands[0]);
+    return p2b_format(sym->ctx, "%s %s %s", p2b_sym_print(test->operands[is_turned], names),
+                      SPELLINGS[test->kind == P2B_SYM_LESS][is_negated][is_turned],
+                      p2b_sym_print(test->operands[!is_turned], names));
+}

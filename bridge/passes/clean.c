@@ -67,23 +67,30 @@ static p2b_node *find_equal(cleaning *p, const scope *own, p2b_node *node)
     return *first = *first ? *first : node;
 }
 
-static void merge(cleaning *p, p2b_graph *graph, const scope *outer)
+/* Returns whether the graph has a node that must stay. */
+static bool merge(cleaning *p, p2b_graph *graph, const scope *outer)
 {
+    bool must_stay = false;
     scope own = {outer, p2b_map_new(p->ctx)};
     P2B_EACH (p2b_node *, node, graph->nodes) {
         p2b_resolve_arguments(node);
         for (size_t i = 0; i < node->argument_count; i++) {
             p2b_visit(node->arguments[i], merge_constant, p);
             if (p2b_graph_argument(node, i))
-                merge(p, p2b_graph_argument(node, i), &own);
+                node->must_stay |= merge(p, p2b_graph_argument(node, i), &own);
         }
         p2b_resolve_arguments(node);
         p2b_node *first = node->op->is_random ? node : find_equal(p, &own, node);
+        first->demand = first->demand ? first->demand : node->demand;
+        first->must_stay |= node->must_stay;
+        node->must_stay &= first == node;
+        must_stay |= node->must_stay;
         for (size_t i = 0; first != node && i < p2b_items(&node->result).count; i++)
             p2b_items(&node->result).at[i]->replacement = p2b_items(&first->result).at[i];
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
         graph->outputs.at[i] = p2b_resolve(graph->outputs.at[i]);
+    return must_stay;
 }
 
 static void need(void *data, p2b_value *value)
@@ -100,7 +107,7 @@ static void sweep(cleaning *p, p2b_graph *graph)
         p2b_visit(output, need, p);
     for (size_t position = graph->nodes.count; position--;) {
         p2b_node *node = graph->nodes.at[position];
-        if (!p2b_map_get_for(p->needed, node))
+        if (!node->must_stay && !p2b_map_get_for(p->needed, node))
             continue;
         graph->nodes.at[--kept] = node;
         for (size_t i = 0; i < node->argument_count; i++) {

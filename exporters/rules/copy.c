@@ -1,4 +1,4 @@
-/* Operators that pass their elements on, or only check them. */
+/* Operators that pass their elements on. */
 #include "exporters/rule.h"
 
 static p2b_value *unchanged(p2b_call *c)
@@ -35,13 +35,6 @@ static p2b_value *copy(p2b_call *c)
     return ATEN(c, expand, source, x->sizes);
 }
 
-/* ONNX cannot fail on purpose. What such a check says of sizes is among the ranges in the metadata. */
-static p2b_value *drop_check(p2b_call *c)
-{
-    p2b_ignore(c, "self a assert_msg size stride dtype min max info api_name is_matrix");
-    return NULL;
-}
-
 const p2b_rule p2b_copy_rules[] = {
     {ATEN_alias, unchanged},
     {ATEN_clone, unchanged},
@@ -53,10 +46,5 @@ const p2b_rule p2b_copy_rules[] = {
     {ATEN_to_other, convert},
     {ATEN_type_as, convert},
     {ATEN_copy, copy},
-    {ATEN__assert_scalar, drop_check},
-    {ATEN__assert_async, drop_check},
-    {ATEN__assert_tensor_metadata, drop_check},
-    {ATEN_sym_constrain_range, drop_check},
-    {ATEN__linalg_check_errors, drop_check},
     {0},
 };

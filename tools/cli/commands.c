@@ -10,6 +10,7 @@ static const struct option EXPORT_FLAGS[] = {
     {"input-names", required_argument, NULL, LIBRARY_OPTION},
     {"output-names", required_argument, NULL, LIBRARY_OPTION},
     {"dim-name", required_argument, NULL, LIBRARY_OPTION},
+    {"assume-valid-inputs", no_argument, NULL, LIBRARY_OPTION},
     {"verify", no_argument, NULL, LIBRARY_OPTION},
     {"python", required_argument, NULL, LIBRARY_OPTION},
     {"preload", required_argument, NULL, LIBRARY_OPTION},
@@ -33,6 +34,8 @@ static const char EXPORT_HELP[] =
     "  --input-names A,B           Names for the inputs\n"
     "  --output-names A,B          Names for the outputs\n"
     "  --dim-name INPUT:AXIS=NAME  A name for a dynamic size; may be repeated\n"
+    "  --assume-valid-inputs       Promise inputs that PyTorch accepts, with no NaN. Leaves out the\n"
+    "                              run-time checks and the care for NaN\n"
     "  --verify                    Keep the result only if it passes `verify`; takes --python and --preload\n"
     "\n"
     "Example:\n"

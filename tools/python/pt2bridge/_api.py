@@ -65,6 +65,7 @@ def to_onnx(
     output_names: Sequence[str] = (),
     dim_names: Mapping[str, Mapping[int, str]] | None = None,
     rules: "FilePath | None" = None,
+    assume_valid_inputs: bool = False,
     verify: bool = False,
     python: "FilePath | None" = None,
     preload: Sequence[str] = (),
@@ -81,6 +82,7 @@ def to_onnx(
         "output-names": ",".join(_listed(output_names)) or None,
         "dim-name": [f"{key}:{axis}={name}" for key, axes in (dim_names or {}).items() for axis, name in axes.items()],
         "rules": rules,
+        "assume-valid-inputs": int(assume_valid_inputs),
         "verify": int(verify),
     }
     with tempfile.TemporaryDirectory() as folder:

@@ -1,0 +1,70 @@
+/* Export writes a run-time check as a Gather from [1] at the index of a bool, and passes its result on as a factor.
+ * The first becomes an assertion again, and the factor is left out. */
+#include <string.h>
+
+#include "bridge/formats/onnx_metadata.h"
+#include "importers/translation.h"
+
+static p2b_value *source_input(const p2b_node *node, const char *op, size_t index)
+{
+    bool has_it = node && p2b_same_text(node->op->name, op) && index < node->argument_count;
+    return has_it && p2b_is_kind(node->arguments[index], P2B_TENSOR) ? node->arguments[index] : NULL;
+}
+
+static p2b_value *translated(const p2b_call *c, const p2b_value *x)
+{
+    return x ? p2b_map_get_for(p2b_translation_of(c)->translated, x) : NULL;
+}
+
+static bool is_one_long(const p2b_value *x, p2b_dtype dtype)
+{
+    return p2b_is_kind(x, P2B_TENSOR) && x->dtype == dtype && p2b_rank(x) == 1 && p2b_is(x->sizes.at[0], 1);
+}
+
+static p2b_value *passed(const p2b_call *c, p2b_dtype dtype)
+{
+    p2b_value *one = p2b_tensor_of(c, dtype, p2b_repeated(c, 1, 1), p2b_repeated(c, 1, 1));
+    p2b_map_put_for(p2b_translation_of(c)->passed_checks, one, one);
+    return one;
+}
+
+static p2b_value *assertion(p2b_call *c)
+{
+    const char *mark = strstr(c->node->origin->node_name, P2B_CHECK_MARK);
+    p2b_value *index = source_input(c->node, "Gather", 1);
+    if (!mark || !index || c->node->argument_count != 2)
+        return NULL;
+    p2b_value *table = translated(c, c->node->arguments[0]);
+    p2b_value *is_broken = translated(c, source_input(index->producer, "Cast", 0));
+    if (!is_one_long(table, P2B_INT64) || !is_one_long(is_broken, P2B_BOOL) ||
+        !is_one_long(translated(c, index), P2B_INT64) || p2b_static_element(c, table) != p2b_int(c->ctx, 1))
+        return NULL;
+    const char *message = mark + strlen(P2B_CHECK_MARK);
+    p2b_sizes known = p2b_elements(c, is_broken);
+    if (known.at && known.at[0] && !p2b_is(known.at[0], true)) {
+        p2b_insist(c, p2b_sym_not(known.at[0]), message);
+    } else {
+        p2b_node *check = p2b_node_new(c->ctx, &p2b_ops[ATEN__assert_async], c->builder->graph, c->node->origin);
+        check->arguments[0] = ATEN(c, logical_not, is_broken);
+        check->arguments[1] = p2b_text(c->ctx, message);
+        p2b_place(c->ctx, check->arguments[0]);
+        check->is_placed = true;
+        P2B_PUSH(c->ctx, check->graph->nodes, check);
+    }
+    return passed(c, P2B_INT64);
+}
+
+static bool is_passed(const p2b_call *c, const p2b_value *x)
+{
+    return translated(c, x) && p2b_map_get_for(p2b_translation_of(c)->passed_checks, translated(c, x));
+}
+
+p2b_value *p2b_translate_check(p2b_call *c)
+{
+    p2b_value *x = translated(c, source_input(c->node, "Mul", 0)), *factor = source_input(c->node, "Mul", 1);
+    if (p2b_is_kind(x, P2B_TENSOR) && is_passed(c, factor) && x->dtype == translated(c, factor)->dtype)
+        return p2b_rank(x) ? x : ATEN(c, unsqueeze, x, 0);
+    if (is_passed(c, source_input(c->node, "Cast", 0)) && p2b_has_elements(p2b_dtype_or(c, "to", P2B_NO_DTYPE)))
+        return passed(c, p2b_dtype_or(c, "to", P2B_NO_DTYPE));
+    return assertion(c);
+}

@@ -1,0 +1,194 @@
+"""Inputs that PyTorch rejects make a run fail, at a node that says why."""
+
+import re
+from collections import Counter
+
+import pytest
+import torch
+from support import assert_agrees, assert_same_answers, command, convert, export, save
+from torch.export import Dim
+
+ROWS = {0: Dim.AUTO}
+N = Dim("n", min=4, max=9)
+
+
+def ones(*sizes):
+    return tuple(torch.ones(size) for size in sizes)
+
+
+def numbers(*values):
+    return (torch.tensor(values),)
+
+
+def positive(x):
+    torch._assert_async((x > 0).all(), "needs positive input")
+    return x.abs().sqrt()
+
+
+def bounded_item(x):
+    count = x[0].item()
+    torch._check(count >= 3)
+    torch._check(count <= 6)
+    return torch.ones(count)
+
+
+def even_item(x):
+    torch._check(x[0].item() % 2 == 0)
+    return x * 2
+
+
+def item_is_size(x):
+    count = x[0].item()
+    torch._check(count == x.shape[0])
+    return x * count
+
+
+def two_positive(x):
+    chosen = x[x > 0]
+    torch._check(chosen.shape[0] == 2)
+    return chosen.sum()
+
+
+def as_many_of_each_sign(x):
+    above, below = x[x > 0], x[x < 0]
+    torch._check(above.shape[0] == below.shape[0])
+    return above.sum() - below.sum()
+
+
+def in_branch(x):
+    return torch.cond(x[0] > 1, positive, lambda x: x + 1, (x,))
+
+
+def by_rows(x):
+    return x * 2 if x.shape[0] > 10 else x - 1
+
+
+def by_parity(x):
+    return x.flip(0) if x.shape[0] % 2 == 0 else x + 1
+
+
+def by_longer(x, y):
+    return x.sum() - y.sum() if x.shape[0] > y.shape[0] else x.sum()
+
+
+def sums(x, y):
+    return x.sum() + y.sum()
+
+
+# The function, its dynamic shapes, the example, other good inputs, bad inputs, and what the failing node says.
+REJECTED = {
+    "branch": (by_rows, [ROWS], ones(12), ones(11), ones(10), "args_0.size(0) >= 11"),
+    "parity": (by_parity, [ROWS], ones(6), ones(8), ones(5), "args_0.size(0)%2 == 0"),
+    "two sizes": (by_longer, [ROWS, ROWS], ones(7, 3), ones(3, 2), ones(3, 3), "args_1.size(0) < args_0.size(0)"),
+    "below range": (torch.sin, [{0: N}], ones(5), ones(4), ones(3), "args_0.size(0) >= 4"),
+    "above range": (torch.sin, [{0: N}], ones(5), ones(9), ones(10), "args_0.size(0) <= 9"),
+    "shared size": (sums, [{0: N}, {0: N}], ones(5, 5), ones(6, 6), ones(6, 5), "args_0.size(0)"),
+    "derived size": (sums, [{0: N}, {0: 2 * N + 1}], ones(5, 11), ones(4, 9), ones(4, 11), "2*args_0.size(0) + 1"),
+    "only derived": (torch.sin, [{0: 2 * N}], ones(10), ones(12), ones(11), "args_0.size(0)"),
+    "assertion": (positive, None, numbers(1.0, 2.0), numbers(3.0, 4.0), numbers(1.0, -2.0), "needs positive input"),
+    "item too low": (bounded_item, None, numbers(4), numbers(3), numbers(2), ">= 3"),
+    "item too high": (bounded_item, None, numbers(4), numbers(6), numbers(7), "<= 6"),
+    "odd item": (even_item, None, numbers(4), numbers(-2), numbers(3), "%2 == 0"),
+    "item is size": (item_is_size, [ROWS], numbers(3, 0, 0), numbers(2, 1), numbers(3, 1), "args_0.size(0)"),
+    "count": (two_positive, None, numbers(1, 2, -3), numbers(-1, 2, 3), numbers(1, 2, 3), "== 2"),
+    "counts": (as_many_of_each_sign, None, numbers(1, -2, 0), numbers(0, 0, 0), numbers(1, 2, -3), "=="),
+    "in branch": (in_branch, None, numbers(2.0, 1.0), numbers(0.0, -1.0), numbers(2.0, -1.0), "needs positive input"),
+}
+
+
+def assert_rejects(exported, inputs, words):
+    with pytest.raises(Exception, match=f"Name:'[^']* checks: [^']*{re.escape(words)}"):
+        exported.run(*inputs)
+
+
+def there_and_back(exported):
+    archive = exported.path.with_name(f"{exported.path.stem}_again.pt2")
+    done = command("import", exported.path, "-o", archive)
+    assert done.returncode == 0, done.stderr
+    return archive, convert(archive)
+
+
+def checks_of(exported):
+    return [node.name for node in exported.model.graph.node if " checks: " in node.name]
+
+
+@pytest.mark.parametrize("name", REJECTED)
+def test_a_rejected_input_fails_also_after_round_trips(name):
+    function, shapes, example, good, bad, words = REJECTED[name]
+    first = assert_same_answers(function, example, dynamic_shapes=shapes, other_inputs=[good])
+    assert_rejects(first, bad, words)
+    archive, second = there_and_back(first)
+    with pytest.raises((AssertionError, RuntimeError)):
+        torch.export.load(archive).module()(*bad)
+    assert_agrees(second, function, good)
+    assert_rejects(second, bad, words)
+    assert len(checks_of(second)) == len(checks_of(first))
+    assert Counter(there_and_back(second)[1].operators) <= Counter(second.operators)
+
+
+@pytest.mark.parametrize("name", ["parity", "shared size", "assertion", "odd item"])
+def test_valid_inputs_may_be_assumed(name):
+    function, shapes, example, good, bad, _ = REJECTED[name]
+    exported = assert_same_answers(function, example, "--assume-valid-inputs", dynamic_shapes=shapes)
+    assert_agrees(exported, function, good)
+    assert not checks_of(exported)
+    assert len(exported.run(*bad)) == 1
+
+
+def test_a_fact_is_checked_once():
+    def twice(x):
+        torch._check(x.shape[0] % 2 == 0)
+        return by_parity(by_parity(positive(x) + positive(x)))
+
+    assert len(checks_of(export(twice, ones(6), dynamic_shapes=[ROWS]))) == 2
+
+
+def test_what_nothing_can_break_is_not_checked():
+    layer = torch.nn.Linear(4, 3)
+    others = [ones((1, 4)), ones((0, 4))]
+    assert assert_same_answers(layer, ones((5, 4)), dynamic_shapes=[ROWS], other_inputs=others).operators == ["Gemm"]
+    assert not checks_of(export(lambda x: x[x > 0] * x[x > 0], ones(5), dynamic_shapes=[ROWS]))
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.bfloat16, torch.float64])
+@pytest.mark.parametrize("opset", [13, 18])
+def test_a_check_leaves_any_dtype_as_it_is(dtype, opset):
+    def run(x, scalar):
+        return x.flip(0) if x.shape[0] % 2 == 0 else x, scalar.clone()
+
+    def inputs(rows):
+        return torch.arange(rows).to(dtype), torch.tensor(-0.0).to(dtype)
+
+    exported = assert_same_answers(run, inputs(4), f"--opset={opset}", dynamic_shapes=[ROWS, None])
+    assert_agrees(exported, run, inputs(0))
+    assert_rejects(exported, inputs(3), "%2 == 0")
+
+
+class Nested(torch.nn.Module):
+    def forward(self, pair, max, **named):
+        x = by_parity(pair["first"][1]) + by_parity(max).sum()
+        return x + by_parity(named["Other"]).sum() + pair["first"][0].sum()
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_guards_find_nested_and_renamed_inputs(strict, tmp_path):
+    def inputs(*rows):
+        return ({"first": list(ones(3, rows[0]))}, *ones(rows[1])), {"Other": torch.ones(rows[2])}
+
+    shapes = {"pair": {"first": [None, ROWS]}, "max": ROWS, "named": {"Other": ROWS}}
+    torch.export.save(torch.export.export(Nested(), *inputs(4, 6, 8), dynamic_shapes=shapes, strict=strict), "a.pt2")
+    exported = convert(tmp_path / "a.pt2")
+    assert_agrees(exported, Nested(), *inputs(2, 2, 2))
+    for rows in [(3, 2, 2), (2, 3, 2), (2, 2, 3)]:
+        args, kwargs = inputs(*rows)
+        with pytest.raises(Exception, match="%2 == 0"):
+            exported.run(*args, **kwargs)
+
+
+def test_a_number_input_is_held_to_its_guards():
+    def run(x, count):
+        return x * count if count > 3 else x
+
+    exported = convert(save(run, (torch.ones(2), 5), dynamic_shapes=[None, Dim.DYNAMIC]))
+    assert_agrees(exported, run, (torch.ones(2), 4))
+    assert_rejects(exported, (torch.ones(2), 3), "args_1 >= 4")
