@@ -50,6 +50,8 @@ void p2b_export_archive(const p2b_conversion *conversion)
     p2b_fail_if_refused(ctx);
     p2b_clean(module);
     p2b_check_after(module, "clean");
+    p2b_avoid_optimizer_hazards(module);
+    p2b_check_after(module, "hazards");
     p2b_name_values(module, options);
     p2b_name_sizes(module, options);
     p2b_check(module);

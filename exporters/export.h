@@ -13,6 +13,9 @@ void p2b_protect_sensitive_values(p2b_module *module);
 /* Casts around the nodes whose dtype ONNX or ONNX Runtime's CPU provider does not take. Refusals are noted. */
 void p2b_fill_runtime_gaps(p2b_module *module);
 
+/* Respells the patterns that ONNX Runtime's optimiser would rewrite wrongly, in the opset that is settled. */
+void p2b_avoid_optimizer_hazards(p2b_module *module);
+
 /* Gives each value its name in the file, and each output a value of its own. State keeps its keys. */
 void p2b_name_values(p2b_module *module, const p2b_options *options);
 

@@ -124,25 +124,6 @@ static p2b_dtype choose_dtype(filling *p, const p2b_node *node)
     return other;
 }
 
-/* ONNX Runtime merges a Pad of zeros into the pool after it, though MaxPool does not pad with zeros and no pool takes
- * padding as large as its kernel. It leaves a Pad alone that names its axes. */
-static void keep_padding_apart(p2b_context *ctx, const p2b_node *pool)
-{
-    static const char MAY_VANISH[] = "Add Cast Div Expand Identity Mul Reshape Slice Squeeze Sub Transpose Unsqueeze";
-    p2b_node *pad = pool->arguments[0]->producer;
-    while (pad && p2b_has_word(MAY_VANISH, pad->op->name))
-        pad = pad->arguments[!pad->arguments[0]->producer && p2b_input_count(pad) > 1]->producer;
-    if (!pad || pad->op->id != ONNX_Pad || pad->argument_count != 3 || p2b_input_count(pad) != 3)
-        return;
-    int64_t rank = p2b_rank(pad->arguments[0]);
-    p2b_tensor *axes = p2b_tensor_new(ctx, P2B_INT64, 1, &rank);
-    for (int axis = 0; axis < rank; axis++)
-        p2b_store(P2B_INT64, axes->elements, axis, p2b_int(ctx, axis)->number);
-    p2b_value *arguments[] = {pad->arguments[0], pad->arguments[1], pad->arguments[2], p2b_constant(ctx, axes)};
-    pad->argument_count = P2B_COUNT(arguments);
-    pad->arguments = p2b_duplicate(ctx, arguments, pad->argument_count, sizeof(p2b_value *));
-}
-
 static void fill_graph(filling *p, p2b_graph *graph)
 {
     p2b_graph older = *graph;
@@ -154,8 +135,6 @@ static void fill_graph(filling *p, p2b_graph *graph)
         if (node->op->id == ONNX_Identity && p2b_attribute(node, "refusal"))
             p2b_note_refusal(p->ctx, node->origin->operator_name, p2b_attribute(node, "refusal")->text,
                              p2b_describe_origin(p->ctx, node->origin));
-        if (node->op->id == ONNX_MaxPool || node->op->id == ONNX_AveragePool)
-            keep_padding_apart(p->ctx, node);
         p2b_dtype dtype = choose_dtype(p, node);
         if (dtype)
             cast_inputs(p->ctx, graph, node, dtype);

@@ -46,8 +46,7 @@ def test_every_kind_of_quantization_agrees():
 class QuantizedLinear(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        # ONNX Runtime's fused product of bytes overflows with larger weights, on x86 processors without VNNI.
-        self.register_buffer("weight", torch.randint(-63, 64, (3, 8), dtype=torch.int8))
+        self.register_buffer("weight", torch.randint(-127, 128, (3, 8), dtype=torch.int8))
         self.register_buffer("scales", torch.rand(3) / 99)
         self.register_buffer("zero_points", torch.zeros(3, dtype=torch.int64))
 
@@ -62,7 +61,7 @@ class QuantizedLinear(torch.nn.Module):
 def test_quantized_weights_stay_integers():
     module = QuantizedLinear()
     exported = support.assert_same_answers(module, (torch.randn(5, 8),))
-    assert "session.x64quantprecision" in exported.warnings
+    assert not exported.warnings
     torch.testing.assert_close(exported.initializers, dict(module.state_dict()), rtol=0, atol=0)
 
 

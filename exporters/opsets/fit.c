@@ -1,7 +1,6 @@
 /* Settles the model's opset. Every node is checked against ONNX's own schema there, so a node that nobody thought of
  * rewriting is refused. */
 #include "bridge/base/report.h"
-#include "exporters/late_nodes.h"
 #include "exporters/opsets/opsets.h"
 
 typedef struct {
@@ -73,28 +72,6 @@ static void warn_of_missing_kernel(const fitting *f, const p2b_node *node)
                         schema->since, node->origin->operator_name, p2b_describe_origin(f->ctx, node->origin)));
 }
 
-/* A Pad lists all its axes only to keep ONNX Runtime from merging it into a pool (see runtime_gaps.c). */
-static bool only_lists_all_axes(const p2b_node *pad)
-{
-    const p2b_tensor *axes = pad->op->id == ONNX_Pad && p2b_input_count(pad) == 4 ? pad->arguments[3]->tensor : NULL;
-    bool lists_all = axes && axes->elements && axes->count == p2b_rank(pad->arguments[0]);
-    for (int64_t i = 0; lists_all && i < axes->count; i++)
-        lists_all = p2b_load(axes->dtype, axes->elements, i).integer == i;
-    return lists_all;
-}
-
-/* Where Pad has no axes, a Concat of its result alone does the same. Returns that Concat. */
-static p2b_node *shield_padding(p2b_context *ctx, p2b_node *pad)
-{
-    p2b_value *result = pad->result, *padded = p2b_type_of(ctx, result);
-    for (size_t i = 3; i + 1 < pad->argument_count; i++)
-        pad->arguments[i] = pad->arguments[i + 1];
-    pad->argument_count--;
-    p2b_set_result(pad, padded);
-    p2b_value *arguments[] = {padded, p2b_keyword(ctx, "axis", p2b_value_of_integer(ctx, 0))};
-    return p2b_node_beside(ctx, pad, ONNX_Concat, (p2b_values){arguments, P2B_COUNT(arguments)}, result);
-}
-
 static void fit_node(const fitting *f, p2b_node *node)
 {
     p2b_node given = *node;
@@ -113,16 +90,12 @@ static void fit_graph(const fitting *f, p2b_graph *graph)
         for (size_t i = 0; i < node->argument_count; i++)
             if (p2b_graph_argument(node, i))
                 fit_graph(f, p2b_graph_argument(node, i));
-        p2b_node *shield =
-            f->opset < P2B_DEFAULT_OPSET && only_lists_all_axes(node) ? shield_padding(f->ctx, node) : NULL;
         bool is_control = node->op->id == ONNX_If || node->op->id == ONNX_Loop;
         if (is_control && !p2b_opset_allows(f->opset, node->op, P2B_BFLOAT16))
             p2b_append_without_bfloat16(f->ctx, graph, node);
         else
             P2B_PUSH(f->ctx, graph->nodes, node);
         fit_node(f, node);
-        if (shield)
-            P2B_PUSH(f->ctx, graph->nodes, shield);
     }
     if (!can_pass_outputs(graph, f->opset))
         p2b_note_refusal(f->ctx, "output",

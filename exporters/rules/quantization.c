@@ -1,6 +1,5 @@
 /* PT2E's operators become QuantizeLinear and DequantizeLinear, which runtimes fuse with the layers between them.
  * Opset 18 has those for bytes only; other dtypes get the formula. */
-#include "bridge/base/report.h"
 #include "exporters/rule.h"
 
 typedef struct {
@@ -83,9 +82,6 @@ static p2b_value *dequantize(p2b_call *c)
     p2b_dtype dtype = p2b_result(c)->dtype, wide = dtype == P2B_DOUBLE ? P2B_DOUBLE : P2B_FLOAT;
     p2b_require(c, x->dtype == q.dtype, "the input must have the given dtype");
     p2b_ignore(c, "quant_min quant_max out_dtype"); /* PyTorch ignores the range too */
-    if (q.dtype == P2B_INT8 && (x->tensor || q.axis))
-        p2b_warn_once(c->ctx, "on x86 processors without VNNI, ONNX Runtime's fused products overflow with int8 "
-                              "weights beyond 64; set its session option session.x64quantprecision to 1");
     if (wide == P2B_FLOAT && has_operator(&q, true))
         return p2b_cast(c, emit_linear(c, ONNX_DequantizeLinear, x, &q, P2B_FLOAT), dtype);
     p2b_value *steps = ATEN(c, sub, p2b_cast(c, x, wide), spread(c, &q, q.zero_point, wide));
