@@ -76,11 +76,12 @@ static bool only_picks(const p2b_node *node)
                         node->op->name);
 }
 
-/* Two casts that meet in float16 are the one rounding that ONNX Runtime keeps. */
+/* Whether append_rounding made `x`, in an export that has been imported since. */
 static bool is_rounded(const p2b_value *x)
 {
-    const p2b_value *half = p2b_operand_of(p2b_operand_of(x, ONNX_Cast, 0), ONNX_Cast, 0);
-    return x->dtype == P2B_HALF && half && half->dtype == P2B_HALF && p2b_operand_of(half, ONNX_Cast, 0);
+    const p2b_value *half = p2b_operand_of(p2b_operand_of(p2b_operand_of(x, ONNX_Cast, 0), ONNX_Neg, 0), ONNX_Cast, 0);
+    return x->dtype == P2B_HALF && half && half->dtype == P2B_HALF &&
+           p2b_operand_of(p2b_operand_of(half, ONNX_Cast, 0), ONNX_Neg, 0);
 }
 
 /* Those of the results' `needs` that the inputs share. A product of matrices and the like ends the walk. */
@@ -162,6 +163,16 @@ static void append_sigmoid(chain *h)
     apply(h, ONNX_Reciprocal, NULL);
 }
 
+/* ONNX Runtime keeps only a cast to float16 and back that stands between two nodes of float32. */
+static void append_rounding(chain *h)
+{
+    for (int i = 0; i < 2; i++) {
+        convert(h, P2B_FLOAT);
+        apply(h, ONNX_Neg, NULL);
+        convert(h, P2B_HALF);
+    }
+}
+
 static void append_node(const walk *w, p2b_graph *graph, p2b_node *node)
 {
     p2b_value *result = node->result;
@@ -180,9 +191,7 @@ static void append_node(const walk *w, p2b_graph *graph, p2b_node *node)
     if (needs & ROUNDING && result->dtype == P2B_HALF && !only_picks(node) && !is_rounded(result)) {
         if (h.last == result)
             p2b_set_result(node, h.last = p2b_type_of(w->ctx, result));
-        /* ONNX Runtime cancels the first and the last against the casts that it adds itself. */
-        for (int i = 0; i < 4; i++)
-            convert(&h, i % 2 ? P2B_HALF : P2B_FLOAT);
+        append_rounding(&h);
     }
     if (h.last != result)
         p2b_set_result(h.last->producer, result);

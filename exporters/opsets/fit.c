@@ -6,7 +6,6 @@
 typedef struct {
     p2b_context *ctx;
     int opset;
-    p2b_map *warned;
 } fitting;
 
 /* An operator that came after opset 18 has its first spelling in onnx.def. */
@@ -61,25 +60,18 @@ static void refuse(const fitting *f, const p2b_node *node, const char *obstacle)
                      p2b_describe_origin(f->ctx, node->origin));
 }
 
-static void warn_of_missing_kernel(const fitting *f, const p2b_node *node)
-{
-    const p2b_onnx_schema *schema = p2b_onnx_schema_at(node->op->name, f->opset);
-    if (schema->has_kernel || p2b_map_get_for(f->warned, schema))
-        return;
-    p2b_map_put_for(f->warned, schema, schema);
-    p2b_warn(f->ctx,
-             p2b_format(f->ctx, "the model is valid, but ONNX Runtime has no %s from opset %d on (%s %s)", schema->name,
-                        schema->since, node->origin->operator_name, p2b_describe_origin(f->ctx, node->origin)));
-}
-
 static void fit_node(const fitting *f, p2b_node *node)
 {
     p2b_node given = *node;
     const char *obstacle = p2b_respell(f->ctx, node, own_opset(node->op), f->opset);
+    const p2b_onnx_schema *schema = p2b_onnx_schema_at(node->op->name, f->opset);
     if (obstacle)
         refuse(f, &given, obstacle);
-    else
-        warn_of_missing_kernel(f, node);
+    else if (!schema->has_kernel)
+        p2b_note_refusal(f->ctx, node->origin->operator_name,
+                         p2b_format(f->ctx, "at opset %d, ONNX Runtime has no %s; it needs --opset %d or earlier",
+                                    f->opset, schema->name, schema->since - 1),
+                         p2b_describe_origin(f->ctx, node->origin));
 }
 
 static void fit_graph(const fitting *f, p2b_graph *graph)
@@ -105,7 +97,7 @@ static void fit_graph(const fitting *f, p2b_graph *graph)
 
 void p2b_fit_opset(p2b_module *module)
 {
-    fitting f = {module->ctx, module->opset ? module->opset : P2B_DEFAULT_OPSET, p2b_map_new(module->ctx)};
+    fitting f = {module->ctx, module->opset ? module->opset : P2B_DEFAULT_OPSET};
     if (!module->opset)
         raise_opset(&f, module->graph);
     fit_graph(&f, module->graph);

@@ -25,23 +25,31 @@ static p2b_value *hardtanh(p2b_call *c)
     return ATEN(c, clamp, x, p2b_cast(c, low, x->dtype), p2b_cast(c, p2b_arg(c, "max_val"), x->dtype));
 }
 
-static p2b_value *leaky_relu(p2b_call *c)
+static p2b_value *leaking(p2b_call *c, p2b_value *x, p2b_value *slope)
 {
-    return ONNX(c, LeakyRelu, p2b_self(c), KEY(c, alpha, p2b_arg_real(c, "negative_slope")));
+    return ATEN(c, where, ATEN(c, gt, x, 0), x, ATEN(c, mul, x, slope));
 }
 
+static p2b_value *leaky_relu(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    double slope = p2b_arg_real(c, "negative_slope");
+    return x->dtype == P2B_DOUBLE ? leaking(c, x, P2B_VALUE(c, slope)) : ONNX(c, LeakyRelu, x, KEY(c, alpha, slope));
+}
+
+/* ONNX Runtime's PRelu multiplies each side by a mask, which makes NaN of infinity. */
 static p2b_value *prelu(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *slope = p2b_arg(c, "weight");
     slope = p2b_rank(x) > 1 ? p2b_along(c, slope, 1, p2b_rank(x)) : ATEN(c, view, slope, p2b_sizes_new(c->ctx, 0));
-    return ONNX(c, PRelu, x, slope);
+    return leaking(c, x, slope);
 }
 
 static p2b_value *elu(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y;
     double alpha = p2b_arg_real(c, "alpha"), input_scale = p2b_arg_real(c, "input_scale");
-    if (input_scale == 1)
+    if (input_scale == 1 && x->dtype != P2B_DOUBLE)
         y = like(x, ONNX(c, Elu, x, KEY(c, alpha, alpha)));
     else
         y = ATEN(c, where, ATEN(c, gt, x, 0), x, ATEN(c, mul, ATEN(c, expm1, ATEN(c, mul, x, input_scale)), alpha));
@@ -71,7 +79,8 @@ static p2b_value *gelu(p2b_call *c)
         p2b_value *cubic = ATEN(c, add, x, ATEN(c, mul, ATEN(c, pow, x, 3), 0.044715));
         step = ATEN(c, tanh, ATEN(c, mul, cubic, sqrt(2 / M_PI)));
     } else {
-        step = ONNX(c, Erf, ATEN(c, div, x, M_SQRT2));
+        p2b_value *scaled = ATEN(c, div, x, M_SQRT2);
+        step = x->dtype == P2B_DOUBLE ? ATEN(c, erf, scaled) : ONNX(c, Erf, scaled);
     }
     return ATEN(c, mul, ATEN(c, mul, x, 0.5), ATEN(c, add, step, 1));
 }
@@ -86,7 +95,14 @@ static p2b_value *sigmoid(p2b_call *c)
 
 static p2b_value *hardsigmoid(p2b_call *c)
 {
-    return ONNX(c, HardSigmoid, p2b_self(c), KEY(c, alpha, 1.0 / 6), KEY(c, beta, 0.5));
+    p2b_value *x = p2b_self(c);
+    return x->dtype == P2B_DOUBLE ? ATEN(c, div, ATEN(c, relu6, ATEN(c, add, x, 3)), 6)
+                                  : ONNX(c, HardSigmoid, x, KEY(c, alpha, 1.0 / 6), KEY(c, beta, 0.5));
+}
+
+static p2b_value *log_one_plus_exp(p2b_call *c, p2b_value *x)
+{
+    return x->dtype == P2B_DOUBLE ? ATEN(c, logaddexp, x, 0) : like(x, ONNX(c, Softplus, x));
 }
 
 /* x times a gate that x itself opens. ONNX Runtime has Swish only at opset 24. */
@@ -99,20 +115,20 @@ static p2b_value *self_gated(p2b_call *c)
     return ATEN(c, mul, x,
                 op == ATEN_silu        ? ATEN(c, sigmoid, x)
                 : op == ATEN_hardswish ? ATEN(c, hardsigmoid, x)
-                                       : ATEN(c, tanh, like(x, ONNX(c, Softplus, x))));
+                                       : ATEN(c, tanh, log_one_plus_exp(c, x)));
 }
 
 static p2b_value *softplus(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *beta = p2b_arg(c, "beta"), *steep = ATEN(c, mul, x, beta);
-    p2b_value *smooth = like(x, ONNX(c, Softplus, steep));
+    p2b_value *smooth = log_one_plus_exp(c, steep);
     smooth = p2b_is_number(beta, 1) ? smooth : ATEN(c, div, smooth, beta);
     return ATEN(c, where, ATEN(c, gt, steep, p2b_arg(c, "threshold")), x, smooth);
 }
 
 static p2b_value *log_sigmoid(p2b_call *c)
 {
-    return ONNX(c, Neg, ONNX(c, Softplus, ONNX(c, Neg, p2b_self(c))));
+    return ATEN(c, neg, log_one_plus_exp(c, ATEN(c, neg, p2b_self(c))));
 }
 
 static p2b_value *shrink(p2b_call *c)
@@ -191,7 +207,7 @@ const p2b_rule p2b_activation_rules[] = {
     {ATEN_log_sigmoid, log_sigmoid, P2B_WIDENED},
     {ATEN_hardshrink, shrink},
     {ATEN_softshrink, shrink, P2B_WIDENED},
-    {ATEN_threshold, threshold},
+    {ATEN_threshold, threshold, P2B_WIDENED},
     {ATEN_glu, glu, P2B_WIDENED},
     {ATEN_softmax, softmax},
     {ATEN__softmax, softmax},

@@ -1,4 +1,5 @@
-#include "bridge/ops/promote.h"
+#include <limits.h>
+
 #include "exporters/rule.h"
 
 static p2b_value *scaled(p2b_call *c, p2b_value *x, const char *name)
@@ -7,17 +8,29 @@ static p2b_value *scaled(p2b_call *c, p2b_value *x, const char *name)
     return p2b_is_number(factor, 1) ? x : ATEN(c, mul, x, p2b_cast(c, factor, x->dtype));
 }
 
-/* ONNX Runtime drops an Add of a float64 constant that is 0 in float32. It leaves a Sum alone. */
-static bool seems_zero(const p2b_value *x)
+/* ONNX Runtime drops arithmetic with one float64 constant that is `neutral` in float32, as any weight may be. It leaves
+ * a Sum alone. */
+static bool may_seem(const p2b_value *x, double neutral)
 {
-    p2b_number number;
-    return p2b_known_number(x, &number) && number.real != 0 && p2b_convert(P2B_FLOAT, number).real == 0;
+    if (x->kind != P2B_TENSOR || x->dtype != P2B_DOUBLE || !x->tensor || x->tensor->count != 1)
+        return false;
+    if (!p2b_is_folded(x))
+        return true;
+    p2b_number number = p2b_load(x->dtype, x->tensor->elements, 0);
+    return number.real != neutral && p2b_convert(P2B_FLOAT, number).real == neutral;
+}
+
+/* Mul or Div in two steps: by a negative number, and then by exactly 1 or -1. */
+static p2b_value *scale_visibly(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_value *y)
+{
+    p2b_value *opposite = p2b_emit(c, op, P2B_VALUES(c, x, ONNX(c, Neg, ONNX(c, Abs, y))), NULL);
+    return ONNX(c, Mul, opposite, p2b_cast(c, ATEN(c, where, ATEN(c, signbit, y), 1, -1), y->dtype));
 }
 
 static p2b_value *add(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = scaled(c, p2b_arg(c, "other"), "alpha");
-    if (seems_zero(x) || seems_zero(y))
+    if (may_seem(x, 0) || may_seem(y, 0))
         return ONNX(c, Sum, x, y);
     return x->dtype == P2B_BOOL ? ONNX(c, Or, x, y) : ONNX(c, Add, x, y);
 }
@@ -25,12 +38,12 @@ static p2b_value *add(p2b_call *c)
 static p2b_value *subtract(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = scaled(c, p2b_arg(c, "other"), "alpha");
-    return seems_zero(y) ? ONNX(c, Sum, x, ONNX(c, Neg, y)) : ONNX(c, Sub, x, y);
+    return may_seem(y, 0) ? ONNX(c, Sum, x, ONNX(c, Neg, y)) : ONNX(c, Sub, x, y);
 }
 
 static p2b_value *subtract_from(p2b_call *c)
 {
-    return ONNX(c, Sub, p2b_arg(c, "other"), scaled(c, p2b_self(c), "alpha"));
+    return ATEN(c, sub, p2b_arg(c, "other"), scaled(c, p2b_self(c), "alpha"));
 }
 
 static p2b_value *multiply(p2b_call *c)
@@ -38,58 +51,17 @@ static p2b_value *multiply(p2b_call *c)
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other"), *divisor = p2b_operand_of(y, ONNX_Reciprocal, 0);
     if (p2b_is_number(y, 1))
         return x;
+    if (may_seem(x, 1) || may_seem(y, 1))
+        return may_seem(y, 1) ? scale_visibly(c, ONNX_Mul, x, y) : scale_visibly(c, ONNX_Mul, y, x);
     if (p2b_operand_of(divisor, ONNX_Sqrt, 0)) /* runtimes fuse an RMS norm only if it divides */
         return ONNX(c, Div, x, divisor);
     return x->dtype == P2B_BOOL ? ONNX(c, And, x, y) : ONNX(c, Mul, x, y);
 }
 
-static p2b_value *divide_rounded(p2b_call *c)
+static p2b_value *divide(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
-    const char *mode = p2b_arg_text(c, "rounding_mode", NULL);
-    p2b_dtype dtype = p2b_operand_dtype(c, P2B_COMMON);
-    if (!mode)
-        return ATEN(c, div, x, y);
-    if (p2b_same_text(mode, "floor"))
-        return ATEN(c, floor_divide, x, y);
-    p2b_require(c, p2b_same_text(mode, "trunc"), "the rounding mode is unknown");
-    return p2b_is_real(dtype) ? ATEN(c, trunc, ATEN(c, div, x, y))
-                              : ONNX(c, Div, p2b_cast(c, x, dtype), p2b_cast(c, y, dtype));
-}
-
-/* ONNX Runtime takes fmod of integers through doubles, which loses digits. */
-static p2b_value *truncated_remainder(p2b_call *c)
-{
-    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
-    return p2b_is_real(x->dtype) ? ONNX(c, Mod, x, y, KEY(c, fmod, 1))
-                                 : ONNX(c, Sub, x, ONNX(c, Mul, ONNX(c, Div, x, y), y));
-}
-
-/* Where dividing towards zero, which left `rest`, differs from dividing downwards. */
-static p2b_value *rounded_up(p2b_call *c, p2b_value *rest, p2b_value *divisor)
-{
-    return ATEN(c, logical_and, ATEN(c, ne, rest, 0),
-                ATEN(c, logical_xor, ATEN(c, lt, rest, 0), ATEN(c, lt, divisor, 0)));
-}
-
-static p2b_value *floored_remainder(p2b_call *c)
-{
-    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
-    if (!p2b_is_real(x->dtype))
-        return ONNX(c, Mod, x, y);
-    p2b_value *rest = truncated_remainder(c);
-    return ATEN(c, where, rounded_up(c, rest, y), ATEN(c, add, rest, y), rest);
-}
-
-/* floor(x / y) would be one too large where the quotient rounds up to an integer. */
-static p2b_value *floor_divide(p2b_call *c)
-{
-    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other"), *rest = truncated_remainder(c);
-    p2b_value *excess = p2b_cast(c, rounded_up(c, rest, y), x->dtype), *plain = ONNX(c, Div, x, y);
-    if (!p2b_is_real(x->dtype))
-        return ATEN(c, sub, plain, excess);
-    p2b_value *whole = ATEN(c, round, ATEN(c, div, ATEN(c, sub, x, rest), y));
-    return ATEN(c, where, ATEN(c, eq, y, 0), plain, ATEN(c, sub, whole, excess));
+    return may_seem(y, 1) ? scale_visibly(c, ONNX_Div, x, y) : ONNX(c, Div, x, y);
 }
 
 static p2b_value *power_by_squaring(p2b_call *c, p2b_value *x, int64_t exponent)
@@ -100,18 +72,22 @@ static p2b_value *power_by_squaring(p2b_call *c, p2b_value *x, int64_t exponent)
     return exponent % 2 ? ATEN(c, mul, even, x) : even;
 }
 
-/* ONNX Runtime raises integers through doubles, which loses digits. */
+/* ONNX Runtime raises integers through doubles, which neither keeps digits nor wraps. Squaring takes the lower half of
+ * the exponent's bits. By then the base has wrapped to 0, or to 1 + t with t * t = 0, whose power n is 1 + n * t. */
 static p2b_value *integer_power(p2b_call *c, p2b_value *base, p2b_value *exponent)
 {
-    enum {
-        USEFUL_BITS = 6 /* from 64 on, all bases but 0, 1 and -1 overflow */
-    };
-    p2b_value *parity = ATEN(c, remainder, exponent, 2), *power = ATEN(c, ones_like, base);
-    p2b_value *bits = ATEN(c, minimum, ATEN(c, abs, exponent), ATEN(c, add, parity, (1 << USEFUL_BITS) - 2));
-    p2b_value *vanishes = ATEN(c, logical_and, ATEN(c, lt, exponent, 0), ATEN(c, ne, ATEN(c, abs, base), 1));
-    for (int bit = 0; bit < USEFUL_BITS; bit++, base = ATEN(c, mul, base, base))
-        power = ATEN(c, where, ATEN(c, ne, ATEN(c, bitwise_and, bits, 1 << bit), 0), ATEN(c, mul, power, base), power);
-    return ATEN(c, where, vanishes, 0, power);
+    int steps = CHAR_BIT * (int)p2b_dtypes[base->dtype].size / 2 - 1;
+    p2b_value *is_negative = ATEN(c, lt, exponent, 0), *power = p2b_cast(c, P2B_VALUE(c, 1), base->dtype);
+    p2b_value *vanishes = ATEN(c, logical_and, is_negative, ATEN(c, ne, ATEN(c, abs, base), 1));
+    p2b_value *bits = ATEN(c, where, is_negative, ONNX(c, Mod, exponent, 2), exponent);
+    for (int i = 0; i < steps && !p2b_is_number(base, 0); i++) {
+        power = ATEN(c, mul, ATEN(c, where, ONNX(c, Mod, bits, 2), base, 1), power);
+        bits = ONNX(c, Div, bits, 2);
+        base = ATEN(c, mul, base, base);
+    }
+    p2b_value *rest = ATEN(c, where, ATEN(c, eq, base, 0), ATEN(c, eq, bits, 0),
+                           ATEN(c, add, ATEN(c, mul, bits, ATEN(c, sub, base, 1)), 1));
+    return ATEN(c, where, vanishes, 0, ATEN(c, mul, power, rest));
 }
 
 static p2b_value *power(p2b_call *c)
@@ -196,8 +172,8 @@ static p2b_value *rounded(p2b_call *c)
     p2b_value *x = p2b_self(c);
     if (!p2b_is_real(x->dtype))
         return x;
-    if (op == ATEN_trunc)
-        return ATEN(c, where, ATEN(c, lt, x, 0), ONNX(c, Ceil, x), ONNX(c, Floor, x));
+    if (op == ATEN_trunc) /* ONNX Runtime's Where keeps a -0 only from its last input */
+        return ATEN(c, where, ATEN(c, gt, x, 0), ONNX(c, Floor, x), ONNX(c, Ceil, x));
     return op == ATEN_floor ? ONNX(c, Floor, x) : op == ATEN_ceil ? ONNX(c, Ceil, x) : ONNX(c, Round, x);
 }
 
@@ -233,10 +209,7 @@ const p2b_rule p2b_arithmetic_rules[] = {
     {ATEN_sub, subtract},
     {ATEN_rsub, subtract_from},
     {ATEN_mul, multiply},
-    {ATEN_div_rounded, divide_rounded},
-    {ATEN_floor_divide, floor_divide, P2B_WIDENED},
-    {ATEN_remainder, floored_remainder, P2B_WIDENED},
-    {ATEN_fmod, truncated_remainder},
+    {ATEN_div, divide},
     {ATEN_pow, power},
     {ATEN_float_power, float_power},
     {ATEN_square, square},

@@ -96,9 +96,10 @@ static p2b_value *exponential(p2b_call *c)
 
 static p2b_value *logarithm(p2b_call *c)
 {
-    p2b_value *x = operand(c, "self"), *natural = p2b_from_parts(c, ATEN(c, log, magnitude(c)), ATEN(c, angle, x));
     p2b_op_id op = c->node->op->id;
-    return op == ATEN_log ? natural : ATEN(c, div, natural, op == ATEN_log2 ? M_LN2 : M_LN10);
+    p2b_value *angle = ATEN(c, angle, operand(c, "self"));
+    return p2b_from_parts(c, p2b_build(c, op, P2B_VALUES(c, magnitude(c))),
+                          op == ATEN_log ? angle : ATEN(c, div, angle, op == ATEN_log2 ? M_LN2 : M_LN10));
 }
 
 /* The larger part comes from a sum that cannot cancel, and the other from their product. */

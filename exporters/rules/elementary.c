@@ -19,9 +19,17 @@ static p2b_value *exp_minus_one(p2b_call *c)
     return ATEN(c, where, ATEN(c, lt, ATEN(c, abs, x), 0.5), near_zero, ATEN(c, sub, ATEN(c, exp, x), 1));
 }
 
+/* The nearest power of the base is divided out first, so that such a power gives a whole number. */
 static p2b_value *other_logarithm(p2b_call *c)
 {
-    return ATEN(c, div, ATEN(c, log, p2b_self(c)), c->node->op->id == ATEN_log2 ? M_LN2 : M_LN10);
+    p2b_value *x = p2b_self(c);
+    bool is_binary = c->node->op->id == ATEN_log2;
+    double base = is_binary ? 2 : 10, unit = is_binary ? M_LN2 : M_LN10;
+    const p2b_dtype_facts *facts = &p2b_dtypes[x->dtype];
+    double most = is_binary ? ilogb(facts->largest) : floor(log10(facts->largest));
+    double least = is_binary ? 1 - most + ilogb(facts->epsilon) : -most;
+    p2b_value *whole = ATEN(c, clamp, ATEN(c, round, ATEN(c, div, ATEN(c, log, x), unit)), least, most);
+    return ATEN(c, add, whole, ATEN(c, div, ATEN(c, log, ATEN(c, div, x, ATEN(c, pow, base, whole))), unit));
 }
 
 /* The factor x / ((1 + x) - 1) makes up for what the sum rounded away. */
@@ -82,13 +90,6 @@ static p2b_value *hypotenuse(p2b_call *c)
     return ATEN(c, where, ATEN(c, logical_or, ATEN(c, isinf, x), ATEN(c, isinf, y)), INFINITY, length);
 }
 
-/* ONNX Runtime's Erf turns NaN into a number. */
-static p2b_value *error_function(p2b_call *c)
-{
-    p2b_value *x = p2b_self(c);
-    return ATEN(c, where, ATEN(c, isnan, x), x, ONNX(c, Erf, x));
-}
-
 static p2b_value *convert_angle(p2b_call *c)
 {
     return ATEN(c, mul, p2b_self(c), c->node->op->id == ATEN_deg2rad ? M_PI / 180 : 180 / M_PI);
@@ -107,7 +108,6 @@ const p2b_rule p2b_elementary_rules[] = {
     {ATEN_atan2, angle_of_point, P2B_WIDENED},
     {ATEN_sinc, sinc, P2B_WIDENED},
     {ATEN_hypot, hypotenuse, P2B_WIDENED},
-    {ATEN_erf, error_function},
     {ATEN_deg2rad, convert_angle},
     {ATEN_rad2deg, convert_angle},
     {ATEN_logaddexp2, log_add_exp, P2B_WIDENED},

@@ -1,8 +1,9 @@
-/* The tails of the normal distribution, their inverses, and entropies. */
+/* The error function, the tails of the normal distribution, their inverses, and entropies. */
 #include "exporters/rules/series.h"
 
 enum {
     NODES = 13,
+    TERMS = 12,
     NEWTON_STEPS = 3
 };
 
@@ -36,6 +37,19 @@ static p2b_value *complement(p2b_call *c)
     p2b_value *x = p2b_self(c);
     p2b_value *tail = ATEN(c, mul, scaled_tail(c, ATEN(c, abs, x)), ATEN(c, exp, ATEN(c, neg, ATEN(c, mul, x, x))));
     return ATEN(c, where, ATEN(c, lt, x, 0), ATEN(c, sub, 2, tail), tail);
+}
+
+/* ONNX Runtime's Erf turns NaN into a number, and lacks float64. Near zero, 1 - erfc would lose the digits. */
+static p2b_value *error_function(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    if (x->dtype != P2B_DOUBLE)
+        return ATEN(c, where, ATEN(c, isnan, x), x, ONNX(c, Erf, x));
+    double series[TERMS], term = M_2_SQRTPI;
+    for (int i = 0; i < TERMS; term /= -++i)
+        series[i] = term / (2 * i + 1);
+    p2b_value *near_zero = ATEN(c, mul, x, p2b_polynomial(c, ATEN(c, mul, x, x), series, TERMS));
+    return ATEN(c, where, ATEN(c, ge, ATEN(c, abs, x), 0.5), ATEN(c, sub, 1, complement(c)), near_zero);
 }
 
 /* PyTorch takes 1 + erf in the input's dtype, which for half floats leaves the lower tail in coarse steps. */
@@ -98,6 +112,7 @@ static p2b_value *entropy(p2b_call *c)
 }
 
 const p2b_rule p2b_gaussian_rules[] = {
+    {ATEN_erf, error_function},
     {ATEN_erfc, complement, P2B_IN_DOUBLE},
     {ATEN_special_erfcx, scaled_complement, P2B_IN_DOUBLE},
     {ATEN_special_ndtr, distribution},

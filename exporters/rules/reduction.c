@@ -15,6 +15,26 @@ static p2b_value *reduce(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes)
     return p2b_shaped(y, p2b_reduced_sizes(c, x->sizes, axes, keeps_axes));
 }
 
+/* ONNX Runtime adds float32 term after term, which drifts by 1% in a million, where PyTorch adds in a tree. Neighbours
+ * in memory go to several running sums at once. Within these lengths the drift stays below 1e-4. */
+static bool may_drift(p2b_call *c, const p2b_value *x, p2b_axes axes)
+{
+    enum {
+        MOST_APART = 1 << 12,
+        MOST_ADJACENT = 1 << 16
+    };
+    int first = p2b_rank(x);
+    while (first && (p2b_has_axis(axes, first - 1) || p2b_is(x->sizes.at[first - 1], 1)))
+        first--;
+    return p2b_is_real(x->dtype) && x->dtype != P2B_DOUBLE &&
+           p2b_reduced_count(c, x, axes)->max > (axes & p2b_axis_range(0, first) ? MOST_APART : MOST_ADJACENT);
+}
+
+static p2b_value *add_up(p2b_call *c, p2b_value *x, p2b_axes axes)
+{
+    return reduce(c, ONNX_ReduceSum, may_drift(c, x, axes) ? p2b_cast(c, x, P2B_DOUBLE) : x, axes);
+}
+
 static p2b_value *total(p2b_call *c)
 {
     p2b_value *x = p2b_self_as_result(c);
@@ -22,7 +42,8 @@ static p2b_value *total(p2b_call *c)
         return p2b_build(c, c->node->op->id == ATEN_sum ? ATEN_any : ATEN_all,
                          P2B_VALUES(c, x, p2b_axis_list(c->ctx, reduced_axes(c)), p2b_flag(c, "keepdim")));
     p2b_value *wide = p2b_is_real(x->dtype) ? x : p2b_cast(c, x, P2B_INT64); /* narrower ones then wrap in the cast */
-    return p2b_cast(c, reduce(c, c->node->op->id == ATEN_sum ? ONNX_ReduceSum : ONNX_ReduceProd, wide, reduced_axes(c)),
+    p2b_axes axes = reduced_axes(c);
+    return p2b_cast(c, c->node->op->id == ATEN_sum ? add_up(c, wide, axes) : reduce(c, ONNX_ReduceProd, wide, axes),
                     x->dtype);
 }
 
@@ -42,10 +63,10 @@ static p2b_value *mean(p2b_call *c)
 {
     p2b_value *x = p2b_self_as_result(c);
     p2b_sym *count = p2b_reduced_count(c, x, reduced_axes(c));
-    if (count->min > 0 && !would_fuse_wrongly(x))
+    if (count->min > 0 && !may_drift(c, x, reduced_axes(c)) && !would_fuse_wrongly(x))
         return reduce(c, ONNX_ReduceMean, x, reduced_axes(c));
     p2b_value *wide = p2b_widened(c, x);
-    return p2b_cast(c, ATEN(c, div, reduce(c, ONNX_ReduceSum, wide, reduced_axes(c)), count), x->dtype);
+    return p2b_cast(c, ATEN(c, div, add_up(c, wide, reduced_axes(c)), count), x->dtype);
 }
 
 static p2b_value *any_along(p2b_call *c, p2b_value *is_set, p2b_axes axes)
@@ -135,11 +156,18 @@ static p2b_value *log_sum_exp(p2b_call *c)
     return ATEN(c, view, y, p2b_reduced_sizes(c, x->sizes, reduced_axes(c), p2b_flag(c, "keepdim")));
 }
 
+/* PyTorch keeps the running sum of float32 in float64. */
 static p2b_value *running_sum(p2b_call *c)
 {
+    enum {
+        MOST_IN_FLOAT = 64
+    };
     p2b_value *x = p2b_self_as_result(c);
     int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
-    return p2b_rank(x) ? ONNX(c, CumSum, x, axis) : x;
+    if (!p2b_rank(x))
+        return x;
+    bool widens = x->dtype == P2B_FLOAT && x->sizes.at[axis]->max > MOST_IN_FLOAT;
+    return p2b_cast(c, p2b_shaped(ONNX(c, CumSum, widens ? p2b_cast(c, x, P2B_DOUBLE) : x, axis), x->sizes), x->dtype);
 }
 
 /* Each step multiplies in the products from twice as far back. */
@@ -148,6 +176,10 @@ static p2b_value *running_product(p2b_call *c)
     p2b_value *x = p2b_self_as_result(c);
     int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
     p2b_sym *length = p2b_size(c, x, axis);
+    if (p2b_is_real(x->dtype)) { /* the factors after a zero must not overflow among themselves */
+        p2b_value *is_idle = ATEN(c, logical_and, ATEN(c, cumsum, ATEN(c, eq, x, 0), axis), ATEN(c, isfinite, x));
+        x = ATEN(c, where, is_idle, ATEN(c, sign, x), x);
+    }
     p2b_value *y = p2b_move_axis(c, x, axis, -1);
     for (int64_t reach = 1; reach < length->max && reach <= INT32_MAX; reach *= 2) {
         p2b_value *padded = ATEN(c, constant_pad_nd, y, LIST(c, p2b_sym_min(length, p2b_int(c->ctx, reach)), 0), 1);
@@ -207,7 +239,7 @@ const p2b_rule p2b_reduction_rules[] = {
     {ATEN_min_dim, extreme_with_position},
     {ATEN_logsumexp, log_sum_exp, P2B_WIDENED},
     {ATEN_cumsum, running_sum, P2B_WIDENED},
-    {ATEN_cumprod, running_product, P2B_WIDENED},
+    {ATEN_cumprod, running_product, P2B_IN_DOUBLE},
     {ATEN_diff, differences},
     {ATEN_nansum, total_without_nan},
     {ATEN_nanmean, total_without_nan, P2B_WIDENED},

@@ -8,7 +8,7 @@
 p2b_value *p2b_polynomial(const p2b_call *c, p2b_value *x, const double *coefficients, int count);
 /* A constant vector, such as the nodes of a quadrature. */
 p2b_value *p2b_table(const p2b_call *c, const double *numbers, int count);
-/* ONNX Runtime has Sin for float64, but no Cos. */
+/* Cheaper than the rule for cos, and as good but for the last 1e-16 near a root. */
 p2b_value *p2b_cosine(const p2b_call *c, p2b_value *x);
 
 #endif
