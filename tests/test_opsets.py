@@ -150,10 +150,10 @@ def test_bfloat16_crosses_branches_and_loops():
     support.assert_same_answers(program, (x,), "--opset", 15, other_inputs=[(-x,)])
 
 
-def test_a_kernel_that_the_runtime_lacks_warns():
+def test_a_kernel_that_the_runtime_lacks_is_refused():
     archive = support.save(torch.rand_like, (torch.ones(2),))
     assert not support.convert(archive, "--opset", 21).warnings
-    assert "no RandomUniformLike from opset 22 on" in support.convert(archive, "--opset", 22).warnings
+    assert "no RandomUniformLike; it needs --opset 21" in support.failure(support.UNSUPPORTED, archive, "--opset", 22)
 
 
 @pytest.mark.parametrize("value", [OPSETS[0] - 1, OPSETS[-1] + 1, 0, "newest"])
