@@ -38,10 +38,12 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wstrict-prototypes
                     -Wno-missing-field-initializers $<$<BOOL:${PT2BRIDGE_WERROR}>:-Werror>)
 
 # The runner of `verify` travels inside the library.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bridge/compare/runner.py)
-file(READ bridge/compare/runner.py runner_script HEX)
-string(REGEX REPLACE "(..)" "0x\\1," runner_script "${runner_script}")
-file(CONFIGURE OUTPUT generated/runner_script.inc CONTENT "${runner_script}")
+foreach(script runner on_cpu)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bridge/compare/${script}.py)
+    file(READ bridge/compare/${script}.py bytes HEX)
+    string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
+    file(CONFIGURE OUTPUT generated/${script}_script.inc CONTENT "${bytes}")
+endforeach()
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS proto/*.c bridge/*.c exporters/*.c importers/*.c tools/api/*.c)
 add_library(libpt2bridge STATIC ${library_sources})

@@ -11,6 +11,7 @@ import torch
 
 pytest.register_assert_rewrite("support")
 torch.set_num_threads(1)
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it loads, which no module has made it do yet
 
 
 def pytest_addoption(parser):
