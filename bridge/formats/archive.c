@@ -59,20 +59,73 @@ static bool find_root(p2b_archive *archive, const char *marker)
             fail_kind(archive, "a zip file with several archives in it: keep one");
         archive->root = p2b_substring(archive->ctx, name, length);
     }
-    archive->separator = has_entry_with(archive, "models\\model.json") ? '\\' : '/';
+    archive->separator =
+        has_entry_with(archive, p2b_format(archive->ctx, "%smodels\\", archive->root ? archive->root : "")) ? '\\'
+                                                                                                            : '/';
     return archive->root;
 }
 
-static void check_contents(const p2b_archive *archive)
+/* The entries that are named after their program: what stands before the name, and after it. */
+static const char *const PROGRAM_ENTRIES[][2] = {
+    {"models/", ".json"},
+    {"data/weights/", "_weights_config.json"},
+    {"data/constants/", "_constants_config.json"},
+    {"data/sample_inputs/", ".pt"},
+    {"data/weights/", ".pt"},
+    {"data/constants/", ".pt"},
+};
+
+/* The program's name in a path of that row's kind, or NULL. */
+static const char *program_in(p2b_context *ctx, const char *path, const char *const row[2])
+{
+    const char *rest = p2b_after(path, row[0]);
+    return rest && p2b_ends_with(rest, row[1]) ? p2b_substring(ctx, rest, strlen(rest) - strlen(row[1])) : NULL;
+}
+
+/* The two names trade places, so this also leads back from the file's path to ours. */
+const char *p2b_archive_own_path(const p2b_archive *archive, const char *path)
+{
+    for (size_t i = 0; archive->program && i < P2B_COUNT(PROGRAM_ENTRIES); i++) {
+        const char *const *row = PROGRAM_ENTRIES[i], *name = program_in(archive->ctx, path, row);
+        if (name && (p2b_same_text(name, "model") || p2b_same_text(name, archive->program)))
+            return p2b_format(archive->ctx, "%s%s%s", row[0], p2b_same_text(name, "model") ? archive->program : "model",
+                              row[1]);
+    }
+    return path;
+}
+
+static const char *only_program(const p2b_archive *archive)
+{
+    p2b_context *ctx = archive->ctx;
+    p2b_strings paths = p2b_archive_list(archive, "models/"), names = {0};
+    p2b_buffer listed = {0};
+    for (size_t i = 0; i < paths.count; i++) {
+        const char *name = program_in(ctx, paths.at[i], PROGRAM_ENTRIES[0]);
+        if (!name)
+            continue;
+        p2b_append(ctx, &listed, "%s`%s`", names.count ? ", " : "", name);
+        P2B_PUSH(ctx, names, name);
+    }
+    if (!names.count)
+        fail_kind(archive, has_entry_with(archive, "aotinductor")
+                               ? COMPILED_PACKAGE
+                               : "an archive with no program in it: saving it failed");
+    if (names.count > 1)
+        p2b_fail(
+            ctx, P2B_UNSUPPORTED,
+            "%s holds %zu programs, and none is called `model`; save one of them alone, with torch.export.save: %s",
+            archive->file->path, names.count, listed.at);
+    return names.at[0];
+}
+
+static void check_contents(p2b_archive *archive)
 {
     enum {
         WORD_LIMIT = 64
     };
     p2b_zip_entry *byte_order = p2b_archive_find(archive, "byteorder");
     if (!p2b_archive_find(archive, "models/model.json"))
-        fail_kind(archive, has_entry_with(archive, "aotinductor") ? COMPILED_PACKAGE
-                           : has_entry_with(archive, "models/")   ? "an archive with no program called `model`"
-                                                                : "an archive with no program in it: saving it failed");
+        archive->program = only_program(archive);
     if (byte_order && p2b_after(p2b_zip_load(byte_order, WORD_LIMIT), "big"))
         p2b_fail(archive->ctx, P2B_UNSUPPORTED, "%s was saved on a big-endian machine", archive->file->path);
 }
@@ -100,7 +153,7 @@ p2b_zip_entry *p2b_archive_find(const p2b_archive *archive, const char *path)
     p2b_zip_entry *added = p2b_map_get(archive->added, path);
     if (added || archive->is_legacy)
         return added;
-    char *name = p2b_format(archive->ctx, "%s%s", archive->root, path);
+    char *name = p2b_format(archive->ctx, "%s%s", archive->root, p2b_archive_own_path(archive, path));
     for (char *at = name + strlen(archive->root); (at = strchr(at, '/')); at++)
         *at = archive->separator;
     return p2b_zip_find(archive->zip, name);
@@ -110,7 +163,8 @@ p2b_span p2b_archive_json_into(p2b_context *scratch, const p2b_archive *archive,
 {
     p2b_zip_entry *entry = p2b_archive_find(archive, path);
     if (!entry)
-        p2b_fail(archive->ctx, P2B_INVALID, "%s is damaged: it has no %s", archive->file->path, path);
+        p2b_fail(archive->ctx, P2B_INVALID, "%s is damaged: it has no %s", archive->file->path,
+                 p2b_archive_own_path(archive, path));
     const char *text = p2b_zip_load_into(scratch, entry, P2B_MAX_JSON_BYTES);
     const char *unmarked = p2b_after(text, "\xef\xbb\xbf");
     return (p2b_span){unmarked ? unmarked : text, text + entry->size};
@@ -143,7 +197,7 @@ p2b_strings p2b_archive_list(const p2b_archive *archive, const char *prefix)
         for (char *at = path; (at = strchr(at, archive->separator)); at++)
             *at = '/';
         if (p2b_after(path, prefix) && !is_clutter(path))
-            P2B_PUSH(archive->ctx, paths, path);
+            P2B_PUSH(archive->ctx, paths, p2b_archive_own_path(archive, path));
     }
     if (paths.count)
         qsort((void *)paths.at, paths.count, sizeof *paths.at, by_path);

@@ -12,15 +12,19 @@ typedef struct {
     p2b_zip *zip;
     const char *root; /* "" or a folder with its separator */
     char separator;
-    p2b_map *added; /* entries that stand in for the file's own */
+    const char *program; /* its name in the file, unless that is `model` */
+    p2b_map *added;      /* entries that stand in for the file's own */
     p2b_strings added_paths;
     bool is_legacy; /* only the added entries are in today's layout */
 } p2b_archive;
 
-/* An old layout is made to look like today's. Any other kind of file fails, with a message that names the kind. */
+/* An old layout is made to look like today's, and a lone program as if it were called `model`. Any other kind of file
+ * fails, with a message that names the kind. */
 p2b_archive *p2b_archive_open(p2b_context *ctx, const p2b_file *file);
 /* `path` starts below the root. NULL if there is no such entry. */
 p2b_zip_entry *p2b_archive_find(const p2b_archive *archive, const char *path);
+/* What the file calls that entry, for messages. */
+const char *p2b_archive_own_path(const p2b_archive *archive, const char *path);
 p2b_span p2b_archive_json(const p2b_archive *archive, const char *path);
 /* `scratch` is as for p2b_zip_load_into. */
 p2b_span p2b_archive_json_into(p2b_context *scratch, const p2b_archive *archive, const char *path);

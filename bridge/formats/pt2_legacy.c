@@ -133,7 +133,8 @@ static void read_part(void (*read)(void *), part which)
     const p2b_archive *archive = which.weights->archive;
     p2b_status status = p2b_guard(archive->ctx, read, &which);
     if (status != P2B_OK)
-        p2b_fail(archive->ctx, status, "%s: in %s, %s", archive->file->path, which.path, archive->ctx->message);
+        p2b_fail(archive->ctx, status, "%s: in %s, %s", archive->file->path, p2b_archive_own_path(archive, which.path),
+                 archive->ctx->message);
 }
 
 void p2b_modernize_archive(p2b_archive *archive, bool has_root)
