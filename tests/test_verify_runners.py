@@ -112,3 +112,15 @@ def test_damaged_files_are_named():
     for name, cause in causes.items():
         assert cause in failure(INVALID, picker(), picker(), "--inputs", name)
     assert "not a recording" in failure(INVALID, "inputs.npz", picker())
+
+
+@pytest.mark.parametrize("flag", ["--python", "--runner"])
+@pytest.mark.parametrize("setting", [None, "0"])
+def test_a_runner_starts_with_the_telemetry_of_onnx_runtime_off(flag, setting, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    if setting:
+        monkeypatch.setenv("ORT_DISABLE_TELEMETRY", setting)
+    monkeypatch.setenv("OTHER", "kept")
+    Path("runner").write_text('#!/bin/sh\necho "[$ORT_DISABLE_TELEMETRY $OTHER]" >&2\n')
+    Path("runner").chmod(0o700)
+    assert "[1 kept]" in failure(SYSTEM, picker(), picker(), flag, "./runner")

@@ -30,6 +30,11 @@ static const char SCRIPT[] = {
 #include "runner_script.inc"
     0};
 
+/* Runs before the script, for an archive. */
+static const char ON_CPU[] = {
+#include "on_cpu_script.inc"
+    0};
+
 struct p2b_runner {
     p2b_context *ctx;
     const p2b_model *model;
@@ -50,7 +55,19 @@ static void stop(void *resource)
     runner->process = 0;
 }
 
-static int spawn(p2b_runner *runner, const char **words, int socket)
+/* ONNX Runtime reads this as it loads, and reports to its makers before any call could turn that off. */
+static const char **without_telemetry(p2b_context *ctx)
+{
+    p2b_strings variables = {0};
+    for (char **at = environ; at && *at; at++)
+        if (!p2b_after(*at, "ORT_DISABLE_TELEMETRY="))
+            P2B_PUSH(ctx, variables, *at);
+    P2B_PUSH(ctx, variables, "ORT_DISABLE_TELEMETRY=1");
+    P2B_PUSH(ctx, variables, NULL);
+    return variables.at;
+}
+
+static int spawn(p2b_runner *runner, const char **words, const char **variables, int socket)
 {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -60,20 +77,22 @@ static int spawn(p2b_runner *runner, const char **words, int socket)
     posix_spawn_file_actions_adddup2(&files, runner->log->descriptor, STDERR_FILENO);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    int error = posix_spawnp(&runner->process, words[0], &files, &attributes, (char *const *)words, environ);
+    int error =
+        posix_spawnp(&runner->process, words[0], &files, &attributes, (char *const *)words, (char *const *)variables);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     close(socket);
     return error;
 }
 
-/* PyTorch opens neither an old archive nor one that gained a folder or stray entries, so it gets a copy of those. */
+/* PyTorch gets a copy of what it would not open: an old archive, one that gained a folder or stray entries, and one
+ * whose program is not called `model`. */
 static const char *loadable_path(const p2b_runner *runner)
 {
     const p2b_model *model = runner->model;
     const p2b_archive *archive = model->archive;
     const char *slash = archive ? strchr(archive->root, '/') : NULL;
-    if (!archive || (!archive->is_legacy && slash && !slash[1] &&
+    if (!archive || (!archive->is_legacy && !archive->program && slash && !slash[1] &&
                      p2b_archive_list(archive, "").count == p2b_zip_count(archive->zip)))
         return p2b_format(runner->ctx, "%s%s", *model->path == '-' ? "./" : "", model->path);
     const char *copy = p2b_format(runner->ctx, "%s/model.pt2", runner->folder);
@@ -101,7 +120,9 @@ p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b
     runner->patience =
         options->timeout > 0 ? options->timeout : BASE_SECONDS + (double)(int64_t)(bytes / BYTES_PER_SECOND);
     p2b_strings words = {0};
-    const char *start[] = {command ? "/bin/sh" : python, "-c", command ? p2b_format(ctx, "%s \"$@\"", command) : SCRIPT,
+    const char *script =
+        command ? p2b_format(ctx, "%s \"$@\"", command) : p2b_format(ctx, "%s%s", model->archive ? ON_CPU : "", SCRIPT);
+    const char *start[] = {command ? "/bin/sh" : python, "-c", script,
                            command                        ? "runner"
                            : model->format == P2B_ARCHIVE ? "pt2"
                            : is_reference                 ? "onnx-reference"
@@ -112,12 +133,13 @@ p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b
         P2B_PUSH(ctx, words, options->preloads.at[i]);
     P2B_PUSH(ctx, words, loadable_path(runner));
     P2B_PUSH(ctx, words, NULL);
+    const char **variables = without_telemetry(ctx);
     p2b_on_close(ctx, stop, runner);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         p2b_fail_errno(ctx, "start", runner->program);
     runner->channel->descriptor = ends[0];
-    if ((errno = spawn(runner, words.at, ends[1])) != 0) {
+    if ((errno = spawn(runner, words.at, variables, ends[1])) != 0) {
         runner->process = 0;
         p2b_fail_errno(ctx, "start",
                        p2b_format(ctx, "`%s` (name a Python with --python or $PT2BRIDGE_PYTHON)", runner->program));

@@ -37,7 +37,7 @@ NAMESPACES = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed", "t
 def register_operators(path: str) -> None:
     """PyTorch knows the operators of these two namespaces only once their modules are imported."""
     with zipfile.ZipFile(path) as archive:
-        graphs = b"".join(archive.read(name) for name in archive.namelist() if name.endswith("models/model.json"))
+        graphs = b"".join(archive.read(name) for name in archive.namelist() if re.search(r"/models/.*\.json$", name))
     for namespace, module in NAMESPACES.items():
         if f"torch.ops.{namespace}.".encode() in graphs:
             importlib.import_module(module)

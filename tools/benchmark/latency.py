@@ -1,10 +1,13 @@
 """Runs two models in turns in one process."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it loads
 
 import onnxruntime
 import torch
