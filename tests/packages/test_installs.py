@@ -44,6 +44,18 @@ def test_the_wheel_is_small_and_carries_its_libraries(wheel):
         assert {name for name, place in found if "/native/" not in place} <= {"libc", "libm", "libz", "libcrypto"}
 
 
+def test_the_licence_and_the_notices_are_in_each_package(wheel, prefix):
+    with zipfile.ZipFile(wheel) as archive:
+        files = {name.rpartition("/")[2]: archive.read(name) for name in archive.namelist()}
+    assert b"License-Expression: Apache-2.0" in files["METADATA"]
+    for name in ("LICENSE", "NOTICE"):
+        assert files[name] == (prefix / "share/doc/pt2bridge" / name).read_bytes() == (ROOT / name).read_bytes()
+    carried = {name.partition(".so")[0] for name in files if ".so" in name} - {"libpt2bridge"}
+    titles = {"libprotobuf-c": "protobuf-c", "libjson-c": "json-c", "libisal": "ISA-L", "libbz2": "bzip2"}
+    assert carried
+    assert all(f"\n{titles.get(name, name)}\n---" in files["NOTICE"].decode() for name in carried)
+
+
 def test_pip_installs_from_git():
     assert_works_in_a_clean_environment(f"git+file://{ROOT}")
 
