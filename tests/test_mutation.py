@@ -62,3 +62,44 @@ def test_a_write_through_an_unclear_alias_is_refused():
         return y
 
     assert "shares memory" in support.refusal(program, (torch.randn(2, 3),))
+
+
+SHARING = {
+    "expand": lambda y: y[0].expand(3, 4)[1].add_(1),
+    "expand_filled": lambda y: y[:, :1].expand(-1, 3).fill_(2),
+    "unfold": lambda y: y.unfold(1, 2, 1)[:, 0].add_(1),
+    "unfold_twice": lambda y: y.unfold(1, 3, 1).unfold(2, 2, 1)[:, 0, 1].mul_(3),
+    "as_strided": lambda y: y.as_strided((2, 2), (1, 1))[0].add_(1),
+    "meshgrid": lambda y: torch.meshgrid(y[0], y[:, 1], indexing="ij")[0][:, 0].add_(1),
+    "contiguous": lambda y: y[:, :2].contiguous().mul_(3),
+    "contiguous_read_later": lambda y: (y[:, :2].contiguous(), y.add_(1))[0],
+    "flatten": lambda y: y.T.flatten().mul_(3),
+    "reshape_with_gaps": lambda y: y[:, :3:2].reshape(-1).add_(1),
+    "ravel_with_gaps": lambda y: y[:, 1].ravel().add_(1),
+    "two_copies": lambda y: (y.T.contiguous(), y[:, 1:].contiguous().neg_())[0],
+    "to_channels_last": lambda y: y[None, None].to(memory_format=torch.channels_last).add_(1),
+    "to_contiguous": lambda y: y.T.to(memory_format=torch.contiguous_format).add_(1),
+    "sum_to_size": lambda y: (y.sum_to_size(y.shape).add_(1), y.sum_to_size(1, 4).mul_(3))[1],
+    "conj_physical": lambda y: y.conj_physical().add_(1),
+    "cartesian_prod": lambda y: torch.cartesian_prod(y[0]).add_(1),
+}
+ROWS = ({0: torch.export.Dim.DYNAMIC},)
+
+
+def test_writes_reach_what_shares_memory_at_each_size():
+    def program(x):
+        bases = [x * 2 for _ in SHARING]
+        return bases, [function(y) * 1 for y, function in zip(bases, SHARING.values(), strict=True)]
+
+    inputs, others = (torch.randn(3, 4),), [(torch.randn(1, 4),), (torch.randn(5, 4),)]
+    support.assert_same_answers(program, inputs, dynamic_shapes=ROWS, other_inputs=others)
+
+
+def test_a_write_to_elements_that_share_memory_is_refused():
+    assert "share memory" in support.refusal(lambda x: (x * 2).unfold(0, 3, 1).add_(1), (torch.randn(5),))
+
+
+def test_a_copy_whose_source_is_not_read_again_costs_nothing():
+    exported = support.export(lambda x: x[:, :2].contiguous().relu_(), (torch.randn(3, 4),), dynamic_shapes=ROWS)
+    assert "Where" not in exported.operators
+    assert len(exported.model.graph.output) == 1

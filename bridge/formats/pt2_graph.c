@@ -27,8 +27,9 @@ typedef struct {
     int depth;
     p2b_graph *graph;
     p2b_map *bindings;
-    bool is_defining;    /* names are new ones: results, or the graph's inputs */
-    const char *refusal; /* why the node being read cannot be represented */
+    bool is_defining;                /* names are new ones: results, or the graph's inputs */
+    const char *refusal;             /* why the node being read cannot be represented */
+    p2b_memory_format memory_format; /* that it asks for */
 } reader;
 
 static p2b_graph *read_graph(reader outer, p2b_span text);
@@ -103,6 +104,13 @@ static p2b_value *read_variant(reader *r, const char *variant, json_object *payl
         p2b_dtype dtype = p2b_dtype_from_archive(p2b_json_integer(ctx, payload));
         r->refusal = dtype ? r->refusal : "ONNX lacks its dtype";
         return p2b_scalar(ctx, p2b_int(ctx, dtype));
+    }
+    if (p2b_same_text(variant, "as_memory_format")) {
+        int64_t number = p2b_json_integer(ctx, payload);
+        if (number < P2B_NO_FORMAT || number > P2B_PRESERVE_FORMAT)
+            r->refusal = "its memory format is unknown";
+        else
+            r->memory_format = (p2b_memory_format)number;
     }
     if (!p2b_has_word("as_none as_device as_layout as_memory_format", variant))
         r->refusal = p2b_format(ctx, "it has an argument of the kind %s", variant);
@@ -233,6 +241,7 @@ static void add_node(reader *r, const statement *s, const p2b_op_form *form)
         (p2b_after(form->op->schema, "higher_order.") ? bind_by_position : bind_by_name)(r, node, s);
     node->written = form->is_in_place ? node->arguments[0] : node->written;
     node->is_copy = form->is_copy;
+    node->memory_format = (unsigned char)r->memory_format;
     node->is_placed = true;
     if (r->refusal)
         return;
@@ -271,6 +280,7 @@ static statement read_statement(reader *r, p2b_span text)
 static void read_node(reader *r, p2b_span text)
 {
     r->refusal = NULL;
+    r->memory_format = P2B_NO_FORMAT;
     statement s = read_statement(r, text);
     const p2b_op_form *form = form_of(r, s.origin->operator_name);
     p2b_value *result = s.results.count == 1 ? s.results.at[0] : NULL;

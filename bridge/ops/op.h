@@ -30,7 +30,7 @@ typedef enum {
     P2B_VIEW_ALWAYS,
     P2B_VIEW_RESHAPING,    /* always, with the same elements in the same order */
     P2B_VIEW_IF_IT_FITS,   /* as RESHAPING, if the strides allow */
-    P2B_VIEW_IF_UNCHANGED, /* if the dtype and the strides stay, and no copy was asked for */
+    P2B_VIEW_IF_UNCHANGED, /* if the type and the memory format stay, and no copy was asked for */
     P2B_VIEW_IF_IDLE,      /* dropout that drops nothing */
     P2B_VIEW_MAYBE,        /* if it is the only tensor, by rules that we do not follow */
 } p2b_view_kind;

@@ -1,6 +1,8 @@
 /* Views that show the same memory as other numbers: the parts of complex ones, their conjugates, another dtype. */
 #include "bridge/passes/views.h"
 
+#include "bridge/base/text.h"
+
 static p2b_value *typed_node(const p2b_call *c, p2b_op_id op, const p2b_value *type, p2b_value *const *arguments,
                              size_t count)
 {
@@ -16,6 +18,11 @@ static p2b_value *typed_node(const p2b_call *c, p2b_op_id op, const p2b_value *t
 static bool is_complex(const p2b_value *x)
 {
     return p2b_dtypes[x->dtype].category == P2B_COMPLEX;
+}
+
+bool p2b_reinterprets(const p2b_op *op)
+{
+    return p2b_has_word("conj _neg_view mH view_as_real view_as_complex view_dtype real imag", op->name);
 }
 
 void p2b_check_resolution(const p2b_call *c, const p2b_value *source)

@@ -4,8 +4,12 @@
 
 #include "bridge/ops/build.h"
 
-/* The tensor whose memory result `index` of the call's node shares, as a place among its arguments; or NULL. */
-p2b_value **p2b_viewed_argument(p2b_call *c, size_t index);
+/* Whether such a view can show one element twice. */
+bool p2b_may_overlap(const p2b_op *op);
+/* Whether it shows other numbers than its source has, such as an imaginary part. */
+bool p2b_reinterprets(const p2b_op *op);
+/* Whether a new tensor from it has its axes in the order in which its operands have them in memory. */
+bool p2b_keeps_order(const p2b_op *op);
 
 /* Makes result `index` of the call's node anew, as a view of `source`. */
 p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source);
@@ -13,12 +17,13 @@ p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source);
 /* `source` with `update` written into the part that result `index` of the call's node shows. */
 p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, p2b_value *update);
 
-/* The same for a view that shows other numbers than its source has, such as an imaginary part. NULL for other views. */
+/* The same for a view that reinterprets. NULL for other views. */
 p2b_value *p2b_undo_reinterpretation(const p2b_call *c, p2b_value *source, p2b_value *update);
 /* Refuses the call's node if it is a resolve_conj or resolve_neg that may have copied `source`. */
 void p2b_check_resolution(const p2b_call *c, const p2b_value *source);
 
-/* The axes of `x` from the largest stride to the smallest. Refuses if `x` has gaps or overlaps in its storage. */
-p2b_sizes p2b_memory_order(const p2b_call *c, const p2b_value *x);
+/* 0, 1, 2... in the shape of `x`, and `x` with `update` written to some of these positions. */
+p2b_value *p2b_positions_in(const p2b_call *c, const p2b_value *x);
+p2b_value *p2b_put_at(const p2b_call *c, p2b_value *x, p2b_value *positions, p2b_value *update);
 
 #endif

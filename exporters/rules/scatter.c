@@ -1,6 +1,6 @@
 /* Writing elements by index, by mask or into a slice. All end as ScatterElements, which ONNX Runtime runs in order:
  * its ScatterND splits the work among threads, and loses updates where indices repeat. */
-#include "bridge/passes/views.h"
+#include "bridge/passes/layouts.h"
 #include "exporters/rules/subscript.h"
 
 /* `reduction` is ONNX's, or NULL to overwrite. `source` may be a number, or larger than `index`. */
