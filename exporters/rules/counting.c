@@ -74,6 +74,13 @@ static range range_of(p2b_call *c, p2b_value *x, p2b_value *const *given, double
     bool is_known = given || p2b_is_empty(c, x);
     p2b_value *low = is_known ? p2b_cast(c, given ? given[0] : P2B_VALUE(c, 0), x->dtype) : ATEN(c, amin, x);
     p2b_value *high = is_known ? p2b_cast(c, given ? given[1] : P2B_VALUE(c, 1), x->dtype) : ATEN(c, amax, x);
+    if (!is_known)
+        p2b_demand(c, ATEN(c, isfinite, x), "the elements of a histogram without a range are finite");
+    if (!is_known && p2b_sizes_product(c->ctx, x->sizes)->min <= 0) {
+        p2b_sym *is_empty = p2b_sym_equal(p2b_sizes_product(c->ctx, x->sizes), p2b_int(c->ctx, 0));
+        low = ATEN(c, where, is_empty, 0, low);
+        high = ATEN(c, where, is_empty, 1, high);
+    }
     p2b_value *widening = ATEN(c, mul, p2b_cast(c, ATEN(c, eq, low, high), x->dtype), margin);
     return (range){ATEN(c, sub, low, widening), ATEN(c, add, high, widening)};
 }

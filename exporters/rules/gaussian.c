@@ -44,7 +44,7 @@ static p2b_value *error_function(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     if (x->dtype != P2B_DOUBLE)
-        return ATEN(c, where, ATEN(c, isnan, x), x, ONNX(c, Erf, x));
+        return p2b_trusts_inputs(c) ? ONNX(c, Erf, x) : ATEN(c, where, ATEN(c, isnan, x), x, ONNX(c, Erf, x));
     double series[TERMS], term = M_2_SQRTPI;
     for (int i = 0; i < TERMS; term /= -++i)
         series[i] = term / (2 * i + 1);

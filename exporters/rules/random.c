@@ -30,6 +30,8 @@ static p2b_value *normal(p2b_call *c)
     p2b_dtype dtype = p2b_result(c)->dtype;
     p2b_value *mean = p2b_optional(c, "mean"), *deviation = p2b_optional(c, "std");
     p2b_value *x = draw_like_result(c, ONNX_RandomNormalLike, dtype);
+    if (deviation)
+        p2b_demand(c, ATEN(c, ge, deviation, 0), "the standard deviation is not negative");
     x = deviation ? ATEN(c, mul, x, deviation) : x;
     x = !mean || p2b_is_number(mean, 0) ? x : ATEN(c, add, x, mean);
     return p2b_cast(c, c->node->op->id == ATEN_log_normal ? ATEN(c, exp, x) : x, dtype);
@@ -71,6 +73,9 @@ static p2b_value *multinomial(p2b_call *c)
 {
     p2b_value *rates = p2b_self(c);
     p2b_sym *count = p2b_arg_size(c, "num_samples");
+    p2b_value *is_valid = ATEN(c, all, ATEN(c, logical_and, ATEN(c, ge, rates, 0), ATEN(c, lt, rates, INFINITY)), -1);
+    p2b_demand(c, ATEN(c, logical_and, is_valid, ATEN(c, any, rates, -1)),
+               "the weights of multinomial are finite, not negative, and not all 0");
     if (!p2b_flag(c, "replacement"))
         return ATEN(c, topk, ATEN(c, div, rates, waiting_times(c, rates->sizes)), count)->items[1];
     p2b_value *times =
@@ -105,7 +110,10 @@ static p2b_value *bernoulli(p2b_call *c)
     p2b_value *x = p2b_self(c), *chance = p2b_optional(c, "p");
     if (!chance && p2b_has_parameter(c, "p")) /* the default of bernoulli_ */
         chance = P2B_VALUE(c, 0.5);
-    return p2b_cast(c, coin_flips(c, x->sizes, chance ? chance : x), x->dtype);
+    chance = chance ? chance : x;
+    p2b_demand(c, ATEN(c, logical_and, ATEN(c, ge, chance, 0), ATEN(c, le, chance, 1)),
+               "the chances of bernoulli are between 0 and 1");
+    return p2b_cast(c, coin_flips(c, x->sizes, chance), x->dtype);
 }
 
 /* Alpha dropout gives a dropped element SELU's lowest value, and then restores the mean and the variance. */

@@ -6,13 +6,17 @@ static p2b_axes reduced_axes(p2b_call *c)
     return p2b_arg_axes(c, "dim", p2b_rank(p2b_self(c)));
 }
 
-static p2b_value *reduce(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes)
+static p2b_value *reduce_keeping(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes, bool keeps_axes)
 {
-    bool keeps_axes = p2b_flag(c, "keepdim");
     if (!axes)
         return x;
     p2b_value *y = p2b_emit(c, op, P2B_VALUES(c, x, p2b_axis_list(c->ctx, axes), KEY(c, keepdims, keeps_axes)), NULL);
     return p2b_shaped(y, p2b_reduced_sizes(c, x->sizes, axes, keeps_axes));
+}
+
+static p2b_value *reduce(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes)
+{
+    return reduce_keeping(c, op, x, axes, p2b_flag(c, "keepdim"));
 }
 
 /* ONNX Runtime adds float32 term after term, which drifts by 1% in a million, where PyTorch adds in a tree. Neighbours
@@ -30,9 +34,21 @@ static bool may_drift(p2b_call *c, const p2b_value *x, p2b_axes axes)
            p2b_reduced_count(c, x, axes)->max > (axes & p2b_axis_range(0, first) ? MOST_APART : MOST_ADJACENT);
 }
 
+/* Whether this pools each channel of images of a dynamic size, as many models do in every block. */
+static bool pools_images(const p2b_value *x, p2b_axes axes)
+{
+    int rank = p2b_rank(x);
+    return rank == 4 && axes == p2b_axis_range(2, rank) && !p2b_is_static(x->sizes.at[2]) &&
+           !p2b_is_static(x->sizes.at[3]);
+}
+
+/* float64 takes four times as long, which images are spared: each of their sides is short enough on its own. */
 static p2b_value *add_up(p2b_call *c, p2b_value *x, p2b_axes axes)
 {
-    return reduce(c, ONNX_ReduceSum, may_drift(c, x, axes) ? p2b_cast(c, x, P2B_DOUBLE) : x, axes);
+    if (may_drift(c, x, axes))
+        x = pools_images(x, axes) ? reduce_keeping(c, ONNX_ReduceSum, p2b_widened(c, x), p2b_axis_range(3, 4), true)
+                                  : p2b_cast(c, x, P2B_DOUBLE);
+    return reduce(c, ONNX_ReduceSum, x, axes);
 }
 
 static p2b_value *total(p2b_call *c)
@@ -103,20 +119,34 @@ static p2b_value *extreme_by_position(p2b_call *c, p2b_op_id search)
     return ATEN(c, view, x, p2b_result(c)->sizes);
 }
 
+static bool may_have_nan(const p2b_call *c, const p2b_value *x)
+{
+    return p2b_is_real(x->dtype) && !p2b_trusts_inputs(c);
+}
+
+/* PyTorch rejects the extreme of nothing. Other rules ask for one, and get the dtype's furthest number. */
+static void demand_elements(p2b_call *c)
+{
+    if (p2b_find_op(c->ctx, c->node->origin->operator_name).op == c->node->op)
+        p2b_assume_filled(c, p2b_reduced_count(c, p2b_self(c), reduced_axes(c)));
+}
+
 /* In PyTorch a NaN wins. In ONNX Runtime that depends on where it stands. */
 static p2b_value *extreme(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     bool is_max = c->node->op->id == ATEN_amax;
+    demand_elements(c);
     if (x->dtype == P2B_INT64 && !p2b_is_folded(x))
         return extreme_by_position(c, is_max ? ATEN_argmax : ATEN_argmin);
     p2b_value *y = reduce(c, is_max ? ONNX_ReduceMax : ONNX_ReduceMin, x, reduced_axes(c));
-    return p2b_is_real(x->dtype) ? ATEN(c, where, any_along(c, ATEN(c, isnan, x), reduced_axes(c)), NAN, y) : y;
+    return may_have_nan(c, x) ? ATEN(c, where, any_along(c, ATEN(c, isnan, x), reduced_axes(c)), NAN, y) : y;
 }
 
 static p2b_value *both_extremes(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *axis = p2b_any(c, "dim"), *keeps_axes = p2b_any(c, "keepdim");
+    demand_elements(c);
     return LIST(c, ATEN(c, amin, x, axis, keeps_axes), ATEN(c, amax, x, axis, keeps_axes));
 }
 
@@ -128,7 +158,7 @@ static p2b_value *position_of_extreme(p2b_call *c)
     p2b_value *along = KEY(c, axis, axis);
     p2b_value *found =
         p2b_shaped(c->node->op->id == ATEN_argmax ? ONNX(c, ArgMax, x, along) : ONNX(c, ArgMin, x, along), sizes);
-    if (p2b_is_real(x->dtype)) {
+    if (may_have_nan(c, x)) {
         p2b_value *is_nan = ATEN(c, isnan, x);
         found = ATEN(c, where, ATEN(c, any, is_nan, axis, true), ATEN(c, argmax, is_nan, axis, true), found);
     }

@@ -37,8 +37,12 @@ static p2b_value *segment_reduce(p2b_call *c)
     p2b_require(c, p2b_has_word(WAYS[way].names, name), "the reduction is unknown");
     p2b_value *x = p2b_self(c), *offsets = p2b_optional(c, "offsets"), *initial = p2b_optional(c, "initial");
     offsets = offsets ? offsets : ATEN(c, constant_pad_nd, ATEN(c, cumsum, p2b_arg(c, "lengths"), -1), LIST(c, 1, 0));
-    p2b_ignore(c, "unsafe"); /* it skips checks */
-    p2b_value *segments = starts_reached(c, offsets, p2b_size(c, x, p2b_arg_axis(c, "axis", p2b_rank(x))));
+    p2b_sym *length = p2b_size(c, x, p2b_arg_axis(c, "axis", p2b_rank(x)));
+    if (!p2b_flag(c, "unsafe") && !p2b_any(c, "offsets")) {
+        p2b_demand(c, ATEN(c, ge, p2b_arg(c, "lengths"), 0), "no length of a segment is negative");
+        p2b_demand(c, ATEN(c, eq, ATEN(c, select, offsets, -1, -1), length), "the segments cover their axis");
+    }
+    p2b_value *segments = starts_reached(c, offsets, length);
     p2b_sym *count = p2b_sym_plus(p2b_size(c, offsets, -1), -1);
     p2b_value *y =
         reduce_into(c, x, segments, count, WAYS[way].reduction, initial ? initial : P2B_VALUE(c, WAYS[way].neutral));
@@ -57,10 +61,11 @@ static p2b_value *embedding_bag(p2b_call *c)
         RESULTS = 4
     };
     p2b_value *indices = p2b_flatten(c, p2b_arg(c, "indices")), *offsets = p2b_flatten(c, p2b_arg(c, "offsets"));
-    p2b_value *rows = p2b_take_along(c, p2b_self(c), 0, indices), *shares = p2b_optional(c, "per_sample_weights");
+    p2b_value *rows = ATEN(c, index_select, p2b_self(c), 0, indices), *shares = p2b_optional(c, "per_sample_weights");
     p2b_value *padding = p2b_optional(c, "padding_idx"), *bags = starts_reached(c, offsets, indices->sizes.at[0]);
     p2b_sym *count = p2b_sym_plus(offsets->sizes.at[0], -p2b_flag(c, "include_last_offset"));
     int64_t mode = p2b_arg_int(c, "mode");
+    p2b_demand(c, ATEN(c, eq, ATEN(c, slice, offsets, 0, 0, 1), 0), "the first offset of embedding_bag is 0");
     p2b_ignore(c, "scale_grad_by_freq sparse");           /* they shape only the gradient */
     if (padding && c->node->op->id == ATEN_embedding_bag) /* in the inner operator, -1 means none */
         padding = P2B_VALUE(c, p2b_from_front(p2b_arg_size(c, "padding_idx"), p2b_size(c, p2b_self(c), 0)));

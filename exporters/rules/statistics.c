@@ -39,6 +39,8 @@ static p2b_value *vector_norm(p2b_call *c)
         return ATEN(c, sqrt, ATEN(c, sum, ATEN(c, mul, x, x), axes, keeps_axes));
     if (order == 0)
         return ATEN(c, sum, ATEN(c, ne, x, 0), axes, keeps_axes, x->dtype);
+    if (order < 0 || isinf(order))
+        p2b_assume_filled(c, p2b_reduced_count(c, x, p2b_arg_axes(c, "dim", p2b_rank(x))));
     x = ATEN(c, abs, x);
     if (isinf(order))
         return order > 0 ? ATEN(c, amax, x, axes, keeps_axes) : ATEN(c, amin, x, axes, keeps_axes);
