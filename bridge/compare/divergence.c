@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "bridge/base/limits.h"
+#include "bridge/compare/check_nodes.h"
 #include "bridge/compare/verification.h"
 #include "bridge/ops/op.h"
 
@@ -117,6 +118,10 @@ static void suspect_value(void *data, p2b_value *value)
 
 static void suspect_arguments(search *s, const p2b_node *node)
 {
+    if (p2b_passed_on_by(node)) {
+        suspect_value(s, p2b_passed_on_by(node));
+        return;
+    }
     for (size_t i = 0; i < node->argument_count; i++) {
         const p2b_graph *body = p2b_graph_argument(node, i);
         p2b_visit(node->arguments[i], suspect_value, s);
@@ -127,6 +132,8 @@ static void suspect_arguments(search *s, const p2b_node *node)
 
 static void blame(p2b_verification *v, const p2b_node *node, const p2b_node *reference)
 {
+    const p2b_value *passed = p2b_passed_on_by(node);
+    node = passed && passed->producer ? passed->producer : node;
     const p2b_origin *source = reference && (reference->origin->module_path || reference->origin->source_line)
                                    ? reference->origin
                                    : node->origin;

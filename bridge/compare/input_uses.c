@@ -1,6 +1,7 @@
-/* Follows each input through the operators that keep its values, to see whether it indexes a table or is a mask. */
+/* Follows each input through the operators that keep its values, to see whether it is an index, a mask or a size. */
 #include <string.h>
 
+#include "bridge/compare/check_nodes.h"
 #include "bridge/compare/verification.h"
 #include "bridge/ops/call.h"
 
@@ -71,10 +72,12 @@ static void follow(const search *s, const p2b_graph *graph)
     P2B_EACH (p2b_node *, node, graph->nodes) {
         p2b_input_use *use = origin_of(s, node);
         p2b_values results = p2b_items(&node->result);
-        bool passes = node->op->view || p2b_has_word(PASS_ALL " " PASS_FIRST, node->op->name);
+        bool passes = node->op->view || p2b_passed_on_by(node) || p2b_has_word(PASS_ALL " " PASS_FIRST, node->op->name);
         bool is_to_bool = (node->op->schema ? results.count && results.at[0] && results.at[0]->dtype == P2B_BOOL
                                             : integer_or_zero(p2b_attribute(node, "to")) == P2B_BOOL);
         note_indexing(s, node);
+        if (use && !use->number && node->op->id == ATEN_item && p2b_is_kind(node->result, P2B_SCALAR))
+            use->number = node->result->scalar;
         if (use && (p2b_has_word(MASK_USERS, node->op->name) || (passes && is_to_bool)))
             use->is_mask = true;
         for (size_t i = 0; use && passes && i < results.count; i++)

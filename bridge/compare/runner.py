@@ -80,8 +80,10 @@ def load_program(path: str) -> Any:
         takes_classes = without_classes(calls[0].in_spec) != calls[0].in_spec
         for call in calls:
             call.in_spec, call.out_spec = without_classes(call.in_spec), without_classes(call.out_spec)
+        # The examples are a pickle of those classes.
         program = original(self, saved, state, constants, None if takes_classes else examples, **options)
-        if takes_classes:  # the examples are a pickle of those classes, and give the guards nothing but their paths
+        # PyTorch skips the guards if it has no examples, which give them nothing but their paths.
+        if takes_classes or (program._guards_code and not program.example_inputs):
             specs = program.graph_signature.input_specs
             names = [spec.arg.name for spec in specs if spec.kind.name == "USER_INPUT"]
             program._example_inputs = pytree.tree_unflatten(names, program.call_spec.in_spec)

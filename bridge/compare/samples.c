@@ -54,6 +54,14 @@ static void fill_integers(p2b_tensor *x, uint64_t *state, int64_t low, int64_t h
     p2b_store(x->dtype, x->elements, (first + 1 + below(state, x->count - 1)) % x->count, p2b_integer_number(high));
 }
 
+/* As near to the plain integers as the bounds allow. */
+static void fill_within_bounds(p2b_tensor *x, uint64_t *state, const p2b_sym *number)
+{
+    int64_t most = number->max < p2b_highest_integer(x->dtype) ? number->max : p2b_highest_integer(x->dtype);
+    int64_t least = number->min > 0 ? number->min : 0, low = least < most ? least : most;
+    fill_integers(x, state, low, most - low < PLAIN_INTEGERS ? most : low + PLAIN_INTEGERS - 1);
+}
+
 static int64_t current_value(p2b_sym *size)
 {
     double value = p2b_example(size, &(bool){false});
@@ -70,6 +78,8 @@ static void fill(const p2b_verification *v, size_t index, p2b_tensor *x, uint64_
         p2b_store(x->dtype, x->elements, 0, p2b_integer_number(current_value(value->scalar)));
     else if (rows > 0 && x->dtype != P2B_BOOL)
         fill_integers(x, state, 0, caution == 2 ? rows > 1 : (rows - 1) >> caution);
+    else if (use->number && !caution && p2b_dtypes[x->dtype].category == P2B_INTEGER)
+        fill_within_bounds(x, state, use->number);
     else if (use->is_mask && p2b_has_elements(x->dtype))
         fill_mask(x, state, v->runs.count);
     else if (p2b_dtypes[x->dtype].category >= P2B_REAL)

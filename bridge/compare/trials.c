@@ -1,5 +1,6 @@
 /* Chooses the sizes to try. Only a run tells which the reference takes, so one that it rejects is passed over. */
 #include "bridge/base/limits.h"
+#include "bridge/compare/check_nodes.h"
 #include "bridge/compare/verification.h"
 
 enum {
@@ -22,13 +23,14 @@ typedef struct {
     size_t count;
     p2b_map *tried;
     int caution;
+    bool is_positive;
     const char *first_error;
 } planner;
 
 p2b_run *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inputs, const char **error)
 {
     p2b_answer answer = p2b_ask(v->reference, inputs, (p2b_strings){0});
-    *error = answer.error;
+    *error = answer.error ? p2b_explain_error(v->ctx, answer.error) : NULL;
     if (answer.error)
         return NULL;
     if (answer.outputs.count != v->a->outputs.count)
@@ -128,10 +130,10 @@ static double element_count(const planner *p)
     return total;
 }
 
-static bool run_here(planner *p, bool is_positive)
+static bool run_here(planner *p)
 {
     const char *error;
-    if (!p2b_add_run(p->v, describe_sizes(p), p2b_make_inputs(p->v, p->caution, is_positive), &error)) {
+    if (!p2b_add_run(p->v, describe_sizes(p), p2b_make_inputs(p->v, p->caution, p->is_positive), &error)) {
         p->first_error = p->first_error ? p->first_error : p2b_format(p->v->ctx, "at %s: %s", describe_sizes(p), error);
         return false;
     }
@@ -143,11 +145,11 @@ static bool run_here(planner *p, bool is_positive)
 /* False also if these sizes have been tried. */
 static bool try_here(planner *p)
 {
-    const char *key = p2b_format(p->v->ctx, "%d %s", p->caution, describe_sizes(p));
+    const char *key = p2b_format(p->v->ctx, "%d %d %s", p->caution, p->is_positive, describe_sizes(p));
     if (p2b_map_get(p->tried, key))
         return false;
     p2b_map_put(p->tried, key, key);
-    return run_here(p, false);
+    return run_here(p);
 }
 
 /* The examples come first. Without them: sizes that differ, then equal ones, then those that images and sound need. */
@@ -167,6 +169,21 @@ static bool find_base(planner *p)
         if ((!guess || element_count(p) <= MOST_GUESSED_ELEMENTS) && try_here(p))
             return true;
     }
+    return false;
+}
+
+/* A model may assert things of its inputs' values, most often that they are small or positive. */
+static bool find_base_and_values(planner *p)
+{
+    bool has_integers = false, has_reals = false;
+    P2B_EACH (p2b_port *, input, p->v->a->inputs) {
+        has_integers |= p2b_dtypes[input->dtype].category == P2B_INTEGER;
+        has_reals |= p2b_is_real(input->dtype);
+    }
+    for (int round = 0; round <= has_reals; round++)
+        for (p->is_positive = round, p->caution = 0; p->caution < (has_integers ? CAUTIONS : 1); p->caution++)
+            if (find_base(p))
+                return true;
     return false;
 }
 
@@ -224,17 +241,14 @@ static void require_shapes(const p2b_verification *v)
 void p2b_run_on_generated_inputs(p2b_verification *v)
 {
     planner p = {v, .tried = p2b_map_new(v->ctx)};
-    bool has_integers = false;
     require_shapes(v);
     find_free_sizes(&p);
     p2b_find_input_uses(v);
-    P2B_EACH (p2b_port *, input, v->a->inputs)
-        has_integers |= p2b_dtypes[input->dtype].category == P2B_INTEGER;
-    while (!find_base(&p))
-        if (!has_integers || ++p.caution == CAUTIONS)
-            p2b_fail(v->ctx, P2B_SYSTEM,
-                     "%s runs on none of the generated inputs; give --inputs or --dim. It failed %s", v->a->path,
-                     p.first_error);
+    if (!find_base_and_values(&p))
+        p2b_fail(v->ctx, P2B_SYSTEM, "%s runs on none of the generated inputs; give --inputs or --dim. It failed %s",
+                 v->a->path, p.first_error);
+    if (p.is_positive)
+        P2B_NOTE(v, "A ran on no standard normal inputs, so its real ones were all between 0 and 1");
     for (size_t i = 0; i < p.count; i++)
         p.sizes[i].base = p.sizes[i].value;
     vary_sizes(&p);
@@ -248,8 +262,10 @@ void p2b_run_on_generated_inputs(p2b_verification *v)
                      p2b_size_label(v->a, p.sizes[i].symbol), (long long)p.sizes[i].base);
     }
     for (size_t attempt = v->runs.count; v->a->inputs.count && attempt < FEWEST_RUNS; attempt++)
-        run_here(&p, false);
+        run_here(&p);
     /* A NaN hides whatever else is wrong there, and most come from negative inputs. */
-    if (has_gaps(v))
-        run_here(&p, true);
+    if (p.is_positive || !has_gaps(v))
+        return;
+    p.is_positive = true;
+    run_here(&p);
 }

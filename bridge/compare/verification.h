@@ -20,6 +20,7 @@ typedef struct {
 /* What the graph does with an input that is no real number. */
 typedef struct {
     p2b_sym *rows[2]; /* of the smallest table that it indexes in A, and in B */
+    p2b_sym *number;  /* that `item` makes of it, whose bounds the program asserts */
     bool is_mask;
 } p2b_input_use;
 

@@ -1,5 +1,6 @@
 /* Runs both models on the same inputs, and compares their outputs. */
 #include "bridge/compare/verify.h"
+#include "bridge/compare/check_nodes.h"
 #include "bridge/compare/verification.h"
 
 enum {
@@ -178,7 +179,7 @@ static void judge_run(p2b_verification *v, p2b_run *run)
 {
     p2b_answer answer = p2b_ask(v->candidate, p2b_inputs_for_b(v, run), (p2b_strings){0});
     if (answer.error) {
-        run->problem = p2b_format(v->ctx, "A runs, but B does not: %.600s", answer.error);
+        run->problem = p2b_format(v->ctx, "A runs, but B does not: %.600s", p2b_explain_error(v->ctx, answer.error));
         return;
     }
     if (answer.outputs.count != run->expected.count)
