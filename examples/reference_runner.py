@@ -1,4 +1,7 @@
-"""A runner for `pt2bridge verify --runner`, on the onnx package's reference evaluator."""
+"""A runner for `pt2bridge verify --runner`, on the onnx package's reference evaluator.
+
+verify starts every runner with ORT_DISABLE_TELEMETRY=1, so a copy of this that imports ONNX Runtime sends nothing.
+"""
 
 import json
 import sys
