@@ -2,8 +2,8 @@
 
 #include "bridge/ir/sym_text.h"
 #include "bridge/ops/promote.h"
+#include "exporters/checks/checks.h"
 #include "exporters/complex.h"
-#include "exporters/lowering.h"
 
 static const char *describe_type(p2b_context *ctx, const p2b_value *x)
 {
@@ -67,14 +67,22 @@ static void infer_result(const p2b_call *c)
         if (has_default_dtype(c, ours.at[i]->dtype) && !p2b_any(&probe, "dtype"))
             ours.at[i]->dtype = recorded.at[i]->dtype;
         check_type(c, ours.at[i], recorded.at[i], !node->keeps_dtype);
-        ours.at[i]->sizes = recorded.at[i]->sizes; /* PyTorch's guards often make them simpler */
+        for (int axis = 0; axis < p2b_rank(ours.at[i]); axis++)
+            if (p2b_is_from_data(c, ours.at[i]->sizes.at[axis]) && p2b_is_computable(c, recorded.at[i]->sizes.at[axis]))
+                recorded.at[i]->sizes = p2b_sizes_with(c->ctx, recorded.at[i]->sizes, axis, ours.at[i]->sizes.at[axis]);
+        ours.at[i]->sizes = recorded.at[i]->sizes = p2b_true_sizes(c, ours.at[i]->sizes, recorded.at[i]->sizes);
     }
     node->result = inferred;
 }
 
-/* PyTorch keeps such a number in float32 when it meets a half float. */
+/* PyTorch keeps such a number in float32 when it meets a half float, and also a factor or a divisor of rank 0. */
 static bool has_inexact_number(const p2b_call *c, p2b_dtype half)
 {
+    if (p2b_has_word("mul div div_rounded floor_divide", c->node->op->name)) {
+        const p2b_value *other = c->node->arguments[1];
+        if (p2b_is_kind(other, P2B_TENSOR) && !p2b_rank(other) && other->dtype != half)
+            return true;
+    }
     for (size_t i = 0; i < c->node->argument_count; i++) {
         const p2b_value *operand = c->node->arguments[i];
         p2b_number number;
@@ -166,7 +174,7 @@ static p2b_value *conform(const p2b_call *c, p2b_value *result, const p2b_value 
         result = p2b_cast(c, result, expected->dtype);
     check_type(c, result, expected, true);
     for (int axis = 0; axis < p2b_rank(expected); axis++)
-        p2b_note_source(c, expected->sizes.at[axis], result, axis);
+        p2b_note_result_size(c, expected->sizes.at[axis], result, axis);
     return result;
 }
 

@@ -149,6 +149,8 @@ p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments
     p2b_lowering *lowering = p2b_lowering_of(c);
     p2b_node *node = P2B_NEW(c->ctx, p2b_node, 1);
     *node = (p2b_node){&p2b_ops[op], .origin = c->node->origin, .graph = c->builder->graph};
+    if (op == ONNX_Gather || op == ONNX_GatherElements || op == ONNX_ScatterElements)
+        node->demand = lowering->index_demand;
     take_arguments(c, node, arguments, count);
     p2b_dtype main = main_dtype(c, node);
     for (size_t i = 0; i < p2b_input_count(node); i++) {

@@ -23,5 +23,7 @@ void p2b_name_values(p2b_module *module, const p2b_options *options);
 void p2b_name_sizes(p2b_module *module, const p2b_options *options);
 
 p2b_supports p2b_exported_operators(p2b_context *ctx);
+/* Gives a reader to each weight that has none. */
+void p2b_read_unused_weights(p2b_module *module);
 
 #endif

@@ -20,25 +20,16 @@ p2b_node *p2b_cast_beside(p2b_context *ctx, const p2b_node *beside, p2b_value *x
     return p2b_node_beside(ctx, beside, ONNX_Cast, (p2b_values){arguments, count}, result);
 }
 
-static p2b_value *result_beside(p2b_context *ctx, const p2b_node *beside, p2b_op_id op, p2b_value *first,
-                                p2b_value *second, p2b_value *result)
-{
-    return p2b_node_beside(ctx, beside, op, (p2b_values){(p2b_value *[]){first, second}, second ? 2 : 1}, result)
-        ->result;
-}
-
-/* Every runtime takes a product. A Reshape is for the dtypes that may have no kernel for that. */
+/* A product, since tract loads no Reshape or Expand with such a shape. */
 p2b_value *p2b_tied(p2b_context *ctx, const p2b_node *beside, p2b_value *x, p2b_value *check)
 {
-    bool is_scalar = x->sizes.at && !x->sizes.count;
-    p2b_value *tied = p2b_typed(ctx, x->dtype, is_scalar ? check->sizes : x->sizes);
-    bool multiplies = x->sizes.at && (x->dtype == P2B_FLOAT || x->dtype == P2B_INT32 || x->dtype == P2B_INT64);
-    if (multiplies && x->dtype != check->dtype) {
+    if (!x->sizes.count)
+        check = p2b_node_beside(ctx, beside, ONNX_Squeeze, (p2b_values){&check, 1},
+                                p2b_typed(ctx, check->dtype, p2b_sizes_new(ctx, 0)))
+                    ->result;
+    if (x->dtype != check->dtype)
         check = p2b_cast_beside(ctx, beside, check, p2b_typed(ctx, x->dtype, check->sizes))->result;
-    } else if (!multiplies && !is_scalar) {
-        p2b_value *shape = result_beside(ctx, beside, ONNX_Shape, x, NULL, p2b_typed(ctx, P2B_INT64, (p2b_sizes){0}));
-        check = result_beside(ctx, beside, ONNX_Mul, shape, check, p2b_type_of(ctx, shape));
-    }
-    result_beside(ctx, beside, multiplies ? ONNX_Mul : ONNX_Reshape, x, check, tied);
-    return is_scalar ? result_beside(ctx, beside, ONNX_Squeeze, tied, NULL, p2b_type_of(ctx, x)) : tied;
+    return p2b_node_beside(ctx, beside, x->dtype == P2B_BOOL ? ONNX_And : ONNX_Mul,
+                           (p2b_values){(p2b_value *[]){x, check}, 2}, p2b_type_of(ctx, x))
+        ->result;
 }

@@ -41,38 +41,56 @@ static int64_t working_limit(const p2b_lowering *lowering, p2b_value *result)
     return limit < INT64_MAX / WORKING_FACTOR ? limit * WORKING_FACTOR : limit;
 }
 
+/* Which of a result's sizes a run could compute before the node. A number counts as axis 0. */
+static p2b_axes known_sizes(const p2b_call *c, const p2b_value *recorded)
+{
+    p2b_axes known = p2b_is_kind(recorded, P2B_SCALAR) && p2b_is_computable(c, recorded->scalar);
+    for (int axis = 0; recorded && axis < p2b_rank(recorded); axis++)
+        known |= p2b_is_computable(c, recorded->sizes.at[axis]) ? p2b_axis_range(axis, axis + 1) : 0;
+    return known;
+}
+
+static void take_result(const p2b_call *c, p2b_value *old, p2b_value *lowered, p2b_axes known)
+{
+    if (old->kind == P2B_SCALAR) {
+        if ((old->scalar->name || old->dtype == P2B_INT64) && lowered->kind == P2B_TENSOR)
+            P2B_PUSH(c->ctx, p2b_lowering_of(c)->module->numbers, ((p2b_boxed_number){lowered, old->scalar}));
+        p2b_check_found(c, lowered, -1, old->scalar, known);
+        return;
+    }
+    for (int axis = 0; axis < p2b_rank(old); axis++)
+        p2b_check_found(c, lowered, axis, old->sizes.at[axis], p2b_has_axis(known, axis));
+    old->replacement = lowered;
+    if (!lowered->name && lowered->producer) {
+        lowered->name = old->name;
+        lowered->sizes = p2b_true_sizes(c, lowered->sizes, old->sizes);
+    }
+}
+
 static void lower_node(void *data)
 {
     p2b_call *c = data;
     p2b_lowering *lowering = p2b_lowering_of(c);
-    p2b_value *recorded = c->node->result;
-    p2b_resolve_arguments(c->node);
-    p2b_visit(recorded, check_dtype, c);
+    p2b_values recorded = p2b_items(&c->node->result);
+    p2b_visit(c->node->result, check_dtype, c);
     for (size_t i = 0; i < c->node->argument_count; i++)
         p2b_visit(c->node->arguments[i], check_dtype, c);
     if (c->node->op->id == ATEN__assert_scalar && !p2b_is_in_subgraph(c) && p2b_is_kind(p2b_self(c), P2B_SCALAR))
         P2B_PUSH(c->ctx, lowering->module->checks, p2b_self(c)->scalar);
-    lowering->working_limit = working_limit(lowering, recorded);
+    p2b_axes *known = P2B_NEW(c->ctx, p2b_axes, recorded.count);
+    P2B_EACH (p2b_value *, old, recorded)
+        known[old_index] = known_sizes(c, old);
+    lowering->working_limit = working_limit(lowering, c->node->result);
     lowering->rule_depth = 0;
-    p2b_value *result = p2b_apply_rule(c);
+    p2b_follow_squeezed_axes(c);
+    p2b_value *result = p2b_apply_at_true_sizes(c);
     P2B_EACH (p2b_value *, folded, lowering->oversized)
         folded->tensor = NULL;
     lowering->oversized.count = 0;
-
-    P2B_EACH (p2b_value *, old, p2b_items(&recorded)) {
-        p2b_value *lowered = p2b_items(&result).at[old_index];
-        if (p2b_is_kind(old, P2B_SCALAR) && (old->scalar->name || old->dtype == P2B_INT64) &&
-            p2b_is_kind(lowered, P2B_TENSOR))
-            P2B_PUSH(c->ctx, lowering->module->numbers, ((p2b_boxed_number){lowered, old->scalar}));
-        if (!p2b_is_kind(old, P2B_TENSOR))
-            continue;
-        old->replacement = lowered;
-        if (!lowered->name && lowered->producer) {
-            lowered->name = old->name;
-            lowered->sizes = old->sizes;
-        }
-    }
     p2b_place(c->ctx, result);
+    P2B_EACH (p2b_value *, old, recorded)
+        if (old)
+            take_result(c, old, p2b_items(&result).at[old_index], known[old_index]);
 }
 
 static void lower_nodes(const p2b_call *c, const p2b_graph *graph)
@@ -132,16 +150,26 @@ p2b_values p2b_lower_body(const p2b_call *c, p2b_graph *body, p2b_values operand
     P2B_EACH (p2b_value *, output, body->outputs) {
         if (!output || !output->dtype)
             p2b_refuse(c, "a subgraph returns something that is no tensor");
-        P2B_PUSH(c->ctx, outputs, p2b_as_pairs(c, p2b_cast(c, p2b_resolve(output), output->dtype)));
+        p2b_demand_unsqueezed((void *)c, output);
+        P2B_PUSH(c->ctx, outputs, p2b_as_pairs(c, p2b_cast(c, p2b_as_recorded(c, output), output->dtype)));
     }
     return outputs;
 }
 
-/* A Python float is float32 as an output, as torch.as_tensor would make it. */
+/* A Python float has 64 bits. It is float32 where that holds it exactly, as after item() of a float32 tensor. */
+static p2b_dtype dtype_of_number(const p2b_value *number)
+{
+    const p2b_value *read = p2b_operand_of(number, ATEN_item, 0);
+    bool fits = p2b_is_static(number->scalar)
+                    ? !islessgreater(p2b_convert(P2B_FLOAT, number->scalar->number).real, number->scalar->number.real)
+                    : read && read->dtype != P2B_DOUBLE;
+    return number->dtype == P2B_DOUBLE && fits ? P2B_FLOAT : number->dtype;
+}
+
 static p2b_value *lower_output(const p2b_call *c, p2b_value *output)
 {
     if (p2b_is_kind(output, P2B_SCALAR))
-        return p2b_cast(c, output, output->dtype == P2B_DOUBLE ? P2B_FLOAT : output->dtype);
+        return p2b_cast(c, output, dtype_of_number(output));
     if (!p2b_is_complex(output))
         return p2b_resolve(output);
     p2b_value *pairs = p2b_as_pairs(c, p2b_resolve(output));
@@ -187,7 +215,9 @@ void p2b_lower(p2b_module *module, const p2b_options *options)
     p2b_context *ctx = module->ctx;
     p2b_lowering *lowering = P2B_NEW(ctx, p2b_lowering, 1);
     *lowering = (p2b_lowering){{.lower = p2b_apply_rule}, module, options};
-    p2b_map **maps[] = {&lowering->constants, &lowering->complex_contents, &lowering->ranges, &lowering->size_words};
+    p2b_map **maps[] = {&lowering->constants,    &lowering->complex_contents, &lowering->ranges,
+                        &lowering->size_words,   &lowering->loose_sizes,      &lowering->verdicts,
+                        &lowering->squeezed_axes};
     for (size_t i = 0; i < P2B_COUNT(maps); i++)
         *maps[i] = p2b_map_new(ctx);
     for (size_t i = 0; i < module->ranges.count; i++)

@@ -21,11 +21,18 @@ typedef struct {
     const p2b_rule *rules[P2B_OP_COUNT], *complex_rules[P2B_OP_COUNT];
     p2b_scope *scope;
     p2b_map *constants, *complex_contents;
-    p2b_map *ranges, *size_words; /* by symbol: its recorded range, and what a check calls it */
     /* A node whose results are within the limit may fold through larger steps, such as doubles before a cast. */
     int64_t working_limit;
     p2b_values oversized;
     int rule_depth; /* how many rules are waiting for another, since the latest node of the program */
+
+    /* For checks/ */
+    p2b_map *ranges, *size_words; /* by symbol: its recorded range, and what a check calls it */
+    p2b_map *loose_sizes;         /* symbols that stand in for recorded sizes that may be untrue */
+    p2b_map *verdicts;            /* by condition, whether it may fail; by value, whether it is never negative */
+    p2b_map *squeezed_axes;       /* by recorded value */
+    bool has_squeezed_axes;
+    const char *index_demand; /* for the names of the nodes that read the current node's index */
 } p2b_lowering;
 
 static inline p2b_lowering *p2b_lowering_of(const p2b_call *c)
@@ -41,6 +48,8 @@ p2b_value *p2b_apply_rule(p2b_call *c);
 
 /* Notes that a run can read `size` from an axis of `tensor`, or with an axis of -1, from its only element. */
 void p2b_note_source(const p2b_call *c, p2b_sym *size, p2b_value *tensor, int axis);
+/* The same for a rule's result, whose own size may tell it sooner. */
+void p2b_note_result_size(const p2b_call *c, p2b_sym *size, p2b_value *result, int axis);
 /* Whether a run can compute `size` from what has been noted. */
 bool p2b_is_computable(const p2b_call *c, p2b_sym *size);
 /* A new symbol with the value of `size`, and without its bounds. */

@@ -65,6 +65,13 @@ void p2b_note_source(const p2b_call *c, p2b_sym *size, p2b_value *tensor, int ax
     add_source(c, size, (source){tensor, axis});
 }
 
+void p2b_note_result_size(const p2b_call *c, p2b_sym *size, p2b_value *result, int axis)
+{
+    if (size->name && !p2b_is_computable(c, size) && p2b_is_computable(c, result->sizes.at[axis]))
+        add_source(c, size, (source){.solution = result->sizes.at[axis]});
+    p2b_note_source(c, size, result, axis);
+}
+
 p2b_sym *p2b_size_from(const p2b_call *c, p2b_value *tensor)
 {
     p2b_sym *size = p2b_fresh_symbol(c->ctx, P2B_INT64, 0, INT64_MAX);

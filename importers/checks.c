@@ -3,7 +3,8 @@
 #include "bridge/formats/pt2_guards.h"
 #include "importers/translation.h"
 
-#define BROKEN_CONDITION "the sizes do not meet a condition that the program was exported with"
+#define BROKEN_CONDITION \
+    "Runtime assertion failed: the sizes do not meet a condition that the program was exported with"
 
 /* The range of a symbol in the metadata that depends on data, unless something stands for it already. */
 static const p2b_range *unclaimed_range(const p2b_translation *t, const char *text)
@@ -65,12 +66,15 @@ static bool is_defined(const p2b_translation *t, p2b_sym *sym)
 }
 
 /* After torch._check(n == size), PyTorch records the size in the place of n. */
-static void restore_equality(const p2b_call *c, p2b_value *x, p2b_sym *number, const char *text)
+static p2b_sym *restore_equality(const p2b_call *c, p2b_value *x, p2b_sym *number, const char *text)
 {
     p2b_translation *t = p2b_translation_of(c);
     p2b_sym *other = p2b_noted_expression(t, text);
-    if (other && other->dtype == P2B_INT64 && is_defined(t, other))
-        insist_if_possible(c, p2b_sym_equal(number ? number : p2b_read_elements(c, x).at[0], other));
+    if (!other || other->dtype != P2B_INT64 || !is_defined(t, other))
+        return number;
+    number = number ? number : p2b_read_elements(c, x).at[0];
+    insist_if_possible(c, p2b_sym_equal(number, other));
+    return number;
 }
 
 /* Returns the number that `x` was read as, or NULL. A subgraph may be translated twice, so it gets new symbols. */
@@ -91,7 +95,7 @@ static p2b_sym *restore_number(const p2b_call *c, p2b_value *x, p2b_strings symb
             if (is_main)
                 P2B_PUSH(c->ctx, t->module->ranges, *noted);
         } else if (is_main) {
-            restore_equality(c, x, number, symbol);
+            number = restore_equality(c, x, number, symbol);
         }
     }
     return number;

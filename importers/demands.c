@@ -21,9 +21,9 @@ static bool is_one_long(const p2b_value *x, p2b_dtype dtype)
     return p2b_is_kind(x, P2B_TENSOR) && x->dtype == dtype && p2b_rank(x) == 1 && p2b_is(x->sizes.at[0], 1);
 }
 
-static p2b_value *passed(const p2b_call *c, p2b_dtype dtype)
+static p2b_value *passed(const p2b_call *c, p2b_dtype dtype, int rank)
 {
-    p2b_value *one = p2b_tensor_of(c, dtype, p2b_repeated(c, 1, 1), p2b_repeated(c, 1, 1));
+    p2b_value *one = p2b_tensor_of(c, dtype, p2b_repeated(c, rank, 1), p2b_repeated(c, 1, 1));
     p2b_map_put_for(p2b_translation_of(c)->passed_checks, one, one);
     return one;
 }
@@ -51,7 +51,7 @@ static p2b_value *assertion(p2b_call *c)
         check->is_placed = true;
         P2B_PUSH(c->ctx, check->graph->nodes, check);
     }
-    return passed(c, P2B_INT64);
+    return passed(c, P2B_INT64, 1);
 }
 
 static bool is_passed(const p2b_call *c, const p2b_value *x)
@@ -59,12 +59,38 @@ static bool is_passed(const p2b_call *c, const p2b_value *x)
     return translated(c, x) && p2b_map_get_for(p2b_translation_of(c)->passed_checks, translated(c, x));
 }
 
+/* The first operand of a node whose second one is a passed check, which leaves it as it is. */
+static p2b_value *tied_operand(const p2b_call *c, const p2b_node *node)
+{
+    const char *op = source_input(node, "And", 1) ? "And" : "Mul";
+    p2b_value *operand = source_input(node, op, 0), *x = translated(c, operand);
+    if (!is_passed(c, source_input(node, op, 1)) || !p2b_is_kind(x, P2B_TENSOR))
+        return NULL;
+    const p2b_value *factor = translated(c, node->arguments[1]);
+    return x->dtype == factor->dtype && p2b_rank(x) >= p2b_rank(factor) ? operand : NULL;
+}
+
+/* For a dtype that has no kernel, the product stands between a cast to a wider one and a cast back. */
+static p2b_value *translate_cast(p2b_call *c, const p2b_value *operand)
+{
+    const p2b_value *wide = tied_operand(c, operand->producer);
+    if (!wide && !is_passed(c, operand))
+        return NULL;
+    p2b_dtype dtype = p2b_dtype_or(c, "to", P2B_NO_DTYPE), through = translated(c, operand)->dtype;
+    if (is_passed(c, operand))
+        return p2b_has_elements(dtype) ? passed(c, dtype, p2b_rank(translated(c, operand))) : NULL;
+    p2b_value *x = translated(c, source_input(wide->producer, "Cast", 0));
+    bool is_exact = p2b_dtypes[through].category == p2b_dtypes[dtype].category && p2b_dtypes[through].is_signed &&
+                    p2b_dtypes[through].size > p2b_dtypes[dtype].size;
+    return x && x->dtype == dtype && is_exact ? x : NULL;
+}
+
 p2b_value *p2b_translate_check(p2b_call *c)
 {
-    p2b_value *x = translated(c, source_input(c->node, "Mul", 0)), *factor = source_input(c->node, "Mul", 1);
-    if (p2b_is_kind(x, P2B_TENSOR) && is_passed(c, factor) && x->dtype == translated(c, factor)->dtype)
-        return p2b_rank(x) ? x : ATEN(c, unsqueeze, x, 0);
-    if (is_passed(c, source_input(c->node, "Cast", 0)) && p2b_has_elements(p2b_dtype_or(c, "to", P2B_NO_DTYPE)))
-        return passed(c, p2b_dtype_or(c, "to", P2B_NO_DTYPE));
-    return assertion(c);
+    const p2b_value *squeezed = source_input(c->node, "Squeeze", 0);
+    if (tied_operand(c, c->node))
+        return translated(c, tied_operand(c, c->node));
+    if (is_passed(c, squeezed) && c->node->argument_count == 1)
+        return passed(c, translated(c, squeezed)->dtype, 0);
+    return source_input(c->node, "Cast", 0) ? translate_cast(c, c->node->arguments[0]) : assertion(c);
 }

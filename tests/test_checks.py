@@ -162,12 +162,13 @@ def test_a_check_leaves_any_dtype_as_it_is(dtype, opset):
     exported = assert_same_answers(run, inputs(4), f"--opset={opset}", dynamic_shapes=[ROWS, None])
     assert_agrees(exported, run, inputs(0))
     assert_rejects(exported, inputs(3), "%2 == 0")
+    assert there_and_back(exported)[1].operators.count("Cast") <= exported.operators.count("Cast")
 
 
 class Nested(torch.nn.Module):
-    def forward(self, pair, max, **named):
+    def forward(self, pair, max, *, Other):
         x = by_parity(pair["first"][1]) + by_parity(max).sum()
-        return x + by_parity(named["Other"]).sum() + pair["first"][0].sum()
+        return x + by_parity(Other).sum() + pair["first"][0].sum()
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -175,7 +176,7 @@ def test_guards_find_nested_and_renamed_inputs(strict, tmp_path):
     def inputs(*rows):
         return ({"first": list(ones(3, rows[0]))}, *ones(rows[1])), {"Other": torch.ones(rows[2])}
 
-    shapes = {"pair": {"first": [None, ROWS]}, "max": ROWS, "named": {"Other": ROWS}}
+    shapes = {"pair": {"first": [None, ROWS]}, "max": ROWS, "Other": ROWS}
     torch.export.save(torch.export.export(Nested(), *inputs(4, 6, 8), dynamic_shapes=shapes, strict=strict), "a.pt2")
     exported = convert(tmp_path / "a.pt2")
     assert_agrees(exported, Nested(), *inputs(2, 2, 2))
@@ -192,3 +193,59 @@ def test_a_number_input_is_held_to_its_guards():
     exported = convert(save(run, (torch.ones(2), 5), dynamic_shapes=[None, Dim.DYNAMIC]))
     assert_agrees(exported, run, (torch.ones(2), 4))
     assert_rejects(exported, (torch.ones(2), 3), "args_1 >= 4")
+
+
+TABLE = torch.arange(12.0).view(4, 3)
+PAIR = torch.ones(2, 3)
+BY_INDEX = {
+    "embedding": lambda table, i: torch.nn.functional.embedding(i, table),
+    "int32 embedding": lambda table, i: torch.nn.functional.embedding(i.int(), table),
+    "index_select": lambda table, i: table.index_select(0, i),
+    "gather": lambda table, i: table.gather(0, i[:, None].expand(2, 3)),
+    "scatter": lambda table, i: table.scatter(0, i[:, None].expand(2, 3), 7.0),
+    "scatter_add": lambda table, i: table.scatter_add(0, i[:, None].expand(2, 3), PAIR),
+    "scatter_reduce": lambda table, i: table.scatter_reduce(0, i[:, None].expand(2, 3), PAIR, "prod"),
+    "index_add": lambda table, i: table.index_add(0, i, PAIR),
+    "index_copy": lambda table, i: table.index_copy(0, i, PAIR),
+    "embedding_bag": lambda table, i: torch.nn.functional.embedding_bag(i[None], table),
+    "one_hot": lambda table, i: torch.nn.functional.one_hot(i, 4) * table[:, 0],
+    "cross_entropy": lambda table, i: torch.nn.functional.cross_entropy(table.T[:2], i),
+}
+
+
+@pytest.mark.parametrize("name", BY_INDEX)
+def test_an_index_out_of_range_fails(name):
+    first = assert_same_answers(BY_INDEX[name], (TABLE, *numbers(3, 0)))
+    second = there_and_back(first)[1]
+    assert_agrees(second, BY_INDEX[name], (TABLE, *numbers(1, 2)))
+    assert_rejects(first, (TABLE, *numbers(1, -1)), "")
+    for exported in first, second:
+        for bad in -1, 4:
+            with pytest.raises((RuntimeError, IndexError)):
+                BY_INDEX[name](TABLE, *numbers(1, bad))
+            with pytest.raises(Exception, match=r"Gather|Scatter"):
+                exported.run(TABLE, *numbers(1, bad))
+    assert there_and_back(second)[1].operators.count("Where") <= second.operators.count("Where")
+
+
+def test_a_second_index_stays_in_its_row():
+    def pick(table, i):
+        return table[i[:1], i[1:]]
+
+    exported = assert_same_answers(pick, (TABLE, *numbers(1, 2)), other_inputs=[(TABLE, *numbers(-4, -3))])
+    for bad in 3, -4:
+        with pytest.raises(Exception, match="out of data bounds"):
+            exported.run(TABLE, *numbers(1, bad))
+
+
+def test_an_index_that_is_promised_or_proved_is_not_checked():
+    assert export(torch.nn.Embedding(9, 4), numbers(1, 8), "--assume-valid-inputs").operators == ["Gather"]
+    by_place = export(lambda x: x.index_select(0, torch.arange(x.shape[0]) * 0 + 1), ones(4), dynamic_shapes=[ROWS])
+    assert "Where" not in by_place.operators
+
+
+def test_sizes_that_a_product_compares_are_not_checked():
+    exported = export(torch.matmul, ones((2, 5), (5, 3)), dynamic_shapes=[{1: Dim.AUTO}, ROWS])
+    assert not checks_of(exported)
+    with pytest.raises(Exception, match="mismatch"):
+        exported.run(*ones((2, 5), (4, 3)))

@@ -87,10 +87,21 @@ p2b_sym *p2b_sym_at_most(p2b_sym *a, p2b_sym *b)
     return p2b_sym_not(p2b_sym_less(b, a));
 }
 
+/* Whether `choice` picks between two different constants, of which `a` is one. */
+static bool is_either(p2b_sym *a, p2b_sym *choice)
+{
+    return choice->kind == P2B_SYM_WHERE && choice->dtype == P2B_INT64 && p2b_is_static(choice->operands[1]) &&
+           p2b_is_static(choice->operands[2]) && (a == choice->operands[1] || a == choice->operands[2]);
+}
+
 p2b_sym *p2b_sym_equal(p2b_sym *a, p2b_sym *b)
 {
     if (!p2b_sym_promote(&a, &b) && (a == b || p2b_is(p2b_sym_less(a, b), true) || p2b_is(p2b_sym_less(b, a), true)))
         return p2b_bool(a->ctx, a == b);
+    if (is_either(b, a))
+        return p2b_sym_equal(b, a);
+    if (is_either(a, b))
+        return a == b->operands[1] ? b->operands[0] : p2b_sym_not(b->operands[0]);
     return apply_symmetric(P2B_SYM_EQUAL, P2B_BOOL, a, b);
 }
 

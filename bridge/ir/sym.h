@@ -99,6 +99,8 @@ void p2b_note_example(p2b_sym *sym, int64_t value);
 void p2b_set_example(p2b_sym *symbol, int64_t value);
 /* The value for the example inputs. Sets `*is_guess` if it needs a symbol that has none. */
 double p2b_example(p2b_sym *sym, bool *is_guess);
+/* The same with these symbols at `value`. NaN if a step has no finite result. */
+double p2b_example_with(p2b_sym *sym, p2b_sym *const *symbols, size_t count, double value);
 /* False only if the two differ for the example inputs. */
 bool p2b_may_agree(p2b_sym *a, p2b_sym *b);
 

@@ -257,18 +257,28 @@ void p2b_set_example(p2b_sym *symbol, int64_t value)
     p2b_note_example(symbol, value);
 }
 
-double p2b_example(p2b_sym *sym, bool *is_guess)
+typedef struct {
+    p2b_sym *const *symbols;
+    size_t count;
+    double value;
+    bool is_guess, is_undefined;
+} example;
+
+static double evaluate(p2b_sym *sym, example *e)
 {
     enum {
         TYPICAL_SIZE = 7
     };
+    for (size_t i = 0; i < e->count; i++)
+        if (e->symbols[i] == sym)
+            return fmax(e->value, (double)sym->min);
     if (sym->kind == P2B_SYM_SYMBOL && !sym->has_example) {
-        *is_guess = true;
+        e->is_guess = true;
         return (double)lesser(greater(sym->min, TYPICAL_SIZE), sym->max);
     }
     double total = sym->number.real, operands[3] = {0};
     for (size_t i = 0; i < sym->count; i++) {
-        double operand = p2b_example(sym->operands[i], is_guess);
+        double operand = evaluate(sym->operands[i], e);
         if (sym->kind == P2B_SYM_SUM)
             total += operand;
         else if (sym->kind == P2B_SYM_PRODUCT)
@@ -276,7 +286,25 @@ double p2b_example(p2b_sym *sym, bool *is_guess)
         else
             operands[i] = operand;
     }
-    return sym->kind <= P2B_SYM_PRODUCT ? total : p2b_sym_compute(sym->kind, operands);
+    total = sym->kind <= P2B_SYM_PRODUCT ? total : p2b_sym_compute(sym->kind, operands);
+    e->is_undefined |= !isfinite(total);
+    return total;
+}
+
+double p2b_example(p2b_sym *sym, bool *is_guess)
+{
+    example e = {0};
+    double value = evaluate(sym, &e);
+    if (e.is_guess)
+        *is_guess = true;
+    return value;
+}
+
+double p2b_example_with(p2b_sym *sym, p2b_sym *const *symbols, size_t count, double value)
+{
+    example e = {symbols, count, value};
+    double result = evaluate(sym, &e);
+    return e.is_undefined ? NAN : result;
 }
 
 bool p2b_may_agree(p2b_sym *a, p2b_sym *b)

@@ -15,7 +15,7 @@ static p2b_sym *stand_in(const p2b_call *c, p2b_sym *size)
     return unbounded;
 }
 
-void p2b_check_range(const p2b_call *c, p2b_sym *symbol, bool is_size)
+static void check_range(const p2b_call *c, p2b_sym *symbol, bool is_size)
 {
     const p2b_range *recorded = p2b_map_get_for(p2b_lowering_of(c)->ranges, symbol);
     if (!recorded || symbol->dtype != P2B_INT64)
@@ -25,6 +25,29 @@ void p2b_check_range(const p2b_call *c, p2b_sym *symbol, bool is_size)
         p2b_demand_sizes(c, p2b_sym_at_most(p2b_int(c->ctx, symbol->min), number), NULL);
     if (symbol->max < INT64_MAX && !recorded->has_implied_max)
         p2b_demand_sizes(c, p2b_sym_at_most(number, p2b_int(c->ctx, symbol->max)), NULL);
+}
+
+void p2b_check_found(const p2b_call *c, p2b_value *result, int axis, p2b_sym *recorded, bool was_known)
+{
+    if (!was_known) {
+        p2b_map_put_for(p2b_lowering_of(c)->size_words, recorded,
+                        axis < 0 ? c->node->origin->node_name
+                                 : p2b_format(c->ctx, "%s.size(%d)", c->node->origin->node_name, axis));
+        if (recorded->name)
+            check_range(c, recorded, axis >= 0);
+        return;
+    }
+    if (axis >= 0
+            ? !p2b_is_from_data(c, result->sizes.at[axis])
+            : result->kind != P2B_TENSOR || p2b_is_folded(result) || (recorded->dtype == P2B_DOUBLE && recorded->name))
+        return;
+    p2b_sym *found =
+        axis >= 0 ? result->sizes.at[axis] : p2b_fresh_symbol(c->ctx, recorded->dtype, INT64_MIN, INT64_MAX);
+    if (axis < 0)
+        p2b_note_source(c, found, result, -1);
+    p2b_demand_sizes(c, p2b_sym_equal(found, recorded),
+                     p2b_format(c->ctx, axis < 0 ? "%s == %s" : "the size of %s == %s", c->node->origin->node_name,
+                                p2b_sym_print(recorded, p2b_lowering_of(c)->size_words)));
 }
 
 typedef struct {
@@ -41,7 +64,7 @@ static int check_new_symbols(const inputs_seen *seen, p2b_sym *size, bool is_axi
     if (!size->name || p2b_map_get_for(seen->stand_ins, size))
         return count;
     p2b_map_put_for(seen->stand_ins, size, stand_in(seen->c, size));
-    p2b_check_range(seen->c, size, is_axis);
+    check_range(seen->c, size, is_axis);
     return 1;
 }
 

@@ -46,8 +46,10 @@ p2b_value *p2b_demand_sizes(const p2b_call *c, p2b_sym *condition, const char *w
     for (const p2b_scope *scope = lowering->scope; scope; scope = scope->outer)
         if (p2b_map_get_for(scope->checks, is_broken))
             return p2b_map_get_for(scope->checks, is_broken);
-    p2b_value *check = add_check(c, p2b_size_tensor(c, (p2b_sizes){&is_broken, 1}),
-                                 what ? what : p2b_sym_print_condition(condition, lowering->size_words));
+    p2b_value *verdict = p2b_size_tensor(c, (p2b_sizes){&is_broken, 1});
+    if (p2b_is_folded(verdict) && !p2b_load(P2B_BOOL, verdict->tensor->elements, 0).integer)
+        return NULL;
+    p2b_value *check = add_check(c, verdict, what ? what : p2b_sym_print_condition(condition, lowering->size_words));
     p2b_map_put_for(lowering->scope->checks, is_broken, check);
     return check;
 }

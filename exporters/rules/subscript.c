@@ -59,7 +59,8 @@ p2b_value *p2b_merged_positions(p2b_call *c, const p2b_subscript *subscript, con
     for (size_t i = 1; i < subscript->indices.count; i++) {
         p2b_value *index = subscript->indices.at[i];
         p2b_sym *size = p2b_size(c, ordered, subscript->first + (int)i);
-        index = ATEN(c, where, ATEN(c, lt, index, 0), ATEN(c, add, index, size), index);
+        /* This wraps a negative index, and fails on one that would reach into the next row. */
+        index = p2b_take_along(c, p2b_iota(c, size), 0, index);
         positions = ATEN(c, add, ATEN(c, mul, positions, size), index);
     }
     return positions;

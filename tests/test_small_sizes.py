@@ -1,0 +1,130 @@
+"""Tracing assumes sizes of 2 or more. At 1 and 0 a model gives PyTorch's numbers, or fails where PyTorch differs."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import assert_close, assert_same_answers, export
+from torch.export import Dim
+
+ROWS = [{0: Dim.AUTO}]
+WEIGHT = torch.arange(6.0).view(2, 3)
+
+
+def rows(count):
+    return (torch.arange(count * 3.0).view(count, 3) + 1,)
+
+
+def zeroed(x, part):
+    y = x * 2
+    y[part] = 0
+    return y
+
+
+def doubled(x):
+    y = x + 1
+    y[:2] *= 2
+    return y
+
+
+AT_ANY_SIZE = {
+    "head": lambda x: x[:2],
+    "tail": lambda x: x[2:] + 1,
+    "last": lambda x: x[-1:] * 2,
+    "write to head": lambda x: zeroed(x, slice(2)),
+    "write to tail": lambda x: zeroed(x, slice(2, None)),
+    "write to first": lambda x: zeroed(x, slice(1)),
+    "update": doubled,
+    "like": lambda x: torch.ones_like(x[:2]).sum(0),
+    "joined": lambda x: torch.cat([x[:2], x]).flip(0),
+    "two ends": lambda x: x[:2] + x[-2:],
+    "layer": lambda x: F.linear(x[:2], WEIGHT).softmax(-1).T.flatten(),
+    "stacked": lambda x: torch.stack([x[:2], x[:2] + 1], 1).roll(1, 2),
+    "padded": lambda x: F.pad(x[-2:], (0, 0, 1, 0)).cumsum(0),
+}
+AT_SIZE_ONE = {
+    "mean": lambda x: x[:2].mean(0),
+    "variance": lambda x: x[:2].var(0, correction=0),
+    "stretched": lambda x: x[:2] + WEIGHT,
+    "sorted": lambda x: x[:2].sort(0).values.repeat(2, 1),
+    "pooled": lambda x: F.adaptive_avg_pool1d(x[:2].T, 1),
+    "difference": lambda x: x[:2].diff(dim=0),
+    "diagonal": lambda x: x[:2].diagonal(),
+}
+
+
+@pytest.mark.parametrize("core_aten", [False, True])
+@pytest.mark.parametrize("name", AT_ANY_SIZE)
+def test_a_short_slice_keeps_its_true_size(name, core_aten):
+    function = AT_ANY_SIZE[name]
+    exported = export(function, rows(6), dynamic_shapes=ROWS, core_aten=core_aten)
+    program = torch.export.load(exported.path.with_suffix(".pt2")).module()
+    for count in 7, 1, 0:
+        try:
+            expected = program(*rows(count))
+        except (AssertionError, RuntimeError):
+            assert count < 2
+            with pytest.raises(Exception, match="ONNXRuntimeError"):
+                exported.run(*rows(count))
+        else:
+            assert_close(exported.run(*rows(count)), [expected])
+
+
+@pytest.mark.parametrize("name", AT_SIZE_ONE)
+def test_what_follows_a_short_slice_is_right(name):
+    assert_same_answers(AT_SIZE_ONE[name], rows(6), dynamic_shapes=ROWS, other_inputs=[rows(1), rows(2)])
+
+
+def overwritten(x):
+    y = x + 1
+    y[:2] = WEIGHT
+    return y
+
+
+REJECTED_AT_SIZE_ONE = {
+    "narrow": lambda x: x.narrow(0, 0, 2),
+    "unfold": lambda x: x.unfold(0, 2, 1),
+    "second row": lambda x: zeroed(x, 1),
+    "two rows into one": overwritten,
+    "arange": lambda x: torch.arange(2, x.shape[0]).sum(),
+    "unbind": lambda x: x[:2].unbind()[1],
+}
+
+
+@pytest.mark.parametrize("name", REJECTED_AT_SIZE_ONE)
+def test_what_pytorch_rejects_at_size_one_fails(name):
+    exported = assert_same_answers(REJECTED_AT_SIZE_ONE[name], rows(6), dynamic_shapes=ROWS)
+    with pytest.raises((RuntimeError, IndexError)):
+        REJECTED_AT_SIZE_ONE[name](*rows(1))
+    with pytest.raises(Exception, match=" checks: "):
+        exported.run(*rows(1))
+
+
+SAME_NUMBERS = {
+    "returned": lambda x: x.sum(1, keepdim=True).squeeze(),
+    "layers": lambda x: F.linear(F.layer_norm(x[..., None].squeeze(), (3,)).relu(), WEIGHT).softmax(-1),
+    "total": lambda x: (x.squeeze(0) * WEIGHT[0]).sum(),
+    "reshaped": lambda x: x.squeeze(0).view(-1, 3).sum(0),
+    "from the back": lambda x: torch.cat([x.squeeze(0), x.squeeze(0)], -1).amax(-1),
+    "from the front": lambda x: x.T.squeeze(1).cumsum(0),
+}
+OTHER_NUMBERS = {
+    "sum": lambda x: x.squeeze(0).sum(0),
+    "later": lambda x: (x.squeeze() + 1).exp().softmax(0),
+    "select": lambda x: x.squeeze(0)[0],
+    "last axis": lambda x: x.T.squeeze(1).sum(-1),
+    "broadcast": lambda x: x.T.squeeze(1) * WEIGHT[0, :, None],
+    "new axis": lambda x: x.squeeze(0).unsqueeze(0).sum(1),
+}
+
+
+@pytest.mark.parametrize("name", SAME_NUMBERS)
+def test_squeeze_of_one_row_runs_where_the_numbers_are_the_same(name):
+    exported = assert_same_answers(SAME_NUMBERS[name], rows(5), dynamic_shapes=ROWS)
+    assert_close([exported.run(*rows(1))[0].squeeze()], [SAME_NUMBERS[name](*rows(1)).squeeze()])
+
+
+@pytest.mark.parametrize("name", OTHER_NUMBERS)
+def test_squeeze_of_one_row_fails_where_they_are_not(name):
+    exported = assert_same_answers(OTHER_NUMBERS[name], rows(5), dynamic_shapes=ROWS, other_inputs=[rows(2)])
+    with pytest.raises(Exception, match="checks: squeeze"):
+        exported.run(*rows(1))
