@@ -1,6 +1,7 @@
 /* ONNX Runtime takes two shortcuts that are harmless until a later node magnifies them. Its Sigmoid and Tanh are off
  * by 1e-7, which is all there is of a small sigmoid or of 1 - tanh. And it does not round float16 between nodes.
- * This pass walks back from the nodes that magnify, and closes the shortcuts only for what reaches them. */
+ * This pass walks back from the nodes that magnify, and closes the shortcuts only for what reaches them: to round
+ * every float16 value would slow the runtimes that do so anyway. */
 #include <math.h>
 
 #include "bridge/ops/fold.h"
@@ -13,11 +14,15 @@ enum {
     DIGITS = 1,       /* those of any sigmoid or tanh that goes into it */
     PLAIN_DIGITS = 2, /* the same, except of one that gates another tensor, as in SiLU before a norm */
     ROUNDING = 4,     /* to float16, wherever PyTorch has that dtype on the way */
+    RANGE = 8,        /* that of float16, if it comes from a node that readily overflows */
 };
+
+static const double SMALL = 1e-3;
 
 typedef struct {
     p2b_context *ctx;
-    p2b_map *needs; /* by value */
+    p2b_map *needs;     /* by value */
+    p2b_map *roundings; /* the nodes of those that an earlier export wrote */
 } walk;
 
 static int needs_of(const walk *w, const p2b_value *x)
@@ -49,24 +54,67 @@ static bool magnifies(const p2b_node *node, size_t index)
                                     : p2b_has_word("Acos Acosh Asin Atanh Log Reciprocal Sqrt", node->op->name);
 }
 
+/* Whether a Mul or Div scales by a number that takes up much of float16's range. */
+static bool scales_far(const p2b_node *node)
+{
+    for (size_t i = 0; i < 2; i++)
+        if (is_number_within(node->arguments[i], 0, SMALL) || is_number_within(node->arguments[i], 1 / SMALL, INFINITY))
+            return true;
+    return false;
+}
+
+static bool readily_overflows(const p2b_node *node)
+{
+    if (node->op->id == ONNX_Cast && node->arguments[0]->producer) /* the end of a rule that works in float32 */
+        node = node->arguments[0]->producer;
+    if (node->op->id == ONNX_Mul || node->op->id == ONNX_Div)
+        return node->arguments[0] == node->arguments[1] || scales_far(node);
+    return p2b_has_word("Cosh CumSum Exp Pow Reciprocal ReduceProd ReduceSum Sinh", node->op->name);
+}
+
+/* Whether the program itself leaves float16 here. A residual stream does at every norm, and is spared. */
+static bool leaves_half(const walk *w, const p2b_node *cast)
+{
+    const p2b_op *written = p2b_find_op(w->ctx, cast->origin->operator_name).op;
+    return cast->arguments[0]->dtype == P2B_HALF && !p2b_operand_of(cast->arguments[0], ONNX_Add, 0) && written &&
+           p2b_has_word("_to_copy to type_as", written->name);
+}
+
+/* Whether a node shows more than the last digit of a float16 input that was not rounded. */
+static bool shows_rounding(const walk *w, const p2b_node *node, size_t index)
+{
+    bool is_half = node->arguments[index]->dtype == P2B_HALF;
+    switch (node->op->id) {
+    case ONNX_Add:
+    case ONNX_Sub: /* as in (x + 1024) - 1024 */
+        return is_half && is_number_within(node->arguments[1 - index], 1 / SMALL, INFINITY);
+    case ONNX_Div:
+        return is_half && (index == 1 || !p2b_is_folded(node->arguments[1]) || scales_far(node));
+    case ONNX_Mul:
+        return is_half && scales_far(node);
+    case ONNX_Cast:
+        return leaves_half(w, node);
+    default:
+        return is_half && (magnifies(node, index) || p2b_has_word("Cos IsNaN Sin Tan", node->op->name));
+    }
+}
+
 /* What a node needs of its input `index`, whoever reads the result. */
 static int own_needs(const p2b_node *node, size_t index)
 {
-    const double small = 1e-3;
     const p2b_value *other = p2b_input_count(node) == 2 ? node->arguments[1 - index] : NULL;
-    int rounding = node->arguments[index]->dtype == P2B_HALF ? ROUNDING : 0;
     if (magnifies(node, index))
-        return DIGITS | rounding;
+        return DIGITS;
     if (node->op->id == ONNX_Div)
-        return is_number_within(other, small, INFINITY) ? 0 : PLAIN_DIGITS | rounding;
+        return is_number_within(other, SMALL, INFINITY) ? 0 : PLAIN_DIGITS;
     if (node->op->id == ONNX_Mul)
-        return is_number_within(other, 1 / small, INFINITY) || p2b_operand_of(other, ONNX_Exp, 0) ? PLAIN_DIGITS : 0;
+        return is_number_within(other, 1 / SMALL, INFINITY) || p2b_operand_of(other, ONNX_Exp, 0) ? PLAIN_DIGITS : 0;
     if (p2b_has_word("Greater GreaterOrEqual Less LessOrEqual", node->op->name))
-        return is_number_within(other, small, 1 - small) ? ROUNDING : PLAIN_DIGITS | ROUNDING;
+        return is_number_within(other, SMALL, 1 - SMALL) ? ROUNDING : PLAIN_DIGITS | ROUNDING;
     bool decides = node->op->id == ONNX_Cast
                        ? !p2b_is_real(node->result->dtype)
                        : p2b_has_word("ArgMax ArgMin Ceil Equal Floor Mod NonZero Round TopK", node->op->name);
-    return decides ? PLAIN_DIGITS | ROUNDING : node->op->id == ONNX_IsNaN ? ROUNDING : 0;
+    return decides ? PLAIN_DIGITS | ROUNDING : 0;
 }
 
 static bool only_picks(const p2b_node *node)
@@ -76,19 +124,22 @@ static bool only_picks(const p2b_node *node)
                         node->op->name);
 }
 
-/* Whether append_rounding made `x`, in an export that has been imported since. */
-static bool is_rounded(const p2b_value *x)
+/* What append_rounding made `x` from, in an export that has been imported since. Otherwise NULL. */
+static const p2b_value *before_rounding(const p2b_value *x)
 {
-    const p2b_value *half = p2b_operand_of(p2b_operand_of(p2b_operand_of(x, ONNX_Cast, 0), ONNX_Neg, 0), ONNX_Cast, 0);
-    return x->dtype == P2B_HALF && half && half->dtype == P2B_HALF &&
-           p2b_operand_of(p2b_operand_of(half, ONNX_Cast, 0), ONNX_Neg, 0);
+    for (int i = 0; i < 2 && x; i++)
+        x = x->dtype == P2B_HALF
+                ? p2b_operand_of(p2b_operand_of(p2b_operand_of(x, ONNX_Cast, 0), ONNX_Neg, 0), ONNX_Cast, 0)
+                : NULL;
+    return x && x->dtype == P2B_HALF ? x : NULL;
 }
 
 /* Those of the results' `needs` that the inputs share. A product of matrices and the like ends the walk. */
 static int passed_needs(const p2b_node *node, int needs)
 {
-    if (!needs || is_rounded(node->result))
-        return needs & ~ROUNDING;
+    needs &= only_picks(node) ? ~0 : ~RANGE;
+    if (!needs)
+        return 0;
     bool is_product = node->op->id == ONNX_Mul;
     if ((is_product && node->arguments[0] == node->arguments[1]) || (node->op->id == ONNX_Pow && !magnifies(node, 0)))
         return needs & DIGITS ? (needs & ROUNDING) | PLAIN_DIGITS : needs; /* squares are on their way to a norm */
@@ -101,6 +152,16 @@ static int passed_needs(const p2b_node *node, int needs)
     return node->op->fold == p2b_fold_elementwise ? needs & ROUNDING : 0;
 }
 
+static void find_needs_of_input(const walk *w, const p2b_node *node, size_t index, int needs)
+{
+    const p2b_value *x = node->arguments[index];
+    /* Between the steps of one operator, PyTorch has float32 too. */
+    bool reads_result = x->dtype == P2B_HALF && x->producer && x->producer->origin != node->origin;
+    add_needs(w, x,
+              own_needs(node, index) | passed_needs(node, needs) | (shows_rounding(w, node, index) ? ROUNDING : 0) |
+                  (reads_result && !only_picks(node) ? RANGE : 0));
+}
+
 static void find_needs(const walk *w, const p2b_graph *graph)
 {
     for (size_t position = graph->nodes.count; position--;) {
@@ -108,6 +169,12 @@ static void find_needs(const walk *w, const p2b_graph *graph)
         int needs = 0;
         P2B_EACH (p2b_value *, result, p2b_items(&node->result))
             needs |= needs_of(w, result);
+        const p2b_value *unrounded = before_rounding(node->result);
+        for (const p2b_value *step = node->result; unrounded && step != unrounded; step = step->producer->arguments[0])
+            p2b_map_put_for(w->roundings, step->producer, node);
+        add_needs(w, unrounded, needs & (DIGITS | PLAIN_DIGITS));
+        if (p2b_map_get_for(w->roundings, node))
+            continue;
         for (size_t i = 0; i < node->argument_count; i++) {
             const p2b_graph *body = p2b_graph_argument(node, i);
             if (!body)
@@ -121,7 +188,7 @@ static void find_needs(const walk *w, const p2b_graph *graph)
         }
         for (size_t i = 0; i < p2b_input_count(node); i++)
             if (node->arguments[i] && p2b_is_real(node->arguments[i]->dtype))
-                add_needs(w, node->arguments[i], own_needs(node, i) | passed_needs(node, needs));
+                find_needs_of_input(w, node, i, needs);
     }
 }
 
@@ -188,7 +255,8 @@ static void append_node(const walk *w, p2b_graph *graph, p2b_node *node)
         append(&h, node);
     }
     convert(&h, result->dtype);
-    if (needs & ROUNDING && result->dtype == P2B_HALF && !only_picks(node) && !is_rounded(result)) {
+    if (result->dtype == P2B_HALF &&
+        (needs & ROUNDING ? !only_picks(node) : needs & RANGE && readily_overflows(node))) {
         if (h.last == result)
             p2b_set_result(node, h.last = p2b_type_of(w->ctx, result));
         append_rounding(&h);
@@ -205,7 +273,7 @@ static void rewrite(const walk *w, p2b_graph *graph)
         for (size_t i = 0; i < node->argument_count; i++)
             if (p2b_graph_argument(node, i))
                 rewrite(w, p2b_graph_argument(node, i));
-        if (needs_of(w, node->result))
+        if (needs_of(w, node->result) && !p2b_map_get_for(w->roundings, node))
             append_node(w, graph, node);
         else
             P2B_PUSH(w->ctx, graph->nodes, node);
@@ -214,7 +282,7 @@ static void rewrite(const walk *w, p2b_graph *graph)
 
 void p2b_protect_sensitive_values(p2b_module *module)
 {
-    walk w = {module->ctx, p2b_map_new(module->ctx)};
+    walk w = {module->ctx, p2b_map_new(module->ctx), p2b_map_new(module->ctx)};
     find_needs(&w, module->graph);
     rewrite(&w, module->graph);
 }

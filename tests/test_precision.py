@@ -22,6 +22,12 @@ def assert_digits(function, inputs, rtol=0.0, atol=0.0, others=(), **options):
     return exported
 
 
+def round_trip(exported):
+    archive = exported.path.with_name("again.pt2")
+    assert support.command("import", exported.path, "-o", archive).returncode == 0
+    return support.convert(archive)
+
+
 def both_signs(*sizes, dtype=torch.float32):
     return torch.tensor([*sizes, *(-size for size in sizes), nan], dtype=dtype)
 
@@ -116,12 +122,41 @@ def test_float16_is_rounded_where_that_decides():
     exported = assert_digits(
         program, ((torch.randn(40, 50) * 300).half(), torch.randn(40, 50).mul(4).exp().neg().half())
     )
-    again = exported.path.with_name("again.pt2")
-    assert support.command("import", exported.path, "-o", again).returncode == 0
-    assert support.convert(again).operators.count("Neg") == exported.operators.count("Neg")
+    assert round_trip(exported).operators.count("Neg") == exported.operators.count("Neg")
+
+
+def test_float16_overflows_and_underflows_as_in_pytorch():
+    def program(wide, *halves):  # each line has a tensor of its own, or another's rounding would serve it
+        x = iter(halves)
+        return [
+            wide - wide.half().float(),
+            (wide * 2).half() / 1024,
+            (wide.half() * next(x)).float(),
+            (next(x) * 3).float(),
+            (next(x) * 1024) / 1024,
+            (next(x) * 1e-4 * 1e-4) * 1e4 * 1e4,
+            (next(x) / 512 + 1024) - 1024,
+            next(x).square() / 256,
+            next(x).pow(2).mean(1).rsqrt(),
+            (next(x) / 16).exp() / 4,
+            (next(x).abs() * 64).sum(1) / 64,
+            (next(x).abs() * 64).cumsum(1) / 64,
+            (next(x) * 7).sin(),
+        ]
+
+    torch.manual_seed(0)
+    inputs = torch.randn(8, 8) * torch.logspace(-9, 6, 8), *(torch.randn(12, 8, 8) * 200).half().unbind()
+    exported = assert_digits(program, support.cloned(inputs), rtol=2e-3)
+    again = round_trip(exported)  # where the casts of rules have become those of the program
+    assert round_trip(again).operators.count("Neg") == again.operators.count("Neg")
 
 
 def test_float16_is_left_alone_elsewhere():
+    def block(x):
+        stream = (x + x @ x).float()
+        return F.silu((stream * (stream.pow(2).mean(-1, keepdim=True) + 1e-6).rsqrt()).half() * x) @ x
+
+    assert "Neg" not in support.assert_same_answers(block, (torch.randn(4, 4).half(),)).operators
     x = torch.randn(4, 4).half()
     assert "Cast" not in support.assert_same_answers(lambda x: ((x @ x + x) / 2).softmax(1).relu() * x, (x,)).operators
 
