@@ -14,6 +14,7 @@ NAMES = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten, "inf"
 NAMES |= {"special": torch.special, "linalg": torch.linalg}
 
 Inputs = dict[str, torch.Tensor]
+Tolerances = Mapping[torch.dtype, float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,8 +98,8 @@ class _Lines(torch.nn.Module):
         return [result for line in self.lines for result in _evaluate(line, inputs)]
 
 
-def _difference(ours: torch.Tensor, theirs: torch.Tensor, dtype: torch.dtype) -> str:
-    tolerance = max(TOLERANCES[theirs.dtype], TOLERANCES.get(dtype, 0)) if theirs.is_floating_point() else 0
+def _difference(ours: torch.Tensor, theirs: torch.Tensor, dtype: torch.dtype, tolerances: Tolerances) -> str:
+    tolerance = max(tolerances[theirs.dtype], tolerances.get(dtype, 0)) if theirs.is_floating_point() else 0
     finite = theirs.double().nan_to_num(0, 0, 0).abs().flatten()
     scale = max(finite.median().item(), 1) if finite.numel() else 1
     try:
@@ -117,6 +118,7 @@ class Trial:
     is_dynamic: bool = False
     is_decomposed: bool = False
     opsets: Sequence[int] = ()  # without any, the default one
+    tolerances: Tolerances = dataclasses.field(default_factory=TOLERANCES.copy)
 
     def lines(self) -> list[str]:
         """Those that PyTorch can run. Tracing freezes sizes in a "static" one, and half floats spoil a "wide" one."""
@@ -143,7 +145,9 @@ class Trial:
             results = iter(exported.run(inputs))
             for line in lines:
                 for index, expected in enumerate(_expected(line, inputs, self.dtype)):
-                    if difference := _difference(next(results), support.as_pairs(expected), self.dtype):
+                    if difference := _difference(
+                        next(results), support.as_pairs(expected), self.dtype, self.tolerances
+                    ):
                         yield f"{line} [{index}] at {sizes}: {difference}"
 
     def check(self) -> None:

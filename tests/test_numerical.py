@@ -1,11 +1,12 @@
 """Special functions, losses, statistics and linear algebra give PyTorch's answers in ONNX Runtime."""
 
+import mpmath
 import numerical_families
 import pytest
 import support
 import torch
 import torch.nn.functional as F
-from differential import Family, Trial
+from differential import TOLERANCES, Family, Trial
 
 FAMILIES = {name.lower(): family for name, family in vars(numerical_families).items() if isinstance(family, Family)}
 WITH_SIZES = [name for name, family in FAMILIES.items() if len(family.sizes) > 1]
@@ -33,6 +34,36 @@ def test_static_sizes(name):
 @pytest.mark.parametrize("name", WITH_SIZES)
 def test_dynamic_sizes(name):
     Trial(FAMILIES[name], own_dtype(name), is_dynamic=True).check()
+
+
+@pytest.mark.parametrize("name", ["polynomials", "losses", "statistics"])
+def test_float64_keeps_its_digits(name):
+    Trial(FAMILIES[name], torch.float64, tolerances=TOLERANCES | {torch.float64: 1e-12}).check()
+
+
+def test_special_functions_of_float64_keep_their_digits():
+    """PyTorch's own have only 5 to 10 for several of these, so mpmath is the judge."""
+    truths = {
+        torch.special.bessel_j0: mpmath.j0,
+        torch.special.bessel_y1: lambda x: mpmath.bessely(1, x),
+        torch.special.i1: lambda x: mpmath.besseli(1, x),
+        torch.special.scaled_modified_bessel_k0: lambda x: mpmath.besselk(0, x) * mpmath.exp(x),
+        lambda x: torch.special.airy_ai(-x): lambda x: mpmath.airyai(-x),
+        lambda x: (-x).polygamma(1): lambda x: mpmath.psi(1, -x),
+        lambda x: (-x).polygamma(2): lambda x: mpmath.psi(2, -x),
+        lambda x: (x / 64).erfinv(): lambda x: mpmath.erfinv(x / 64),
+        lambda x: x.igamma(x / 2): lambda x: mpmath.gammainc(x, 0, x / 2, regularized=True),
+    }
+    x = torch.tensor([1e-9, 0.0066, 0.19, 0.2, 1.3, 5.1, 7.3, 19.9, 20.1, 47.3], dtype=torch.float64)
+    with mpmath.workdps(40):
+        expected = [x.new_tensor([float(truth(mpmath.mpf(at))) for at in x.tolist()]) for truth in truths.values()]
+    ours = support.export(lambda x: [function(x) for function in truths], (x,)).run(x)
+    torch.testing.assert_close(ours, expected, rtol=3e-12, atol=0)
+
+
+def test_poles_of_float64_are_as_in_pytorch():
+    x = torch.tensor([-1.7e308, -3, -1, 0], dtype=torch.float64)
+    support.assert_same_answers(lambda x: (x.lgamma(), x[1:].polygamma(1)), (x,), tolerance=1e-12)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64], ids=str)

@@ -8,7 +8,7 @@ enum {
     FAR = 20,
     ANGLES = 24,
     DECAY_NODES = 32,
-    TERMS = 12,
+    TERMS = 20,
     AIRY_TERMS = 28
 };
 

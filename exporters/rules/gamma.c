@@ -46,7 +46,7 @@ static p2b_value *log_gamma(p2b_call *c)
     p2b_value *sine = ATEN(c, abs, ATEN(c, sin, reduced_angle(c, x)));
     y = ATEN(c, where, ATEN(c, lt, x, 0), ATEN(c, sub, ATEN(c, sub, log(M_PI), ATEN(c, log, sine)), y), y);
     y = ATEN(c, where, ATEN(c, logical_or, ATEN(c, eq, x, 1), ATEN(c, eq, x, 2)), 0, y);
-    return ATEN(c, where, ATEN(c, isinf, x), INFINITY, y);
+    return ATEN(c, where, ATEN(c, logical_or, ATEN(c, isinf, x), is_pole(c, x)), INFINITY, y);
 }
 
 static p2b_value *multivariate_log_gamma(p2b_call *c)
@@ -90,7 +90,8 @@ static p2b_value *hurwitz_zeta(p2b_call *c)
 {
     p2b_value *s = p2b_self(c), *q = ATEN(c, expand, p2b_arg(c, "other"), p2b_result(c)->sizes);
     p2b_value *is_negative = ATEN(c, lt, q, 0), *rest = ATEN(c, sub, q, ATEN(c, floor, q));
-    p2b_value *starts = LIST(c, ATEN(c, where, is_negative, rest, q), ATEN(c, sub, 1, rest), ATEN(c, sub, 1, q));
+    p2b_value *gap = ATEN(c, sub, ATEN(c, ceil, q), q);
+    p2b_value *starts = LIST(c, ATEN(c, where, is_negative, rest, q), gap, ATEN(c, sub, 1, q));
     p2b_value *sums = sum_of_powers(c, s, ATEN(c, stack, starts)), *y = ATEN(c, select, sums, 0, 0);
     p2b_value *below = ATEN(c, sub, ATEN(c, select, sums, 0, 1), ATEN(c, select, sums, 0, 2));
     y = ATEN(c, where, is_negative, ATEN(c, add, y, ATEN(c, mul, below, ATEN(c, pow, -1, s))), y);
@@ -98,14 +99,16 @@ static p2b_value *hurwitz_zeta(p2b_call *c)
     return ATEN(c, where, ATEN(c, lt, s, 1), NAN, y);
 }
 
-/* PyTorch rounds pi x before it takes the sine, so that the poles come out large but finite. */
+/* PyTorch rounds pi x before it takes the sine, so that the poles come out large but finite. Of our
+ * functions, the tangent has the digits for that. */
 static p2b_value *trigamma(p2b_call *c, p2b_value *x)
 {
-    p2b_value *sine = ATEN(c, sin, p2b_cast(c, ATEN(c, mul, x, M_PI), P2B_DOUBLE)), *is_low = ATEN(c, lt, x, 0.5);
+    p2b_value *slope = ATEN(c, tan, p2b_cast(c, ATEN(c, mul, x, M_PI), P2B_DOUBLE)), *is_low = ATEN(c, lt, x, 0.5);
     x = p2b_cast(c, x, P2B_DOUBLE);
     p2b_value *y =
         sum_of_powers(c, p2b_cast(c, P2B_VALUE(c, 2), P2B_DOUBLE), ATEN(c, where, is_low, ATEN(c, sub, 1, x), x));
-    return ATEN(c, where, is_low, ATEN(c, sub, ATEN(c, div, M_PI * M_PI, ATEN(c, mul, sine, sine)), y), y);
+    p2b_value *both = ATEN(c, mul, ATEN(c, add, ATEN(c, pow, slope, -2), 1), M_PI * M_PI);
+    return ATEN(c, where, is_low, ATEN(c, sub, both, y), y);
 }
 
 static p2b_value *polygamma(p2b_call *c)

@@ -88,7 +88,7 @@ static p2b_value *inverse_of_tail(p2b_call *c, p2b_value *tail)
 /* erfinv(x), given 1 - |x| too. Near zero that has lost the digits, and the series takes over. */
 static p2b_value *inverse(p2b_call *c, p2b_value *x, p2b_value *tail)
 {
-    const double series[] = {1 / M_2_SQRTPI, M_PI / 12 / M_2_SQRTPI}, small = 1e-4;
+    const double series[] = {1 / M_2_SQRTPI, M_PI / 12 / M_2_SQRTPI, 7 * M_PI * M_PI / 480 / M_2_SQRTPI}, small = 3e-3;
     p2b_value *near_zero = ATEN(c, mul, x, p2b_polynomial(c, ATEN(c, mul, x, x), series, P2B_COUNT(series)));
     return ATEN(c, where, ATEN(c, lt, ATEN(c, abs, x), small), near_zero,
                 ATEN(c, mul, ATEN(c, sign, x), inverse_of_tail(c, tail)));
