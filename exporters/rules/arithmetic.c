@@ -8,37 +8,15 @@ static p2b_value *scaled(p2b_call *c, p2b_value *x, const char *name)
     return p2b_is_number(factor, 1) ? x : ATEN(c, mul, x, p2b_cast(c, factor, x->dtype));
 }
 
-/* ONNX Runtime drops arithmetic with one float64 constant that is `neutral` in float32, as any weight may be. It leaves
- * a Sum alone. */
-static bool may_seem(const p2b_value *x, double neutral)
-{
-    if (x->kind != P2B_TENSOR || x->dtype != P2B_DOUBLE || !x->tensor || x->tensor->count != 1)
-        return false;
-    if (!p2b_is_folded(x))
-        return true;
-    p2b_number number = p2b_load(x->dtype, x->tensor->elements, 0);
-    return number.real != neutral && p2b_convert(P2B_FLOAT, number).real == neutral;
-}
-
-/* Mul or Div in two steps: by a negative number, and then by exactly 1 or -1. */
-static p2b_value *scale_visibly(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_value *y)
-{
-    p2b_value *opposite = p2b_emit(c, op, P2B_VALUES(c, x, ONNX(c, Neg, ONNX(c, Abs, y))), NULL);
-    return ONNX(c, Mul, opposite, p2b_cast(c, ATEN(c, where, ATEN(c, signbit, y), 1, -1), y->dtype));
-}
-
 static p2b_value *add(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = scaled(c, p2b_arg(c, "other"), "alpha");
-    if (may_seem(x, 0) || may_seem(y, 0))
-        return ONNX(c, Sum, x, y);
     return x->dtype == P2B_BOOL ? ONNX(c, Or, x, y) : ONNX(c, Add, x, y);
 }
 
 static p2b_value *subtract(p2b_call *c)
 {
-    p2b_value *x = p2b_self(c), *y = scaled(c, p2b_arg(c, "other"), "alpha");
-    return may_seem(y, 0) ? ONNX(c, Sum, x, ONNX(c, Neg, y)) : ONNX(c, Sub, x, y);
+    return ONNX(c, Sub, p2b_self(c), scaled(c, p2b_arg(c, "other"), "alpha"));
 }
 
 static p2b_value *subtract_from(p2b_call *c)
@@ -51,17 +29,9 @@ static p2b_value *multiply(p2b_call *c)
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other"), *divisor = p2b_operand_of(y, ONNX_Reciprocal, 0);
     if (p2b_is_number(y, 1))
         return x;
-    if (may_seem(x, 1) || may_seem(y, 1))
-        return may_seem(y, 1) ? scale_visibly(c, ONNX_Mul, x, y) : scale_visibly(c, ONNX_Mul, y, x);
     if (p2b_operand_of(divisor, ONNX_Sqrt, 0)) /* runtimes fuse an RMS norm only if it divides */
         return ONNX(c, Div, x, divisor);
     return x->dtype == P2B_BOOL ? ONNX(c, And, x, y) : ONNX(c, Mul, x, y);
-}
-
-static p2b_value *divide(p2b_call *c)
-{
-    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
-    return may_seem(y, 1) ? scale_visibly(c, ONNX_Div, x, y) : ONNX(c, Div, x, y);
 }
 
 static p2b_value *power_by_squaring(p2b_call *c, p2b_value *x, int64_t exponent)
@@ -209,7 +179,6 @@ const p2b_rule p2b_arithmetic_rules[] = {
     {ATEN_sub, subtract},
     {ATEN_rsub, subtract_from},
     {ATEN_mul, multiply},
-    {ATEN_div, divide},
     {ATEN_pow, power},
     {ATEN_float_power, float_power},
     {ATEN_square, square},

@@ -113,8 +113,6 @@ static p2b_value *one_hot(p2b_call *c)
     p2b_sym *classes = p2b_arg_size(c, "num_classes");
     if (p2b_is(classes, -1))
         classes = p2b_size_from(c, ATEN(c, add, ATEN(c, amax, x), 1));
-    p2b_demand(c, ATEN(c, logical_and, ATEN(c, ge, x, 0), ATEN(c, lt, x, classes)),
-               "the classes of one_hot are in range");
     return p2b_cast(c, ATEN(c, eq, ATEN(c, unsqueeze, x, -1), p2b_iota(c, classes)), P2B_INT64);
 }
 

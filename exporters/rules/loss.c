@@ -52,8 +52,6 @@ static p2b_value *binary_cross_entropy(p2b_call *c)
     p2b_value *x = p2b_self(c), *log_yes = ATEN(c, maximum, ATEN(c, log, x), least_logarithm);
     p2b_value *log_no = ATEN(c, maximum, ATEN(c, log1p, ATEN(c, neg, x)), least_logarithm);
     p2b_value *y = ATEN(c, view, target(c), x->sizes);
-    p2b_demand(c, ATEN(c, logical_and, ATEN(c, ge, ATEN(c, minimum, x, y), 0), ATEN(c, le, ATEN(c, maximum, x, y), 1)),
-               "the inputs and the targets of binary_cross_entropy are between 0 and 1");
     return reduced(c, weighted(c, ATEN(c, sub, ATEN(c, mul, ATEN(c, sub, y, 1), log_no), ATEN(c, mul, y, log_yes))));
 }
 
