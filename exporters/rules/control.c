@@ -1,5 +1,6 @@
 /* Branches and loops. Their bodies read weights and constants from outside, so those stay what they are. */
 #include "exporters/complex.h"
+#include "exporters/lowering.h"
 #include "exporters/rules/loop.h"
 
 static p2b_values listed(p2b_call *c, const char *name)
@@ -61,12 +62,25 @@ static p2b_value *cond(p2b_call *c)
     return as_recorded(c, emit_if(c, condition, then, otherwise));
 }
 
+/* A size that changes from round to round is not that of the initial value. The body has a symbol for it. */
+static void loosen(p2b_call *c, p2b_value *state, const p2b_value *recorded)
+{
+    for (int axis = 0; recorded && axis < p2b_rank(recorded) && axis < p2b_rank(state); axis++) {
+        state->sizes = p2b_sizes_with(c->ctx, state->sizes, axis, recorded->sizes.at[axis]);
+        p2b_note_source(c, state->sizes.at[axis], state, axis);
+    }
+}
+
 static p2b_loop open_loop(p2b_call *c, p2b_value *rounds, p2b_values given)
 {
     p2b_values initial = {0};
     P2B_EACH (p2b_value *, value, given)
         P2B_PUSH(c->ctx, initial, p2b_as_pairs(c, p2b_cast(c, value, value->dtype)));
-    return p2b_begin_loop(c, rounds, initial);
+    p2b_loop loop = p2b_begin_loop(c, rounds, initial);
+    p2b_values recorded = p2b_arg_graph(c, "body")->inputs;
+    for (size_t i = 0; i < initial.count && i < recorded.count; i++)
+        loosen(c, loop.state[i], recorded.at[i]);
+    return loop;
 }
 
 static p2b_values carried(const p2b_loop *loop)
