@@ -148,6 +148,33 @@ static p2b_rope write_inputs(p2b_pt2_graph *g)
     return specs;
 }
 
+/* PyTorch looks a mutated input's name up among the keys first, and unflatten knows no mutation of a parameter. */
+static bool mutations_suit_signature(const p2b_module *module)
+{
+    p2b_map *keys = p2b_map_new(module->ctx);
+    P2B_EACH (p2b_weight *, weight, module->weights)
+        p2b_map_put(keys, weight->key, weight);
+    for (size_t i = 0; i < module->mutations.count; i++) {
+        p2b_mutation mutation = module->mutations.at[i];
+        if (mutation.weight ? mutation.weight->kind == P2B_PARAMETER
+                            : p2b_map_get(keys, module->input_names.at[mutation.input]) != NULL)
+            return false;
+    }
+    return true;
+}
+
+static void write_in_place(p2b_pt2_graph *g, p2b_mutation mutation, p2b_value *update)
+{
+    const p2b_module *module = g->writer->module;
+    p2b_value *target = mutation.weight ? mutation.weight->value : module->graph->inputs.at[mutation.input];
+    p2b_rope inputs = {0};
+    p2b_add_named_input(g, &inputs, "self", p2b_plain_argument(g, target));
+    p2b_add_named_input(g, &inputs, "src", p2b_plain_argument(g, update));
+    p2b_write_node(
+        g, "torch.ops.aten.copy_.default", inputs,
+        p2b_define_value(g, p2b_type_of(module->ctx, target), p2b_fresh_value_name(g->writer, "copy"), false));
+}
+
 /* In an archive the new values of mutated tensors come first. */
 static p2b_rope write_outputs(p2b_pt2_graph *g, p2b_rope *outputs)
 {
@@ -155,8 +182,11 @@ static p2b_rope write_outputs(p2b_pt2_graph *g, p2b_rope *outputs)
     p2b_context *ctx = module->ctx;
     p2b_values all = module->graph->outputs;
     size_t returned = all.count - module->mutations.count;
+    bool are_outputs = !module->mutations.count || mutations_suit_signature(module);
     p2b_rope specs = {0};
-    for (size_t i = 0; i < module->mutations.count; i++) {
+    for (size_t i = 0; !are_outputs && i < module->mutations.count; i++)
+        write_in_place(g, module->mutations.at[i], all.at[returned + i]);
+    for (size_t i = 0; are_outputs && i < module->mutations.count; i++) {
         const p2b_weight *weight = module->mutations.at[i].weight;
         const char *kind = weight ? spec_kind(weight) : "user_input";
         P2B_ROPE_ITEM(ctx, outputs, p2b_plain_argument(g, all.at[returned + i]));

@@ -23,11 +23,14 @@ static const char *text_of(const p2b_buffer *buffer)
     return buffer->count ? buffer->at : "";
 }
 
+/* torch.export.unflatten wants each node to lie in a module, and here all lie in the outermost. */
+#define NODE_METADATA "{\"nn_module_stack\":\"L__self__,,torch.nn.Module\"}"
+
 void p2b_write_node(p2b_pt2_graph *g, const char *target, p2b_rope inputs, const char *outputs)
 {
     P2B_ROPE_ITEM(g->writer->ctx, &g->nodes, "{\"target\":\"", target, "\",\"inputs\":[");
     p2b_rope_splice(&g->nodes, inputs);
-    P2B_ROPE_ADD(g->writer->ctx, &g->nodes, "],\"outputs\":[", outputs, "],\"metadata\":{}",
+    P2B_ROPE_ADD(g->writer->ctx, &g->nodes, "],\"outputs\":[", outputs, "],\"metadata\":" NODE_METADATA,
                  strstr(target, ".higher_order.") ? ",\"is_hop_single_tensor_return\":false}" : "}");
 }
 
@@ -192,6 +195,14 @@ static void write_higher_order_arguments(p2b_pt2_graph *g, const p2b_node *node,
     }
 }
 
+static bool is_factory(const p2b_node *node, const p2b_schema *schema)
+{
+    for (size_t i = 0; i < schema->count; i++)
+        if (schema->at[i].is_tensor)
+            return false;
+    return p2b_is_kind(node->result, P2B_TENSOR);
+}
+
 static void write_named_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_rope *inputs)
 {
     p2b_context *ctx = g->writer->ctx;
@@ -208,6 +219,8 @@ static void write_named_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_ro
                                 node->op->id == ATEN__assert_scalar && !i ? p2b_asserted_argument(g, value->scalar)
                                                                           : typed_argument(g, parameter, value));
     }
+    if (is_factory(node, schema)) /* move_to_device_pass moves only a call that names its device */
+        p2b_add_named_input(g, inputs, "device", "{\"as_device\":{\"type\":\"cpu\"}}");
 }
 
 static const char *define_results(p2b_pt2_graph *g, p2b_node *node, const char *base)
