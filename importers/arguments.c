@@ -34,13 +34,19 @@ bool p2b_wants(const p2b_call *c, size_t output)
     return output < p2b_output_count(c) && c->node->result->items[output];
 }
 
-p2b_value *p2b_any_in(p2b_call *c, size_t index)
+p2b_value *p2b_given_input(const p2b_call *c, size_t index)
 {
     const p2b_value *input = index < c->node->argument_count ? c->node->arguments[index] : NULL;
-    if (!p2b_is_kind(input, P2B_TENSOR))
+    return p2b_is_kind(input, P2B_TENSOR) ? p2b_map_get_for(p2b_translation_of(c)->translated, input) : NULL;
+}
+
+p2b_value *p2b_any_in(p2b_call *c, size_t index)
+{
+    p2b_value *input = p2b_given_input(c, index);
+    if (!input)
         return NULL;
     reading_of(c)->is_read[index] = true;
-    return p2b_signed_input(c, p2b_map_get_for(p2b_translation_of(c)->translated, input));
+    return p2b_wide_input(c, p2b_signed_input(c, input));
 }
 
 p2b_value *p2b_maybe_in(p2b_call *c, size_t index)

@@ -1,5 +1,4 @@
-/* Sizes are exact for all inputs, empty ones too, which would make x[:1] have min(1, n) rows for ever after. Where an
- * expression is simpler if no input is empty, the simpler one is used, and the program checks that it may be. */
+/* What is known, checked and expected of sizes. They are exact for all inputs, empty ones too. */
 #include "importers/translation.h"
 
 enum {
@@ -23,6 +22,8 @@ p2b_sym *p2b_unknown_size(const p2b_call *c, int64_t max)
 void p2b_expect(const p2b_call *c, p2b_sym *condition)
 {
     p2b_translation *t = p2b_translation_of(c);
+    if (t->combined && condition->kind == P2B_SYM_EQUAL)
+        p2b_note_combined(t, condition);
     if (p2b_is_static(condition) || t->expectations.count == MOST_EXPECTATIONS ||
         p2b_map_get_for(t->expected, condition))
         return;
@@ -52,80 +53,67 @@ void p2b_note_least(const p2b_call *c, p2b_sym *size, int64_t least)
         p2b_sym_note_least(size, least);
 }
 
-/* Gives each input size in `sym` that may be 0 a shadow that may not. Sets `*only` to it, or to `sym` if there are
- * more. */
-static void make_shadows(p2b_translation *t, p2b_sym *sym, p2b_sym *whole, p2b_sym **only)
+/* Gives each input size in `sym` that may be 0 a shadow that may not. */
+static void make_shadows(p2b_translation *t, p2b_sym *sym)
 {
-    if (sym->name && *sym->name == 's' && sym->min == 0 && sym->max > 1) {
-        *only = !*only || *only == sym ? sym : whole;
-        if (!p2b_map_get_for(t->shadows, sym)) {
-            p2b_sym *shadow = p2b_fresh_symbol(t->ctx, P2B_INT64, 1, sym->max);
-            p2b_map_put_for(t->shadows, sym, shadow);
-            p2b_map_put_for(t->unshadowed, shadow, sym);
-        }
+    if (sym->name && *sym->name == 's' && sym->min == 0 && sym->max > 1 && !p2b_map_get_for(t->shadows, sym)) {
+        p2b_sym *shadow = p2b_fresh_symbol(t->ctx, P2B_INT64, 1, sym->max);
+        p2b_map_put_for(t->shadows, sym, shadow);
+        p2b_map_put_for(t->unshadowed, shadow, sym);
     }
     for (size_t i = 0; i < sym->count; i++)
-        make_shadows(t, sym->operands[i], whole, only);
+        make_shadows(t, sym->operands[i]);
 }
 
-static p2b_sym *if_none_is_empty(const p2b_call *c, p2b_sym *sym, p2b_sym **only)
+p2b_sym *p2b_if_filled(const p2b_call *c, p2b_sym *sym)
 {
     p2b_translation *t = p2b_translation_of(c);
-    make_shadows(t, sym, sym, only);
-    return *only ? p2b_sym_substitute(p2b_sym_substitute(sym, t->shadows), t->unshadowed) : sym;
+    make_shadows(t, sym);
+    return p2b_sym_substitute(p2b_sym_substitute(sym, t->shadows), t->unshadowed);
 }
 
-static void rely_on(const p2b_call *c, p2b_sym *condition, p2b_sym *only)
+/* The greatest and the least of the sizes that were broadcast to give a size. */
+typedef struct {
+    p2b_sym *greatest, *least;
+} extremes;
+
+static extremes extremes_of(const p2b_translation *t, p2b_sym *size)
 {
-    static const char MESSAGE[] = "this program does not take an input with a size of 0 here";
-    p2b_insist(c, only->name ? p2b_sym_at_most(p2b_int(c->ctx, 1), only) : condition, MESSAGE);
-    if (only->name)
-        p2b_note_least(c, only, 1);
+    const extremes *known = p2b_map_get_for(t->broadcasts, size);
+    return known ? *known : (extremes){size, size};
 }
 
-bool p2b_assume(const p2b_call *c, p2b_sym *condition)
+static bool is_from_data(p2b_sym *size)
 {
-    p2b_sym *only = NULL;
-    if (!p2b_is(if_none_is_empty(c, condition, &only), true))
-        return false;
-    if (only)
-        rely_on(c, condition, only);
-    return true;
+    for (size_t i = 0; i < size->count; i++)
+        if (is_from_data(size->operands[i]))
+            return true;
+    return size->name && *size->name != 's';
 }
 
-static int count_choices(p2b_sym *sym)
-{
-    int count = sym->kind == P2B_SYM_MIN || sym->kind == P2B_SYM_MAX || sym->kind == P2B_SYM_WHERE;
-    for (size_t i = 0; i < sym->count; i++)
-        count += count_choices(sym->operands[i]);
-    return count;
-}
-
-p2b_sym *p2b_tidy(const p2b_call *c, p2b_sym *size)
-{
-    p2b_translation *t = p2b_translation_of(c);
-    if (!size->count || p2b_map_get_for(t->tidied, size))
-        return size;
-    p2b_sym *only = NULL, *simpler = count_choices(size) ? if_none_is_empty(c, size, &only) : size;
-    if (count_choices(simpler) >= count_choices(size)) {
-        p2b_map_put_for(t->tidied, size, size);
-        return size;
-    }
-    rely_on(c, p2b_sym_equal(size, simpler), only);
-    return simpler;
-}
-
-/* Either may be 1, so the result is the larger one, unless the other is 0. */
+/* Either may be 1, so the result is the larger one, unless the other is 0. Keeping the extremes means that the
+ * expression does not grow when the same sizes meet again. */
 p2b_sym *p2b_broadcast_exactly(const p2b_call *c, p2b_sym *first, p2b_sym *second)
 {
+    p2b_translation *t = p2b_translation_of(c);
     p2b_sym *one = p2b_int(c->ctx, 1);
     p2b_expect(c, p2b_sym_equal(first, second));
     if (first->min > 1 || second->min > 1)
         return first->min > 1 && (second->min <= 1 || first->weight <= second->weight) ? first : second;
-    p2b_sym *larger = p2b_sym_max(first, second);
-    if (first->min > 0 && second->min > 0)
-        return larger;
-    if (p2b_assume(c, p2b_sym_less(p2b_int(c->ctx, 0), p2b_sym_min(first, second))))
-        return larger;
-    return p2b_sym_where(p2b_sym_equal(first, one), second, first);
+    if (t->combined) /* a trial only asks which sizes meet, and would lose track of an involved one */
+        return first;
+    extremes a = extremes_of(t, first), b = extremes_of(t, second);
+    extremes both = {p2b_sym_max(a.greatest, b.greatest), p2b_sym_min(a.least, b.least)};
+    if (both.greatest == a.greatest && both.least == a.least)
+        return first;
+    if (both.greatest == b.greatest && both.least == b.least)
+        return second;
+    if (both.least->min > 0)
+        return both.greatest;
+    /* The product has three choices, which builder.c would trade for a new symbol. PyTorch cannot trace that again. */
+    p2b_sym *size = is_from_data(both.greatest) ? p2b_sym_where(p2b_sym_equal(first, one), second, first)
+                                                : p2b_sym_mul(both.greatest, p2b_sym_min(both.least, one));
+    if (size->kind == P2B_SYM_WHERE || (size->kind == P2B_SYM_PRODUCT && size != both.greatest))
+        p2b_map_put_for(t->broadcasts, size, p2b_duplicate(c->ctx, &both, 1, sizeof both));
+    return size;
 }

@@ -74,7 +74,7 @@ static p2b_value *settle(const p2b_call *c, p2b_node *node, p2b_value *type)
     P2B_EACH (p2b_value *, result, p2b_items(&type)) {
         result->sizes = p2b_sizes_part(c->ctx, result->sizes, 0, p2b_rank(result));
         for (int axis = 0; axis < p2b_rank(result); axis++) {
-            p2b_sym *size = p2b_tidy(c, result->sizes.at[axis]);
+            p2b_sym *size = result->sizes.at[axis];
             p2b_require(c, size->max >= 0, "a size is negative");
             size = result->sizes.at[axis] = manageable(c, size);
             p2b_note_least(c, size, 0);

@@ -9,6 +9,8 @@ enum {
 typedef struct {
     p2b_sizes numbers;
     bool is_about_sizes; /* it comes from Shape, so it is rebuilt from its elements and not from its operands */
+    /* NULL, or for each element: what it is if no integer wrapped around, and that condition. `numbers` lacks those. */
+    p2b_sym **unwrapped, **provisos;
 } known;
 
 static void remember(const p2b_call *c, p2b_value *x, known facts)
@@ -46,6 +48,31 @@ p2b_sizes p2b_elements(const p2b_call *c, p2b_value *x)
     return facts ? facts->numbers : (p2b_sizes){0};
 }
 
+p2b_sym *p2b_unwrapped_element(const p2b_call *c, p2b_value *x, int64_t position, p2b_sym **proviso)
+{
+    p2b_sizes numbers = p2b_elements(c, x);
+    const known *facts = p2b_map_get_for(p2b_translation_of(c)->elements, x);
+    if (!facts || !facts->provisos)
+        return numbers.at ? numbers.at[position] : NULL;
+    *proviso = p2b_sym_and(*proviso, facts->provisos[position]);
+    return facts->unwrapped[position];
+}
+
+static void insist_on_each(const p2b_call *c, p2b_sym *proviso)
+{
+    for (; proviso->kind == P2B_SYM_AND; proviso = proviso->operands[1])
+        insist_on_each(c, proviso->operands[0]);
+    p2b_insist(c, proviso, "arithmetic on sizes overflows its integer type");
+}
+
+p2b_sym *p2b_checked_element(const p2b_call *c, p2b_value *x, int64_t position)
+{
+    p2b_sym *proviso = p2b_bool(c->ctx, true), *element = p2b_unwrapped_element(c, x, position, &proviso);
+    if (element)
+        insist_on_each(c, proviso);
+    return element;
+}
+
 p2b_sym *p2b_static_element(const p2b_call *c, p2b_value *x)
 {
     p2b_sizes numbers = p2b_is_single(c, x) ? p2b_elements(c, x) : (p2b_sizes){0};
@@ -73,10 +100,12 @@ p2b_sizes p2b_read_elements(const p2b_call *c, p2b_value *x)
     p2b_sym *count = p2b_sizes_product(ctx, x->sizes);
     if (count->max > MOST_STORED || !p2b_is_static(count))
         p2b_refuse(c, "a setting has more than %d elements, or a number of them that only a run tells", MOST_STORED);
-    p2b_sizes given = p2b_elements(c, x), numbers = {P2B_NEW(ctx, p2b_sym *, (size_t)count->min), (int)count->min};
+    p2b_elements(c, x); /* an empty one is a setting too */
+    p2b_sizes numbers = {P2B_NEW(ctx, p2b_sym *, (size_t)count->min), (int)count->min};
     for (int i = 0; i < numbers.count; i++) {
-        if (given.at && given.at[i]) {
-            numbers.at[i] = p2b_sym_to_int(P2B_SYM_TRUNC, given.at[i]);
+        p2b_sym *given = p2b_checked_element(c, x, i);
+        if (given) {
+            numbers.at[i] = p2b_sym_to_int(P2B_SYM_TRUNC, given);
             continue;
         }
         p2b_sym **read = (p2b_sym **)p2b_graph_slot(c, x, i);
@@ -156,7 +185,10 @@ static void compute_elements(void *data)
     const p2b_value *result = e->c->node->result;
     int64_t index[P2B_MAX_RANK] = {0};
     for (int position = 0; position < e->result.numbers.count; position++) {
-        e->result.numbers.at[position] = p2b_compute_element(e->c, index, position);
+        p2b_sym *proviso, *element = p2b_compute_element(e->c, index, position, &proviso);
+        e->result.numbers.at[position] = p2b_is(proviso, true) ? element : NULL;
+        e->result.unwrapped[position] = element;
+        e->result.provisos[position] = proviso;
         for (int axis = p2b_rank(result) - 1; axis >= 0 && ++index[axis] == result->sizes.at[axis]->min; axis--)
             index[axis] = 0;
     }
@@ -176,15 +208,19 @@ p2b_value *p2b_evaluate(p2b_call *c)
     if (e.known_operands < e.operands && !takes_parts)
         return result;
     e.result.numbers.at = P2B_NEW(c->ctx, p2b_sym *, (size_t)e.result.numbers.count);
+    e.result.unwrapped = P2B_NEW(c->ctx, p2b_sym *, (size_t)e.result.numbers.count);
+    e.result.provisos = P2B_NEW(c->ctx, p2b_sym *, (size_t)e.result.numbers.count);
     /* What overflows or divides by zero is left to the run. */
     bool is_computed = p2b_succeeds(c->ctx, compute_elements, &e);
-    int found = 0;
-    for (int i = 0; is_computed && i < e.result.numbers.count; i++)
-        found += e.result.numbers.at[i] != NULL;
+    int found = 0, certain = 0;
+    for (int i = 0; is_computed && i < e.result.numbers.count; i++) {
+        found += e.result.unwrapped[i] != NULL;
+        certain += e.result.numbers.at[i] != NULL;
+    }
     /* Arithmetic on reals keeps its nodes, since an operand may be a parameter. */
     bool may_rebuild =
         !p2b_is_real(result->dtype) || (node->op->id == ATEN__to_copy && !p2b_is_real(node->arguments[0]->dtype));
-    if (found == e.result.numbers.count && e.result.is_about_sizes && may_rebuild && !node->is_placed)
+    if (certain == e.result.numbers.count && e.result.is_about_sizes && may_rebuild && !node->is_placed)
         return p2b_tensor_of(c, result->dtype, result->sizes, e.result.numbers);
     if (found || !e.result.numbers.count)
         remember(c, result, e.result);

@@ -3,6 +3,11 @@
 #include "bridge/ir/sym_text.h"
 #include "importers/translation.h"
 
+static p2b_sym *operand_element(const p2b_call *c, p2b_value *x, int64_t position)
+{
+    return p2b_unwrapped_element(c, x, position, &p2b_translation_of(c)->proviso);
+}
+
 /* `index` has `rank` axes, and `x` is broadcast to them. */
 static p2b_sym *element_at(const p2b_call *c, p2b_value *x, const int64_t *index, int rank)
 {
@@ -16,7 +21,7 @@ static p2b_sym *element_at(const p2b_call *c, p2b_value *x, const int64_t *index
             return NULL;
         position = position * size + at;
     }
-    return elements.at ? elements.at[position] : NULL;
+    return operand_element(c, x, position);
 }
 
 static int64_t counted_from_front(p2b_sym *index, const p2b_value *x, int axis)
@@ -75,8 +80,9 @@ static p2b_sym *reduced_element(p2b_call *c, const char *function)
     p2b_sizes elements = p2b_elements(c, p2b_self(c));
     if (p2b_is_real(p2b_self(c)->dtype) || !p2b_is_single(c, c->node->result) || !elements.count)
         return NULL;
+    elements.at = P2B_NEW(c->ctx, p2b_sym *, (size_t)elements.count);
     for (int i = 0; i < elements.count; i++)
-        if (!elements.at[i])
+        if (!(elements.at[i] = operand_element(c, p2b_self(c), i)))
             return NULL;
     return elements.count == 1 ? elements.at[0] : p2b_sym_call(function, elements.at, (size_t)elements.count);
 }
@@ -92,8 +98,8 @@ static p2b_sym *rounded_towards_zero(const p2b_call *c, p2b_sym *a, p2b_sym *b)
     p2b_sym *zero = p2b_int(c->ctx, 0);
     if (b->min < 0)
         return p2b_is_static(b) ? p2b_sym_times(rounded_towards_zero(c, a, p2b_sym_times(b, -1)), -1) : NULL;
-    if (a->min >= 0 || p2b_assume(c, p2b_sym_at_most(zero, a)))
-        return p2b_sym_floordiv(a, b);
+    if (a->min >= 0 || a->min > -b->min)
+        return p2b_sym_floordiv(p2b_sym_max(a, zero), b);
     return p2b_sym_where(p2b_sym_less(a, zero), p2b_sym_ceildiv(a, b), p2b_sym_floordiv(a, b));
 }
 
@@ -122,10 +128,7 @@ static p2b_sym *converted(const p2b_call *c, p2b_sym *x)
     if (p2b_is_real(dtype))
         return p2b_is_half(dtype) ? NULL : x;
     x = rounded(c, x, P2B_SYM_TRUNC);
-    /* Sizes are taken to fit 32 bits. */
-    bool fits = x && ((x->min >= p2b_lowest_integer(dtype) && x->max <= p2b_highest_integer(dtype)) ||
-                      (dtype == P2B_INT32 && !p2b_is_static(x)));
-    return fits ? x : NULL;
+    return x && p2b_may_fit(c, x, &p2b_translation_of(c)->proviso) ? x : NULL;
 }
 
 /* A product with a number such as 0.5 or 1.25 is a quotient. */
@@ -216,7 +219,7 @@ static p2b_sym *unconverted_element(p2b_call *c, const int64_t *index, int64_t p
     case ATEN_unsqueeze:
     case ATEN_clone:
     case ATEN__to_copy:
-        return p2b_elements(c, p2b_self(c)).at[position];
+        return operand_element(c, p2b_self(c), position);
     case ATEN_cat:
     case ATEN_expand:
     case ATEN_slice:
@@ -248,8 +251,12 @@ static p2b_sym *unconverted_element(p2b_call *c, const int64_t *index, int64_t p
     }
 }
 
-p2b_sym *p2b_compute_element(p2b_call *c, const int64_t *index, int64_t position)
+p2b_sym *p2b_compute_element(p2b_call *c, const int64_t *index, int64_t position, p2b_sym **proviso)
 {
+    p2b_translation *t = p2b_translation_of(c);
+    t->proviso = p2b_bool(c->ctx, true);
     p2b_sym *element = unconverted_element(c, index, position);
-    return element && element->weight <= P2B_MAX_EXPRESSION_DEPTH / 2 ? converted(c, element) : NULL;
+    element = element && element->weight <= P2B_MAX_EXPRESSION_DEPTH / 2 ? converted(c, element) : NULL;
+    *proviso = t->proviso;
+    return t->proviso->weight <= P2B_MAX_EXPRESSION_DEPTH ? element : NULL;
 }

@@ -2,10 +2,16 @@
  * A model from elsewhere has none, so this tries a few, and takes those that meet the most of what the rules expect. */
 #include "importers/translation.h"
 
+/* Sizes of one name get one example, since some operator may want them equal. */
 static void set_examples(const p2b_translation *t, const bool *is_free, int64_t first, int64_t step)
 {
+    p2b_map *by_name = p2b_map_new(t->ctx);
     P2B_EACH (p2b_sym *, symbol, t->input_symbols) {
-        int64_t example = first + step * (int64_t)symbol_index;
+        const char *name = p2b_map_get_for(t->module->size_names, symbol);
+        p2b_sym *namesake = name ? p2b_map_get(by_name, name) : NULL;
+        int64_t example = namesake ? namesake->number.integer : first + step * (int64_t)symbol_index;
+        if (name)
+            p2b_map_put(by_name, name, symbol);
         if (is_free[symbol_index])
             p2b_set_example(symbol, example < symbol->min   ? symbol->min
                                     : example > symbol->max ? symbol->max

@@ -16,7 +16,7 @@ static p2b_value *number_output(const p2b_translation *t, const p2b_port_note *p
     }
     p2b_sym *number = p2b_read_elements(c, tensor).at[0];
     if (number->kind == P2B_SYM_WHERE && tensor->dtype == P2B_BOOL)
-        return p2b_scalar(t->ctx, p2b_elements(c, tensor).at[0]);
+        return p2b_scalar(t->ctx, p2b_checked_element(c, tensor, 0));
     return p2b_scalar(t->ctx, tensor->dtype == P2B_BOOL ? p2b_sym_not(p2b_sym_not(number)) : number);
 }
 
@@ -60,6 +60,17 @@ static p2b_value *unshared(const p2b_translation *t, p2b_value *tensor, p2b_map 
     return p2b_copy(&t->boundary, tensor);
 }
 
+/* unflatten writes a new value back right after its node, so that node must follow all reads of the old one. */
+static void place_outputs(const p2b_translation *t)
+{
+    p2b_values outputs = t->module->graph->outputs;
+    p2b_place(t->ctx, p2b_list(t->ctx, outputs.at, outputs.count));
+    for (size_t i = outputs.count - t->module->mutations.count; i < outputs.count; i++) {
+        outputs.at[i] = ATEN_AS(&t->boundary, outputs.at[i], alias, outputs.at[i]);
+        p2b_place(t->ctx, outputs.at[i]);
+    }
+}
+
 bool p2b_translate_outputs(p2b_translation *t)
 {
     p2b_context *ctx = t->ctx;
@@ -76,7 +87,7 @@ bool p2b_translate_outputs(p2b_translation *t)
         p2b_mutation mutation;
         if (port->value && !p2b_is_kind(value, P2B_TENSOR))
             p2b_fail(ctx, P2B_UNSUPPORTED, "the output `%s` is a sequence or an optional, not a tensor", port->value);
-        value = port->value ? rejoined(t, port, value) : value;
+        value = port->value ? rejoined(t, port, p2b_without_loose_axes(&t->boundary, value)) : value;
         bool is_update = port->value && find_mutation(t, port, value, &mutation);
         if (port->value) {
             p2b_require_utf8(ctx, port->value);
@@ -92,6 +103,6 @@ bool p2b_translate_outputs(p2b_translation *t)
         P2B_PUSH(ctx, module->graph->outputs, update);
         P2B_PUSH(ctx, module->output_names, update_names.at[update_index]);
     }
-    p2b_place(ctx, p2b_list(ctx, module->graph->outputs.at, module->graph->outputs.count));
+    place_outputs(t);
     return p2b_ports_match(t, t->notes->outputs, outputs);
 }

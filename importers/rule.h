@@ -66,6 +66,8 @@ p2b_axes p2b_axes_of(const p2b_call *c, p2b_sizes listed, int rank);
 
 /* In row-major order. `at` is NULL if none is known, and an item is NULL if that one is not. */
 p2b_sizes p2b_elements(const p2b_call *c, p2b_value *x);
+/* One element, also if it is known only where no integer wraps around, which a run then checks. Otherwise NULL. */
+p2b_sym *p2b_checked_element(const p2b_call *c, p2b_value *x, int64_t position);
 /* The only element of `x`, if it is known and static. */
 p2b_sym *p2b_static_element(const p2b_call *c, p2b_value *x);
 /* A number in place of a tensor of one known element, so that it is a setting and not state. Otherwise `x`. */
@@ -139,6 +141,11 @@ p2b_sizes p2b_sizes_without(const p2b_call *c, const p2b_value *x, p2b_value *ax
 /* The elements before the one listed axis, along it and after it, among the first `rank` axes of `x`. */
 p2b_sizes p2b_sizes_around(const p2b_call *c, const p2b_value *x, p2b_value *axis, int rank);
 
+/* loose_axes.c */
+
+/* `x`, but without each of these axes where its size is 1. */
+p2b_value *p2b_loosened(const p2b_call *c, p2b_value *x, p2b_axes axes);
+
 /* unsigned.c: for most operators, uint16, uint32 and uint64 inputs reach the rule as int64. */
 
 /* Whether the first input was a uint64, so that a negative element stands for a large one. */
@@ -160,12 +167,10 @@ const p2b_packing *p2b_output_packing(const p2b_call *c);
 p2b_sym *p2b_unknown_size(const p2b_call *c, int64_t max);
 /* Makes a run fail with `message` unless the condition holds. */
 void p2b_insist(const p2b_call *c, p2b_sym *condition, const char *message);
-/* Whether `condition` holds if no input is empty. If it takes that, a run checks it. */
-bool p2b_assume(const p2b_call *c, p2b_sym *condition);
+/* The simpler form that `sym` has if no input is empty. What relies on that must insist on it. */
+p2b_sym *p2b_if_filled(const p2b_call *c, p2b_sym *sym);
 /* Notes what sensible input sizes satisfy. It only guides the choice of the example sizes. */
 void p2b_expect(const p2b_call *c, p2b_sym *condition);
-/* The simpler form that `size` has if no input is empty. If it takes that, a run checks it. */
-p2b_sym *p2b_tidy(const p2b_call *c, p2b_sym *size);
 /* A run that gets this far has a size of at least `least`. */
 void p2b_note_least(const p2b_call *c, p2b_sym *size, int64_t least);
 
@@ -173,6 +178,8 @@ void p2b_note_least(const p2b_call *c, p2b_sym *size, int64_t least);
 
 p2b_graph *p2b_open_body(const p2b_call *c);
 void p2b_close_body(const p2b_call *c, p2b_graph *outer, p2b_values outputs);
+/* Runs `translate`, for nodes that a run may never reach. Returns why they would fail there, or NULL. */
+const char *p2b_failure_of(const p2b_call *c, void (*translate)(void *), void *data);
 /* Translates an ONNX subgraph into the open graph, and returns its outputs. */
 p2b_values p2b_translate_body(const p2b_call *c, const p2b_graph *body, p2b_values operands);
 

@@ -160,6 +160,7 @@ p2b_sym *p2b_input_size(p2b_translation *t, p2b_sym *declared)
     if (size)
         return size;
     const char *label = p2b_after(declared->name, P2B_DIM_PREFIX);
+    label = label ? label : p2b_map_get_for(t->labels, declared);
     size = label ? p2b_noted_expression(t, p2b_map_get(t->notes->sizes, label)) : NULL;
     size = size && suits_input(t, size, true) ? size : new_input_symbol(t, label);
     if (label && size->name) {

@@ -44,7 +44,7 @@ p2b_value *p2b_run_rule(p2b_reading *reading)
     p2b_value *result =
         reading->rule->translate ? reading->rule->translate(&reading->call) : apply_twin(&reading->call);
     refuse_unread(reading);
-    return p2b_unsigned_result(&reading->call, result);
+    return p2b_half_result(&reading->call, p2b_unsigned_result(&reading->call, result));
 }
 
 static void apply_rule(void *data)
@@ -53,8 +53,10 @@ static void apply_rule(void *data)
     p2b_call *c = &reading->call;
     p2b_translation *t = p2b_translation_of(c);
     p2b_skip(c, "consumed_inputs"); /* an old hint about memory */
+    p2b_axes loose = p2b_pass_loose_axes(c);
     p2b_value *result = p2b_translate_check(c);
     result = result ? result : p2b_run_rule(reading);
+    result = loose ? p2b_loosened(c, p2b_items(&result).at[0], loose) : result;
     p2b_values results = p2b_items(&result);
     P2B_EACH (p2b_value *, declared, p2b_items(&c->node->result))
         if (declared && (declared_index >= results.count || !results.at[declared_index]))
@@ -125,6 +127,19 @@ void p2b_close_body(const p2b_call *c, p2b_graph *outer, p2b_values outputs)
     c->builder->graph = outer;
 }
 
+const char *p2b_failure_of(const p2b_call *c, void (*translate)(void *), void *data)
+{
+    p2b_graph *open = c->builder->graph;
+    p2b_status status = p2b_guard(c->ctx, translate, data);
+    if (status == P2B_OK)
+        return NULL;
+    if (status != P2B_INVALID || strstr(c->ctx->message, "past the limit")) /* ours, which a run would not meet */
+        p2b_fail(c->ctx, status, "%s", c->ctx->message);
+    c->builder->graph = open;
+    p2b_translation_of(c)->is_spelling_out = false;
+    return p2b_format(c->ctx, "%s", c->ctx->message);
+}
+
 p2b_values p2b_translate_body(const p2b_call *c, const p2b_graph *body, p2b_values operands)
 {
     p2b_translation *t = p2b_translation_of(c);
@@ -137,6 +152,7 @@ p2b_values p2b_translate_body(const p2b_call *c, const p2b_graph *body, p2b_valu
         P2B_PUSH(c->ctx, outputs, p2b_map_get_for(t->translated, output));
         if (!outputs.at[output_index])
             p2b_refuse(c, "a subgraph of it cannot be converted");
+        p2b_insist_on_rank(c, outputs.at[output_index]);
     }
     return outputs;
 }

@@ -34,12 +34,6 @@ static bool needs_order(const p2b_call *c, const p2b_value *x)
            (p2b_is_op(c, ORDERING) || (p2b_is_kind(reduction, P2B_TEXT) && p2b_has_word("max min", reduction->text)));
 }
 
-static const p2b_value *given_input(const p2b_call *c, size_t index)
-{
-    const p2b_value *input = index < c->node->argument_count ? c->node->arguments[index] : NULL;
-    return p2b_is_kind(input, P2B_TENSOR) ? p2b_map_get_for(p2b_translation_of(c)->translated, input) : NULL;
-}
-
 p2b_value *p2b_signed_input(const p2b_call *c, p2b_value *x)
 {
     if (!is_widened(c, x))
@@ -49,7 +43,7 @@ p2b_value *p2b_signed_input(const p2b_call *c, p2b_value *x)
 
 p2b_value *p2b_unsigned_result(const p2b_call *c, p2b_value *result)
 {
-    const p2b_value *model = given_input(c, p2b_is_op(c, "OneHot Where") ? 2 : 0);
+    const p2b_value *model = p2b_given_input(c, p2b_is_op(c, "OneHot Where") ? 2 : 0);
     if (!is_widened(c, model) || p2b_is_op(c, OTHER_RESULT))
         return result;
     p2b_values all = p2b_values_join(c, p2b_items(&result), (p2b_values){0});
@@ -59,7 +53,7 @@ p2b_value *p2b_unsigned_result(const p2b_call *c, p2b_value *result)
 
 bool p2b_was_uint64(const p2b_call *c)
 {
-    return lacks_kernels(given_input(c, 0)) && given_input(c, 0)->dtype == P2B_UINT64;
+    return lacks_kernels(p2b_given_input(c, 0)) && p2b_given_input(c, 0)->dtype == P2B_UINT64;
 }
 
 static p2b_value *halved(const p2b_call *c, p2b_value *x)

@@ -418,7 +418,8 @@ def test_the_graph_wins_over_notes_on_sizes():
         torch._check(x.shape[0] % 2 == 0)
         return x + 1, y.nonzero()
 
-    exported = support.export(program, *ones((4, 3)), dynamic_shapes=({0: Dim.DYNAMIC(max=8)}, None))
+    shapes = ({0: Dim.DYNAMIC(max=8)}, None)
+    exported = support.export(program, *ones((4, 3)), "--assume-valid-inputs", dynamic_shapes=shapes)
     x, y = (port.type.tensor_type.shape.dim[0] for port in exported.model.graph.input)
     x.dim_value, y.dim_param = 11, "free"
     del exported.model.graph.output[0].type.tensor_type.shape.dim[:]

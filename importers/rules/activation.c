@@ -60,7 +60,14 @@ static p2b_value *softsign(p2b_call *c)
 
 static p2b_value *thresholded_relu(p2b_call *c)
 {
-    return ATEN(c, threshold, p2b_in(c, 0), p2b_float_or(c, "alpha", 1), 0);
+    p2b_value *x = p2b_in(c, 0); /* PyTorch's threshold would let NaN through */
+    return ATEN(c, where, ATEN(c, gt, x, p2b_float_or(c, "alpha", 1)), x, 0);
+}
+
+/* Above its threshold PyTorch returns x, which the default of 20 makes too early for float64. */
+static p2b_value *softplus(p2b_call *c)
+{
+    return ATEN(c, softplus, p2b_in(c, 0), 1, p2b_in(c, 0)->dtype == P2B_DOUBLE ? 40 : 20);
 }
 
 static p2b_value *shrink(p2b_call *c)
@@ -105,7 +112,7 @@ const p2b_import_rule p2b_activation_imports[] = {
     {"Shrink", shrink},
     {"Sigmoid", NULL, ATEN_sigmoid},
     {"Softmax", softmax, ATEN_softmax},
-    {"Softplus", NULL, ATEN_softplus},
+    {"Softplus", softplus},
     {"Softsign", softsign},
     {"Swish", swish},
     {"ThresholdedRelu", thresholded_relu},

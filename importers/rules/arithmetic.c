@@ -1,6 +1,7 @@
 /* Element-wise arithmetic, comparisons, logic and casts. */
 #include "importers/rule.h"
 #include "importers/rules/gating.h"
+#include "importers/rules/quantization.h"
 
 /* Before opset 7, the second operand lay along the axes from `axis` on. */
 static p2b_value *second_operand(p2b_call *c, const p2b_value *first)
@@ -154,12 +155,8 @@ static p2b_value *cast(p2b_call *c)
 {
     p2b_value *x = p2b_in(c, 0);
     p2b_dtype dtype = p2b_is_op(c, "CastLike") ? p2b_in(c, 1)->dtype : p2b_dtype_or(c, "to", P2B_NO_DTYPE);
-    p2b_skip(c, "round_mode"); /* only for a dtype that is refused */
-    bool saturates = p2b_int_or(c, "saturate", 1) && p2b_is_float8(dtype) && x->dtype != dtype;
-    if (saturates)
-        x = ATEN(c, clamp, p2b_cast(c, x, x->dtype == P2B_DOUBLE ? P2B_DOUBLE : P2B_FLOAT), -p2b_dtypes[dtype].largest,
-                 p2b_dtypes[dtype].largest);
-    return p2b_cast(c, x, dtype);
+    p2b_skip(c, "round_mode saturate"); /* they count only for float8 */
+    return p2b_is_float8(dtype) && x->dtype != dtype ? p2b_to_float8(c, x, dtype) : p2b_cast(c, x, dtype);
 }
 
 static p2b_value *bit_cast(p2b_call *c)

@@ -39,8 +39,10 @@ static p2b_value *whole_mask(p2b_call *c, const p2b_value *query, const p2b_valu
         mask = ATEN(c, constant_pad_nd, mask, LIST(c, 0, missing), mask->dtype == P2B_BOOL ? 0.0 : -INFINITY);
     if (is_causal) {
         p2b_sym *past = p2b_maybe_in(c, 4) ? p2b_size(c, p2b_in(c, 4), 2) : p2b_int(c->ctx, 0);
-        p2b_value *rows = ATEN(c, arange, past, p2b_sym_add(past, query->sizes.at[2]));
-        mask = masked(c, mask, ATEN(c, le, columns, ATEN(c, unsqueeze, rows, 1)));
+        p2b_value *rows = ATEN(c, unsqueeze, ATEN(c, arange, past, p2b_sym_add(past, query->sizes.at[2])), 1);
+        if (lengths) /* in a padded cache, the last query stands at the last valid key */
+            rows = ATEN(c, add, rows, ATEN(c, sub, p2b_along(c, lengths, 0, 4), p2b_sym_add(past, query->sizes.at[2])));
+        return masked(c, mask, ATEN(c, le, columns, rows));
     }
     return lengths ? masked(c, mask, ATEN(c, lt, columns, p2b_along(c, lengths, 0, 4))) : mask;
 }
@@ -198,9 +200,12 @@ static p2b_value *causal_convolution(p2b_call *c)
     p2b_require(c, dilation > 0 && dilation <= INT32_MAX, "its dilation must be positive, and fit 32 bits");
     p2b_sym *history = p2b_sym_times(p2b_sym_plus(weight->sizes.at[2], -1), dilation);
     p2b_value *padded = past ? ATEN(c, cat, LIST(c, past, x), 2) : p2b_padded(c, x, 2, history, p2b_int(c->ctx, 0));
-    p2b_value *y = ATEN(c, conv1d, padded, weight, p2b_maybe_in(c, 2), KEY(c, dilation, LIST(c, dilation)),
-                        KEY(c, groups, weight->sizes.at[0]));
-    y = p2b_with_sizes(c, y, x->sizes);
+    /* PyTorch wants room for one window, so an input that may be empty gets a spare step. */
+    p2b_sym *length = x->sizes.at[2], *spare = p2b_int(c->ctx, length->min < 1);
+    p2b_value *y = ATEN(c, conv1d, p2b_padded(c, padded, 2, p2b_int(c->ctx, 0), spare), weight, p2b_maybe_in(c, 2),
+                        KEY(c, dilation, LIST(c, dilation)), KEY(c, groups, weight->sizes.at[0]));
+    y = p2b_with_sizes(c, y, p2b_sizes_with(c->ctx, x->sizes, 2, p2b_sym_add(length, spare)));
+    y = p2b_is(spare, 0) ? y : ATEN(c, slice, y, 2, 0, length);
     return LIST(c, p2b_same_text(p2b_choice(c, "activation", "none silu swish"), "none") ? y : ATEN(c, silu, y),
                 ATEN(c, slice, padded, 2, x->sizes.at[2]));
 }

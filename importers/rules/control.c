@@ -7,11 +7,33 @@ static p2b_value *truth(p2b_call *c, p2b_value *x)
     return p2b_without_axes(c, x);
 }
 
-static p2b_graph *branch(p2b_call *c, const char *name)
+/* Whether the bool tensor `x` is true, as a condition that a run can check. */
+static p2b_sym *read_truth(p2b_call *c, p2b_value *x)
 {
-    p2b_graph *outer = c->builder->graph, *graph = p2b_open_body(c);
-    p2b_close_with_copies(c, outer, p2b_translate_body(c, p2b_body(c, name), (p2b_values){0}));
-    return graph;
+    p2b_sym *known = p2b_checked_element(c, x, 0);
+    return known ? known : p2b_sym_not(p2b_sym_not(p2b_read_elements(c, x).at[0]));
+}
+
+typedef struct {
+    p2b_call *c;
+    const p2b_graph *source;
+    p2b_graph *graph;
+    const char *failure;
+} branch;
+
+static void translate_branch(void *data)
+{
+    branch *b = data;
+    p2b_graph *outer = b->c->builder->graph;
+    b->graph = p2b_open_body(b->c);
+    p2b_close_with_copies(b->c, outer, p2b_translate_body(b->c, b->source, (p2b_values){0}));
+}
+
+static branch try_branch(p2b_call *c, const char *name)
+{
+    branch b = {c, p2b_body(c, name)};
+    b.failure = p2b_failure_of(c, translate_branch, &b);
+    return b;
 }
 
 static p2b_value *taken(p2b_call *c, bool is_then)
@@ -26,20 +48,32 @@ static p2b_value *usual_branch(p2b_call *c, p2b_sym *condition)
 {
     if (!condition)
         p2b_refuse(c, "the rank of its result depends on data");
-    bool is_then = condition->kind != P2B_SYM_EQUAL;
+    p2b_sym *usual = p2b_if_filled(c, condition);
+    bool is_then = p2b_is_static(usual) ? p2b_is(usual, true) : condition->kind != P2B_SYM_EQUAL;
     p2b_insist(c, is_then ? condition : p2b_sym_not(condition),
                "at these sizes, a result of an If would have another rank");
+    return taken(c, is_then);
+}
+
+/* One branch cannot run, so a run that would take it fails. */
+static p2b_value *sound_branch(p2b_call *c, p2b_value *condition, bool is_then, const char *failure)
+{
+    p2b_sym *holds = read_truth(c, condition);
+    p2b_insist(c, is_then ? holds : p2b_sym_not(holds), failure);
     return taken(c, is_then);
 }
 
 static p2b_value *choose(p2b_call *c)
 {
     p2b_value *condition = truth(c, p2b_in(c, 0));
-    p2b_sizes elements = p2b_elements(c, condition);
-    p2b_sym *known = elements.at ? elements.at[0] : NULL;
+    p2b_sym *known = p2b_checked_element(c, condition, 0);
     if (known && p2b_is_static(known))
         return taken(c, known->number.integer);
-    p2b_graph *then = branch(c, "then_branch"), *otherwise = branch(c, "else_branch");
+    branch first = try_branch(c, "then_branch"), second = try_branch(c, "else_branch");
+    p2b_require(c, !first.failure || !second.failure, first.failure);
+    if (first.failure || second.failure)
+        return sound_branch(c, condition, !first.failure, first.failure ? first.failure : second.failure);
+    p2b_graph *then = first.graph, *otherwise = second.graph;
     p2b_require(c, then->outputs.count == otherwise->outputs.count, "its branches have different numbers of results");
     p2b_value *types = p2b_list(c->ctx, NULL, then->outputs.count);
     for (size_t i = 0; i < types->count; i++)
@@ -64,6 +98,35 @@ static p2b_round loop_step(p2b_call *c, const void *body, p2b_round given)
     return next;
 }
 
+typedef struct {
+    p2b_call *c;
+    const p2b_loop *plan;
+    p2b_values results;
+} repetition;
+
+static void repeat(void *data)
+{
+    repetition *r = data;
+    r->results = p2b_repeat(r->c, r->plan);
+}
+
+/* The body cannot run, so a run with any round fails. Only its declared types tell what it would have stacked. */
+static p2b_values without_rounds(p2b_call *c, const p2b_loop *plan, const char *failure)
+{
+    p2b_sym *zero = p2b_int(c->ctx, 0), *starts = plan->starts ? read_truth(c, plan->starts) : p2b_bool(c->ctx, true);
+    p2b_insist(c, p2b_sym_not(plan->count ? p2b_sym_and(starts, p2b_sym_less(zero, plan->count)) : starts), failure);
+    p2b_values results = p2b_values_join(c, plan->initial, (p2b_values){0});
+    p2b_values slices = divided(c, p2b_body(c, "body")->outputs, 1, results.count).slices;
+    P2B_EACH (p2b_value *, slice, slices) {
+        p2b_require(c, slice && slice->dtype, failure);
+        p2b_sizes sizes = p2b_sizes_insert(c->ctx, slice->sizes, 0, zero);
+        for (int axis = 1; axis < sizes.count; axis++)
+            sizes.at[axis] = p2b_is_static(sizes.at[axis]) ? sizes.at[axis] : zero;
+        P2B_PUSH(c->ctx, results, ATEN(c, zeros, sizes, slice->dtype));
+    }
+    return results;
+}
+
 static p2b_value *loop(p2b_call *c)
 {
     p2b_loop plan = {loop_step, p2b_body(c, "body"), .starts = p2b_maybe_in(c, 1) ? truth(c, p2b_in(c, 1)) : NULL};
@@ -73,7 +136,9 @@ static p2b_value *loop(p2b_call *c)
         plan.count = NULL;
     for (size_t i = 2; p2b_any_in(c, i); i++)
         P2B_PUSH(c->ctx, plan.initial, p2b_any_in(c, i));
-    p2b_values results = p2b_repeat(c, &plan);
+    repetition attempt = {c, &plan};
+    const char *failure = p2b_failure_of(c, repeat, &attempt);
+    p2b_values results = failure ? without_rounds(c, &plan, failure) : attempt.results;
     return p2b_list(c->ctx, results.at, results.count);
 }
 

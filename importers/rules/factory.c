@@ -1,4 +1,6 @@
 /* Operators that make a tensor from settings alone, and the random ones. */
+#include <stdlib.h>
+
 #include "importers/rule.h"
 
 static p2b_value *constant_of_shape(p2b_call *c)
@@ -12,6 +14,13 @@ static p2b_value *constant_of_shape(p2b_call *c)
     if (number)
         return ATEN(c, full, sizes, number, value->dtype);
     return ATEN(c, expand, p2b_without_axes(c, value), sizes);
+}
+
+/* Adds nothing to `step`, which would overflow. */
+static p2b_sym *count_long_steps(p2b_sym *span, int64_t step)
+{
+    p2b_sym *distance = p2b_sym_times(span, step > 0 ? 1 : -1);
+    return p2b_sym_plus(p2b_sym_over(p2b_sym_plus(distance, -1), step == INT64_MIN ? INT64_MAX : llabs(step)), 1);
 }
 
 static p2b_value *range(p2b_call *c)
@@ -31,12 +40,12 @@ static p2b_value *range(p2b_call *c)
         step = p2b_as_number(c, step);
     } else {
         p2b_require(c, !p2b_is(step->scalar, 0), "its step is zero");
-        p2b_sym *span = p2b_sym_sub(bounds[1]->scalar, start->scalar);
-        count = p2b_sym_ceildiv(span, step->scalar);
+        p2b_sym *from = start->scalar, *to = bounds[1]->scalar, *stride = step->scalar;
         /* PyTorch rejects a step that leads away from the end, even by less than its length. */
-        if (p2b_is_static(step->scalar) &&
-            p2b_assume(c, p2b_sym_at_most(zero, p2b_sym_times(span, step->scalar->min > 0 ? 1 : -1))))
-            return ATEN(c, arange, start, bounds[1], step, dtype);
+        if (p2b_is_static(stride) && stride->min >= -INT32_MAX && stride->max <= INT32_MAX)
+            return ATEN(c, arange, start, (stride->min > 0 ? p2b_sym_max : p2b_sym_min)(to, from), step, dtype);
+        count = p2b_is_static(stride) ? count_long_steps(p2b_sym_sub(to, from), stride->min)
+                                      : p2b_sym_ceildiv(p2b_sym_sub(to, from), stride);
     }
     p2b_value *positions = ATEN(c, arange, 0, p2b_sym_max(count, zero), 1, p2b_is_real(dtype) ? P2B_DOUBLE : P2B_INT64);
     return p2b_cast(c, ATEN(c, add, ATEN(c, mul, positions, step), start), dtype);

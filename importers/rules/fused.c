@@ -86,9 +86,10 @@ static p2b_value *matmul(p2b_call *c)
 {
     p2b_value *a = factor(c, 0, "transA", "transBatchA"), *b = factor(c, 1, "transB", "transBatchB");
     p2b_require(c, p2b_is_real(a->dtype), "its factors must be real");
-    p2b_value *y = DELEGATE(c, "MatMul", "", a, b);
     double alpha = p2b_float_or(c, "alpha", 1);
-    return alpha == 1 ? y : ATEN(c, mul, y, alpha);
+    if (alpha == 1)
+        return DELEGATE(c, "MatMul", "", a, b);
+    return p2b_cast(c, ATEN(c, mul, DELEGATE(c, "MatMul", "", p2b_widened(c, a), p2b_widened(c, b)), alpha), a->dtype);
 }
 
 static p2b_value *gemm(p2b_call *c)

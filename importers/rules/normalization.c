@@ -15,8 +15,8 @@ static p2b_value *mean_square(p2b_call *c, p2b_value *x, p2b_sizes axes, bool ke
 static p2b_value *blended(p2b_call *c, p2b_value *running, p2b_value *current)
 {
     double momentum = p2b_float_or(c, "momentum", 0.9F);
-    return ATEN(c, add, ATEN(c, mul, running, momentum),
-                ATEN(c, mul, p2b_cast(c, current, running->dtype), 1 - momentum));
+    p2b_value *kept = ATEN(c, mul, p2b_widened(c, running), momentum);
+    return p2b_cast(c, ATEN(c, add, kept, ATEN(c, mul, current, 1 - momentum)), running->dtype);
 }
 
 static p2b_value *as_vector(p2b_call *c, size_t index)
@@ -27,17 +27,20 @@ static p2b_value *as_vector(p2b_call *c, size_t index)
 static p2b_value *normalized_by_channel(p2b_call *c, p2b_value *x)
 {
     p2b_value *mean = as_vector(c, 3), *variance = as_vector(c, 4);
-    p2b_value *weight = p2b_cast(c, as_vector(c, 1), x->dtype), *bias = p2b_cast(c, as_vector(c, 2), x->dtype);
+    /* Beside a half input, PyTorch takes the other four in float32, whose range they may need. */
+    bool is_mixed = mean->dtype != x->dtype || p2b_in(c, 1)->dtype != x->dtype;
+    p2b_dtype dtype = is_mixed && p2b_is_half(x->dtype) ? P2B_FLOAT : x->dtype;
+    p2b_value *weight = p2b_cast(c, as_vector(c, 1), dtype), *bias = p2b_cast(c, as_vector(c, 2), dtype);
     double epsilon = p2b_float_or(c, "epsilon", EPSILON), momentum = 1 - p2b_float_or(c, "momentum", 0.9F);
     bool is_training = p2b_int_or(c, "training_mode", p2b_output_count(c) > 1 && p2b_opset(c) < 14);
     p2b_skip(c, "is_test");
     if (!is_training)
-        return ATEN(c, batch_norm, x, weight, bias, p2b_cast(c, mean, x->dtype), p2b_cast(c, variance, x->dtype), false,
+        return ATEN(c, batch_norm, x, weight, bias, p2b_cast(c, mean, dtype), p2b_cast(c, variance, dtype), false,
                     momentum, epsilon, false);
     p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(0, p2b_rank(x)) & ~p2b_axis_range(1, 2));
     return LIST(c, ATEN(c, batch_norm, x, weight, bias, NULL, NULL, true, momentum, epsilon, false),
-                blended(c, mean, ATEN(c, mean, x, axes)),
-                blended(c, variance, mean_square(c, centred(c, x, axes), axes, false)));
+                blended(c, mean, ATEN(c, mean, p2b_widened(c, x), axes)),
+                blended(c, variance, mean_square(c, centred(c, p2b_widened(c, x), axes), axes, false)));
 }
 
 /* Before opset 9, each position could have statistics of its own. A vector is a batch of one channel. */

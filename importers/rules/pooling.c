@@ -117,8 +117,9 @@ static p2b_value *average_pool(p2b_call *c)
         counted.at[i + 2] = p2b_sym_add(counted.at[i + 2], p2b_sym_add(w->before.at[i], w->after.at[i]));
         after.at[i] = p2b_sym_sub(after.at[i], w->after.at[i]);
     }
-    return ATEN(c, div, window_sums(c, x, &p, w->before, p.overhang),
-                window_sums(c, ATEN(c, ones, counted, x->dtype), &p, before, after));
+    p2b_value *sums = window_sums(c, p2b_widened(c, x), &p, w->before, p.overhang);
+    return p2b_cast(c, ATEN(c, div, sums, window_sums(c, ATEN(c, ones, counted, sums->dtype), &p, before, after)),
+                    x->dtype);
 }
 
 static p2b_value *lp_pool(p2b_call *c)

@@ -41,7 +41,8 @@ static p2b_value *gemm(p2b_call *c)
     p2b_value *product = ATEN(c, matmul, a, b);
     if (addend && rank == 2 && p2b_is_real(a->dtype))
         return p2b_with_type(c, ATEN(c, addmm, addend, a, b, beta, alpha), product);
-    product = alpha == 1 ? product : ATEN(c, mul, product, alpha);
+    if (alpha != 1) /* which may be what brings a half float's product into range */
+        product = ATEN(c, mul, ATEN(c, matmul, p2b_widened(c, a), p2b_widened(c, b)), alpha);
     if (addend && beta != 0)
         product = ATEN(c, add, product, beta == 1 ? addend : ATEN(c, mul, addend, beta));
     return p2b_cast(c, product, a->dtype);

@@ -88,6 +88,19 @@ p2b_value *p2b_rounded_to(const p2b_call *c, p2b_value *steps, p2b_value *zero, 
     return p2b_cast(c, rounded_within(c, steps, zero, p2b_lowest_integer(dtype), p2b_highest_integer(dtype)), dtype);
 }
 
+p2b_value *p2b_to_float8(p2b_call *c, p2b_value *x, p2b_dtype dtype)
+{
+    /* Halfway from the largest float8_e4m3fn to the next step, which a tie does not take. */
+    static const double LAST_ROUNDED_DOWN = 464;
+    double largest = p2b_dtypes[dtype].largest;
+    x = p2b_cast(c, x, x->dtype == P2B_DOUBLE ? P2B_DOUBLE : P2B_FLOAT);
+    if (p2b_int_or(c, "saturate", 1))
+        x = ATEN(c, clamp, x, -largest, largest);
+    else if (dtype == P2B_FLOAT8_E4M3FN) /* the only one that PyTorch saturates */
+        x = ATEN(c, masked_fill, x, ATEN(c, gt, ATEN(c, abs, x), LAST_ROUNDED_DOWN), NAN);
+    return p2b_cast(c, x, dtype);
+}
+
 /* The axis only counts if there are several scales. ONNX Runtime's own two operators have no default for it. */
 static p2b_scaling scaling_for(p2b_call *c, const p2b_value *x)
 {
@@ -123,8 +136,7 @@ static p2b_value *quantize(p2b_call *c)
     p2b_skip(c, "saturate"); /* integers always do */
     if (!p2b_is_float8(dtype))
         return p2b_rounded_to(c, steps, s.zero, dtype);
-    return DELEGATE(c, "Cast", "saturate", s.zero ? ATEN(c, add, steps, p2b_cast(c, s.zero, steps->dtype)) : steps,
-                    KEY(c, to, (int64_t)dtype));
+    return p2b_to_float8(c, s.zero ? ATEN(c, add, steps, p2b_cast(c, s.zero, steps->dtype)) : steps, dtype);
 }
 
 static p2b_value *dequantize(p2b_call *c)

@@ -27,5 +27,7 @@ p2b_value *p2b_rounded_to(const p2b_call *c, p2b_value *steps, p2b_value *zero, 
 p2b_value *p2b_quantize_dynamically(const p2b_call *c, p2b_value *x, p2b_scaling *found);
 /* The product of two quantised matrices in float32. Scalings may go by the rows of `a` and the columns of `b`. */
 p2b_value *p2b_scaled_product(p2b_call *c, p2b_value *a, p2b_scaling of_a, p2b_value *b, p2b_scaling of_b);
+/* As the node's attribute `saturate` says. */
+p2b_value *p2b_to_float8(p2b_call *c, p2b_value *x, p2b_dtype dtype);
 
 #endif

@@ -79,7 +79,7 @@ static bool is_filled_with(p2b_call *c, p2b_value *x, p2b_sym *number)
     p2b_sizes elements = p2b_elements(c, x);
     bool is_filled = elements.at;
     for (int i = 0; is_filled && i < elements.count; i++)
-        is_filled = elements.at[i] == number;
+        is_filled = p2b_checked_element(c, x, i) == number;
     return is_filled;
 }
 

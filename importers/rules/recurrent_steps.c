@@ -31,7 +31,7 @@ static p2b_value *activate(p2b_call *c, activation f, p2b_value *x)
     case ATEN_div:
         return ATEN(c, div, x, ATEN(c, add, ATEN(c, abs, x), 1));
     case ATEN_threshold:
-        return ATEN(c, threshold, x, f.alpha, 0);
+        return DELEGATE(c, f.name, "", x, KEY(c, alpha, f.alpha));
     case ATEN_hardsigmoid:
         return ATEN(c, clamp, ATEN(c, add, ATEN(c, mul, x, f.alpha), f.beta), 0, 1);
     case ATEN_add:

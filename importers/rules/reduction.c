@@ -29,10 +29,9 @@ static p2b_sym *reduced_count(p2b_call *c, const p2b_value *x, extent e)
 /* PyTorch has no extreme of nothing, so an axis that may be empty gets an element that never wins. */
 static p2b_value *extreme(p2b_call *c, p2b_value *x, extent e)
 {
-    p2b_sym *zero = p2b_int(c->ctx, 0);
     for (int i = 0; i < e.axes.count; i++) {
         int axis = (int)e.axes.at[i]->min;
-        if (p2b_assume(c, p2b_sym_less(zero, x->sizes.at[axis])))
+        if (x->sizes.at[axis]->min > 0)
             continue;
         p2b_value *loser = ATEN(c, full, p2b_sizes_with(c->ctx, x->sizes, axis, p2b_int(c->ctx, 1)),
                                 p2b_extreme(c, x->dtype, p2b_twin(c) == ATEN_amin ? 1 : -1), x->dtype);

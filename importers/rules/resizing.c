@@ -163,7 +163,7 @@ static p2b_value *resize_directly(p2b_call *c, const method *m, p2b_value *x, co
         suits = is_nearest ? is_multiple && !(factor->min & (factor->min - 1)) : is_multiple || !change.scale || aligns;
         suits &= !has(m->coordinates, "pytorch_half_pixel") || is_multiple || change.to->min > 1;
         /* A scale may shrink an axis to nothing, which PyTorch rejects. */
-        suits = suits && (!change.scale || is_multiple || p2b_assume(c, p2b_sym_less(p2b_int(c->ctx, 0), change.to)));
+        suits = suits && (!change.scale || is_multiple || change.to->min > 0);
         sizes.at[axis] = change.to;
     }
     if (!suits)
@@ -201,7 +201,8 @@ static p2b_value *resize(p2b_call *c)
 
 const p2b_import_rule p2b_resizing_imports[] = {
     {"Resize", resize,
-     .limits = "interpolating integers; from opset 19, align_corners with a scale that gives a fraction of an element"},
+     .limits = "interpolating integers; cropping with scales; from opset 19, align_corners with a scale that may give "
+               "a fraction of an element"},
     {"Upsample", resize, .limits = "interpolating integers; opsets below 7"},
     {0},
 };

@@ -69,16 +69,32 @@ static void keep_aspect_ratio(p2b_call *c, p2b_axis_change *changes, p2b_sizes a
     }
 }
 
-/* Since opset 19 the standard has a length with a fraction, which its reference aligns and ONNX Runtime does not. */
-static void check_scale(p2b_call *c, p2b_axis_change change, const char *coordinates)
+static bool gives_whole_length(p2b_axis_change change)
 {
     if (change.scale->kind != P2B_SCALAR)
-        return;
+        return false;
     double scale = change.scale->scalar->number.real;
-    p2b_require(c, scale > 0, "a scale must be positive");
-    if (p2b_opset(c) >= 19 && p2b_same_text(coordinates, "align_corners") && p2b_is_static(change.from) &&
-        p2b_is_static(change.to) && (float)(scale * change.from->number.real) != change.to->number.real)
-        p2b_refuse(c, "runtimes disagree on align_corners where a scale gives a fraction of an element; give sizes");
+    if (p2b_is_static(change.from) && p2b_is_static(change.to))
+        return (float)(scale * change.from->number.real) == change.to->number.real;
+    return scale == trunc(scale);
+}
+
+static bool spans_whole_axis(p2b_axis_change change)
+{
+    return change.start->kind == P2B_SCALAR && change.end->kind == P2B_SCALAR &&
+           p2b_is(p2b_sym_sub(change.end->scalar, change.start->scalar), 1);
+}
+
+/* Since opset 19 the standard has a length with a fraction, which its reference aligns and ONNX Runtime does not.
+ * The standard also scales the region where they both scale the whole axis. */
+static void check_scale(p2b_call *c, p2b_axis_change change, const char *coordinates)
+{
+    p2b_require(c, change.scale->kind != P2B_SCALAR || change.scale->scalar->number.real > 0,
+                "a scale must be positive");
+    if (p2b_opset(c) >= 19 && p2b_same_text(coordinates, "align_corners") && !gives_whole_length(change))
+        p2b_refuse(c, "runtimes disagree on align_corners where a scale may give a fraction of an element; give sizes");
+    if (change.start && !spans_whole_axis(change))
+        p2b_refuse(c, "runtimes disagree with the standard on the size of a scaled region; give sizes");
 }
 
 const p2b_axis_change *p2b_read_axis_changes(p2b_call *c, const p2b_value *x, const char *coordinates)

@@ -152,24 +152,50 @@ static p2b_value *list_of(p2b_call *c, p2b_values values)
     return p2b_list(c->ctx, values.at, values.count);
 }
 
+/* `scan` takes no empty axis, so it makes one round on zeros in that case. */
+static p2b_value *with_spare_round(p2b_call *c, p2b_value *scanned, p2b_sym *count)
+{
+    p2b_sym *rounds = p2b_sym_max(count, p2b_int(c->ctx, 1));
+    if (rounds == count)
+        return scanned;
+    return p2b_with_sizes(c, p2b_padded(c, scanned, 0, p2b_int(c->ctx, 0), p2b_sym_sub(rounds, count)),
+                          p2b_sizes_with(c->ctx, scanned->sizes, 0, rounds));
+}
+
+static p2b_values without_spare_round(p2b_call *c, const p2b_loop *loop, p2b_values results)
+{
+    if (loop->count->min > 0)
+        return results;
+    p2b_value *has_rounds = ATEN(c, gt, p2b_cast(c, P2B_VALUE(c, loop->count), P2B_INT64), 0);
+    p2b_values kept = {0};
+    P2B_EACH (p2b_value *, result, results)
+        P2B_PUSH(c->ctx, kept,
+                 result_index < loop->initial.count ? ATEN(c, where, has_rounds, result, loop->initial.at[result_index])
+                                                    : ATEN(c, slice, result, 0, 0, loop->count));
+    return kept;
+}
+
 static p2b_values as_scan(p2b_call *c, const body *b)
 {
     const p2b_loop *loop = b->loop;
     p2b_value *number = b->given.number;
-    p2b_values initial = {0}, scanned = loop->scanned, types = renewed(c, b->given.carried, loop->initial);
-    b->graph->inputs = p2b_values_join(c, b->given.carried, scanned.count ? b->given.slices : (p2b_values){&number, 1});
+    p2b_values initial = {0}, scanned = {0}, types = renewed(c, b->given.carried, loop->initial);
+    b->graph->inputs =
+        p2b_values_join(c, b->given.carried, loop->scanned.count ? b->given.slices : (p2b_values){&number, 1});
     p2b_close_with_copies(c, b->outer, p2b_values_join(c, b->next.carried, b->next.slices));
     P2B_EACH (p2b_value *, value, loop->initial)
         P2B_PUSH(c->ctx, initial, fresh(c, value));
+    P2B_EACH (p2b_value *, value, loop->scanned)
+        P2B_PUSH(c->ctx, scanned, with_spare_round(c, value, loop->count));
     P2B_EACH (p2b_value *, slice, b->next.slices) {
-        p2b_sizes sizes = p2b_sizes_insert(c->ctx, slice->sizes, 0, loop->count);
+        p2b_sizes sizes = p2b_sizes_insert(c->ctx, slice->sizes, 0, p2b_sym_max(loop->count, p2b_int(c->ctx, 1)));
         for (int axis = 1; axis < sizes.count; axis++)
             sizes.at[axis] = is_outer(b, sizes.at[axis]) ? sizes.at[axis] : p2b_unknown_size(c, INT64_MAX);
         P2B_PUSH(c->ctx, types, p2b_typed(c->ctx, slice->dtype, sizes));
     }
     p2b_value *results = ATEN_AS(c, list_of(c, types), scan, b->graph, list_of(c, initial),
                                  scanned.count ? list_of(c, scanned) : LIST(c, p2b_iota(c, loop->count)));
-    return p2b_items(&results);
+    return without_spare_round(c, loop, p2b_values_join(c, p2b_items(&results), (p2b_values){0}));
 }
 
 /* What a while_loop carries starts with the number of rounds so far, and whether it goes on. */
@@ -262,12 +288,6 @@ static p2b_values as_while_loop(p2b_call *c, const body *b, bool has_rows)
     return results;
 }
 
-/* `scan` takes no empty axis. */
-static bool has_rounds(p2b_call *c, const p2b_loop *loop)
-{
-    return p2b_assume(c, p2b_sym_less(p2b_int(c->ctx, 0), loop->count));
-}
-
 p2b_values p2b_repeat(p2b_call *c, const p2b_loop *loop)
 {
     bool is_spelled =
@@ -277,11 +297,16 @@ p2b_values p2b_repeat(p2b_call *c, const p2b_loop *loop)
     if (is_spelled)
         return spell_out(c, loop);
     body b = {loop, c->builder->graph, .outer_symbols = c->ctx->fresh_symbols,
-              .may_scan = loop->scanned.count && has_rounds(c, loop)};
+              .may_scan =
+                  loop->scanned.count && p2b_is(p2b_if_filled(c, p2b_sym_less(p2b_int(c->ctx, 0), loop->count)), true)};
     p2b_values types = loop->initial;
     do
         translate_step(c, &b, types);
     while (loosen(c, &b, &types));
+    if (b.may_scan && loop->count->min < 1 && !have_outer_sizes(&b, b.given.carried)) {
+        b.may_scan = false; /* a spare round that changes a size cannot be undone */
+        translate_step(c, &b, types);
+    }
     bool has_rows = loop->count && always_holds(c, loop->starts) && always_holds(c, b.next.goes_on) &&
                     have_outer_sizes(&b, b.next.slices);
     b.may_scan |= has_rows && b.next.slices.count && loop->count->min > 0 && have_outer_sizes(&b, b.given.carried);

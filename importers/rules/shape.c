@@ -21,13 +21,29 @@ static p2b_value *size(p2b_call *c)
     return p2b_tensor_of(c, P2B_INT64, p2b_sizes_new(c->ctx, 0), (p2b_sizes){&count, 1});
 }
 
-/* A 0 in the target stands for the input's own size. */
+/* A 0 in the target stands for the input's own size. A size that is 0 only for an empty input is not meant so, and a
+ * choice for each such size would soon outgrow what PyTorch loads. */
 static p2b_sym *without_zero(p2b_call *c, p2b_sym *wanted, const p2b_value *x, int axis)
 {
     p2b_sym *zero = p2b_int(c->ctx, 0), *own = axis < p2b_rank(x) ? x->sizes.at[axis] : NULL;
-    if (wanted == own || !own || p2b_assume(c, p2b_sym_not(p2b_sym_equal(wanted, zero))))
+    if (wanted == own || !own)
         return wanted;
-    return p2b_sym_where(p2b_sym_equal(wanted, zero), own, wanted);
+    p2b_sym *is_zero = p2b_sym_equal(wanted, zero);
+    if (!p2b_is(p2b_if_filled(c, is_zero), false))
+        return p2b_sym_where(is_zero, own, wanted);
+    p2b_insist(c, p2b_sym_or(p2b_sym_not(is_zero), p2b_sym_equal(own, zero)),
+               "a computed size is 0, which Reshape takes for another size of its input");
+    return wanted;
+}
+
+/* Whether a size of the target may be -1. One that is so only for an empty input is not meant so either. */
+static bool may_be_open(p2b_call *c, p2b_sym *wanted)
+{
+    p2b_sym *is_size = p2b_sym_at_most(p2b_int(c->ctx, 0), wanted);
+    if (!p2b_is(p2b_if_filled(c, is_size), true))
+        return !p2b_is_static(wanted);
+    p2b_insist(c, is_size, "a computed size is negative");
+    return false;
 }
 
 static p2b_value *reshape(p2b_call *c)
@@ -35,12 +51,12 @@ static p2b_value *reshape(p2b_call *c)
     p2b_value *x = p2b_in(c, 0);
     p2b_sizes target = p2b_setting(c, 1, "shape");
     p2b_require(c, target.at, "its shape is missing");
-    bool keeps_zeros = p2b_int_or(c, "allowzero", 0), may_be_open = false;
+    bool keeps_zeros = p2b_int_or(c, "allowzero", 0), is_late = false;
     for (int axis = 0; axis < target.count; axis++) {
-        p2b_sym *wanted = target.at[axis] = keeps_zeros ? target.at[axis] : without_zero(c, target.at[axis], x, axis);
-        may_be_open |= !p2b_is_static(wanted) && !p2b_assume(c, p2b_sym_at_most(p2b_int(c->ctx, 0), wanted));
+        target.at[axis] = keeps_zeros ? target.at[axis] : without_zero(c, target.at[axis], x, axis);
+        is_late |= may_be_open(c, target.at[axis]);
     }
-    if (!may_be_open) {
+    if (!is_late) {
         p2b_value *y = p2b_reshaped(c, x, target);
         p2b_expect(c, p2b_sym_equal(p2b_sizes_product(c->ctx, x->sizes), p2b_sizes_product(c->ctx, y->sizes)));
         return p2b_sizes_equal(x->sizes, y->sizes) ? x : y;
@@ -65,28 +81,42 @@ static p2b_value *flatten(p2b_call *c)
                      p2b_sizes_product(c->ctx, p2b_sizes_part(c->ctx, x->sizes, axis, rank))));
 }
 
-/* An archive's ranks are fixed, so a dynamic size is squeezed only if it is listed, and must then be 1. */
+static p2b_value *without(p2b_call *c, p2b_value *x, p2b_axes axes)
+{
+    bool is_static = true;
+    for (int axis = 0; axis < p2b_rank(x); axis++)
+        if (p2b_has_axis(axes, axis)) {
+            p2b_insist(c, p2b_sym_equal(x->sizes.at[axis], p2b_int(c->ctx, 1)), "a squeezed size must be 1");
+            is_static &= p2b_is_static(x->sizes.at[axis]);
+        }
+    if (!axes)
+        return x;
+    return is_static ? ATEN(c, squeeze, x, p2b_axis_list(c->ctx, axes))
+                     : ATEN(c, reshape, x, p2b_reduced_sizes(c, x->sizes, axes, false));
+}
+
+static p2b_value *squeeze_all(p2b_call *c, p2b_value *x)
+{
+    p2b_axes ones = 0, loose = 0;
+    for (int axis = 0, kept = 0; axis < p2b_rank(x); axis++) {
+        p2b_sym *is_one = p2b_sym_equal(x->sizes.at[axis], p2b_int(c->ctx, 1));
+        if (p2b_is(p2b_if_filled(c, is_one), true)) {
+            ones |= p2b_axis_range(axis, axis + 1);
+            continue;
+        }
+        loose |= p2b_is_static(is_one) ? 0 : p2b_axis_range(kept, kept + 1);
+        kept++;
+    }
+    return p2b_loosened(c, without(c, x, ones), loose);
+}
+
 static p2b_value *squeeze(p2b_call *c)
 {
     p2b_value *x = p2b_in(c, 0), *late = p2b_late_axes(c, 1, p2b_rank(x));
     if (late)
         return ATEN(c, reshape, x, p2b_sizes_without(c, x, late));
     p2b_sizes listed = p2b_setting(c, 1, "axes");
-    p2b_axes axes = p2b_axes_of(c, listed, p2b_rank(x));
-    bool is_static = true;
-    for (int axis = 0; axis < p2b_rank(x); axis++) {
-        p2b_sym *is_one = p2b_sym_equal(x->sizes.at[axis], p2b_int(c->ctx, 1));
-        if (!listed.count && p2b_is(is_one, true))
-            axes |= p2b_axis_range(axis, axis + 1);
-        if (!listed.count || p2b_has_axis(axes, axis))
-            p2b_insist(c, p2b_has_axis(axes, axis) ? is_one : p2b_sym_not(is_one),
-                       listed.count ? "a squeezed size must be 1" : "a size of 1 would give Squeeze another rank");
-        is_static &= !p2b_has_axis(axes, axis) || p2b_is_static(is_one);
-    }
-    if (!axes)
-        return x;
-    return is_static ? ATEN(c, squeeze, x, p2b_axis_list(c->ctx, axes))
-                     : ATEN(c, reshape, x, p2b_reduced_sizes(c, x->sizes, axes, false));
+    return listed.count ? without(c, x, p2b_axes_of(c, listed, p2b_rank(x))) : squeeze_all(c, x);
 }
 
 static p2b_value *unsqueeze_late(p2b_call *c, p2b_value *x, p2b_value *axes, int rank)

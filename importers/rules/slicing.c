@@ -55,8 +55,8 @@ static p2b_value *slice_axis(p2b_call *c, p2b_value *x, int axis, p2b_sym *start
     p2b_sym *size = p2b_size(c, x, axis), *zero = p2b_int(c->ctx, 0);
     if (step->max < 0) {
         step = is_open(step) ? p2b_int(c->ctx, INT32_MAX) : p2b_sym_times(step, -1);
-        return slice_axis(c, ATEN(c, flip, x, LIST(c, axis)), axis, p2b_tidy(c, mirrored(start, size, 0)),
-                          p2b_tidy(c, mirrored(end, size, -1)), step);
+        return slice_axis(c, ATEN(c, flip, x, LIST(c, axis)), axis, mirrored(start, size, 0), mirrored(end, size, -1),
+                          step);
     }
     if (step->min < 0)
         return slice_either_way(c, x, axis, start, end, step);
@@ -64,6 +64,8 @@ static p2b_value *slice_axis(p2b_call *c, p2b_value *x, int axis, p2b_sym *start
     end = is_open(end) && end->min > 0 && size->min <= end->min ? p2b_int(c->ctx, INT64_MAX) : end;
     if (start == zero && p2b_is(step, 1) && (end == size || end->min == INT64_MAX))
         return x;
+    if (is_open(step)) /* PyTorch's arithmetic on such a step overflows */
+        return ATEN(c, slice, ATEN(c, slice, x, axis, start, end), axis, 0, 1);
     p2b_value *y = ATEN(c, slice, x, axis, start, end, step);
     return p2b_sizes_equal(x->sizes, y->sizes) ? x : y;
 }

@@ -55,6 +55,8 @@ p2b_sizes p2b_slide(p2b_call *c, p2b_window *w, const p2b_value *x, bool rounds_
         } else {
             p2b_sym *span = p2b_sym_add(size, w->before.at[i]),
                     *slack = p2b_sym_sub(p2b_sym_add(span, w->after.at[i]), w->reach.at[i]);
+            if (!rounds_up && p2b_is(p2b_sym_less(slack, size), true)) /* the padding alone holds no window */
+                p2b_note_least(c, size, 1);
             steps = p2b_sym_plus((rounds_up ? p2b_sym_ceildiv : p2b_sym_floordiv)(slack, stride), 1);
             /* A window that would start in the padding at the end is left out. */
             if (rounds_up && w->after.at[i]->max + stride->max > w->reach.at[i]->min)
