@@ -9,7 +9,7 @@ import json
 import os
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
@@ -51,6 +51,11 @@ class Function(torch.nn.Module):
 
     def forward(self, *args):
         return self.function(*args)
+
+
+def flat(function):
+    """The function with a list of its results, since PyTorch cannot save the named tuples of its own operators."""
+    return lambda *args: tree_leaves(function(*args))
 
 
 def cloned(tree):
@@ -116,6 +121,7 @@ class Exported:
     path: Path
     model: onnx.ModelProto
     warnings: str
+    level: onnxruntime.GraphOptimizationLevel = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
 
     @property
     def metadata(self):
@@ -135,11 +141,24 @@ class Exported:
         """In order, without the Constant nodes."""
         return [node.op_type for node in self.model.graph.node if node.op_type != "Constant"]
 
+    def at_every_level(self):
+        """The same model, for each of the settings of ONNX Runtime's optimiser."""
+        return [replace(self, level=level) for level in type(self.level).__members__.values()]
+
+    def optimized(self):
+        """The model with ONNX Runtime's fusions, short of its layouts for this processor."""
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = str(self.path.with_name("optimized.onnx"))
+        onnxruntime.InferenceSession(self.path, options, ["CPUExecutionProvider"])
+        return onnx.load(options.optimized_model_filepath)
+
     def run(self, *args, **kwargs):
         """Takes the module's own arguments, and returns all the graph's outputs."""
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
         options.intra_op_num_threads = 1
+        options.graph_optimization_level = self.level
         session = onnxruntime.InferenceSession(self.path, options, ["CPUExecutionProvider"])
         pairs = zip(self.metadata["inputs"], tree_leaves((args, kwargs)), strict=True)
         feed = {spec["value"]: _boxed(leaf).contiguous().clone() for spec, leaf in pairs if "value" in spec}

@@ -2,10 +2,12 @@
 
 import sys
 
+import onnx
 import pytest
 import support
 import torch
 import torch.ao.quantization.fx._decomposed  # registers the operators
+import torch.nn.functional as F
 import torchvision
 from torch.export import Dim
 
@@ -62,7 +64,60 @@ def test_quantized_weights_stay_integers():
     module = QuantizedLinear()
     exported = support.assert_same_answers(module, (torch.randn(5, 8),))
     assert not exported.warnings
+    for model in exported.at_every_level():
+        support.assert_agrees(model, module, (torch.randn(5, 8) * 9,))
     torch.testing.assert_close(exported.initializers, dict(module.state_dict()), rtol=0, atol=0)
+
+
+def quantized(x, scale=0.02, zero_point=0, dtype=torch.uint8):
+    settings = scale, zero_point, torch.iinfo(dtype).min, torch.iinfo(dtype).max, dtype
+    return Q.dequantize_per_tensor(Q.quantize_per_tensor(x, *settings), *settings)
+
+
+class QuantizedLayer(torch.nn.Module):
+    """Its weights are so large that two products with a byte overflow 16 bits."""
+
+    def __init__(self, function, shape):
+        super().__init__()
+        self.function = function
+        self.register_buffer("weight", torch.randint(100, 128, shape, dtype=torch.int8))
+
+    def forward(self, x):
+        return self.function(x, Q.dequantize_per_tensor(self.weight, 0.01, 0, -128, 127, torch.int8))
+
+
+MATRICES, IMAGES = [(5, 32), (32, 32)], [(1, 8, 5, 5), (8, 8, 3, 3)]
+QUANTIZED_LAYERS = {
+    "product": (lambda x, w: quantized(x) @ w, MATRICES),
+    "signed linear": (lambda x, w: F.linear(quantized(x, 0.02, -128, torch.int8), w), MATRICES),
+    "requantized linear": (lambda x, w: quantized(F.linear(quantized(x), w), 1.0), MATRICES),
+    "two activations": (lambda x, w: quantized(x) @ quantized(x.T, 0.04, 0, torch.int8), MATRICES),
+    "convolution": (lambda x, w: quantized(F.conv2d(quantized(x), w), 2.0), IMAGES),
+    "only the weight": (lambda x, w: x @ w, MATRICES),
+    "only the input": (
+        lambda x, w: quantized(F.conv2d(quantized(x), torch.arange(8.0).view(1, 8, 1, 1).sin())),
+        IMAGES,
+    ),
+    "twice": (lambda x, w: quantized(quantized(x, 0.3), 0.07), MATRICES),
+    "interpolation": (lambda x, w: quantized(F.interpolate(quantized(x), (7, 11), mode="bilinear")), IMAGES),
+}
+
+
+@pytest.mark.parametrize("name", QUANTIZED_LAYERS)
+def test_a_quantized_layer_is_right_at_every_level(name):
+    function, (input_shape, weight_shape) = QUANTIZED_LAYERS[name]
+    module, x = QuantizedLayer(function, weight_shape), torch.rand(input_shape) * 2 + 3
+    for model in support.export(module, (x,)).at_every_level():
+        support.assert_agrees(model, module, (x,))
+
+
+@pytest.mark.parametrize("name", ["product", "signed linear", "requantized linear", "two activations", "convolution"])
+def test_fused_products_get_no_signed_bytes(name):
+    """Those saturate only on some processors, so this looks at what the runtime would run."""
+    function, (input_shape, weight_shape) = QUANTIZED_LAYERS[name]
+    graph = support.export(QuantizedLayer(function, weight_shape), (torch.rand(input_shape),)).optimized().graph
+    assert not {"MatMul", "Gemm", "Conv"} & {node.op_type for node in graph.node}
+    assert onnx.TensorProto.INT8 not in {tensor.data_type for tensor in graph.initializer}
 
 
 @pytest.mark.full

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "bridge/ops/fold.h"
 #include "exporters/export.h"
 #include "exporters/late_nodes.h"
 #include "exporters/opsets/schema.h"
@@ -82,26 +83,25 @@ static void shield_returned_transpose(p2b_site *at)
     }
 }
 
-/* Whether the first axis becomes one of the last two, and the batch axes keep their order. */
-static bool moves_batch_forward(const p2b_node *transpose)
+/* Whether the batch axes of the result are those of the input from `first` on, in their order. */
+static bool takes_batch_from(const p2b_node *transpose, size_t first)
 {
     const p2b_value *order = p2b_attribute(transpose, "perm");
     for (size_t axis = 0; order && axis + 2 < order->count; axis++)
-        if (!p2b_is(order->items[axis]->scalar, (double)axis + 1))
+        if (!p2b_is(order->items[axis]->scalar, (double)(first + axis)))
             return false;
     return order && order->count > 2;
 }
 
-/* A Reshape that keeps every size costs no copy. */
+/* A Reshape that keeps every size costs no copy. A range is no help here, since its check may run later. */
 static void separate_transposed_batch(p2b_site *at)
 {
     for (size_t i = 0; i < 2; i++) {
         p2b_value *x = p2b_site_input(at, i);
         const p2b_node *transpose = input_maker(at, i, P2B_PAST_ELEMENTWISE, ONNX_Transpose);
-        bool may_be_empty = false;
-        for (int axis = 0; axis + 2 < p2b_rank(x); axis++)
-            may_be_empty |= x->sizes.at[axis]->min <= 0;
-        if (may_be_empty && transpose && moves_batch_forward(transpose))
+        if (transpose && p2b_rank(x) && !p2b_sizes_static(x->sizes, NULL) &&
+            (takes_batch_from(transpose, 1) ||
+             (takes_batch_from(transpose, 0) && p2b_rank(p2b_site_input(at, 1)) == 2)))
             at->node->arguments[i] =
                 P2B_INSERT(at, Reshape, x->dtype, x->sizes, x, p2b_filled(at, P2B_INT64, 1, p2b_rank(x), 0));
     }
@@ -162,7 +162,7 @@ static void sum_bias_of_unknown_length(p2b_site *at)
 {
     for (size_t i = 0; i < 2; i++) {
         const p2b_value *bias = p2b_site_input(at, i);
-        if (suits_fused_activation(bias) && p2b_rank(bias) == 1 && bias->sizes.at[0]->min <= 0 &&
+        if (suits_fused_activation(bias) && p2b_rank(bias) == 1 && !p2b_is_static(bias->sizes.at[0]) &&
             p2b_rank(p2b_site_input(at, !i)))
             at->node->op = &p2b_ops[ONNX_Sum];
     }
@@ -178,6 +178,22 @@ static void shield_counted_indices(p2b_site *at)
         return;
     if (along < 0 || along >= p2b_rank(x) || !p2b_is(p2b_sym_at_most(indices->sizes.at[0], x->sizes.at[along]), true))
         p2b_shield(at, 1);
+}
+
+static void separate_reshapes(p2b_site *at)
+{
+    p2b_sizes sizes = at->node->result->sizes;
+    if (!sizes.at || !p2b_sizes_static(sizes, NULL))
+        return;
+    for (size_t i = 0; i < p2b_input_count(at->node); i++) {
+        const p2b_node *earlier = input_maker(at, i, P2B_UP_TO_RESHAPE, ONNX_Reshape);
+        if (!earlier || p2b_integer_attribute(earlier, "allowzero", 0) ||
+            p2b_facts_of(at->survey, earlier->result)->is_constant)
+            continue;
+        if (i || !p2b_facts_of(at->survey, earlier->arguments[1])->is_constant ||
+            p2b_is(p2b_sizes_product(at->ctx, sizes), 0))
+            p2b_shield(at, i);
+    }
 }
 
 typedef struct {
@@ -197,7 +213,8 @@ static const hazard HAZARDS[] = {
     {{ONNX_Mul, ONNX_Div}, shield_scaled_product},
     /* It merges a Transpose into a Gemm and deletes it, though the graph returns it. */
     {{ONNX_Gemm, ONNX_MatMul}, shield_returned_transpose},
-    /* It merges such a Transpose into a kernel that divides by the batch size, so an empty batch kills the process. */
+    /* It merges a Transpose of batches into a kernel that, on an empty tensor, fails, leaves its result unset, or kills
+     * the process. */
     {{ONNX_MatMul}, separate_transposed_batch},
     /* It takes (1 / x) * y for y / x, also for integers, and where the 1 adds axes. */
     {{ONNX_Mul}, shield_quotient_of_one},
@@ -213,6 +230,9 @@ static const hazard HAZARDS[] = {
     {{ONNX_Add}, sum_bias_of_unknown_length},
     /* It turns a Gather of a Range into a Slice, which stops at the end where the Gather fails. */
     {{ONNX_Gather}, shield_counted_indices},
+    /* It merges a Reshape with the next such node whose result has a fixed shape. The model then does not load if the
+     * first one computes its target or makes the second one's, and a size of 0 is taken for "as before". */
+    {{ONNX_Reshape, ONNX_Squeeze, ONNX_Unsqueeze}, separate_reshapes},
     /* On x86 without VNNI, its product of unsigned and signed bytes saturates in 16 bits. */
     {{ONNX_DequantizeLinear}, p2b_unsign_right_factor},
     /* If one factor is quantized, it quantizes the other too. */

@@ -37,9 +37,11 @@ bool p2b_is_one_constant(const p2b_survey *s, const p2b_value *x)
 int p2b_constant_side(const p2b_survey *s, const p2b_node *node)
 {
     p2b_op_id op = node->op->id;
-    for (int side = 0; side < 2 && (op == ONNX_Add || op == ONNX_Sub || op == ONNX_Mul || op == ONNX_Div); side++)
-        if (p2b_is_one_constant(s, node->arguments[side]) && !facts_for(s, node->arguments[!side])->is_constant)
+    for (int side = 0; side < 2 && (op == ONNX_Add || op == ONNX_Sub || op == ONNX_Mul || op == ONNX_Div); side++) {
+        const p2b_value *own = node->arguments[side], *other = node->arguments[!side];
+        if (p2b_is_one_constant(s, own) && (!facts_for(s, other)->is_constant || (own->tensor && !other->tensor)))
             return side;
+    }
     return -1;
 }
 
@@ -78,6 +80,8 @@ static const p2b_value *next_on_trail(const p2b_survey *s, const p2b_node *node,
                 return node->arguments[i];
         return NULL;
     }
+    if (trail == P2B_UP_TO_RESHAPE)
+        return op == ONNX_Reshape ? NULL : next_on_trail(s, node, P2B_PAST_REMOVABLE);
     if (trail == P2B_PAST_REMOVABLE && (op == ONNX_Cast || op == ONNX_Expand))
         return node->arguments[0];
     if (trail == P2B_PAST_REMOVABLE && p2b_constant_side(s, node) >= 0)

@@ -9,6 +9,7 @@ typedef enum {
     P2B_PAST_NOTHING,
     P2B_PAST_MOVES,       /* those that pick or move elements, across which the optimiser carries a quantization */
     P2B_PAST_REMOVABLE,   /* those too, and casts and arithmetic with one constant number: all that it may drop */
+    P2B_UP_TO_RESHAPE,    /* the same, but for Reshape */
     P2B_PAST_ELEMENTWISE, /* those through which it pushes a Transpose */
     P2B_TRAIL_COUNT
 } p2b_trail;
@@ -35,7 +36,8 @@ const p2b_facts *p2b_facts_of(const p2b_survey *s, const p2b_value *x);
 /* The node that makes `x`, if its operator is `op`. Otherwise NULL, as for an `x` of NULL. */
 const p2b_node *p2b_made_by(const p2b_survey *s, const p2b_value *x, p2b_trail trail, p2b_op_id op);
 bool p2b_is_one_constant(const p2b_survey *s, const p2b_value *x);
-/* Which input of an Add, Sub, Mul or Div is one constant number while the other is not constant, or -1. */
+/* Which input of an Add, Sub, Mul or Div is one constant number while the other is not constant, or -1. The optimiser
+ * looks once before it has computed any constants, so a stored number also counts beside a computed one. */
 int p2b_constant_side(const p2b_survey *s, const p2b_node *node);
 /* Whether `x` has one element that is at hand, and then which. A weight's is not. */
 bool p2b_only_element(const p2b_value *x, double *element);
