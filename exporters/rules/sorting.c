@@ -2,15 +2,38 @@
 #include "exporters/rules/loop.h"
 #include "exporters/rules/selection.h"
 
-/* TopK cannot order NaN, which PyTorch takes as the largest number. So NaN ranks as infinity, and in a row that has
- * one, infinity ranks as the largest finite number. Half floats have room for both in float32. */
-static p2b_value *keys_of(p2b_call *c, p2b_value *x, int axis)
+/* The values and their positions. Without rows, TopK kills ONNX Runtime's process unless it is asked for nothing. A
+ * range is no help, since its check may run later. */
+static p2b_value *emit_top_k(p2b_call *c, p2b_value *keys, int axis, p2b_sym *count, bool is_descending)
 {
-    p2b_value *is_nan = ATEN(c, isnan, x);
-    x = p2b_widened(c, x);
-    p2b_value *largest = p2b_cast(c, P2B_VALUE(c, p2b_dtypes[x->dtype].largest), x->dtype);
-    p2b_value *ceiling = ATEN(c, where, ATEN(c, any, is_nan, axis, true), largest, INFINITY);
-    return ATEN(c, where, is_nan, INFINITY, ATEN(c, minimum, x, ceiling));
+    p2b_sym *rows = p2b_reduced_count(c, keys, p2b_axis_range(0, axis));
+    p2b_sym *asked = p2b_sym_mul(count, p2b_sym_min(rows, p2b_int(c->ctx, 1)));
+    p2b_value *k = p2b_size_tensor(c, (p2b_sizes){&count, 1});
+    if (rows->min <= 0 || !(p2b_is_static(rows) || p2b_trusts_inputs(c)))
+        k = ONNX(c, Mul, k, ONNX(c, Min, rows, 1));
+    p2b_value *both = ONNX(c, TopK, keys, k, KEY(c, axis, axis), KEY(c, largest, is_descending));
+    p2b_value *results = p2b_list(c->ctx, NULL, both->count);
+    for (size_t i = 0; i < both->count; i++)
+        results->items[i] = ATEN(c, view, p2b_shaped(both->items[i], p2b_sizes_with(c->ctx, keys->sizes, axis, asked)),
+                                 p2b_sizes_with(c->ctx, keys->sizes, axis, count));
+    return results;
+}
+
+/* TopK cannot order NaN, which PyTorch ranks above infinity. A wider dtype has room for both. In float64 they tie, and
+ * a second TopK orders the places that they take. */
+static p2b_value *order_with_nan(p2b_call *c, p2b_value *x, int axis, p2b_sym *count, bool is_descending)
+{
+    p2b_value *is_nan = ATEN(c, isnan, x), *keys = x;
+    if (x->dtype != P2B_DOUBLE) {
+        p2b_dtype wide = p2b_is_half(x->dtype) ? P2B_FLOAT : P2B_DOUBLE;
+        keys = ATEN(c, minimum, p2b_cast(c, x, wide), p2b_dtypes[wide].largest);
+    }
+    p2b_value *found = emit_top_k(c, ATEN(c, where, is_nan, INFINITY, keys), axis, count, is_descending)->items[1];
+    if (x->dtype != P2B_DOUBLE)
+        return found;
+    p2b_value *levels = ATEN(c, where, is_nan, 2, p2b_cast(c, ATEN(c, eq, x, INFINITY), P2B_INT32));
+    p2b_value *highest = emit_top_k(c, levels, axis, count, is_descending);
+    return ATEN(c, where, ATEN(c, gt, highest->items[0], 0), highest->items[1], found);
 }
 
 /* TopK is stable, which suits every choice of `stable` and `sorted`. */
@@ -23,11 +46,10 @@ static p2b_value *top(p2b_call *c, p2b_sym *count, bool is_descending)
         x = p2b_rank(x) ? ATEN(c, slice, x, axis, 0, count) : x;
         return LIST(c, x, ATEN(c, zeros_like, x, P2B_INT64));
     }
-    p2b_value *keys = p2b_is_real(x->dtype) ? keys_of(c, x, axis) : x;
-    p2b_value *found =
-        ONNX(c, TopK, keys, LIST(c, count), KEY(c, axis, axis), KEY(c, largest, is_descending))->items[1];
-    found = p2b_shaped(found, p2b_sizes_with(c->ctx, x->sizes, axis, count));
-    return LIST(c, ATEN(c, gather, x, axis, found), found);
+    if (!p2b_is_real(x->dtype) || p2b_trusts_inputs(c))
+        return emit_top_k(c, x, axis, count, is_descending);
+    p2b_value *found = order_with_nan(c, x, axis, count, is_descending);
+    return LIST(c, p2b_shaped(ONNX(c, GatherElements, x, found, KEY(c, axis, axis)), found->sizes), found);
 }
 
 static p2b_value *top_k(p2b_call *c)
@@ -35,6 +57,10 @@ static p2b_value *top_k(p2b_call *c)
     p2b_value *x = p2b_self(c);
     int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
     p2b_sym *count = p2b_arg_size(c, "k");
+    p2b_sym *fits = p2b_sym_at_most(count, p2b_size(c, x, axis));
+    /* TopK sees to this, unless it has no rows. */
+    if (p2b_reduced_count(c, x, p2b_axis_range(0, axis))->min <= 0)
+        p2b_demand_sizes(c, fits, "k is at most the size of the axis");
     if (p2b_is(count, 0) || !p2b_follows_ties(c, x, axis))
         return top(c, count, p2b_flag(c, "largest"));
     p2b_value *order = p2b_top_k_order(c, p2b_move_axis(c, x, axis, -1), p2b_sym_plus(count, -1),
