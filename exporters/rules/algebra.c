@@ -64,7 +64,7 @@ static p2b_value *matrix_power(p2b_call *c)
 {
     p2b_value *a = p2b_self(c), *power = NULL;
     int64_t exponent = p2b_arg_int(c, "n");
-    a = exponent < 0 ? ATEN(c, linalg_inv, a) : a;
+    a = exponent < 0 ? ATEN(c, linalg_inv, a, KEY(c, check_errors, true)) : a;
     for (; exponent; exponent /= 2, a = ATEN(c, matmul, a, a))
         if (exponent % 2)
             power = power ? ATEN(c, matmul, power, a) : a;

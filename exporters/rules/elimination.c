@@ -1,5 +1,4 @@
-/* LU and Cholesky factors, and the solutions and determinants that follow from them.
- * ONNX cannot fail on purpose: where PyTorch raises an error for a singular matrix, the result is not finite. */
+/* LU and Cholesky factors, and the solutions and determinants that follow from them. */
 #include "exporters/rules/matrix.h"
 
 typedef struct {
@@ -42,16 +41,31 @@ static p2b_value *permutation(p2b_call *c, factors f)
     return p2b_cast(c, ATEN(c, eq, p2b_iota(c, size), order), f.packed->dtype);
 }
 
-static p2b_value *singularity(p2b_call *c, factors f)
+static p2b_value *first_zero_on_diagonal(p2b_call *c, p2b_value *a)
 {
-    p2b_ignore(c, "check_errors");
-    return p2b_first_failure(c, ATEN(c, eq, p2b_diagonal(c, f.packed), 0));
+    return p2b_first_failure(c, ATEN(c, eq, p2b_diagonal(c, a), 0));
+}
+
+/* The `info` that is the result at `position`. */
+static p2b_value *singularity(p2b_call *c, p2b_value *triangle, size_t position)
+{
+    return p2b_checked_info(c, first_zero_on_diagonal(c, triangle), position, "the matrix is not singular");
 }
 
 static p2b_value *lu_factor(p2b_call *c)
 {
     factors f = factorize(c, p2b_self(c));
-    return p2b_leading_results(c, LIST(c, f.packed, f.pivots, singularity(c, f)));
+    if (c->node->op->id != ATEN__lu_with_info)
+        return p2b_leading_results(c, LIST(c, f.packed, f.pivots, singularity(c, f.packed, 2)));
+    p2b_ignore(c, "check_errors"); /* as PyTorch does */
+    return LIST(c, f.packed, f.pivots, first_zero_on_diagonal(c, f.packed));
+}
+
+static factors given_factors(p2b_call *c, p2b_value *packed, p2b_value *pivots)
+{
+    p2b_demand(c, ATEN(c, logical_and, ATEN(c, ge, pivots, 1), ATEN(c, le, pivots, p2b_size(c, packed, -2))),
+               "the pivots are rows of the matrix");
+    return (factors){packed, pivots};
 }
 
 static p2b_value *unpacked(p2b_call *c, factors f)
@@ -70,7 +84,9 @@ static p2b_value *lu(p2b_call *c)
 
 static p2b_value *lu_unpack(p2b_call *c)
 {
-    p2b_value *all = unpacked(c, (factors){p2b_self(c), p2b_arg(c, "LU_pivots")});
+    p2b_value *packed = p2b_self(c), *pivots = p2b_arg(c, "LU_pivots");
+    p2b_value *all =
+        unpacked(c, p2b_flag(c, "unpack_pivots") ? given_factors(c, packed, pivots) : (factors){packed, pivots});
     for (size_t i = 0; i < all->count; i++)
         if (!p2b_flag(c, i ? "unpack_data" : "unpack_pivots"))
             all->items[i] = ATEN(c, zeros, 0, p2b_self(c)->dtype);
@@ -99,7 +115,7 @@ static bool is_left(p2b_call *c)
 
 static p2b_value *lu_solve(p2b_call *c)
 {
-    factors f = {p2b_arg(c, "LU LU_data"), p2b_arg(c, "pivots LU_pivots")};
+    factors f = given_factors(c, p2b_arg(c, "LU LU_data"), p2b_arg(c, "pivots LU_pivots"));
     return solve_factored(c, f, p2b_arg(c, "B self"), is_left(c), p2b_flag(c, "adjoint"));
 }
 
@@ -112,15 +128,15 @@ static p2b_value *solve(p2b_call *c)
     p2b_value *x = solve_factored(c, f, is_vector ? ATEN(c, unsqueeze, b, -1) : b, is_left(c), false);
     x = is_vector ? ATEN(c, squeeze, x, -1) : x;
     if (c->node->op->id == ATEN__linalg_solve_ex)
-        return LIST(c, x, f.packed, f.pivots, singularity(c, f));
-    return p2b_leading_results(c, LIST(c, x, singularity(c, f)));
+        return LIST(c, x, f.packed, f.pivots, singularity(c, f.packed, 3));
+    return p2b_leading_results(c, LIST(c, x, singularity(c, f.packed, 1)));
 }
 
 static p2b_value *inverse(p2b_call *c)
 {
     factors f = factorize(c, p2b_self(c));
     return p2b_leading_results(
-        c, LIST(c, solve_factored(c, f, p2b_identity_like(c, f.packed), true, false), singularity(c, f)));
+        c, LIST(c, solve_factored(c, f, p2b_identity_like(c, f.packed), true, false), singularity(c, f.packed, 1)));
 }
 
 static p2b_value *determinant(p2b_call *c)
@@ -156,6 +172,7 @@ static p2b_value *solve_triangular_and_copy(p2b_call *c)
     return LIST(c, x, p2b_batched_like(c, a, x));
 }
 
+/* A pivot that is not positive leaves NaN on the diagonal. */
 static p2b_value *cholesky(p2b_call *c)
 {
     p2b_value *a = p2b_transposed_if(c, p2b_self(c), p2b_flag(c, "upper")), *columns = p2b_column_numbers(c, a);
@@ -166,9 +183,9 @@ static p2b_value *cholesky(p2b_call *c)
         a = ATEN(c, where, ATEN(c, gt, columns, k), ATEN(c, sub, old, ATEN(c, mul, column, ATEN(c, mT, column))), old);
         a = p2b_close_loop(c, &loop, LIST(c, ATEN(c, where, ATEN(c, eq, columns, k), column, a)), NULL)[0];
     }
-    p2b_ignore(c, "check_errors");
+    p2b_value *info = p2b_first_failure(c, ATEN(c, isnan, p2b_diagonal(c, a)));
     return p2b_leading_results(c, LIST(c, p2b_transposed_if(c, ATEN(c, tril, a), p2b_flag(c, "upper")),
-                                       p2b_first_failure(c, ATEN(c, isnan, p2b_diagonal(c, a)))));
+                                       p2b_checked_info(c, info, 1, "the matrix is positive-definite")));
 }
 
 /* Without a right-hand side, this gives the inverse. */
@@ -176,6 +193,8 @@ static p2b_value *cholesky_solve(p2b_call *c)
 {
     p2b_value *factor = p2b_optional(c, "input2"), *b = factor ? p2b_self(c) : p2b_identity_like(c, p2b_self(c));
     p2b_value *lower = p2b_transposed_if(c, factor ? factor : p2b_self(c), p2b_flag(c, "upper"));
+    if (!factor)
+        singularity(c, lower, 1);
     return p2b_solve_triangular(c, ATEN(c, mT, lower), p2b_solve_triangular(c, lower, b, false, false), true, false);
 }
 
@@ -183,7 +202,8 @@ static p2b_value *tensor_inverse(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     p2b_sym *side = p2b_reduced_count(c, x, p2b_axis_range(0, p2b_arg_axis(c, "ind", p2b_rank(x) + 1)));
-    return ATEN(c, view, ATEN(c, linalg_inv, ATEN(c, view, x, LIST(c, side, side))), p2b_result(c)->sizes);
+    return ATEN(c, view, ATEN(c, linalg_inv, ATEN(c, view, x, LIST(c, side, side)), KEY(c, check_errors, true)),
+                p2b_result(c)->sizes);
 }
 
 static p2b_value *tensor_solve(p2b_call *c)
@@ -192,7 +212,7 @@ static p2b_value *tensor_solve(p2b_call *c)
     p2b_sizes moved = p2b_arg_sizes(c, "dims");
     a = ATEN(c, movedim, a, moved, p2b_axis_list(c->ctx, p2b_axis_range(p2b_rank(a) - moved.count, p2b_rank(a))));
     a = ATEN(c, view, a, LIST(c, b->sizes.at[0], b->sizes.at[0]));
-    return ATEN(c, view, ATEN(c, linalg_solve, a, b), p2b_result(c)->sizes);
+    return ATEN(c, view, ATEN(c, linalg_solve, a, b, KEY(c, check_errors, true)), p2b_result(c)->sizes);
 }
 
 const p2b_rule p2b_elimination_rules[] = {

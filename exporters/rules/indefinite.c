@@ -66,7 +66,7 @@ static p2b_value *ldl_factor(p2b_call *c)
     p2b_value *a = p2b_mirrored(c, p2b_self(c));
     p2b_value *pivots =
         ATEN(c, zeros, p2b_sizes_with(c->ctx, a->sizes, p2b_rank(a) - 1, p2b_int(c->ctx, 1)), P2B_INT64);
-    p2b_ignore(c, "hermitian check_errors");
+    p2b_ignore(c, "hermitian");
     if (!p2b_is_empty(c, a)) {
         p2b_loop loop = p2b_open_loop(c, P2B_VALUE(c, p2b_size(c, a, -1)), LIST(c, a, pivots));
         p2b_value **last = p2b_close_loop(c, &loop, factor_round(c, &loop), NULL);
@@ -74,8 +74,11 @@ static p2b_value *ldl_factor(p2b_call *c)
         pivots = last[1];
     }
     pivots = p2b_cast(c, ATEN(c, squeeze, pivots, -1), P2B_INT32);
-    p2b_value *is_singular = ATEN(c, logical_and, ATEN(c, gt, pivots, 0), ATEN(c, eq, p2b_diagonal(c, a), 0));
-    return p2b_leading_results(c, LIST(c, ATEN(c, tril, a), pivots, p2b_first_failure(c, is_singular)));
+    p2b_value *diagonal = p2b_diagonal(c, a);
+    p2b_value *is_singular = ATEN(c, logical_and, ATEN(c, gt, pivots, 0),
+                                  ATEN(c, logical_or, ATEN(c, eq, diagonal, 0), ATEN(c, isnan, diagonal)));
+    p2b_value *info = p2b_checked_info(c, p2b_first_failure(c, is_singular), 2, "the matrix is not singular");
+    return p2b_leading_results(c, LIST(c, ATEN(c, tril, a), pivots, info));
 }
 
 /* LAPACK does not apply a swap to the columns before it. Catching up on that gives a plain L, and one permutation. */
@@ -88,6 +91,8 @@ static p2b_value *ldl_solve(p2b_call *c)
     if (p2b_is_empty(c, b))
         return b;
     p2b_sym *size = p2b_size(c, packed, -1);
+    p2b_demand(c, ATEN(c, logical_and, ATEN(c, ne, pivots, 0), ATEN(c, le, ATEN(c, abs, pivots), size)),
+               "the pivots are rows of the matrix");
     p2b_value *rows = p2b_row_numbers(c, packed),
               *opens_pair = ATEN(c, eq, ATEN(c, remainder, ATEN(c, cumsum, is_paired, -2), 2), 1);
     p2b_value *starts = ATEN(c, where, ATEN(c, ne, is_paired, opens_pair), ATEN(c, sub, rows, 1), rows);

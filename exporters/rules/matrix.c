@@ -1,5 +1,7 @@
 #include "exporters/rules/matrix.h"
 
+#include <float.h>
+
 p2b_value *p2b_row_numbers(const p2b_call *c, const p2b_value *a)
 {
     return ATEN(c, unsqueeze, p2b_iota(c, p2b_size(c, a, -2)), 1);
@@ -69,6 +71,19 @@ p2b_value *p2b_first_failure(const p2b_call *c, p2b_value *has_failed)
     p2b_value *padded = ATEN(c, constant_pad_nd, p2b_cast(c, has_failed, P2B_INT32), LIST(c, 1, 0));
     return p2b_is_empty(c, has_failed) ? ATEN(c, select, padded, -1, 0)
                                        : p2b_cast(c, ATEN(c, argmax, padded, -1), P2B_INT32);
+}
+
+p2b_value *p2b_checked_info(p2b_call *c, p2b_value *info, size_t position, const char *what)
+{
+    size_t results = p2b_items(&c->node->result).count;
+    if (p2b_flag(c, "check_errors") || (results && results <= position))
+        p2b_demand(c, ATEN(c, eq, info, 0), what);
+    return info;
+}
+
+p2b_value *p2b_magnitude(const p2b_call *c, p2b_value *a)
+{
+    return ATEN(c, add, ATEN(c, sum, ATEN(c, abs, a), LIST(c, -2, -1), true), DBL_MIN);
 }
 
 p2b_value *p2b_mirrored(const p2b_call *c, p2b_value *a)

@@ -25,6 +25,11 @@ p2b_value *p2b_diagonal(const p2b_call *c, p2b_value *a);
 p2b_value *p2b_swapping(const p2b_call *c, p2b_value *places, p2b_value *a, p2b_value *b);
 /* LAPACK's `info`: the first place along the last axis that has failed, counted from 1, or 0. */
 p2b_value *p2b_first_failure(const p2b_call *c, p2b_value *has_failed);
+/* Returns `info`, which is the node's result at `position`. A form without that result fails unless it is 0, as does
+ * one with `check_errors`. */
+p2b_value *p2b_checked_info(p2b_call *c, p2b_value *info, size_t position, const char *what);
+/* For each matrix of float64, a positive number to divide it by, so that its squares neither overflow nor vanish. */
+p2b_value *p2b_magnitude(const p2b_call *c, p2b_value *a);
 /* The symmetric matrices that have the lower triangles of `a`. */
 p2b_value *p2b_mirrored(const p2b_call *c, p2b_value *a);
 /* As many of the list `all` as the node has results: operators differ in which by-products they give. */

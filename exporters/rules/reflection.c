@@ -25,7 +25,8 @@ static p2b_value *reflections(p2b_call *c)
     p2b_loop loop = p2b_open_loop(c, P2B_VALUE(c, steps), LIST(c, a, scales));
     p2b_value *k = loop.round, *column = p2b_column(c, loop.state[0], k), *head = p2b_row(c, column, k),
               *is_below = ATEN(c, gt, rows, k);
-    p2b_value *tail = ATEN(c, linalg_vector_norm, ATEN(c, where, is_below, column, 0), 2, -2, true),
+    p2b_value *below = ATEN(c, where, is_below, column, 0), *magnitude = p2b_magnitude(c, below);
+    p2b_value *tail = ATEN(c, mul, ATEN(c, linalg_vector_norm, ATEN(c, div, below, magnitude), 2, -2, true), magnitude),
               *is_idle = ATEN(c, eq, tail, 0);
     p2b_value *image = ATEN(c, where, is_idle, head, ATEN(c, neg, ATEN(c, copysign, ATEN(c, hypot, head, tail), head)));
     p2b_value *gap = ATEN(c, where, is_idle, 1, ATEN(c, sub, head, image)),

@@ -66,11 +66,21 @@ static bool is_wide(p2b_call *c, const p2b_value *a)
     return p2b_is(p2b_sym_less(p2b_size(c, a, -2), p2b_size(c, a, -1)), true);
 }
 
+/* PyTorch raises an error for a NaN. */
+static p2b_value *checked_magnitude(p2b_call *c, p2b_value *a)
+{
+    p2b_value *magnitude = p2b_magnitude(c, a);
+    p2b_demand(c, ATEN(c, eq, magnitude, magnitude), "the matrix has no NaN");
+    return magnitude;
+}
+
 /* From the largest down. */
 static p2b_value *singular_values_of(p2b_call *c, p2b_value *a)
 {
-    p2b_value *columns = orthogonalize(c, p2b_transposed_if(c, a, is_wide(c, a)))[0];
-    return ATEN(c, topk, ATEN(c, linalg_vector_norm, columns, 2, -2), p2b_diagonal_length(c, a))->items[0];
+    p2b_value *magnitude = checked_magnitude(c, a);
+    p2b_value *columns = orthogonalize(c, p2b_transposed_if(c, ATEN(c, div, a, magnitude), is_wide(c, a)))[0];
+    p2b_value *values = ATEN(c, topk, ATEN(c, linalg_vector_norm, columns, 2, -2), p2b_diagonal_length(c, a))->items[0];
+    return ATEN(c, mul, values, ATEN(c, squeeze, magnitude, -1));
 }
 
 static p2b_value *singular_values(p2b_call *c)
@@ -87,7 +97,8 @@ static p2b_value *eigenvalues(p2b_call *c)
 {
     p2b_value *a =
         p2b_mirrored(c, p2b_transposed_if(c, p2b_self(c), p2b_has_word("U u", p2b_arg_text(c, "UPLO", "L"))));
-    p2b_value *shift = ATEN(c, sqrt, total_square(c, a)), *identity = p2b_identity_like(c, a);
+    p2b_value *magnitude = p2b_magnitude(c, a), *identity = p2b_identity_like(c, a);
+    p2b_value *shift = ATEN(c, mul, ATEN(c, sqrt, total_square(c, ATEN(c, div, a, magnitude))), magnitude);
     p2b_value *values = ATEN(c, flip, singular_values_of(c, ATEN(c, add, a, ATEN(c, mul, identity, shift))), -1);
     values = ATEN(c, sub, values, ATEN(c, squeeze, shift, -1));
     p2b_ignore(c, "compute_v");
@@ -125,14 +136,16 @@ static p2b_value *matrix_rank(p2b_call *c)
 
 static p2b_value *pseudo_inverse(p2b_call *c)
 {
-    p2b_value *a = input_in_double(c), **both = orthogonalize(c, p2b_transposed_if(c, a, is_wide(c, a)));
+    p2b_value *a = input_in_double(c), *magnitude = checked_magnitude(c, a);
+    p2b_value **both = orthogonalize(c, p2b_transposed_if(c, ATEN(c, div, a, magnitude), is_wide(c, a)));
     p2b_value *values = ATEN(c, linalg_vector_norm, both[0], 2, -2);
+    p2b_value *is_significant = are_significant(c, ATEN(c, mul, values, ATEN(c, squeeze, magnitude, -1)));
     /* With dynamic sizes the matrix may be wide after all, and then its surplus columns hold only noise. */
     p2b_value *ranks = ATEN(c, argsort, ATEN(c, argsort, values, true, -1, true), true);
-    p2b_value *counts = ATEN(c, logical_and, are_significant(c, values), ATEN(c, lt, ranks, p2b_diagonal_length(c, a)));
+    p2b_value *counts = ATEN(c, logical_and, is_significant, ATEN(c, lt, ranks, p2b_diagonal_length(c, a)));
     p2b_value *scales = ATEN(c, unsqueeze, ATEN(c, where, counts, ATEN(c, pow, values, -2), 0), -2);
     p2b_value *y = ATEN(c, matmul, ATEN(c, mul, both[1], scales), ATEN(c, mT, both[0]));
-    return p2b_cast(c, p2b_transposed_if(c, y, is_wide(c, a)), p2b_self(c)->dtype);
+    return p2b_cast(c, p2b_transposed_if(c, ATEN(c, div, y, magnitude), is_wide(c, a)), p2b_self(c)->dtype);
 }
 
 /* For the last two axes. `order` is a number, "fro" or "nuc". */
@@ -171,6 +184,10 @@ static p2b_value *condition_number(p2b_call *c)
     p2b_value *a = p2b_self(c), *order = p2b_any(c, "p");
     if (p2b_is_empty(c, a))
         return ATEN(c, new_zeros, a, p2b_batch_sizes(c, a));
+    if (p2b_is_kind(order, P2B_TEXT) && p2b_same_text(order->text, "nuc")) {
+        p2b_value *values = singular_values_of(c, a);
+        return ATEN(c, mul, ATEN(c, sum, values, -1), ATEN(c, sum, ATEN(c, reciprocal, values), -1));
+    }
     if (order && !p2b_is_number(order, 2) && !p2b_is_number(order, -2))
         return ATEN(c, nan_to_num, ATEN(c, mul, norm_of(c, a, order), norm_of(c, ATEN(c, linalg_inv, a), order)),
                     INFINITY, INFINITY);
