@@ -12,7 +12,7 @@ POOLING = Family(
     """
     F.max_pool2d(x, 3, 2, 1)
     F.max_pool2d(x, 3, 2, ceil_mode=True, return_indices=True)
-    F.max_pool2d(x, 2, 3, 1, ceil_mode=True, return_indices=True)
+    F.max_pool2d(x, 2, 3, 1, ceil_mode=True, return_indices=True)  # static
     F.max_pool2d(x, (2, 3), (3, 2), 1, (3, 2), ceil_mode=True, return_indices=True)
     F.max_pool1d(x[0], 3, 2, 1, 2, ceil_mode=True)  # static
     F.max_pool3d(x, 2, 2, 1, return_indices=True)
@@ -22,11 +22,11 @@ POOLING = Family(
     F.avg_pool2d(x, 3, 2, 1)
     F.avg_pool2d(x, 3, 2, 1, ceil_mode=True)
     F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False)
-    F.avg_pool2d(x, 2, 3, 1, ceil_mode=True, divisor_override=3)
+    F.avg_pool2d(x, 2, 3, 1, ceil_mode=True, divisor_override=3)  # static
     F.avg_pool2d(F.pad(x, (1, 0, 1, 0)), 3, 2, 1, count_include_pad=False)
     F.avg_pool2d(F.pad(x, (2, 2, 2, 2)), 2)
-    F.avg_pool1d(x[0], 4, 3, 2, ceil_mode=True)
-    F.avg_pool3d(x, 2, 2, 1, ceil_mode=True, count_include_pad=False)
+    F.avg_pool1d(x[0], 4, 3, 2, ceil_mode=True)  # static
+    F.avg_pool3d(x, 2, 2, 1, ceil_mode=True, count_include_pad=False)  # static
     F.adaptive_avg_pool2d(x, 1)
     F.adaptive_avg_pool2d(x, (3, 7))
     F.adaptive_avg_pool2d(x, (None, 20))

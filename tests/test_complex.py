@@ -66,7 +66,8 @@ FOURIER = Family(
     """
     f = torch.fft; f.fft(x), f.ifft(x, 4, 0, "ortho"), f.rfft(x, 9, norm="forward"), f.irfft(x), f.hfft(x), f.ihfft(x)
     f = torch.fft; z = f.fft2(x); f.ifft2(z * 1j), f.irfft(z, 5), f.hfft(z, 11, 1), f.irfft2(z), f.hfftn(z, (4, 5))
-    f = torch.fft; f.rfftn(x, (4, -1), (2, 0)), f.ihfft2(x, norm="ortho"), f.fftn(x), f.ifftn(x, dim=1), f.fft(x > 0)
+    f = torch.fft; f.rfftn(x, (4, -1), (2, 0)), f.ihfft2(x, norm="ortho")  # static
+    f = torch.fft; f.fftn(x), f.ifftn(x, dim=1), f.fft(x > 0)
     f = torch.fft; f.irfftn(f.rfftn(x), x.shape), f.rfft(x).angle().abs(), f.fft(x, 1), f.rfft(x, 1024), f.ifft(x, 700)
     f = torch.fft; f.fftshift(x), f.ifftshift(f.fft(x), (0, -1)), f.fftfreq(5, 0.1), f.fftfreq(4), f.rfftfreq(7)
     """,
@@ -121,7 +122,7 @@ def test_core_aten(name):
     check(*FAMILIES[name], is_decomposed=True)
 
 
-@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.float64, 1e-7)], ids=str)
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.float64, 1e-10)], ids=str)
 def test_long_transforms_are_accurate(dtype, error):
     def transforms(x):
         return [f(x, n, norm="ortho") for f in (torch.fft.rfft, torch.fft.ifft) for n in (400, 4096, 16001)]

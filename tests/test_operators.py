@@ -88,11 +88,6 @@ def test_a_search_takes_pytorchs_steps_among_nans(is_dynamic):
     support.assert_same_answers(search, inputs(8), dynamic_shapes=sizes, other_inputs=others)
 
 
-def test_a_layer_that_loses_digits_warns():
-    exported = support.export(torch.nn.GRU(2, 2).double(), (torch.randn(3, 1, 2).double(),))
-    assert "no GRU for float64" in exported.warnings
-
-
 @pytest.mark.parametrize(
     ("function", "dtype", "reason"),
     [

@@ -1,4 +1,5 @@
 /* Convolutions, plain and transposed. */
+#include "exporters/rules/extents.h"
 #include "exporters/rules/window.h"
 
 /* ONNX wants the output padding to be less than the stride. Each whole stride of it is one more input, of zero. */
@@ -23,13 +24,19 @@ static p2b_value *spread_axis(p2b_call *c, p2b_value *x, int axis, p2b_sym *stri
     return p2b_move_axis(c, ATEN(c, constant_pad_nd, rows, LIST(c, before, after)), -1, axis);
 }
 
-/* ONNX convolves only reals, so integers take a product with their windows. A transposed convolution is a plain one of
- * the spread input, with the kernel reversed. */
-static p2b_value *convolve_integers(p2b_call *c, p2b_sizes kernel, p2b_sizes stride, p2b_sizes padding)
+static p2b_value *in_groups(p2b_call *c, p2b_value *x, int axis, p2b_sym *groups)
 {
-    p2b_value *x = p2b_self(c), *bias = p2b_optional(c, "bias");
+    return ATEN(c, unflatten, x, axis, LIST(c, groups, p2b_sym_floordiv(x->sizes.at[axis], groups)));
+}
+
+/* A product with the input's windows, for what Conv cannot do: integers, float64, and a dynamic number of groups. A
+ * transposed convolution is a plain one of the spread input, with the kernel reversed. */
+static p2b_value *convolve_by_product(p2b_call *c, p2b_sizes kernel, p2b_sizes stride, p2b_sizes padding)
+{
+    /* MatMul does not broadcast the weight to an empty batch. */
+    p2b_value *x = p2b_never_empty(c, p2b_self(c), 0), *bias = p2b_optional(c, "bias");
     p2b_sym *groups = p2b_arg_size(c, "groups"), *one = p2b_int(c->ctx, 1);
-    p2b_value *weight = ATEN(c, unflatten, ATEN(c, flatten, p2b_arg(c, "weight"), 2), 0, LIST(c, groups, -1));
+    p2b_value *weight = in_groups(c, ATEN(c, flatten, p2b_arg(c, "weight"), 2), 0, groups);
     p2b_sizes dilation = p2b_arg_window(c, "dilation", kernel.count, 1), sizes = p2b_result(c)->sizes;
     bool is_transposed = p2b_flag(c, "transposed");
     for (int i = 0; i < kernel.count; i++) {
@@ -42,8 +49,9 @@ static p2b_value *convolve_integers(p2b_call *c, p2b_sizes kernel, p2b_sizes str
     }
     weight = is_transposed ? ATEN(c, flip, p2b_swap_axes(c, weight, 1, 2), -1) : weight;
     p2b_value *windows = ATEN(c, mT, ATEN(c, flatten, p2b_windows(c, x, kernel, stride, dilation), 2, -2));
-    windows = ATEN(c, flatten, ATEN(c, unflatten, windows, 1, LIST(c, groups, -1)), 2, 3);
-    p2b_value *y = ATEN(c, view, ATEN(c, matmul, ATEN(c, flatten, weight, 2), windows), sizes);
+    windows = ATEN(c, flatten, in_groups(c, windows, 1, groups), 2, 3);
+    p2b_value *y = p2b_cut_back(c, ATEN(c, matmul, ATEN(c, flatten, weight, 2), windows), 0, sizes.at[0]);
+    y = ATEN(c, view, y, sizes);
     return bias ? ATEN(c, add, y, p2b_along(c, bias, 1, sizes.count)) : y;
 }
 
@@ -55,8 +63,12 @@ static p2b_value *convolution(p2b_call *c)
     p2b_sizes padding = p2b_arg_window(c, "padding", count, 0), stride = p2b_arg_window(c, "stride", count, 1),
               kernel = p2b_sizes_part(c->ctx, weight->sizes, 2, count + 2);
     p2b_ignore(c, "output_padding"); /* unless transposed */
-    if (!p2b_is_real(x->dtype))
-        return convolve_integers(c, kernel, stride, padding);
+    p2b_demand_filled_from(c, x, 1);
+    p2b_demand_filled_from(c, weight, 0);
+    for (int i = 0; i < count; i++)
+        p2b_demand_extent(c, p2b_result(c)->sizes.at[i + 2], p2b_int(c->ctx, 1), "the kernel fits the input");
+    if (!p2b_is_real(x->dtype) || x->dtype == P2B_DOUBLE || !p2b_is_static(p2b_arg_size(c, "groups")))
+        return convolve_by_product(c, kernel, stride, padding);
     p2b_value *extra = is_transposed ? take_output_padding(c, &x, stride) : NULL;
     return p2b_emit(c, is_transposed ? ONNX_ConvTranspose : ONNX_Conv,
                     P2B_VALUES(c, x, weight, bias, KEY(c, dilations, p2b_arg_window(c, "dilation", count, 1)),

@@ -1,6 +1,8 @@
 /* torch.fft, and the three operators that it decomposes into. */
 #include "exporters/rules/fourier.h"
 
+#include "exporters/rules/extents.h"
+
 enum {
     /* Up to here, a product with a matrix is faster in ONNX Runtime than DFT, and more runtimes have it. */
     LONGEST_BY_MATRIX = 512
@@ -70,6 +72,7 @@ static p2b_value *by_operator(const p2b_call *c, p2b_value *x, p2b_sym *length, 
 p2b_value *p2b_fourier(const p2b_call *c, p2b_value *x, p2b_sym *length, p2b_spectrum spectrum, bool is_inverse)
 {
     p2b_require(c, length->max > 0 && p2b_rank(x), "a transform needs at least one point");
+    p2b_demand_extent(c, length, p2b_int(c->ctx, 1), "the transform has a point");
     p2b_sym *kept = spectrum == P2B_TO_HALF_SPECTRUM ? half_spectrum(length) : length;
     x = fitted(c, x, spectrum == P2B_FROM_HALF_SPECTRUM ? half_spectrum(length) : length);
     /* A frequency and its mirror image add up to twice the real part of either. */

@@ -1,4 +1,9 @@
-#include "exporters/rule.h"
+/* Normalization layers. ONNX holds an epsilon in float32, so for float64 all are spelled out. */
+#include "exporters/rules/extents.h"
+
+enum {
+    MOST_STEPS_BACK = 8
+};
 
 /* Half-precision inputs may come with float32 weights; then all is computed in float32. */
 static p2b_value *input_of(p2b_call *c)
@@ -48,29 +53,58 @@ static statistics statistics_over(p2b_call *c, p2b_value *x, p2b_axes axes)
     return (statistics){ATEN(c, mul, centred, inverse), mean, variance, inverse};
 }
 
+static p2b_value *scaled_and_shifted(p2b_call *c, p2b_value *x, p2b_value *weight, p2b_value *bias)
+{
+    x = weight ? ATEN(c, mul, x, weight) : x;
+    return bias ? ATEN(c, add, x, bias) : x;
+}
+
 static p2b_value *scale_channels(p2b_call *c, p2b_value *x)
 {
     p2b_value *weight = p2b_optional(c, "weight"), *bias = p2b_optional(c, "bias");
-    x = weight ? ATEN(c, mul, x, p2b_along(c, weight, 1, p2b_rank(x))) : x;
-    return bias ? ATEN(c, add, x, p2b_along(c, bias, 1, p2b_rank(x))) : x;
+    return scaled_and_shifted(c, x, weight ? p2b_along(c, weight, 1, p2b_rank(x)) : NULL,
+                              bias ? p2b_along(c, bias, 1, p2b_rank(x)) : NULL);
+}
+
+static p2b_value *emit_batch_norm(p2b_call *c, p2b_value *x, p2b_value *mean, p2b_value *variance)
+{
+    p2b_sizes channels = p2b_sizes_part(c->ctx, x->sizes, 1, 2);
+    p2b_value *y =
+        ONNX(c, BatchNormalization, x, or_filled(c, "weight", x, channels, 1), or_filled(c, "bias", x, channels, 0),
+             p2b_cast(c, mean, x->dtype), p2b_cast(c, variance, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps")));
+    return p2b_shaped(y, x->sizes);
 }
 
 static p2b_value *with_running_statistics(p2b_call *c)
 {
     p2b_value *x = input_of(c), *mean = p2b_arg(c, "running_mean"), *variance = p2b_arg(c, "running_var");
-    p2b_sizes channels = p2b_sizes_part(c->ctx, x->sizes, 1, 2);
-    p2b_value *y =
-        ONNX(c, BatchNormalization, x, or_filled(c, "weight", x, channels, 1), or_filled(c, "bias", x, channels, 0),
-             p2b_cast(c, mean, x->dtype), p2b_cast(c, variance, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps")));
+    p2b_value *inverse = ATEN(c, rsqrt, ATEN(c, add, variance, p2b_arg(c, "eps")));
+    p2b_value *y = x->dtype == P2B_DOUBLE
+                       ? scale_channels(c, ATEN(c, mul, ATEN(c, sub, x, p2b_along(c, mean, 1, p2b_rank(x))),
+                                                p2b_along(c, inverse, 1, p2b_rank(x))))
+                       : emit_batch_norm(c, x, mean, variance);
     p2b_ignore(c, "momentum");
-    return as_recorded(c, LIST(c, p2b_shaped(y, x->sizes), mean,
-                               ATEN(c, rsqrt, ATEN(c, add, variance, p2b_arg(c, "eps"))), mean, variance));
+    return as_recorded(c, LIST(c, y, mean, inverse, mean, variance));
 }
 
-static p2b_value *moving_average(p2b_call *c, const char *name, p2b_value *latest)
+/* torch.nn.functional raises an error for one value. Its operators do not, so a fixed size of 1 passes. */
+static void demand_several_values(p2b_call *c, p2b_sizes sizes)
+{
+    p2b_sym *is_single = p2b_bool(c->ctx, true);
+    for (int axis = 0; axis < sizes.count; axis++)
+        is_single = p2b_sym_and(is_single, p2b_sym_equal(sizes.at[axis], p2b_int(c->ctx, 1)));
+    if (!p2b_is_static(is_single))
+        p2b_demand_sizes(c, p2b_sym_not(is_single), "the statistics are of more than one value");
+}
+
+/* An empty batch leaves it as it is. */
+static p2b_value *moving_average(p2b_call *c, const char *name, p2b_value *latest, p2b_sym *count)
 {
     p2b_value *old = p2b_optional(c, name), *momentum = p2b_arg(c, "momentum");
-    return old ? ATEN(c, lerp, old, p2b_flatten(c, latest), momentum) : latest;
+    if (!old)
+        return latest;
+    p2b_value *moved = ATEN(c, lerp, old, p2b_flatten(c, latest), momentum);
+    return count->min > 0 ? moved : ATEN(c, where, p2b_sym_equal(count, p2b_int(c->ctx, 0)), old, moved);
 }
 
 static p2b_value *batch_norm(p2b_call *c)
@@ -84,11 +118,13 @@ static p2b_value *batch_norm(p2b_call *c)
     if (!p2b_flag(c, "training"))
         return with_running_statistics(c);
     p2b_axes axes = p2b_axis_range(0, p2b_rank(x)) & ~p2b_axis_range(1, 2);
+    demand_several_values(c, p2b_sizes_remove(c->ctx, x->sizes, 1));
     statistics s = statistics_over(c, x, axes);
     p2b_sym *count = p2b_reduced_count(c, x, axes);
     p2b_value *unbiased = ATEN(c, mul, s.variance, p2b_sym_divide(count, p2b_sym_plus(count, -1)));
     return as_recorded(c, LIST(c, scale_channels(c, s.standardized), s.mean, s.inverse_deviation,
-                               moving_average(c, "running_mean", s.mean), moving_average(c, "running_var", unbiased)));
+                               moving_average(c, "running_mean", s.mean, count),
+                               moving_average(c, "running_var", unbiased, count)));
 }
 
 static int first_normalized_axis(p2b_call *c)
@@ -98,16 +134,57 @@ static int first_normalized_axis(p2b_call *c)
     return axis;
 }
 
+/* Whether a layer with weights lies shortly before `x`, with no fixed offset after it. The mean of what such a layer
+ * gives is of the order of its spread. */
+static bool follows_weights(const p2b_value *x, int steps)
+{
+    const p2b_node *node = x ? x->producer : NULL;
+    if (!node || !steps || !p2b_is_real(x->dtype))
+        return false;
+    bool looks_up = node->op->id == ONNX_Gather && !node->arguments[0]->producer && node->arguments[0]->tensor;
+    if (looks_up || p2b_has_word("Conv ConvTranspose GRU Gemm LSTM LayerNormalization MatMul", node->op->name))
+        return true;
+    size_t count = p2b_input_count(node);
+    const p2b_value *first = count ? node->arguments[0] : NULL, *second = count > 1 ? node->arguments[1] : NULL;
+    if (p2b_has_word("Add Sub", node->op->name) && (p2b_is_folded(first) || p2b_is_folded(second)))
+        return false;
+    return follows_weights(second, steps - 1) || follows_weights(first, steps - 1);
+}
+
+static p2b_value *centred_rows(p2b_call *c, p2b_value *x, p2b_sizes axes)
+{
+    p2b_value *mean = ONNX(c, ReduceMean, x, axes);
+    return p2b_shaped(ONNX(c, Sub, x, mean), x->sizes);
+}
+
+/* ONNX Runtime takes the variance as the mean square minus the squared mean. That is 4% off where the mean is 100 times
+ * the spread, and NaN at 1,000 times. Taking the mean out first costs a transformer up to 15%, so only rows that may be
+ * raw data get that. */
+static p2b_value *conditioned_rows(p2b_call *c, p2b_value *x, p2b_sizes axes)
+{
+    return follows_weights(x, MOST_STEPS_BACK) ? x : centred_rows(c, p2b_widened(c, x), axes);
+}
+
 /* In the order in which runtimes recognize it. */
-static p2b_value *spelled_layer_norm(p2b_call *c, p2b_value *x, int axis, p2b_value *weight, p2b_value *bias)
+static p2b_value *spelled_layer_norm(p2b_call *c, p2b_value *x, p2b_sizes axes, p2b_value *weight, p2b_value *bias)
+{
+    p2b_value *centred = centred_rows(c, x, axes);
+    p2b_value *variance = ATEN(c, mean, ATEN(c, pow, centred, 2), axes, true);
+    p2b_value *y = ATEN(c, div, centred, ATEN(c, sqrt, ATEN(c, add, variance, p2b_arg(c, "eps"))));
+    return scaled_and_shifted(c, y, weight, bias);
+}
+
+static p2b_value *standard_layer_norm(p2b_call *c, p2b_value *x, int axis)
 {
     p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(axis, p2b_rank(x)));
-    x = p2b_widened(c, x);
-    p2b_value *centred = ATEN(c, sub, x, ATEN(c, mean, x, axes, true));
-    p2b_value *variance = ATEN(c, mean, ATEN(c, pow, centred, 2), axes, true);
-    p2b_value *y =
-        ATEN(c, mul, ATEN(c, div, centred, ATEN(c, sqrt, ATEN(c, add, variance, p2b_arg(c, "eps")))), weight);
-    return bias ? ATEN(c, add, y, bias) : y;
+    x = conditioned_rows(c, x, axes);
+    p2b_value *weight = or_filled(c, "weight", x, p2b_sizes_part(c->ctx, x->sizes, axis, p2b_rank(x)), 1);
+    p2b_value *bias = p2b_cast(c, p2b_optional(c, "bias"), x->dtype);
+    if (!p2b_has_operator(c, ONNX_LayerNormalization))
+        return spelled_layer_norm(c, p2b_widened(c, x), axes, weight, bias);
+    return p2b_shaped(ONNX(c, LayerNormalization, x, weight, bias, KEY(c, axis, axis - p2b_rank(x)),
+                           KEY(c, epsilon, p2b_arg_real(c, "eps"))),
+                      x->sizes);
 }
 
 static p2b_value *layer_norm(p2b_call *c)
@@ -115,18 +192,11 @@ static p2b_value *layer_norm(p2b_call *c)
     p2b_value *x = input_of(c);
     int axis = first_normalized_axis(c);
     p2b_ignore(c, "cudnn_enable");
-    p2b_value *weight = or_filled(c, "weight", x, p2b_sizes_part(c->ctx, x->sizes, axis, p2b_rank(x)), 1);
-    p2b_value *bias = p2b_cast(c, p2b_optional(c, "bias"), x->dtype),
-              *epsilon = KEY(c, epsilon, p2b_arg_real(c, "eps"));
-    p2b_value *y = x;
-    if (!p2b_has_operator(c, ONNX_LayerNormalization))
-        y = spelled_layer_norm(c, x, axis, weight, bias);
-    else if (!p2b_is_empty(c, x))
-        y = p2b_shaped(ONNX(c, LayerNormalization, x, weight, bias, KEY(c, axis, axis - p2b_rank(x)), epsilon),
-                       x->sizes);
-    if (c->node->op->id == ATEN_layer_norm)
-        return as_recorded(c, LIST(c, y));
     statistics s = statistics_over(c, x, p2b_axis_range(axis, p2b_rank(x)));
+    bool is_standard = x->dtype != P2B_DOUBLE && !p2b_is_empty(c, x) && !p2b_may_select_nothing(x, axis);
+    p2b_value *y = is_standard
+                       ? standard_layer_norm(c, x, axis)
+                       : scaled_and_shifted(c, s.standardized, p2b_optional(c, "weight"), p2b_optional(c, "bias"));
     return as_recorded(c, LIST(c, y, s.mean, s.inverse_deviation));
 }
 
@@ -140,32 +210,44 @@ static p2b_value *rms_norm(p2b_call *c)
         return ONNX(c, RMSNormalization, x, weight, KEY(c, axis, axis - p2b_rank(x)), KEY(c, epsilon, epsilon));
     }
     p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(axis, p2b_rank(x)));
-    p2b_value *power = ATEN(c, add, ATEN(c, mean, ATEN(c, pow, x, 2), axes, true), epsilon);
+    /* With a Pow, ONNX Runtime fuses these nodes, and rounds the epsilon to float32. */
+    p2b_value *squares = x->dtype == P2B_DOUBLE ? ATEN(c, mul, x, x) : ATEN(c, pow, x, 2);
+    p2b_value *power = ATEN(c, add, ATEN(c, mean, squares, axes, true), epsilon);
     p2b_value *y = ATEN(c, div, x, ATEN(c, sqrt, power));
     return as_recorded(c, LIST(c, weight ? ATEN(c, mul, y, weight) : y));
 }
 
-/* Standardizes each group of channels as one instance. GroupNormalization is defined by the mean square minus the
- * squared mean, which loses all digits where the mean is large. */
+/* Each group of channels is one instance. GroupNormalization is defined by the mean square minus the squared mean,
+ * which loses all digits where the mean is large. Instances without elements end ONNX Runtime's process, so those
+ * become an empty batch. */
+static p2b_value *standardized_groups(p2b_call *c, p2b_value *x, p2b_sym *count, p2b_sym *length)
+{
+    p2b_sym *one = p2b_int(c->ctx, 1), *batch = p2b_sym_mul(p2b_size(c, x, 0), p2b_sym_min(length, one));
+    p2b_value *groups = ATEN(c, view, x, LIST(c, batch, count, p2b_sym_max(length, one)));
+    return p2b_shaped(ONNX(c, InstanceNormalization, groups, ATEN(c, ones, count, x->dtype),
+                           ATEN(c, zeros, count, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps"))),
+                      groups->sizes);
+}
+
 static p2b_value *normalize_groups(p2b_call *c, p2b_sym *count)
 {
     p2b_value *x = input_of(c);
     p2b_sym *length = p2b_sym_mul(p2b_sym_floordiv(p2b_size(c, x, 1), count),
                                   p2b_reduced_count(c, x, p2b_axis_range(2, p2b_rank(x))));
-    p2b_value *groups = ATEN(c, view, x, LIST(c, p2b_size(c, x, 0), count, length));
-    statistics s = statistics_over(c, groups, p2b_axis_range(2, 3));
-    if (x->dtype != P2B_DOUBLE && !p2b_is_empty(c, x))
-        s.standardized = p2b_shaped(ONNX(c, InstanceNormalization, groups, ATEN(c, ones, count, x->dtype),
-                                         ATEN(c, zeros, count, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps"))),
-                                    groups->sizes);
-    return as_recorded(
-        c, LIST(c, scale_channels(c, ATEN(c, view, s.standardized, x->sizes)), s.mean, s.inverse_deviation));
+    statistics s =
+        statistics_over(c, ATEN(c, view, x, LIST(c, p2b_size(c, x, 0), count, length)), p2b_axis_range(2, 3));
+    p2b_value *y =
+        x->dtype == P2B_DOUBLE || p2b_is_empty(c, x) ? s.standardized : standardized_groups(c, x, count, length);
+    return as_recorded(c, LIST(c, scale_channels(c, ATEN(c, view, y, x->sizes)), s.mean, s.inverse_deviation));
 }
 
 static p2b_value *group_norm(p2b_call *c)
 {
     p2b_ignore(c, "N C HxW cudnn_enabled"); /* the first three repeat the input's sizes */
-    return normalize_groups(c, p2b_arg_size(c, "num_groups group"));
+    p2b_sym *count = p2b_arg_size(c, "num_groups group");
+    if (count == p2b_size(c, p2b_self(c), 1))
+        demand_several_values(c, p2b_sizes_remove(c->ctx, p2b_self(c)->sizes, 1));
+    return normalize_groups(c, count);
 }
 
 static p2b_value *instance_norm(p2b_call *c)
@@ -175,7 +257,10 @@ static p2b_value *instance_norm(p2b_call *c)
         return with_running_statistics(c);
     if (p2b_optional(c, "running_mean"))
         p2b_refuse(c, "updating its running statistics is not supported: call eval() before exporting");
-    return normalize_groups(c, p2b_size(c, p2b_self(c), 1));
+    p2b_value *x = p2b_self(c);
+    p2b_require(c, p2b_rank(x) >= 2, "the input has no channels");
+    demand_several_values(c, p2b_sizes_part(c->ctx, x->sizes, 2, p2b_rank(x)));
+    return normalize_groups(c, x->sizes.at[1]);
 }
 
 /* As in PyTorch, an axis of -1 means the whole tensor. */

@@ -1,4 +1,4 @@
-#include "exporters/rule.h"
+#include "exporters/rules/extents.h"
 
 /* PyTorch lists a pair for each axis from the last one back; ONNX lists all starts, then all ends. */
 static p2b_sizes starts_then_ends(p2b_call *c, p2b_sizes pairs, int rank)
@@ -26,6 +26,22 @@ static p2b_value *source_positions(p2b_call *c, const char *mode, p2b_sym *size,
     return ATEN(c, add, ATEN(c, remainder, ATEN(c, sub, positions, first), left), first);
 }
 
+/* What PyTorch asks of an axis. ONNX Runtime would mirror again, or cut down to nothing. */
+static void demand_room(p2b_call *c, const char *mode, p2b_sym *size, p2b_sym *before, p2b_sym *after)
+{
+    p2b_sym *zero = p2b_int(c->ctx, 0), *widest = p2b_sym_max(before, after);
+    if (p2b_same_text(mode, "constant")) {
+        p2b_sym *cut = p2b_sym_add(p2b_sym_min(before, zero), p2b_sym_min(after, zero));
+        p2b_demand_extent(c, size, p2b_sym_times(cut, -1), "the axis has what is cut");
+        return;
+    }
+    bool wraps = p2b_same_text(mode, "wrap");
+    p2b_sym *least = wraps ? widest : p2b_same_text(mode, "reflect") ? p2b_sym_plus(widest, 1) : p2b_int(c->ctx, 1);
+    p2b_demand_extent(c, size, least, "the axis has enough to pad with");
+    p2b_demand_extent(c, p2b_sym_add(size, p2b_sym_add(before, after)), p2b_int(c->ctx, !wraps),
+                      "the axis has what is cut");
+}
+
 static p2b_value *pad_in_mode(p2b_call *c, const char *mode, p2b_value *fill)
 {
     p2b_value *x = p2b_self(c);
@@ -35,6 +51,9 @@ static p2b_value *pad_in_mode(p2b_call *c, const char *mode, p2b_value *fill)
         is_idle &= p2b_is(pairs.at[i], 0);
         may_cut |= pairs.at[i]->min < 0;
     }
+    p2b_require(c, pairs.count % 2 == 0 && pairs.count <= 2 * p2b_rank(x), "each padded axis needs two amounts");
+    for (int i = 0; i < pairs.count; i += 2)
+        demand_room(c, mode, p2b_size(c, x, -1 - i / 2), pairs.at[i], pairs.at[i + 1]);
     if (is_idle)
         return x;
     if (fill)

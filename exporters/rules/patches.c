@@ -1,5 +1,5 @@
 /* The sliding blocks of unfold and fold. */
-#include "exporters/rule.h"
+#include "exporters/rules/extents.h"
 
 /* The padding of an image's two axes, as constant_pad_nd takes it. */
 static p2b_value *image_padding(p2b_call *c, int sign)
@@ -17,6 +17,7 @@ static p2b_value *block_positions(p2b_call *c, p2b_sym *const *padded)
     p2b_value *along[2];
     for (int i = 0; i < 2; i++) {
         p2b_sym *reach = p2b_sym_mul(dilation.at[i], p2b_sym_plus(kernel.at[i], -1));
+        p2b_demand_extent(c, padded[i], p2b_sym_plus(reach, 1), "a block fits the image");
         p2b_value *offsets = ATEN(c, mul, p2b_iota(c, kernel.at[i]), dilation.at[i]);
         p2b_value *starts = ATEN(c, arange, 0, p2b_sym_sub(padded[i], reach), stride.at[i]);
         along[i] = ATEN(c, add, p2b_along(c, offsets, i, 4), p2b_along(c, starts, i + 2, 4));
@@ -27,6 +28,7 @@ static p2b_value *block_positions(p2b_call *c, p2b_sym *const *padded)
 
 static p2b_value *image_to_columns(p2b_call *c)
 {
+    p2b_demand_filled_from(c, p2b_self(c), p2b_rank(p2b_self(c)) > 3);
     p2b_value *x = ATEN(c, constant_pad_nd, p2b_self(c), image_padding(c, 1));
     p2b_value *positions = block_positions(c, (p2b_sym *[]){p2b_size(c, x, -2), p2b_size(c, x, -1)});
     return ATEN(c, flatten, p2b_take_along(c, ATEN(c, flatten, x, -2), p2b_rank(x) - 2, positions), -3, -2);

@@ -1,5 +1,6 @@
 /* Recurrent layers. ONNX wants the gates in another order, which nodes see to, so the initializers stay as they are. */
-#include "exporters/rule.h"
+#include "exporters/rules/extents.h"
+#include "exporters/rules/loop.h"
 
 typedef enum {
     LSTM,
@@ -106,27 +107,51 @@ static p2b_value *emit_layer(p2b_call *c, const cell *cells, int directions, p2b
                 2);
 }
 
-/* ONNX's LSTM has no projection, so such a layer is spelled out step by step. */
-static p2b_value *unroll_layer(p2b_call *c, const cell *cells, int directions, p2b_value *x, state *s)
+/* These two run one cell over `x` from its first step to its last, and give all hidden states. */
+
+static p2b_value *unrolled_steps(p2b_call *c, const cell *weights, p2b_value *x, state *s)
+{
+    int64_t length = p2b_size(c, x, 0)->min;
+    p2b_limit_unrolling(c, length);
+    p2b_value *steps = p2b_list(c->ctx, NULL, (size_t)length);
+    for (int64_t time = 0; time < length; time++) {
+        *s = step(c, weights, ATEN(c, select, x, 0, time), *s);
+        steps->items[time] = s->hidden;
+    }
+    return ATEN(c, stack, steps);
+}
+
+static p2b_value *looped_steps(p2b_call *c, const cell *weights, p2b_value *x, state *s)
+{
+    p2b_value *initial = s->memory ? LIST(c, s->hidden, s->memory) : LIST(c, s->hidden);
+    p2b_loop loop = p2b_open_loop(c, P2B_VALUE(c, p2b_size(c, x, 0)), initial);
+    state next =
+        step(c, weights, p2b_take_along(c, x, 0, loop.round), (state){loop.state[0], s->memory ? loop.state[1] : NULL});
+    p2b_value *outputs = s->memory ? LIST(c, next.hidden, next.memory, next.hidden) : LIST(c, next.hidden, next.hidden);
+    p2b_value *results = p2b_type_of(c->ctx, outputs), *steps = results->items[initial->count];
+    steps->sizes = p2b_sizes_insert(c->ctx, steps->sizes, 0, p2b_size(c, x, 0));
+    p2b_end_loop(c, &loop, p2b_items(&outputs), results);
+    *s = (state){results->items[0], s->memory ? results->items[1] : NULL};
+    return steps;
+}
+
+/* ONNX's LSTM has no projection, and ONNX Runtime has no recurrent layer for float64. */
+static p2b_value *spell_layer(p2b_call *c, const cell *cells, int directions, p2b_value *x, state *s)
 {
     p2b_context *ctx = c->ctx;
-    int64_t length = p2b_static(c, p2b_size(c, x, 0), "with a projection, the sequence's length");
+    p2b_sym *length = p2b_size(c, x, 0);
+    bool unrolls = cells->projection && p2b_is_static(length) && length->min > 0;
     p2b_value *outputs[2], *hiddens[2], *memories[2];
-    p2b_limit_unrolling(c, length);
     for (int i = 0; i < directions; i++) {
-        state now = {ATEN(c, select, s->hidden, 0, i), ATEN(c, select, s->memory, 0, i)};
-        p2b_value *steps = p2b_list(ctx, NULL, (size_t)length);
-        for (int64_t done = 0; done < length; done++) {
-            int64_t time = i ? length - 1 - done : done;
-            now = step(c, &cells[i], ATEN(c, select, x, 0, time), now);
-            steps->items[time] = now.hidden;
-        }
-        outputs[i] = ATEN(c, stack, steps);
+        state now = {ATEN(c, select, s->hidden, 0, i), s->memory ? ATEN(c, select, s->memory, 0, i) : NULL};
+        p2b_value *steps = (unrolls ? unrolled_steps : looped_steps)(c, &cells[i], i ? ATEN(c, flip, x, 0) : x, &now);
+        outputs[i] = i ? ATEN(c, flip, steps, 0) : steps;
         hiddens[i] = now.hidden;
         memories[i] = now.memory;
     }
     size_t count = (size_t)directions;
-    *s = (state){ATEN(c, stack, p2b_list(ctx, hiddens, count)), ATEN(c, stack, p2b_list(ctx, memories, count))};
+    *s = (state){ATEN(c, stack, p2b_list(ctx, hiddens, count)),
+                 s->memory ? ATEN(c, stack, p2b_list(ctx, memories, count)) : NULL};
     return ATEN(c, cat, p2b_list(ctx, outputs, count), 2);
 }
 
@@ -155,18 +180,25 @@ static p2b_value *layers(p2b_call *c)
     p2b_value *x = p2b_swap_axes(c, p2b_self(c), 0, time_axis);
     p2b_value *hiddens = p2b_list(c->ctx, NULL, (size_t)count), *memories = p2b_list(c->ctx, NULL, (size_t)count);
     state initial = initial_state(c);
+    p2b_sym *batch = p2b_size(c, x, 1);
+    bool is_spelled = cells->projection || x->dtype == P2B_DOUBLE;
+    p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty");
+    /* ONNX Runtime's kernels end the process on an empty batch. */
+    x = p2b_never_empty(c, x, 1);
+    initial =
+        (state){p2b_never_empty(c, initial.hidden, 1), initial.memory ? p2b_never_empty(c, initial.memory, 1) : NULL};
     p2b_ignore(c, "dropout train"); /* with one layer */
     for (int64_t layer = 0, first = 0; layer < count; layer++, first += directions) {
         state s = {ATEN(c, narrow, initial.hidden, 0, first, directions),
                    initial.memory ? ATEN(c, narrow, initial.memory, 0, first, directions) : NULL};
         x = layer ? ATEN(c, dropout, x, p2b_any(c, "dropout"), p2b_any(c, "train")) : x;
-        x = (cells->projection ? unroll_layer : emit_layer)(c, cells + first, directions, x, &s);
+        x = (is_spelled ? spell_layer : emit_layer)(c, cells + first, directions, x, &s);
         hiddens->items[layer] = s.hidden;
         memories->items[layer] = s.memory;
     }
-    x = p2b_swap_axes(c, x, 0, time_axis);
-    return initial.memory ? LIST(c, x, ATEN(c, cat, hiddens), ATEN(c, cat, memories))
-                          : LIST(c, x, ATEN(c, cat, hiddens));
+    x = p2b_swap_axes(c, p2b_cut_back(c, x, 1, batch), 0, time_axis);
+    p2b_value *hidden = p2b_cut_back(c, ATEN(c, cat, hiddens), 1, batch);
+    return initial.memory ? LIST(c, x, hidden, p2b_cut_back(c, ATEN(c, cat, memories), 1, batch)) : LIST(c, x, hidden);
 }
 
 const p2b_rule p2b_recurrent_rules[] = {

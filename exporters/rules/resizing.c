@@ -1,5 +1,5 @@
 /* Interpolation. A given scale factor, not the ratio of the sizes, decides where PyTorch samples. */
-#include "exporters/rule.h"
+#include "exporters/rules/extents.h"
 
 enum {
     MOST_AXES = 3,
@@ -44,7 +44,9 @@ static target read_target(p2b_call *c)
         p2b_sym *exact = p2b_sym_mul(size, factor == floor(factor) ? p2b_sym_to_int(P2B_SYM_TRUNC, by) : by);
         p2b_sym *result = t.sizes.at[i + 2] = given.count ? given.at[i] : p2b_sym_to_int(P2B_SYM_TRUNC, exact);
         t.factors[i] = factor <= 0 || p2b_is(p2b_sym_equal(exact, result), true) ? 0 : factor;
+        p2b_demand_extent(c, result, p2b_int(c->ctx, 1), "the result is not empty");
     }
+    p2b_demand_filled_from(c, x, 1);
     return t;
 }
 
@@ -71,24 +73,45 @@ static p2b_value *whole_scales(p2b_call *c, const target *t)
     return scale_list(c, t, factors);
 }
 
-/* How far apart the samples of one axis lie, in float32 as PyTorch has it. */
-static p2b_value *sample_distance(p2b_call *c, const target *t, int i)
+/* How far apart the samples of one axis lie, rounded as PyTorch has it. */
+static p2b_value *sample_distance(p2b_call *c, const target *t, int i, p2b_dtype dtype)
 {
     if (t->factors[i] != 0)
-        return p2b_cast(c, P2B_VALUE(c, 1 / t->factors[i]), P2B_FLOAT);
-    return ATEN(c, div, p2b_cast(c, P2B_VALUE(c, t->x->sizes.at[i + 2]), P2B_FLOAT), t->sizes.at[i + 2]);
+        return p2b_cast(c, P2B_VALUE(c, 1 / t->factors[i]), dtype);
+    return ATEN(c, div, p2b_cast(c, P2B_VALUE(c, t->x->sizes.at[i + 2]), dtype), t->sizes.at[i + 2]);
 }
 
-/* For a small image, PyTorch's kernel disregards the factor of an axis that keeps or doubles its size. */
-static p2b_value *nearest_distance(p2b_call *c, const target *t, int i)
+/* PyTorch has a second kernel, for small images and for tensors of over three channels that lie last. The result is
+ * laid out as the input was. */
+static p2b_sym *takes_second_kernel(p2b_call *c, const target *t)
 {
-    p2b_value *distance = sample_distance(c, t, i);
-    if (t->count != 2 || t->factors[i] == 0)
-        return distance;
-    p2b_sym *is_small = p2b_sym_at_most(p2b_sym_add(t->sizes.at[2], t->sizes.at[3]), p2b_int(c->ctx, SMALL_IMAGE));
+    const p2b_layout *layout = p2b_result(c)->layout;
+    bool lie_last =
+        t->count > 1 && layout && layout->strides.count == t->sizes.count && p2b_is(layout->strides.at[1], 1);
+    p2b_sym *by_layout = p2b_sym_and(p2b_bool(c->ctx, lie_last), p2b_sym_less(p2b_int(c->ctx, 3), t->sizes.at[1]));
+    if (t->count != 2)
+        return by_layout;
+    return p2b_sym_or(by_layout,
+                      p2b_sym_at_most(p2b_sym_add(t->sizes.at[2], t->sizes.at[3]), p2b_int(c->ctx, SMALL_IMAGE)));
+}
+
+/* Where the samples of one axis lie, in float32. The second kernel computes that in float32 for any dtype, and unless
+ * it centres them, disregards the factor of an axis that keeps or doubles its size. */
+static p2b_value *nearest_positions(p2b_call *c, const target *t, int i, bool is_centred)
+{
+    p2b_sym *size = t->x->sizes.at[i + 2], *count = t->sizes.at[i + 2], *is_second = takes_second_kernel(c, t);
+    p2b_value *index = p2b_cast(c, p2b_iota(c, count), P2B_FLOAT), *distance = sample_distance(c, t, i, P2B_FLOAT);
     int whole = t->factors[i] < 2 ? 1 : 2;
-    p2b_sym *is_whole = p2b_sym_equal(t->sizes.at[i + 2], p2b_sym_times(t->x->sizes.at[i + 2], whole));
-    return ATEN(c, where, p2b_sym_and(is_small, is_whole), 1.0 / whole, distance);
+    if (is_centred)
+        index = ATEN(c, add, index, 0.5);
+    else if (t->factors[i] != 0)
+        distance = ATEN(c, where, p2b_sym_and(is_second, p2b_sym_equal(count, p2b_sym_times(size, whole))), 1.0 / whole,
+                        distance);
+    p2b_value *positions = ATEN(c, mul, index, distance);
+    if (t->x->dtype != P2B_DOUBLE)
+        return positions;
+    p2b_value *finer = ATEN(c, mul, p2b_cast(c, index, P2B_DOUBLE), sample_distance(c, t, i, P2B_DOUBLE));
+    return ATEN(c, where, is_second, positions, p2b_cast(c, finer, P2B_FLOAT));
 }
 
 /* Resize rounds its positions otherwise than PyTorch, which picks the wrong neighbour now and then. */
@@ -98,15 +121,12 @@ static p2b_value *nearest(p2b_call *c)
     p2b_value *x = t.x, *scales = whole_scales(c, &t);
     bool is_centred =
         c->node->op->id == ATEN_upsample_nearest_exact || c->node->op->id == ATEN__upsample_nearest_exact2d;
-    if (scales)
+    if (scales && x->dtype != P2B_DOUBLE)
         return ONNX(c, Resize, x, NULL, scales, KEY(c, coordinate_transformation_mode, "asymmetric"),
                     KEY(c, nearest_mode, "floor"));
     for (int i = 0; i < t.count; i++) {
-        p2b_value *index = p2b_cast(c, p2b_iota(c, t.sizes.at[i + 2]), P2B_FLOAT);
-        index = is_centred ? ATEN(c, mul, ATEN(c, add, index, 0.5), sample_distance(c, &t, i))
-                           : ATEN(c, mul, index, nearest_distance(c, &t, i));
-        x = ATEN(c, index_select, x, i + 2,
-                 ATEN(c, minimum, p2b_cast(c, index, P2B_INT64), p2b_sym_plus(x->sizes.at[i + 2], -1)));
+        p2b_value *index = p2b_cast(c, nearest_positions(c, &t, i, is_centred), P2B_INT64);
+        x = p2b_take_along(c, x, i + 2, ATEN(c, minimum, index, p2b_sym_plus(x->sizes.at[i + 2], -1)));
     }
     return x;
 }
@@ -147,12 +167,16 @@ static p2b_value *filter_axis(p2b_call *c, const target *t, p2b_value *x, int i,
     return p2b_move_axis(c, ATEN(c, sum, ATEN(c, mul, taken, weights), -1), -1, i + 2);
 }
 
-/* For a factor that Resize cannot take: it would round the size in float32, and skip an axis that keeps its size. */
+/* For float64, and for a factor that Resize cannot take: it would round the size in float32, and skip an axis that
+ * keeps its size. */
 static p2b_value *interpolate_axis(p2b_call *c, const target *t, p2b_value *x, int i, bool is_cubic)
 {
     p2b_sym *size = x->sizes.at[i + 2], *count = t->sizes.at[i + 2];
     p2b_value *index = p2b_cast(c, p2b_iota(c, count), x->dtype), *y = NULL;
-    p2b_value *position = ATEN(c, sub, ATEN(c, mul, ATEN(c, add, index, 0.5), sample_distance(c, t, i)), 0.5);
+    p2b_value *position =
+        p2b_flag(c, "align_corners")
+            ? ATEN(c, mul, index, sample_spacing(c, t, i))
+            : ATEN(c, sub, ATEN(c, mul, ATEN(c, add, index, 0.5), sample_distance(c, t, i, x->dtype)), 0.5);
     if (!is_cubic)
         position = ATEN(c, where, p2b_sym_equal(size, count), index, ATEN(c, maximum, position, 0));
     p2b_value *below = ATEN(c, floor, position);
@@ -161,8 +185,7 @@ static p2b_value *interpolate_axis(p2b_call *c, const target *t, p2b_value *x, i
         p2b_value *weight =
             is_cubic ? p2b_cubic_weight(c, distance, PLAIN_SLOPE, tap < 0 || tap > 1) : ATEN(c, sub, 1, distance);
         source = ATEN(c, clamp, p2b_cast(c, source, P2B_INT64), 0, p2b_sym_plus(size, -1));
-        p2b_value *part =
-            ATEN(c, mul, ATEN(c, index_select, x, i + 2, source), p2b_along(c, weight, i + 2, p2b_rank(x)));
+        p2b_value *part = ATEN(c, mul, p2b_take_along(c, x, i + 2, source), p2b_along(c, weight, i + 2, p2b_rank(x)));
         y = y ? ATEN(c, add, y, part) : part;
     }
     return y;
@@ -176,7 +199,7 @@ static p2b_value *interpolate(p2b_call *c, bool is_cubic, bool is_antialiased)
         p2b_refuse(c, "interpolating integers is not supported");
     for (int i = 0; i < t.count; i++)
         has_factor |= t.factors[i] != 0 && !aligns_corners;
-    if (has_factor || (is_antialiased && (aligns_corners || p2b_target_opset(c) < 18))) {
+    if (has_factor || t.x->dtype == P2B_DOUBLE || (is_antialiased && (aligns_corners || p2b_target_opset(c) < 18))) {
         p2b_value *x = t.x;
         for (int i = 0; i < t.count; i++)
             x = (is_antialiased ? filter_axis : interpolate_axis)(c, &t, x, i, is_cubic);

@@ -1,5 +1,6 @@
 /* Sampling images and volumes at given points. ONNX's GridSample takes only images before opset 20. */
-#include "exporters/rule.h"
+#include "exporters/opsets/compose.h"
+#include "exporters/rules/extents.h"
 
 enum {
     AXES = 3
@@ -92,6 +93,7 @@ static p2b_value *grid_sample(p2b_call *c)
     p2b_require(c, (is_volume || p2b_rank(x) == AXES + 1) && p2b_rank(grid) == p2b_rank(x),
                 "the input has the wrong rank");
     p2b_require(c, mode <= (is_volume ? NEAREST : CUBIC) && padding <= REFLECTION, "a mode is unknown");
+    p2b_demand_filled_from(c, x, 2);
     if (is_volume)
         return sample_volume(c, x, grid);
     if (p2b_is_half(grid->dtype) && mode == CUBIC)
@@ -101,6 +103,8 @@ static p2b_value *grid_sample(p2b_call *c)
     p2b_value *y =
         ONNX(c, GridSample, p2b_cast(c, x, grid->dtype), grid, KEY(c, align_corners, p2b_flag(c, "align_corners")),
              KEY(c, mode, MODES[mode]), KEY(c, padding_mode, PADDINGS[padding]));
+    if (x->dtype == P2B_DOUBLE)
+        return p2b_sample_grid(c, y->producer);
     p2b_sizes sizes =
         p2b_sizes_join(c->ctx, p2b_sizes_part(c->ctx, x->sizes, 0, 2), p2b_sizes_part(c->ctx, grid->sizes, 1, 3));
     return p2b_cast(c, p2b_shaped(y, sizes), x->dtype);

@@ -1,6 +1,9 @@
 /* The short-time Fourier transform and its inverse. */
 #include "exporters/rules/fourier.h"
 
+/* Of the overlapping squared windows, that PyTorch divides by. */
+static const double LEAST_ENVELOPE = 1e-11;
+
 typedef struct {
     p2b_sym *length, *hop;
     p2b_sym *margin; /* before a window that is shorter than a frame */
@@ -68,7 +71,9 @@ static p2b_value *inverse_short_time_transform(p2b_call *c)
     p2b_sym *start = p2b_flag(c, "center") ? p2b_sym_over(f.length, 2) : p2b_int(c->ctx, 0);
     p2b_sym *length = p2b_optional_size(c, "length"), *end = length ? p2b_sym_add(start, length) : NULL;
     p2b_value *weights = ATEN(c, expand, ATEN(c, mul, f.window, f.window), LIST(c, p2b_size(c, x, -2), f.length));
-    p2b_value *y = ATEN(c, div, joined_frames(c, &f, x, start, end), joined_frames(c, &f, weights, start, end));
+    p2b_value *envelope = joined_frames(c, &f, weights, start, end);
+    p2b_demand(c, ATEN(c, logical_not, ATEN(c, lt, envelope, LEAST_ENVELOPE)), "the windows cover each sample");
+    p2b_value *y = ATEN(c, div, joined_frames(c, &f, x, start, end), envelope);
     return length ? ATEN(c, constant_pad_nd, y, LIST(c, 0, p2b_sym_sub(length, p2b_size(c, y, -1)))) : y;
 }
 

@@ -1,6 +1,8 @@
 /* Windows as positions, and the pools that are given theirs. */
 #include "exporters/rules/window.h"
 
+#include "exporters/rules/extents.h"
+
 p2b_value *p2b_windows(const p2b_call *c, p2b_value *x, p2b_sizes kernel, p2b_sizes stride, p2b_sizes dilation)
 {
     int count = kernel.count, first = p2b_rank(x) - count;
@@ -15,6 +17,14 @@ p2b_value *p2b_windows(const p2b_call *c, p2b_value *x, p2b_sizes kernel, p2b_si
     return p2b_take_along(c, ATEN(c, flatten, x, first), first, ATEN(c, flatten, positions, count));
 }
 
+p2b_value *p2b_pool_choice(const p2b_call *c, p2b_value *x, p2b_value *positions, int axis)
+{
+    p2b_value *first = ATEN(c, gather, positions, axis, ATEN(c, argmax, x, axis, true));
+    if (!p2b_is_real(x->dtype) || p2b_trusts_inputs(c))
+        return ATEN(c, squeeze, first, axis);
+    return ATEN(c, amax, ATEN(c, where, ATEN(c, isnan, x), positions, first), axis);
+}
+
 p2b_value *p2b_window_maxima(const p2b_call *c, p2b_value *x, p2b_value *positions)
 {
     p2b_sizes each =
@@ -22,9 +32,7 @@ p2b_value *p2b_window_maxima(const p2b_call *c, p2b_value *x, p2b_value *positio
     positions = ATEN(c, expand, positions, p2b_sizes_join(c->ctx, p2b_sizes_part(c->ctx, x->sizes, 0, 2), each));
     p2b_value *taken =
         ATEN(c, view, ATEN(c, gather, ATEN(c, flatten, x, 2), 2, ATEN(c, flatten, positions, 2)), positions->sizes);
-    p2b_value *best = ATEN(c, argmax, taken, -1, true);
-    return LIST(c, ATEN(c, squeeze, ATEN(c, gather, taken, -1, best), -1),
-                ATEN(c, squeeze, ATEN(c, gather, positions, -1, best), -1));
+    return LIST(c, ATEN(c, amax, taken, -1), p2b_pool_choice(c, taken, positions, -1));
 }
 
 /* Where the windows start along one axis: evenly spaced from a random phase, and the last one at the end. */
@@ -48,6 +56,8 @@ static p2b_value *fractional_max_pool(p2b_call *c)
     x = p2b_rank(x) == count + 1 ? ATEN(c, unsqueeze, x, 0) : x;
     p2b_require(c, p2b_rank(x) == count + 2, "the input has the wrong rank");
     for (int i = 0; i < count; i++) {
+        p2b_demand_extent(c, x->sizes.at[i + 2], p2b_sym_plus(p2b_sym_add(sizes.at[i], kernel.at[i]), -1),
+                          "the windows fit the input");
         int sample = count == 2 ? 1 - i : i; /* for images, the width has the first one */
         p2b_value *phase = ATEN(c, slice, p2b_arg(c, "random_samples"), 2, sample, sample + 1);
         p2b_value *starts = fractional_starts(c, phase, p2b_sym_sub(x->sizes.at[i + 2], kernel.at[i]), sizes.at[i]);
@@ -67,6 +77,8 @@ static p2b_value *unpool(p2b_call *c)
     int first = -c->node->op->axes;
     p2b_value *x = ATEN(c, flatten, p2b_self(c), first), *positions = ATEN(c, flatten, p2b_arg(c, "indices"), first);
     p2b_value *planes = ATEN(c, flatten, ATEN(c, new_zeros, x, p2b_result(c)->sizes), first);
+    if (!p2b_has_parameter(c, "grad_output")) /* ONNX would count from the end */
+        p2b_demand(c, ATEN(c, ge, positions, 0), "no index is negative");
     p2b_ignore(
         c, "self output_size kernel_size stride padding dilation ceil_mode"); /* they went into the result's sizes */
     p2b_value *y = p2b_has_parameter(c, "grad_output") ? ATEN(c, scatter_add, planes, -1, positions, x)

@@ -2,6 +2,7 @@
 #include "importers/rule.h"
 #include "importers/rules/gating.h"
 #include "importers/rules/quantization.h"
+#include "importers/rules/repairs.h"
 
 /* Before opset 7, the second operand lay along the axes from `axis` on. */
 static p2b_value *second_operand(p2b_call *c, const p2b_value *first)
@@ -50,6 +51,8 @@ static p2b_value *as_linear(p2b_call *c, p2b_value *product, p2b_value *bias)
 static p2b_value *add(p2b_call *c)
 {
     p2b_value *a = p2b_in(c, 0), *b = second_operand(c, a), *layer = as_linear(c, a, b);
+    if (p2b_repairs_max_pool(c))
+        return a;
     layer = layer ? layer : as_linear(c, b, a);
     return layer ? layer : apply(c, ATEN_add, a, b);
 }
@@ -57,6 +60,8 @@ static p2b_value *add(p2b_call *c)
 static p2b_value *multiply(p2b_call *c)
 {
     p2b_value *a = p2b_in(c, 0), *b = second_operand(c, a), *activation = p2b_gated(c, a, b);
+    if (p2b_repairs_max_pool(c))
+        return a;
     return activation ? activation : apply(c, ATEN_mul, a, b);
 }
 

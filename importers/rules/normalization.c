@@ -1,4 +1,4 @@
-#include "importers/rule.h"
+#include "importers/rules/repairs.h"
 
 #define EPSILON 1e-5F
 
@@ -96,9 +96,9 @@ static p2b_value *layer_norm(p2b_call *c)
     double epsilon = p2b_float_or(c, "epsilon", EPSILON);
     bool is_affine = p2b_sizes_equal(weight->sizes, shape) && weight->dtype == x->dtype &&
                      (!bias || p2b_sizes_equal(bias->sizes, shape));
-    p2b_value *y = p2b_twin(c) == ATEN_rms_norm
-                       ? ATEN(c, rms_norm, x, shape, is_affine ? weight : NULL, epsilon)
-                       : ATEN(c, layer_norm, x, shape, is_affine ? weight : NULL, is_affine ? bias : NULL, epsilon);
+    p2b_value *y = p2b_twin(c) == ATEN_rms_norm ? ATEN(c, rms_norm, x, shape, is_affine ? weight : NULL, epsilon)
+                                                : ATEN(c, layer_norm, p2b_uncentred(c, x, axis), shape,
+                                                       is_affine ? weight : NULL, is_affine ? bias : NULL, epsilon);
     y = is_affine ? y : ATEN(c, mul, p2b_cast(c, y, weight->dtype), weight);
     y = is_affine || !bias ? y : ATEN(c, add, y, bias);
     p2b_dtype stash = p2b_dtype_or(c, "stash_type", P2B_FLOAT);
