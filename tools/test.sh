@@ -11,13 +11,19 @@ SUITES='
 export-models        100  ^(squeezenet1_1|lstm|bert|llama)$
 export-core-aten     100  ^(gpt2|mobilenet_v3_small)$
 export-pitfalls      100  .
+export-corners       100  .
+export-traps         100  .
+export-reports       0    .
 export-versions      100  .
 export-ops           90   none
 import-models        100  ^(squeezenet1_1-traced|lstm-traced|bert-dynamo)$
 import-pitfalls      100  .
+import-traps         100  .
+import-reports       0    .
 import-ops           95   none
 round-trip-models    100  ^(lstm|bert)$
 round-trip-pitfalls  100  none
+round-trip-traps     100  .
 round-trip-ops       88   none
 verify-export        100  ^lstm$
 verify-import        100  ^lstm-traced$
@@ -63,6 +69,9 @@ while read -r -u 3 suite least cases; do
     "$python" tests/acceptance/judge.py "$suite" --tool "$PT2BRIDGE_TOOL" --min "$least" --only "$cases" ||
         failed+=("$suite")
 done 3<<<"$SUITES"
+programs=(--seed 1000 --count 150)
+[[ -z $full ]] || programs=(--count 2000)
+"$python" tests/acceptance/compose.py --tool "$PT2BRIDGE_TOOL" "${programs[@]}" || failed+=(compose)
 wait "$pytest" || failed+=(end-to-end)
 cat build-test/pytest.log
 

@@ -41,8 +41,10 @@ def _write_import_pitfall(folder: Path, make: Callable[[], Any]) -> None:
 
 
 def import_pitfalls(module: str = "import_cases") -> dict[str, Recipe]:
-    cases = importlib.import_module(module).CASES
-    return {name: functools.partial(_write_import_pitfall, make=make) for name, make in cases.items()}
+    """ONNX Runtime gives the right answers, except for a module's RECIPES, which bring their own."""
+    source = importlib.import_module(module)
+    recipes = {name: functools.partial(_write_import_pitfall, make=make) for name, make in source.CASES.items()}
+    return recipes | getattr(source, "RECIPES", {})
 
 
 def _copy_archive(folder: Path, archive: Path) -> None:
@@ -67,13 +69,21 @@ SUITES = {
     "export-wide-core-aten": ("wide-core-aten", _zoo("programs", "zoo_wide", core_aten=True), checks.export),
     "export-ops": ("aten-ops", lambda: aten_ops.recipes(PICKS), checks.export),
     "export-pitfalls": ("export-pitfalls", export_pitfalls, checks.export),
+    "export-corners": ("export-corners", lambda: export_pitfalls("export_corners"), checks.export_strictly),
+    "export-reports": ("export-reports", lambda: export_pitfalls("export_reports"), checks.export),
+    "export-traps": ("export-traps", lambda: export_pitfalls("export_traps"), checks.export),
     "export-versions": ("versions", _old_archives, checks.export_old),
     "import-models": ("foreign", _zoo("foreign"), checks.import_),
     "import-ops": ("onnx-ops", onnx_ops.recipes, checks.import_),
     "import-pitfalls": ("import-pitfalls", import_pitfalls, checks.import_),
+    "import-reports": ("import-reports", lambda: import_pitfalls("import_reports"), checks.import_),
+    "import-traps": ("import-traps", lambda: import_pitfalls("import_traps"), checks.import_),
     "verify-export": ("models", _zoo("programs"), checks.verified_export),
     "verify-import": ("foreign", _zoo("foreign"), checks.verified_import),
     "round-trip-models": ("models", _zoo("programs"), checks.round_trip),
     "round-trip-ops": ("aten-ops", lambda: aten_ops.recipes(PICKS), checks.round_trip),
     "round-trip-pitfalls": ("export-pitfalls", export_pitfalls, checks.round_trip),
+    "round-trip-traps": ("export-traps", lambda: export_pitfalls("export_traps"), checks.round_trip),
 }
+for runtime in ("openvino", "opencv", "tract"):
+    SUITES[f"on-{runtime}"] = ("models", _zoo("programs"), checks.export_for(runtime))
