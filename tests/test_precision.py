@@ -219,3 +219,20 @@ def test_an_integer_divisor_of_zero_fails_the_run(function):
 def test_prelu_keeps_infinity():
     x = both_signs(0, 2, inf).expand(3, -1).T.contiguous()
     assert_digits(F.prelu, (x, torch.tensor([0.25, 0, -1])))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("operator", [torch.mul, torch.div, torch.floor_divide])
+def test_a_float32_of_rank_0_keeps_its_range_beside_a_half_tensor(operator, dtype):
+    x = torch.tensor([1e-3, -3e-2] if operator is torch.mul else [6e4, -3e4], dtype=dtype)
+    support.assert_same_answers(operator, (x, torch.tensor(1.001e5)), tolerance=0)
+
+
+def test_a_returned_python_float_keeps_its_digits():
+    def run(x):
+        return x[0].item() / 3, x.shape[0] / 7, 0.1, x[1].item(), 0.5
+
+    x = torch.tensor([1.0, 0.1, 2.0])
+    results = support.export(run, (x,), dynamic_shapes=[{0: torch.export.Dim.AUTO}]).run(x)
+    assert [y.item() for y in results] == list(run(x))
+    assert [y.dtype for y in results] == [torch.float64] * 3 + [torch.float32] * 2

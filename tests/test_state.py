@@ -1,6 +1,7 @@
 """The initializers are the state dict, and every other tensor is a Constant node."""
 
 import onnx
+import onnxruntime
 import pytest
 import torch
 from support import INVALID, assert_agrees, assert_same_answers, convert, export, failure, save
@@ -188,3 +189,16 @@ def test_a_model_over_2_gib():
         exported = convert(archive, *flags)
         assert {place["location"] for place in external(exported).values()} == {location}
         assert torch.equal(exported.run(*inputs)[0], model(*inputs))
+
+
+def test_unused_state_loads_without_a_warning(capfd):
+    module = torch.nn.Sequential(torch.nn.Conv2d(2, 3, 1), torch.nn.BatchNorm2d(3)).eval()
+    module.spare = torch.nn.Parameter(torch.ones(300))
+    module.register_buffer("mask", torch.ones(2, dtype=torch.bool), persistent=False)
+    exported = assert_same_answers(module, (torch.randn(1, 2, 4, 4),))
+    assert exported.initializers.keys() == module.state_dict().keys()
+    for level in onnxruntime.GraphOptimizationLevel.__members__.values():
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = level
+        onnxruntime.InferenceSession(exported.path, options)
+    assert not capfd.readouterr().err

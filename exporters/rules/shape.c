@@ -23,28 +23,32 @@ static p2b_axes added_axes(p2b_sizes longer, p2b_sizes shorter)
     return matched == shorter.count ? added : 0;
 }
 
-/* In Reshape's target, 0 keeps a size and -1 takes what is left, which usually makes it a constant. */
+static bool keeps_size(const p2b_value *x, p2b_sizes sizes, int axis)
+{
+    return !p2b_is_static(sizes.at[axis]) && axis < p2b_rank(x) && x->sizes.at[axis] == sizes.at[axis];
+}
+
+/* In Reshape's target, 0 keeps a size and -1 takes what is left, which usually makes it a constant. Beside a size of 0,
+ * nothing tells what is left. */
 static p2b_value *emit_reshape(p2b_call *c, p2b_value *x, p2b_sizes sizes)
 {
     p2b_sizes target = p2b_sizes_part(c->ctx, sizes, 0, sizes.count);
     int dynamic = 0, may_be_zero = 0, open = -1;
+    bool has_new_zero = false;
     for (int axis = 0; axis < sizes.count; axis++) {
         may_be_zero += sizes.at[axis]->min <= 0;
         dynamic += !p2b_is_static(sizes.at[axis]);
+        has_new_zero |= sizes.at[axis]->min <= 0 && !keeps_size(x, sizes, axis);
     }
     for (int axis = 0; axis < sizes.count; axis++) {
-        if (p2b_is_static(sizes.at[axis]))
-            continue;
-        if (!may_be_zero && dynamic > 1 && axis < p2b_rank(x) && x->sizes.at[axis] == sizes.at[axis])
+        if (!has_new_zero && dynamic > 1 && keeps_size(x, sizes, axis))
             target.at[axis] = p2b_int(c->ctx, 0);
-        else if (open < 0 && may_be_zero == (sizes.at[axis]->min <= 0))
+        else if (open < 0 && !p2b_is_static(sizes.at[axis]) && may_be_zero == (sizes.at[axis]->min <= 0))
             open = axis;
     }
-    if (open >= 0) {
+    if (open >= 0)
         target.at[open] = p2b_int(c->ctx, -1);
-        may_be_zero = 0;
-    }
-    return ONNX(c, Reshape, x, target, KEY(c, allowzero, may_be_zero ? P2B_VALUE(c, 1) : NULL));
+    return ONNX(c, Reshape, x, target, KEY(c, allowzero, has_new_zero && open < 0 ? P2B_VALUE(c, 1) : NULL));
 }
 
 static p2b_value *reshape_to(p2b_call *c, p2b_value *x, p2b_sizes sizes)

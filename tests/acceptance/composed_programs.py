@@ -74,7 +74,7 @@ STEPS = """
     {x}.index_select({a}, {y}.long().flatten() % {x}.size({a})) ; {x}[{x} > 0].sum() ; {x}[{y} > 0]
     {x}.scatter_add({a}, {y}.long() % {x}.size({a}), {x}) ; {x}.scatter({a}, {y}.long() % {x}.size({a}), {k})
     {x}.nonzero() ; F.one_hot({x}.long() % 3, 3) ; {x} + {y}.long().sum().item() ; torch.isin({x}, {y})
-    torch.cond({y}.sum() > 0, lambda u, v: u + v, lambda u, v: u * v, ({x}.contiguous().clone(), {z}.contiguous().clone()))
+    torch.cond({y}.sum() > 0, lambda u, v: u+v, lambda u, v: u*v, ({x}.contiguous().clone(), {z}.contiguous().clone()))
     torch.cond({y}.max() > 2, lambda u: u.cumsum(0), lambda u: u.sum(0) + u * u.size(0), ({x}.contiguous().clone(),))
 """
 ROUNDED = """
