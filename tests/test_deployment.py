@@ -146,6 +146,20 @@ def test_suppression_keeps_the_same_boxes():
     support.assert_same_answers(suppress, first, dynamic_shapes=({0: Dim.DYNAMIC},) * 2, other_inputs=others)
 
 
+def test_fewer_than_two_boxes_may_be_kept():
+    """torchvision tells tracing that there are at least two."""
+
+    def best(found, scores):
+        kept = torchvision.ops.nms(found, scores, 0.5)
+        return found[kept[:2]] * 2, scores[kept].topk(kept.shape[0]).values, found[kept].T @ scores[kept]
+
+    first, *others = [(boxes(count), torch.randn(count)) for count in (20, 1, 0)]
+    exported = support.assert_same_answers(best, first, dynamic_shapes=({0: Dim.DYNAMIC},) * 2, other_inputs=others)
+    assert support.command("import", exported.path, "-o", "again.pt2").returncode == 0
+    for inputs in first, *others:
+        support.assert_close(torch.export.load("again.pt2").module()(*inputs), best(*inputs))
+
+
 def test_suppression_in_float64_is_refused():
     inputs = boxes(3).double(), torch.rand(3).double()
     assert "only in float32" in support.refusal(lambda *given: torchvision.ops.nms(*given, 0.5), inputs)

@@ -7,6 +7,7 @@
 #include "bridge/base/text.h"
 #include "bridge/formats/onnx_functions.h"
 #include "bridge/formats/pt2_origin.h"
+#include "bridge/ir/module.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/ops/build.h"
 
@@ -277,6 +278,23 @@ static statement read_statement(reader *r, p2b_span text)
     return s;
 }
 
+/* For tracing, torchvision declares that nms keeps at least 2 boxes. The operator itself may keep fewer. */
+static void widen_count_of_boxes(const p2b_value *kept)
+{
+    p2b_sym *count = p2b_is_kind(kept, P2B_TENSOR) && p2b_rank(kept) == 1 ? kept->sizes.at[0] : NULL;
+    if (count && count->name && *count->name == 'u' && count->min == P2B_UNENFORCED_LOWER_BOUND)
+        p2b_sym_widen(count);
+}
+
+/* Whether this is PyTorch's own assertion of that bound, which reads "not count < 2". */
+static bool asserts_widened_bound(const statement *s)
+{
+    const p2b_value *holds = s->arguments.count ? s->arguments.at[0] : NULL;
+    p2b_sym *broken = p2b_is_kind(holds, P2B_SCALAR) ? p2b_sym_not(holds->scalar) : NULL;
+    return broken && broken->kind == P2B_SYM_LESS && broken->operands[0]->is_widened &&
+           p2b_is(broken->operands[1], P2B_UNENFORCED_LOWER_BOUND);
+}
+
 static void read_node(reader *r, p2b_span text)
 {
     r->refusal = NULL;
@@ -284,6 +302,10 @@ static void read_node(reader *r, p2b_span text)
     statement s = read_statement(r, text);
     const p2b_op_form *form = form_of(r, s.origin->operator_name);
     p2b_value *result = s.results.count == 1 ? s.results.at[0] : NULL;
+    if (form->op && form->op->id == ATEN_nms)
+        widen_count_of_boxes(result);
+    if (form->op && form->op->id == ATEN__assert_scalar && asserts_widened_bound(&s))
+        return;
     p2b_sym *computed = !form->op && p2b_is_kind(result, P2B_SCALAR) ? evaluate(r, &s) : NULL;
     if (computed) {
         result->scalar = computed;

@@ -45,6 +45,7 @@ struct p2b_expression {
     /* A symbol's name, and whether `number` is its value for the example inputs. */
     const char *name;
     bool has_example;
+    bool is_widened; /* see p2b_sym_widen */
 };
 
 p2b_sym *p2b_int(p2b_context *ctx, int64_t value);
@@ -93,6 +94,9 @@ p2b_sym *p2b_sym_linear(p2b_sym *sym, int64_t *scale, int64_t *shift);
 p2b_sym *p2b_sym_substitute(p2b_sym *sym, const p2b_map *replacements);
 /* Narrows the bounds by a fact that holds in every run that does not fail, such as that a size is not negative. */
 void p2b_sym_note_least(p2b_sym *sym, int64_t least);
+
+/* Lets a symbol be 0 or 1, which tracing had ruled out. Nothing may have been built on it yet. */
+void p2b_sym_widen(p2b_sym *symbol);
 
 /* Notes what `sym` was for the example inputs, if that tells a symbol's value. */
 void p2b_note_example(p2b_sym *sym, int64_t value);

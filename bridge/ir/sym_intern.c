@@ -241,6 +241,13 @@ double p2b_sym_compute(p2b_sym_kind kind, const double *operands)
     }
 }
 
+void p2b_sym_widen(p2b_sym *symbol)
+{
+    struct p2b_expression *changed = (struct p2b_expression *)symbol;
+    changed->min = 0;
+    changed->is_widened = true;
+}
+
 void p2b_note_example(p2b_sym *sym, int64_t value)
 {
     int64_t scale, shift;

@@ -71,6 +71,7 @@ void p2b_update_ranges(p2b_module *module)
     size_t kept = 0;
     for (size_t i = 0; i < module->ranges.count; i++) {
         p2b_range range = module->ranges.at[i];
+        range.min = range.size->is_widened ? 0 : range.min;
         if (p2b_map_get_for(found.has, range.size))
             module->ranges.at[kept++] = range;
         p2b_map_put_for(found.has, range.size, NULL);

@@ -23,7 +23,7 @@ static bool find_small_symbols(p2b_sym *sym, symbol_list *found)
     size_t known = 0;
     while (known < found->count && found->at[known] != sym)
         known++;
-    if (sym->name && *sym->name == 's' && sym->min <= 1 && known == found->count) {
+    if (sym->name && (*sym->name == 's' || sym->is_widened) && sym->min <= 1 && known == found->count) {
         if (known == MOST_TRIED_SYMBOLS)
             return false;
         found->at[found->count++] = sym;
