@@ -1,4 +1,4 @@
-"""Import at the ends of ranges: overflow, NaN, sizes of 1, and nodes that a run never reaches."""
+"""Import at the ends of ranges: overflow, NaN, sizes of 0 and 1, and nodes that a run never reaches."""
 
 import importing
 import onnx
@@ -147,6 +147,59 @@ def test_resize_is_refused_where_the_standard_and_its_runtimes_may_disagree():
     assert "align_corners" in importing.refusal(build([("Resize", "x - half", aligned)], feeds, constants, 19))
     cropped = {"coordinate_transformation_mode": "tf_crop_and_resize"}
     assert "region" in importing.refusal(build([("Resize", "x region double", cropped)], feeds, constants))
+
+
+def test_empty_inputs():
+    text = """g (float[n, 3] x, float[m, 3] other) => (first, backwards, sum, again, highest, steps, half) {
+        zero = Constant<value = int64[1] {0}>()
+        one = Constant<value = int64[1] {1}>()
+        last = Constant<value = int64[1] {-1}>()
+        far = Constant<value = int64[1] {-100}>()
+        unit = Constant<value = int64 {1}>()
+        two = Constant<value = int64 {2}>()
+        first = Slice(x, zero, one)
+        backwards = Slice(x, last, far, zero, last)
+        sum = Add(x, other)
+        again = Mul(other, sum)
+        highest = ReduceMax(x, zero)
+        shape = Shape<end = 1>(x)
+        count = Squeeze(shape, zero)
+        steps = Range(unit, count, unit)
+        fewer = Sub(count, two)
+        half = Div(fewer, two)
+    }"""
+    sizes = [(0, 0), (0, 1), (1, 0), (1, 3), (3, 3)]
+    imported = importing.convert(text)
+    again = support.convert(imported.path).path
+    for feed in ([torch.randn(n, 3), torch.randn(m, 3)] for n, m in sizes):
+        expected = importing.reference(imported.source)(feed)
+        support.assert_close(imported.run(*feed), expected)
+        support.assert_close(importing.reference(again)(feed), expected)
+
+
+def test_a_scan_of_nothing_returns_its_initial_state():
+    text = """g (float[3] start, float[n, 3] x) => (last, all) {
+        last, all = Scan(start, x) <num_scan_inputs = 1, body = step (float[3] s, float[3] row) => (t, seen) {
+            sum = Add(s, row)
+            t = Cos(sum)
+            seen = Neg(t)
+        }>
+    }"""
+    start = torch.randn(3)
+    imported = importing.assert_same_answers(text, [[start, torch.randn(n, 3)] for n in (1, 4)])
+    support.assert_close(imported.run(start, torch.ones(0, 3)), [start, torch.ones(0, 3)])
+
+
+def test_a_computed_zero_that_reshape_would_replace_fails():
+    text = """g (float[a, b] x) => (y) {
+        first = Shape<end = 1>(x)
+        second = Shape<start = 1>(x)
+        swapped = Concat<axis = 0>(second, first)
+        y = Reshape(x, swapped)
+    }"""
+    imported = importing.assert_same_answers(text, [[torch.randn(2, 3)], [torch.randn(0, 0)]])
+    with pytest.raises(RuntimeError, match="a computed size is 0"):
+        imported.run(torch.randn(2, 0))
 
 
 def test_squeeze_without_axes_drops_a_dynamic_size_of_one():
