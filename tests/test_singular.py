@@ -53,6 +53,12 @@ def test_pivots_must_be_rows():
     assert_both_reject(linalg.lu_solve, (packed, pivots, GOOD), (packed, pivots - 1, GOOD), "the pivots are rows")
 
 
+def test_a_pseudo_inverse_of_infinity_fails():
+    """PyTorch gives whatever LAPACK leaves, which may look like an answer."""
+    with pytest.raises(Exception, match="no NaN or infinity"):
+        assert_same_answers(linalg.pinv, (GOOD,)).run(GOOD.where(GOOD != 3, torch.inf))
+
+
 def test_the_lenient_forms_answer():
     def lenient(a):
         forms = linalg.inv_ex(a), linalg.solve_ex(a, a), linalg.lu_factor_ex(a), linalg.cholesky_ex(a)

@@ -66,18 +66,11 @@ static bool is_wide(p2b_call *c, const p2b_value *a)
     return p2b_is(p2b_sym_less(p2b_size(c, a, -2), p2b_size(c, a, -1)), true);
 }
 
-/* PyTorch raises an error for a NaN. */
-static p2b_value *checked_magnitude(p2b_call *c, p2b_value *a)
-{
-    p2b_value *magnitude = p2b_magnitude(c, a);
-    p2b_demand(c, ATEN(c, eq, magnitude, magnitude), "the matrix has no NaN");
-    return magnitude;
-}
-
 /* From the largest down. */
 static p2b_value *singular_values_of(p2b_call *c, p2b_value *a)
 {
-    p2b_value *magnitude = checked_magnitude(c, a);
+    p2b_value *magnitude = p2b_magnitude(c, a);
+    p2b_demand(c, ATEN(c, eq, magnitude, magnitude), "the matrix has no NaN");
     p2b_value *columns = orthogonalize(c, p2b_transposed_if(c, ATEN(c, div, a, magnitude), is_wide(c, a)))[0];
     p2b_value *values = ATEN(c, topk, ATEN(c, linalg_vector_norm, columns, 2, -2), p2b_diagonal_length(c, a))->items[0];
     return ATEN(c, mul, values, ATEN(c, squeeze, magnitude, -1));
@@ -136,7 +129,8 @@ static p2b_value *matrix_rank(p2b_call *c)
 
 static p2b_value *pseudo_inverse(p2b_call *c)
 {
-    p2b_value *a = input_in_double(c), *magnitude = checked_magnitude(c, a);
+    p2b_value *a = input_in_double(c), *magnitude = p2b_magnitude(c, a);
+    p2b_demand(c, ATEN(c, lt, magnitude, INFINITY), "the matrix has no NaN or infinity");
     p2b_value **both = orthogonalize(c, p2b_transposed_if(c, ATEN(c, div, a, magnitude), is_wide(c, a)));
     p2b_value *values = ATEN(c, linalg_vector_norm, both[0], 2, -2);
     p2b_value *is_significant = are_significant(c, ATEN(c, mul, values, ATEN(c, squeeze, magnitude, -1)));
