@@ -50,7 +50,7 @@ typedef struct p2b_op {
     p2b_value *(*infer)(p2b_call *call); /* the result's type; an operator that rules emit needs it */
     p2b_op_id twin;                      /* the ONNX operator that is exactly this one */
     int axes;                            /* the N in a name such as avg_poolNd */
-    bool is_autocast;                    /* autocast runs it in lower precision */
+    bool is_autocast;                    /* autocast may run it in lower precision, and then casts all its operands */
 
     /* ONNX */
     const char *inputs, *outputs;
