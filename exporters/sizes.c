@@ -111,11 +111,14 @@ static p2b_value *compute_polynomial(const p2b_call *c, p2b_sym *sym)
 static p2b_value *compute(const p2b_call *c, p2b_sym *sym)
 {
     static const p2b_op_id TWINS[] = {
-        [P2B_SYM_FLOORDIV] = ONNX_Div, [P2B_SYM_MOD] = ONNX_Mod,   [P2B_SYM_DIVIDE] = ONNX_Div,
-        [P2B_SYM_POW] = ONNX_Pow,      [P2B_SYM_MIN] = ONNX_Min,   [P2B_SYM_MAX] = ONNX_Max,
-        [P2B_SYM_EQUAL] = ONNX_Equal,  [P2B_SYM_LESS] = ONNX_Less, [P2B_SYM_AND] = ONNX_And,
-        [P2B_SYM_OR] = ONNX_Or,        [P2B_SYM_NOT] = ONNX_Not,   [P2B_SYM_WHERE] = ONNX_Where,
-        [P2B_SYM_FLOOR] = ONNX_Floor,  [P2B_SYM_CEIL] = ONNX_Ceil, [P2B_SYM_ROUND] = ONNX_Round,
+        [P2B_SYM_FLOORDIV] = ONNX_Div, [P2B_SYM_MOD] = ONNX_Mod,
+        [P2B_SYM_DIVIDE] = ONNX_Div,   [P2B_SYM_POW] = ONNX_Pow,
+        [P2B_SYM_MIN] = ONNX_Min,      [P2B_SYM_MAX] = ONNX_Max,
+        [P2B_SYM_EQUAL] = ONNX_Equal,  [P2B_SYM_LESS] = ONNX_Less,
+        [P2B_SYM_AND] = ONNX_And,      [P2B_SYM_OR] = ONNX_Or,
+        [P2B_SYM_NOT] = ONNX_Not,      [P2B_SYM_WHERE] = ONNX_Where,
+        [P2B_SYM_FLOOR] = ONNX_Floor,  [P2B_SYM_CEIL] = ONNX_Ceil,
+        [P2B_SYM_ROUND] = ONNX_Round,  [P2B_SYM_BITWISE_AND] = ONNX_BitwiseAnd,
     };
     if (sym->kind == P2B_SYM_SUM || sym->kind == P2B_SYM_PRODUCT)
         return compute_polynomial(c, sym);

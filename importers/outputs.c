@@ -1,10 +1,15 @@
 /* The program's results and mutations. Where our metadata disagrees with the graph, the graph wins. */
 #include "bridge/formats/pt2_names.h"
+#include "bridge/ir/sym_text.h"
 #include "importers/translation.h"
 
 static p2b_value *number_output(const p2b_translation *t, const p2b_port_note *port, p2b_value *tensor)
 {
     const p2b_call *c = &t->boundary;
+    p2b_sym *large = p2b_parse_large_integer(t->ctx, port->number);
+    if (large && tensor->dtype == P2B_UINT64 && tensor->tensor &&
+        p2b_load(P2B_UINT64, p2b_tensor_load(t->ctx, tensor->tensor), 0).integer == large->number.integer)
+        return p2b_scalar(t->ctx, large);
     if (p2b_is_real(tensor->dtype)) {
         p2b_sym *noted = p2b_noted_expression(t, port->number), *number = p2b_static_element(c, tensor);
         if (noted && number && p2b_is_static(noted) &&

@@ -4,6 +4,7 @@
 #include "bridge/base/report.h"
 #include "bridge/formats/onnx_read.h"
 #include "bridge/formats/pt2_names.h"
+#include "bridge/ir/sym_text.h"
 #include "importers/translation.h"
 
 bool p2b_ports_match(const p2b_translation *t, p2b_port_notes ports, p2b_values values)
@@ -35,7 +36,8 @@ p2b_port_notes p2b_ports_for(const p2b_translation *t, p2b_port_notes noted, p2b
 
 p2b_value *p2b_fixed_value(const p2b_translation *t, const p2b_port_note *port)
 {
-    p2b_sym *number = p2b_noted_expression(t, port->number);
+    p2b_sym *large = p2b_parse_large_integer(t->ctx, port->number);
+    p2b_sym *number = large ? large : p2b_noted_expression(t, port->number);
     return number && p2b_is_static(number) ? p2b_scalar(t->ctx, number)
            : port->text                    ? p2b_text(t->ctx, port->text)
                                            : NULL;

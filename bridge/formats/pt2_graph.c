@@ -6,6 +6,7 @@
 #include "bridge/base/report.h"
 #include "bridge/base/text.h"
 #include "bridge/formats/onnx_functions.h"
+#include "bridge/formats/pt2_large_integers.h"
 #include "bridge/formats/pt2_origin.h"
 #include "bridge/ir/module.h"
 #include "bridge/ir/sym_text.h"
@@ -165,7 +166,7 @@ typedef struct {
 } statement;
 
 /* NULL if the statement is no arithmetic on sizes that we know. */
-static p2b_sym *evaluate(const reader *r, const statement *s)
+static p2b_sym *evaluate(reader *r, const statement *s)
 {
     const char *name = s->origin->operator_name;
     p2b_value *first = s->arguments.count ? s->arguments.at[0] : NULL;
@@ -174,6 +175,8 @@ static p2b_sym *evaluate(const reader *r, const statement *s)
         P2B_EACH (p2b_value *, item, p2b_items(&s->arguments.at[i]))
             if (p2b_is_kind(item, P2B_SCALAR))
                 P2B_PUSH(r->ctx, numbers, item->scalar);
+    if ((r->refusal = p2b_settle_large_operands(name, numbers.at, numbers.count)))
+        return NULL;
     if (!p2b_is_kind(first, P2B_TENSOR)) {
         bool is_python = p2b_after(name, "_operator.") || p2b_after(name, "math.") || p2b_after(name, "torch.");
         return is_python ? p2b_sym_call(strrchr(name, '.') + 1, numbers.at, numbers.count) : NULL;
@@ -244,6 +247,8 @@ static void add_node(reader *r, const statement *s, const p2b_op_form *form)
     node->is_copy = form->is_copy;
     node->memory_format = (unsigned char)r->memory_format;
     node->is_placed = true;
+    if (!r->refusal)
+        r->refusal = p2b_settle_large_integers(r->ctx, node, s->results);
     if (r->refusal)
         return;
     p2b_values flat = {0}; /* a list among several results is spliced in */
@@ -306,7 +311,8 @@ static void read_node(reader *r, p2b_span text)
         widen_count_of_boxes(result);
     if (form->op && form->op->id == ATEN__assert_scalar && asserts_widened_bound(&s))
         return;
-    p2b_sym *computed = !form->op && p2b_is_kind(result, P2B_SCALAR) ? evaluate(r, &s) : NULL;
+    bool is_arithmetic = !form->op && p2b_is_kind(result, P2B_SCALAR);
+    p2b_sym *computed = is_arithmetic ? evaluate(r, &s) : NULL;
     if (computed) {
         result->scalar = computed;
         result->dtype = computed->dtype;
@@ -314,7 +320,7 @@ static void read_node(reader *r, p2b_span text)
         add_node(r, &s, form);
     }
     if (!computed && (!form->op || r->refusal))
-        p2b_note_refusal(r->ctx, s.origin->operator_name, form->op ? r->refusal : NULL,
+        p2b_note_refusal(r->ctx, s.origin->operator_name, form->op || is_arithmetic ? r->refusal : NULL,
                          p2b_describe_origin(r->ctx, s.origin));
 }
 

@@ -13,8 +13,15 @@ p2b_type_reader *p2b_type_reader_new(p2b_context *ctx)
     return p2b_duplicate(ctx, &(p2b_type_reader){ctx, p2b_map_new(ctx), p2b_map_new(ctx)}, 1, sizeof(p2b_type_reader));
 }
 
+static bool is_large(json_object *number)
+{
+    return json_object_is_type(number, json_type_int) && json_object_get_uint64(number) > INT64_MAX;
+}
+
 p2b_sym *p2b_read_literal(p2b_context *ctx, const char *variant, json_object *payload)
 {
+    if (p2b_same_text(variant, "as_int") && is_large(payload))
+        return p2b_large_integer(ctx, json_object_get_uint64(payload));
     return p2b_same_text(variant, "as_int")     ? p2b_int(ctx, p2b_json_integer(ctx, payload))
            : p2b_same_text(variant, "as_float") ? p2b_real(ctx, p2b_json_real(ctx, payload))
            : p2b_same_text(variant, "as_bool")  ? p2b_bool(ctx, p2b_json_truth(ctx, payload))
@@ -26,14 +33,15 @@ static p2b_sym *read_scalar(p2b_type_reader *reader, json_object *record)
     p2b_context *ctx = reader->ctx;
     const char *variant;
     json_object *payload = p2b_json_variant(ctx, record, &variant);
-    p2b_sym *sym = p2b_read_literal(ctx, variant, payload);
+    p2b_sym *sym = p2b_same_text(variant, "as_int") ? p2b_int(ctx, p2b_json_integer(ctx, payload))
+                                                    : p2b_read_literal(ctx, variant, payload);
     if (sym)
         return sym;
     const char *text = p2b_json_text_at(ctx, payload, "expr_str");
     if (!(sym = p2b_map_get(reader->expressions, text)))
         p2b_map_put(reader->expressions, text, sym = p2b_sym_parse(ctx, text));
     json_object *example = p2b_json_optional(p2b_json_optional(payload, "hint"), "as_int");
-    if (example)
+    if (example && !is_large(example))
         p2b_note_example(sym, p2b_json_integer(ctx, example));
     return sym;
 }

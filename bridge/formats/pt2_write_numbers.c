@@ -163,6 +163,7 @@ static const char *compute(p2b_pt2_graph *g, p2b_sym *sym, p2b_sym *recorded)
         [P2B_SYM_MOD] = "_operator.mod",
         [P2B_SYM_DIVIDE] = "_operator.truediv",
         [P2B_SYM_POW] = "_operator.pow",
+        [P2B_SYM_BITWISE_AND] = "_operator.and_",
         [P2B_SYM_MIN] = "torch.sym_min",
         [P2B_SYM_MAX] = "torch.sym_max",
         [P2B_SYM_EQUAL] = "_operator.eq",
@@ -214,21 +215,22 @@ const char *p2b_number_item(p2b_pt2_graph *g, p2b_sym *number)
                                  : p2b_format(number->ctx, "{\"as_name\":\"%s\"}", name_of(g, number));
 }
 
-static bool depends_on_data(p2b_sym *sym)
+static bool upsets_loader(p2b_sym *sym)
 {
     for (size_t i = 0; i < sym->count; i++)
-        if (depends_on_data(sym->operands[i]))
+        if (upsets_loader(sym->operands[i]))
             return true;
-    return sym->name && *sym->name != 's';
+    return sym->name ? *sym->name != 's' : sym->kind == P2B_SYM_BITWISE_AND;
 }
 
 /* PyTorch's loader learns from assertions. If one pins a symbol from data, as u0 == 4 does, it replaces the symbol and
- * then fails for not finding it. So such a condition is recorded as true, which it is in every run that goes on. */
+ * then fails for not finding it. It cannot bound a bitwise operator either. So such a condition is recorded as true,
+ * which it is in every run that goes on. */
 const char *p2b_asserted_argument(p2b_pt2_graph *g, p2b_sym *condition)
 {
     bool is_plain = condition->kind >= P2B_SYM_EQUAL && condition->kind <= P2B_SYM_NOT;
-    return is_plain && depends_on_data(condition) ? compute(g, condition, p2b_bool(condition->ctx, true))
-                                                  : p2b_number_argument(g, condition);
+    return is_plain && upsets_loader(condition) ? compute(g, condition, p2b_bool(condition->ctx, true))
+                                                : p2b_number_argument(g, condition);
 }
 
 static void write_assertion(p2b_pt2_graph *g, const char *test, const char *message)

@@ -33,6 +33,7 @@ static void print_sympy(p2b_pt2_writer *w, p2b_buffer *text, p2b_sym *sym)
         [P2B_SYM_MOD] = "PythonMod",
         [P2B_SYM_DIVIDE] = "FloatTrueDiv",
         [P2B_SYM_POW] = "FloatPow",
+        [P2B_SYM_BITWISE_AND] = "BitwiseFn_bitwise_and",
         [P2B_SYM_MIN] = "Min",
         [P2B_SYM_MAX] = "Max",
         [P2B_SYM_EQUAL] = "Equality",

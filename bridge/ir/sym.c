@@ -127,6 +127,32 @@ p2b_sym *p2b_sym_max(p2b_sym *a, p2b_sym *b)
     return extreme(P2B_SYM_MAX, a, b);
 }
 
+/* A mask of adjacent bits needs only remainders, which every opset has and import can follow. */
+static p2b_sym *masked(p2b_sym *a, int64_t mask)
+{
+    if (mask < 0) {
+        p2b_sym *cleared = masked(a, ~mask);
+        return cleared ? p2b_sym_sub(a, cleared) : NULL;
+    }
+    int64_t lowest = mask & -mask, end;
+    if (__builtin_add_overflow(mask, lowest, &end) || (end & mask))
+        return NULL;
+    return !mask ? p2b_int(a->ctx, 0)
+                 : p2b_sym_times(p2b_sym_mod(p2b_sym_over(a, lowest), p2b_int(a->ctx, end / lowest)), lowest);
+}
+
+p2b_sym *p2b_sym_bitwise_and(p2b_sym *a, p2b_sym *b)
+{
+    P2B_ENSURE(a->ctx, !p2b_sym_promote(&a, &b));
+    if (p2b_is_static(a) && p2b_is_static(b))
+        return p2b_int(a->ctx, a->number.integer & b->number.integer);
+    p2b_sym *simpler = a == b             ? a
+                       : p2b_is_static(a) ? masked(b, a->number.integer)
+                       : p2b_is_static(b) ? masked(a, b->number.integer)
+                                          : NULL;
+    return simpler ? simpler : apply_symmetric(P2B_SYM_BITWISE_AND, P2B_INT64, a, b);
+}
+
 static p2b_sym *connect(p2b_sym_kind kind, p2b_sym *a, p2b_sym *b)
 {
     bool neutral = kind == P2B_SYM_AND;
@@ -173,10 +199,19 @@ p2b_sym *p2b_sym_to_int(p2b_sym_kind rounding, p2b_sym *a)
 p2b_sym *p2b_sym_substitute(p2b_sym *sym, const p2b_map *replacements)
 {
     static p2b_sym *(*const BINARY[P2B_SYM_ROUND + 1])(p2b_sym *, p2b_sym *) = {
-        [P2B_SYM_SUM] = p2b_sym_add,   [P2B_SYM_PRODUCT] = p2b_sym_mul,   [P2B_SYM_FLOORDIV] = p2b_sym_floordiv,
-        [P2B_SYM_MOD] = p2b_sym_mod,   [P2B_SYM_DIVIDE] = p2b_sym_divide, [P2B_SYM_POW] = p2b_sym_pow,
-        [P2B_SYM_MIN] = p2b_sym_min,   [P2B_SYM_MAX] = p2b_sym_max,       [P2B_SYM_EQUAL] = p2b_sym_equal,
-        [P2B_SYM_LESS] = p2b_sym_less, [P2B_SYM_AND] = p2b_sym_and,       [P2B_SYM_OR] = p2b_sym_or,
+        [P2B_SYM_SUM] = p2b_sym_add,
+        [P2B_SYM_PRODUCT] = p2b_sym_mul,
+        [P2B_SYM_FLOORDIV] = p2b_sym_floordiv,
+        [P2B_SYM_MOD] = p2b_sym_mod,
+        [P2B_SYM_DIVIDE] = p2b_sym_divide,
+        [P2B_SYM_POW] = p2b_sym_pow,
+        [P2B_SYM_MIN] = p2b_sym_min,
+        [P2B_SYM_MAX] = p2b_sym_max,
+        [P2B_SYM_EQUAL] = p2b_sym_equal,
+        [P2B_SYM_LESS] = p2b_sym_less,
+        [P2B_SYM_AND] = p2b_sym_and,
+        [P2B_SYM_OR] = p2b_sym_or,
+        [P2B_SYM_BITWISE_AND] = p2b_sym_bitwise_and,
     };
     p2b_sym *first = p2b_map_get_for(replacements, sym);
     if (first || !sym->count)

@@ -15,6 +15,7 @@ typedef enum {
     P2B_SYM_MOD,
     P2B_SYM_DIVIDE,
     P2B_SYM_POW,
+    P2B_SYM_BITWISE_AND, /* the other bitwise operators follow from it */
     P2B_SYM_MIN,
     P2B_SYM_MAX,
     P2B_SYM_EQUAL,
@@ -49,6 +50,8 @@ struct p2b_expression {
 };
 
 p2b_sym *p2b_int(p2b_context *ctx, int64_t value);
+/* A Python integer from 2^63 on, whose dtype is uint64. It is for literals only: no arithmetic takes it. */
+p2b_sym *p2b_large_integer(p2b_context *ctx, uint64_t value);
 p2b_sym *p2b_real(p2b_context *ctx, double value);
 p2b_sym *p2b_bool(p2b_context *ctx, bool value);
 /* One name is one symbol. Its first mention fixes the dtype and the range, so no bound can go stale. */
@@ -66,6 +69,7 @@ p2b_sym *p2b_sym_ceildiv(p2b_sym *a, p2b_sym *b);
 p2b_sym *p2b_sym_mod(p2b_sym *a, p2b_sym *b);
 p2b_sym *p2b_sym_divide(p2b_sym *a, p2b_sym *b);
 p2b_sym *p2b_sym_pow(p2b_sym *a, p2b_sym *b);
+p2b_sym *p2b_sym_bitwise_and(p2b_sym *a, p2b_sym *b); /* of integers */
 p2b_sym *p2b_sym_min(p2b_sym *a, p2b_sym *b);
 p2b_sym *p2b_sym_max(p2b_sym *a, p2b_sym *b);
 p2b_sym *p2b_sym_plus(p2b_sym *a, int64_t b);

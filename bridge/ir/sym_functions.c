@@ -28,15 +28,26 @@ static p2b_sym *shift_right(p2b_sym *a, p2b_sym *b)
     return p2b_sym_floordiv(a, p2b_sym_pow(p2b_int(a->ctx, 2), b));
 }
 
-/* On integers, Python's & and | work on bits, which expressions cannot. */
+/* Python's &, | and ^ take bools and integers. On integers, a + b counts the bits that both have twice. */
 static p2b_sym *both(p2b_sym *a, p2b_sym *b)
 {
-    return a->dtype == P2B_BOOL && b->dtype == P2B_BOOL ? p2b_sym_and(a, b) : NULL;
+    if (a->dtype == P2B_DOUBLE || b->dtype == P2B_DOUBLE)
+        return NULL;
+    return a->dtype == P2B_BOOL && b->dtype == P2B_BOOL ? p2b_sym_and(a, b) : p2b_sym_bitwise_and(a, b);
 }
 
 static p2b_sym *either(p2b_sym *a, p2b_sym *b)
 {
-    return a->dtype == P2B_BOOL && b->dtype == P2B_BOOL ? p2b_sym_or(a, b) : NULL;
+    if (a->dtype == P2B_BOOL && b->dtype == P2B_BOOL)
+        return p2b_sym_or(a, b);
+    return both(a, b) ? p2b_sym_add(a, p2b_sym_sub(b, both(a, b))) : NULL;
+}
+
+static p2b_sym *just_one(p2b_sym *a, p2b_sym *b)
+{
+    if (a->dtype == P2B_BOOL && b->dtype == P2B_BOOL)
+        return unequal(a, b);
+    return both(a, b) ? p2b_sym_sub(either(a, b), both(a, b)) : NULL;
 }
 
 static p2b_sym *itself(p2b_sym *a)
@@ -82,10 +93,13 @@ static const struct {
     {"LessThan le <=", p2b_sym_at_most},
     {"StrictGreaterThan gt >", more},
     {"GreaterThan ge >=", at_least},
-    {"And and_ & and", both},
-    {"Or or_ | or", either},
-    {"LShift lshift", shift_left},
-    {"RShift rshift", shift_right},
+    {"And and", p2b_sym_and},
+    {"Or or", p2b_sym_or},
+    {"BitwiseFn_bitwise_and and_ &", both},
+    {"BitwiseFn_bitwise_or or_ |", either},
+    {"BitwiseFn_bitwise_xor Xor xor ^", just_one},
+    {"LShift lshift <<", shift_left},
+    {"RShift rshift >>", shift_right},
     {"Not sym_not", .unary = p2b_sym_not},
     {"Integer Identity pos", .unary = itself},
     {"neg", .unary = negative},
@@ -98,9 +112,23 @@ static const struct {
     {"RoundToInt round", .rounding = P2B_SYM_ROUND},
 };
 
+/* Each value is followed by its condition. */
+static p2b_sym *piecewise(p2b_sym *const *operands, size_t count)
+{
+    p2b_sym *result = p2b_is(operands[count - 1], true) ? operands[count - 2] : NULL;
+    for (size_t i = count - 2; result && i; i -= 2)
+        result = p2b_sym_where(operands[i - 1], operands[i - 2], result);
+    return result;
+}
+
 p2b_sym *p2b_sym_call(const char *function, p2b_sym *const *operands, size_t count)
 {
-    if (count == 3 && p2b_has_word("Where where sym_ite", function))
+    for (size_t i = 0; i < count; i++)
+        if (operands[i]->dtype == P2B_UINT64)
+            return NULL;
+    if (count >= 2 && count % 2 == 0 && p2b_same_text(function, "Piecewise"))
+        return piecewise(operands, count);
+    if (count == 3 && p2b_has_word("Where where ITE sym_ite", function))
         return p2b_sym_where(operands[0], operands[1], operands[2]);
     if (count == 3 && p2b_same_text(function, "ModularIndexing"))
         return p2b_sym_mod(p2b_sym_floordiv(operands[0], operands[1]), operands[2]);

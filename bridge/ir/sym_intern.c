@@ -90,6 +90,10 @@ static bounds bounds_of(p2b_sym *sym)
         return quotient_bounds(x[0], x[1]);
     case P2B_SYM_MOD:
         return x[1]->min < 0 ? UNBOUNDED : (bounds){0, x[1]->max == INT64_MAX ? INT64_MAX : greater(x[1]->max - 1, 0)};
+    case P2B_SYM_BITWISE_AND:
+        if (x[0]->min < 0 && x[1]->min < 0)
+            return UNBOUNDED;
+        return (bounds){0, lesser(x[0]->min < 0 ? INT64_MAX : x[0]->max, x[1]->min < 0 ? INT64_MAX : x[1]->max)};
     case P2B_SYM_MIN:
         return (bounds){lesser(x[0]->min, x[1]->min), lesser(x[0]->max, x[1]->max)};
     case P2B_SYM_MAX:
@@ -115,7 +119,8 @@ static p2b_sym *constant(p2b_context *ctx, p2b_dtype dtype, p2b_number number)
         memcpy(&key[2], &number.real, sizeof number.real);
     void **slot = slot_for(ctx, key, sizeof key);
     if (!*slot) {
-        bounds range = dtype == P2B_DOUBLE ? UNBOUNDED : (bounds){number.integer, number.integer};
+        bounds range =
+            dtype == P2B_DOUBLE || dtype == P2B_UINT64 ? UNBOUNDED : (bounds){number.integer, number.integer};
         struct p2b_expression made = {ctx, P2B_SYM_CONSTANT, dtype, number, .min = range.min, .max = range.max};
         made.order = p2b_hash(0, key, sizeof key);
         *slot = p2b_duplicate(ctx, &made, 1, sizeof made);
@@ -126,6 +131,11 @@ static p2b_sym *constant(p2b_context *ctx, p2b_dtype dtype, p2b_number number)
 p2b_sym *p2b_int(p2b_context *ctx, int64_t value)
 {
     return constant(ctx, P2B_INT64, p2b_integer_number(value));
+}
+
+p2b_sym *p2b_large_integer(p2b_context *ctx, uint64_t value)
+{
+    return constant(ctx, P2B_UINT64, (p2b_number){(int64_t)value, (double)value});
 }
 
 p2b_sym *p2b_real(p2b_context *ctx, double value)
@@ -212,6 +222,8 @@ double p2b_sym_compute(p2b_sym_kind kind, const double *operands)
         return a / b;
     case P2B_SYM_POW:
         return pow(a, b);
+    case P2B_SYM_BITWISE_AND:
+        return (double)(p2b_real_number(a).integer & p2b_real_number(b).integer);
     case P2B_SYM_MIN:
         return b < a ? b : a;
     case P2B_SYM_MAX:

@@ -13,7 +13,10 @@ enum {
     DISJUNCTION = 1,
     CONJUNCTION,
     COMPARISON,
-    LOGIC,
+    BITWISE_OR,
+    BITWISE_XOR,
+    BITWISE_AND,
+    SHIFT,
     SUM,
     PRODUCT,
     SIGN,
@@ -33,12 +36,16 @@ static const struct {
     {"//", PRODUCT, P2B_SYM_FLOORDIV},
     {"==", COMPARISON, P2B_SYM_EQUAL},
     {"!=", COMPARISON},
+    {"<<", SHIFT},
+    {">>", SHIFT},
     {"<=", COMPARISON},
     {">=", COMPARISON},
     {"<", COMPARISON, P2B_SYM_LESS},
     {">", COMPARISON},
-    {"&", LOGIC, P2B_SYM_AND},
-    {"|", LOGIC, P2B_SYM_OR},
+    {"&", BITWISE_AND, P2B_SYM_AND},
+    {"&", BITWISE_AND, P2B_SYM_BITWISE_AND},
+    {"^", BITWISE_XOR},
+    {"|", BITWISE_OR, P2B_SYM_OR},
     {"+", SUM},
     {"-", SUM},
     {"*", PRODUCT},
@@ -76,9 +83,8 @@ static p2b_sym *parse_number(parser *p)
     char *end;
     errno = 0;
     int64_t integer = strtoll(p->at, &end, 10);
-    bool is_integer = end != p->at && *end != '.' && *end != 'e';
-    if (is_integer && errno)
-        fail_syntax(p);
+    /* An integer beyond int64 is read as a real, which compares with any size as it does. */
+    bool is_integer = end != p->at && *end != '.' && *end != 'e' && !errno;
     double real = is_integer ? 0 : p2b_read_real(p->ctx, p->at, &end);
     if (end == p->at)
         fail_syntax(p);
@@ -96,11 +102,24 @@ static p2b_sym *named(const parser *p, const char *name)
     return p2b_symbol(p->ctx, name, *name == 'z' ? P2B_DOUBLE : P2B_INT64, *name == 's' ? 0 : INT64_MIN, INT64_MAX);
 }
 
+static p2b_sym *parse_enclosed(parser *p, const char *closer)
+{
+    p2b_sym *inner = parse_expression(p, 0);
+    if (!accept(p, closer))
+        fail_syntax(p);
+    return inner;
+}
+
 static p2b_sym *parse_call(parser *p, const char *function)
 {
     P2B_VECTOR(p2b_sym *) operands = {0};
     do {
-        p->at += strspn(p->at, " ");
+        if (accept(p, "ExprCondPair(")) {
+            p2b_sym *value = parse_enclosed(p, ","), *condition = parse_enclosed(p, ")");
+            P2B_PUSH(p->ctx, operands, value);
+            P2B_PUSH(p->ctx, operands, condition);
+            continue;
+        }
         size_t word = strspn(p->at, WORD_CHARACTERS);
         bool is_assumption = word && p->at[word] == '=' && p->at[word + 1] != '=';
         p->at += is_assumption ? word + 1 : 0;
@@ -114,14 +133,6 @@ static p2b_sym *parse_call(parser *p, const char *function)
         p2b_same_text(function, "Symbol") ? operands.at[0] : p2b_sym_call(function, operands.at, operands.count);
     /* An expression only describes, so one that is beyond us is merely unknown. */
     return result ? result : p2b_fresh_symbol(p->ctx, P2B_INT64, INT64_MIN, INT64_MAX);
-}
-
-static p2b_sym *parse_enclosed(parser *p, const char *closer)
-{
-    p2b_sym *inner = parse_expression(p, 0);
-    if (!accept(p, closer))
-        fail_syntax(p);
-    return inner;
 }
 
 static p2b_sym *parse_atom(parser *p)
@@ -168,6 +179,10 @@ static p2b_sym *parse_expression(parser *p, int precedence)
         if (!left)
             fail_syntax(p);
     }
+    if (!precedence && accept(p, "if ")) {
+        p2b_sym *condition = parse_enclosed(p, "else ");
+        left = p2b_sym_where(condition, left, parse_expression(p, 0));
+    }
     p->depth--;
     return left;
 }
@@ -179,6 +194,13 @@ p2b_sym *p2b_sym_parse(p2b_context *ctx, const char *text)
     if (*p.at)
         fail_syntax(&p);
     return sym;
+}
+
+p2b_sym *p2b_parse_large_integer(p2b_context *ctx, const char *text)
+{
+    errno = 0;
+    uint64_t value = text && !text[strspn(text, DIGITS)] ? strtoull(text, NULL, 10) : 0;
+    return value > INT64_MAX && !errno ? p2b_large_integer(ctx, value) : NULL;
 }
 
 typedef struct {
@@ -228,11 +250,12 @@ static void print(printer *p, p2b_sym *sym, int surrounding)
         p2b_append(p->ctx, &p->text, "%s", name ? name : sym->name);
     } else if (sym->kind == P2B_SYM_CONSTANT) {
         p2b_append(p->ctx, &p->text, "%s",
-                   sym->dtype == P2B_DOUBLE ? p2b_write_real(p->ctx, sym->number.real)
-                   : sym->dtype == P2B_BOOL ? (sym->min ? "True" : "False")
-                                            : p2b_format(p->ctx, "%lld", (long long)sym->min));
+                   sym->dtype == P2B_DOUBLE   ? p2b_write_real(p->ctx, sym->number.real)
+                   : sym->dtype == P2B_UINT64 ? p2b_format(p->ctx, "%llu", (unsigned long long)sym->number.integer)
+                   : sym->dtype == P2B_BOOL   ? (sym->min ? "True" : "False")
+                                              : p2b_format(p->ctx, "%lld", (long long)sym->min));
     } else if (spelling) {
-        print_all(p, sym, spelling, precedence);
+        print_all(p, sym, spelling, precedence == BITWISE_OR ? BITWISE_AND : precedence); /* for the reader's sake */
     } else if (CALLED[sym->kind]) {
         p2b_append(p->ctx, &p->text, "%s(", CALLED[sym->kind]);
         print_all(p, sym, ", ", 0);

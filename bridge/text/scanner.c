@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "bridge/formats/file_kinds.h"
+#include "bridge/ir/sym_text.h"
 
 enum {
     DECODED_BYTES = 64 << 10,
@@ -146,6 +147,9 @@ p2b_sym *p2b_scan_number(p2b_scanner *s)
     const char *start = s->at, *text = first && strchr("+-.0123456789in", first)
                                            ? p2b_scan_span(s, P2B_WORD_CHARACTERS "+-", false)
                                            : "";
+    p2b_sym *large = p2b_parse_large_integer(s->ctx, text);
+    if (large)
+        return large;
     errno = 0;
     int64_t integer = strtoll(text, &end, 10);
     if (*text && !*end && errno)

@@ -156,7 +156,7 @@ int64_t p2b_integer_attribute_or(const p2b_source *source, const p2b_statement *
                                  int64_t fallback)
 {
     const p2b_term *term = p2b_attribute_term(source, statement, keyword, P2B_TERM_NUMBER, false);
-    if (term && term->number->dtype == P2B_DOUBLE)
+    if (term && (term->number->dtype == P2B_DOUBLE || term->number->dtype == P2B_UINT64))
         p2b_fail_at(source, term->at, P2B_INVALID, "expected an integer");
     return term ? term->number->number.integer : fallback;
 }

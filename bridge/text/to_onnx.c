@@ -126,6 +126,13 @@ static Onnx__TensorProto *tensor_of(builder *b, const p2b_term *literal, const p
     return message;
 }
 
+static int64_t integer_of(const builder *b, const p2b_term *term)
+{
+    if (term->number->dtype == P2B_UINT64)
+        FAIL(b, term, "this integer does not fit 64 bits with a sign");
+    return term->number->number.integer;
+}
+
 static void fill_list(const builder *b, Onnx__AttributeProto *attribute, const p2b_term *list)
 {
     attribute->type = list->kind == P2B_TERM_LIST ? P2B_ATTRIBUTE(INTS)
@@ -142,7 +149,7 @@ static void fill_list(const builder *b, Onnx__AttributeProto *attribute, const p
         else if (attribute->type == P2B_ATTRIBUTE(FLOATS))
             ADD(b, attribute, floats, (float)item->number->number.real);
         else
-            ADD(b, attribute, ints, item->number->number.integer);
+            ADD(b, attribute, ints, integer_of(b, item));
     }
 }
 
@@ -161,7 +168,7 @@ static Onnx__AttributeProto *attribute_of(builder *b, const p2b_statement *state
         attribute->has_i = !attribute->has_f;
         attribute->type = attribute->has_f ? P2B_ATTRIBUTE(FLOAT) : P2B_ATTRIBUTE(INT);
         attribute->f = (float)term->number->number.real;
-        attribute->i = term->number->number.integer;
+        attribute->i = integer_of(b, term);
     } else if (term->kind == P2B_TERM_STRING) {
         attribute->type = P2B_ATTRIBUTE(STRING);
         attribute->has_s = true;

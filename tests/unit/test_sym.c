@@ -74,7 +74,7 @@ TEST(finds_the_symbol_of_a_linear_size)
 
 TEST(rejects_bad_text_and_impossible_arithmetic)
 {
-    static const char *const BAD[] = {"", "s0 +", "(s0", "s0 s1", "Add()", "os.system('x')", "99999999999999999999"};
+    static const char *const BAD[] = {"", "s0 +", "(s0", "s0 s1", "Add()", "os.system('x')", "s0 if s1"};
     for (size_t i = 0; i < P2B_COUNT(BAD); i++)
         assert_fails(P2B_INVALID, "cannot read", parse(BAD[i]));
     assert_fails(P2B_INVALID, "divided by zero", parse("s0 // 0"));
