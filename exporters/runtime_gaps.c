@@ -31,7 +31,6 @@ static const int RUNNABLE[P2B_OP_COUNT] = {
 
 typedef struct {
     p2b_context *ctx;
-    p2b_map *warned;
     int opset;
 } filling;
 
@@ -52,7 +51,7 @@ static p2b_dtype stand_in(const filling *p, const p2b_op *op, p2b_dtype dtype)
     if (op->id == ONNX_NonZero)
         return P2B_BOOL;
     if (p2b_is_real(dtype))
-        return runs(p, op, P2B_FLOAT) ? P2B_FLOAT : P2B_NO_DTYPE;
+        return holds_exactly(P2B_FLOAT, dtype) && runs(p, op, P2B_FLOAT) ? P2B_FLOAT : P2B_NO_DTYPE;
     if (dtype == P2B_BOOL && op->id == ONNX_Where)
         return P2B_UINT8;
     /* These give the same bits whether the top one is a sign or not. */
@@ -95,18 +94,8 @@ static void cast_results(p2b_context *ctx, p2b_graph *graph, p2b_node *node, p2b
     }
 }
 
-static void warn_of_rounding(filling *p, const p2b_node *node)
-{
-    if (p2b_map_get_for(p->warned, node->op))
-        return;
-    p2b_map_put_for(p->warned, node->op, node);
-    p2b_warn(p->ctx,
-             p2b_format(p->ctx, "ONNX Runtime has no %s for float64, so it runs in float32 (%s %s)", node->op->name,
-                        node->origin->operator_name, p2b_describe_origin(p->ctx, node->origin)));
-}
-
 /* The dtype that the node must run in, if that is not its own. */
-static p2b_dtype choose_dtype(filling *p, const p2b_node *node)
+static p2b_dtype choose_dtype(const filling *p, const p2b_node *node)
 {
     p2b_dtype own = P2B_NO_DTYPE;
     for (size_t i = 0; !own && i < p2b_input_count(node); i++)
@@ -119,12 +108,10 @@ static p2b_dtype choose_dtype(filling *p, const p2b_node *node)
         p2b_note_refusal(p->ctx, node->origin->operator_name,
                          p2b_format(p->ctx, "ONNX Runtime has no %s for %s", node->op->name, p2b_dtypes[own].name),
                          p2b_describe_origin(p->ctx, node->origin));
-    if (own == P2B_DOUBLE && other == P2B_FLOAT)
-        warn_of_rounding(p, node);
     return other;
 }
 
-static void fill_graph(filling *p, p2b_graph *graph)
+static void fill_graph(const filling *p, p2b_graph *graph)
 {
     p2b_graph older = *graph;
     *graph = (p2b_graph){older.inputs, older.outputs};
@@ -146,6 +133,5 @@ static void fill_graph(filling *p, p2b_graph *graph)
 
 void p2b_fill_runtime_gaps(p2b_module *module)
 {
-    fill_graph(&(filling){module->ctx, p2b_map_new(module->ctx), module->opset ? module->opset : P2B_DEFAULT_OPSET},
-               module->graph);
+    fill_graph(&(filling){module->ctx, module->opset ? module->opset : P2B_DEFAULT_OPSET}, module->graph);
 }
