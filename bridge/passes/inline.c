@@ -46,7 +46,9 @@ static void inline_wrapper(inlining *task)
      * dtypes tell what really happened. */
     const char *device = p2b_arg_text(c, "device", NULL), *outer = task->p->casting_device;
     if (device)
-        task->p->casting_device = p2b_flag(c, "enabled") ? device : p2b_same_text(device, outer) ? NULL : outer;
+        task->p->casting_device = p2b_flag(c, "enabled")                  ? device
+                                  : outer && p2b_same_text(device, outer) ? NULL
+                                                                          : outer;
     move_nodes(task->p, body, c->builder->graph, task->is_autocast || c->node->op->id == ATEN_autocast);
     task->p->casting_device = outer;
     if (c->node->result)
