@@ -124,6 +124,28 @@ def test_weights_outside_the_model(mode):
     assert_survives(nn.Linear(32, 32), (torch.randn(32),), "--weights", mode)
 
 
+class Sharing(nn.Module):
+    def __init__(self, writes):
+        super().__init__()
+        base = torch.arange(6.0)
+        self.whole, self.part, self.writes = nn.Buffer(base), nn.Buffer(base[2:5]), writes
+
+    def forward(self, x):
+        if self.writes:
+            self.part.add_(x)
+        return self.whole.sum() + self.part * x
+
+
+def test_views_of_one_storage_come_apart_only_where_no_result_shows_it():
+    assert_survives(Sharing(writes=False), (torch.randn(3),))
+    assert "shares its storage" in support.refusal(Sharing(writes=True), (torch.randn(3),))
+
+
+def test_a_python_float_keeps_its_digits():
+    archive = support.save(lambda x: (x + 1, x.shape[0] / 3), (torch.ones(4),), dynamic_shapes=({0: Dim.DYNAMIC},))
+    assert [imported.run(torch.ones(7))[1] for imported in trips(archive)] == [7 / 3] * 2
+
+
 def test_loading_another_state_dict_changes_the_answers():
     ids, other = torch.tensor([1, 5]), Mixed()
     imported = next(trips(support.save(Mixed(), (ids,))))
@@ -387,7 +409,9 @@ def test_the_graph_wins_over_notes_on_weights():
     model = support.export(Mixed(), (ids,)).model
     initializers = {tensor.name: tensor for tensor in model.graph.initializer}
     model.graph.initializer.remove(initializers["unused"])
-    initializers["odd"].name = "renamed"
+    readers = {node.input[0]: node for node in model.graph.node if node.op_type == "Shape"}
+    model.graph.node.remove(readers["unused"])
+    initializers["odd"].name = readers["odd"].input[0] = "renamed"
     initializers["empty"].CopyFrom(importing.proto("empty", torch.arange(3)))
     initializers["scale"].CopyFrom(importing.proto("scale", torch.tensor([2.0])))
     del model.graph.value_info[:]
