@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "bridge/base/report.h"
 #include "bridge/formats/onnx_functions.h"
 
 #define ATTRIBUTE(type) ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##type
@@ -203,6 +202,13 @@ static void give_arguments(binding *b, p2b_values names, p2b_values values)
     }
 }
 
+static bool is_known_to_default_to_none(const p2b_call *c, const char *name)
+{
+    const p2b_op *known = p2b_find_op(c->ctx, c->node->origin->operator_name).op;
+    int index = known ? p2b_find_parameter(p2b_schema_of(c->ctx, known), name) : -1;
+    return index >= 0 && !p2b_schema_of(c->ctx, known)->at[index].fallback;
+}
+
 /* An archive holds no schema, and leaves out an argument that the call left out. Only the function can know it. */
 static void check_omissions(const binding *b)
 {
@@ -214,27 +220,29 @@ static void check_omissions(const binding *b)
                        attribute_name(b->function, i));
     }
     for (size_t i = 0; i < b->function->n_input; i++) {
-        bool *has_warned = &((const p2b_defined_op *)c->node->op)->has_warned_of_input[i];
-        if (b->inputs[i].is_given || *has_warned)
-            continue;
-        *has_warned = true;
-        p2b_warn(c->ctx,
-                 p2b_format(c->ctx, "%s has no argument for the input `%s` of its function, so that is left out",
-                            c->node->origin->operator_name, b->inputs[i].name));
+        const attribute *known = p2b_map_get(b->attributes, b->inputs[i].name);
+        if (!b->inputs[i].is_given && (known ? known->has_default : !is_known_to_default_to_none(c, b->inputs[i].name)))
+            p2b_refuse(c,
+                       "the call has no value for the input `%s` of its function; if that argument's default is None, "
+                       "also declare an attribute of its name, without a default",
+                       b->inputs[i].name);
     }
 }
 
-/* A function computes new tensors, so it cannot say that an operator shares or changes memory. */
-static void check_is_pure(const p2b_call *c, p2b_values names)
+/* A function computes new tensors, so it cannot say that a result shares memory with an argument. */
+static void check_effects(const p2b_call *c, p2b_values names)
 {
     const char *name = c->node->origin->operator_name;
     const p2b_op *known = p2b_find_op(c->ctx, name).op;
-    bool is_aten = p2b_after(name, "aten."),
-         writes = !p2b_items(&c->node->result).count || (!is_aten && strstr(name, "_."));
+    size_t changed = c->node->arguments[P2B_DEFINED_CHANGED]->count, returned = p2b_items(&c->node->result).count;
+    bool is_aten = p2b_after(name, "aten."), is_in_place = strstr(name, "_.") && (!is_aten || changed);
     P2B_EACH (p2b_value *, argument, names)
-        writes |= is_aten && p2b_same_text(argument->text, "out");
-    if (writes || (known && known->view))
-        p2b_refuse(c, "--rules cannot define an operator that %s", writes ? "writes to its arguments" : "makes a view");
+        is_in_place |= is_aten && p2b_same_text(argument->text, "out");
+    if (!returned)
+        p2b_refuse(c, "it writes to its arguments, so its function needs an output `new_NAME` for each that changes");
+    if ((is_in_place && returned > changed) || (known && known->view))
+        p2b_refuse(c, "--rules cannot define an operator that %s",
+                   is_in_place ? "writes to its arguments and may return one" : "makes a view");
 }
 
 static p2b_value *typed_results(const p2b_call *c, p2b_values outputs)
@@ -259,8 +267,8 @@ static p2b_value *call_function(p2b_call *c)
 {
     const p2b_defined_op *op = (const p2b_defined_op *)c->node->op;
     p2b_values names = p2b_items(&c->node->arguments[P2B_DEFINED_NAMES]), arguments = {0};
-    p2b_ignore(c, "self values names");
-    check_is_pure(c, names);
+    p2b_ignore(c, "self values names changed");
+    check_effects(c, names);
     binding b = open_binding(c, op->message);
     give_arguments(&b, names, p2b_items(&c->node->arguments[P2B_DEFINED_VALUES]));
     check_omissions(&b);

@@ -33,7 +33,8 @@ fold = define("fold(Tensor x, SymInt[] sizes, float gain) -> Tensor", lambda x, 
 both = define("both(Tensor[] xs, int[] dims, ScalarType dtype) -> Tensor[]",
               lambda xs, dims, dtype: [xs[0].mean(dims, True), xs[1].to(dtype)])  # fmt: skip
 positive = define("positive(Tensor x) -> Tensor", lambda x: x[x > 0], count_unknown)
-wipe = define("wipe(Tensor(a!) x) -> ()", lambda x: None)
+wipe = define("wipe(Tensor(a!) x) -> ()", lambda x: (x.neg_(), None)[1], lambda x: None)
+bump = define("bump(Tensor step, Tensor(a!) total) -> Tensor", lambda a, b: b.add_(a) * a, lambda a, b: a * b)
 
 LEAK = "leak <slope: float = 0.5> (x) => (y) { y = LeakyRelu <alpha: float = @slope> (x) }"
 X = torch.linspace(-2, 3, 6).view(2, 3)
@@ -60,7 +61,7 @@ def leaking(tmp_path_factory):
 def test_the_manual_s_example():
     names = {}
     page = (ROOT / "docs/custom-operators.md").read_text()
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page, re.DOTALL):
         if language == "python":
             exec(code, names)
             continue
@@ -120,7 +121,7 @@ def test_each_kind_of_argument_and_result(opset):
     flags = rules(
         LEAK,
         "minus (a, b) => (y) { y = Sub (a, b) }",
-        "floor (x, low) => (y) { y = Clip (x, low) }",
+        "floor <low> (x, low) => (y) { y = Clip (x, low) }",
         "fold (gain, sizes, x) => (y) { z = Reshape (x, sizes) y = Mul (z, gain) }",
         """both <dims, dtype> (a, b) => (y, z) {
             y = rules.average <over: ints = @dims> (a)
@@ -138,10 +139,7 @@ def test_each_kind_of_argument_and_result(opset):
     )
     shapes = ({0: torch.export.Dim.DYNAMIC},)
     others = [(-torch.rand(4, 3),)]
-    exported = support.assert_same_answers(
-        program, (X,), *flags, "--opset", opset, dynamic_shapes=shapes, other_inputs=others
-    )
-    assert "no argument for the input `low`" in exported.warnings
+    support.assert_same_answers(program, (X,), *flags, "--opset", opset, dynamic_shapes=shapes, other_inputs=others)
 
 
 def test_an_older_function_is_rewritten_and_a_newer_one_raises_the_opset(leaking):
@@ -167,7 +165,8 @@ def test_an_older_function_is_rewritten_and_a_newer_one_raises_the_opset(leaking
         ("leak <slope> (x) => (y) { y = Elu <alpha: float = @k> (x) }", "without declaring"),
         ("leak <slope> (x) => (y) { y = Transpose <perm: ints = @slope> (x) }", "does not fit the type"),
         ("leak (x, slope) => (y) { y = Mul (x, slope) }", "Mul needs float32 for its input 1, not int64"),
-        ("leak <slope> (x, w) => (y) { y = Mul (x, w) }", "Mul needs its input 1"),
+        ("leak <slope> (x, w) => (y) { y = Clip (x, w) }", "no value for the input `w`"),
+        ("leak <slope, w> (x, w) => (y) { y = Mul (x, w) }", "Mul needs its input 1"),
         ("leak <slope> (x) => (y) { y = IsNaN (x) }", "its result would be bool"),
         ("leak <slope> (x) => (y, z) { y = Relu (x) z = Relu (x) }", "2 outputs"),
         ("leak <slope> (x) => (y) { y = Relu <alpha = 1.0> (x) }", "no attribute `alpha`"),
@@ -178,6 +177,11 @@ def test_an_older_function_is_rewritten_and_a_newer_one_raises_the_opset(leaking
 )
 def test_a_function_that_does_not_fit_is_refused(leaking, function, reason):
     assert reason in support.failure(UNSUPPORTED, leaking, *rules(function))
+
+
+def test_an_input_is_left_out_where_a_known_operator_has_none():
+    flags = rules("aten_clamp (self, min, max) => (y) { y = Clip (self, min, max) }")
+    support.assert_same_answers(lambda x: x.clamp(0.5), (X,), *flags)
 
 
 def test_a_name_that_matches_by_chance_swaps_nothing():
@@ -195,6 +199,32 @@ def test_writes_and_views_are_refused():
     )
     assert "writes to its arguments" in message
     assert "makes a view" in message
+
+
+BUMP = "bump (a, b) => (y, new_total) { new_total = Add (a, b) y = Mul (new_total, a) }"
+
+
+def test_a_function_says_what_its_operator_writes():
+    class Counter(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.ones(3))
+
+        def forward(self, x):
+            y = x * 2
+            before, column = y + 0, y[:, 1]
+            first = bump(x[0], y[1])
+            wipe(x[1])
+            return first, before, column, bump(y[1], self.total), self.total * 2
+
+    flags = rules(BUMP, "wipe (x) => (new_x) { new_x = Neg (x) }")
+    exported = support.assert_same_answers(Counter(), (X,), *flags)
+    assert len(exported.metadata["outputs"]) == 7
+
+
+def test_a_write_that_a_function_cannot_say_is_refused():
+    assert "may share memory" in support.refusal(lambda x: bump(x[:, 1:], x[:, :2]), (X,), *rules(BUMP))
+    assert "auto_functionalized" in support.refusal(bump, (X, X + 1), *rules(BUMP), core_aten=True)
 
 
 def test_a_file_that_is_no_rules(leaking):

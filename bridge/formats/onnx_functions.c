@@ -48,10 +48,9 @@ void p2b_read_defined_ops(p2b_context *ctx, const char *path, const char *output
     ctx->defined_operators = p2b_map_new(ctx);
     for (size_t i = 0; i < message->n_functions; i++) {
         p2b_defined_op *op = P2B_NEW(ctx, p2b_defined_op, 1);
-        *op = (p2b_defined_op){{.schema = "defined(Tensor? self, Any[] values, str[] names)"},
+        *op = (p2b_defined_op){{.schema = "defined(Tensor? self, Any[] values, str[] names, Tensor[] changed)"},
                                message->functions[i],
-                               model,
-                               P2B_NEW(ctx, bool, message->functions[i]->n_input)};
+                               model};
         add_names(ctx, path, op);
     }
 }
@@ -81,6 +80,27 @@ void p2b_bind_as_given(p2b_context *ctx, p2b_node *node, p2b_strings names, p2b_
     node->arguments[P2B_DEFINED_NAMES] = p2b_list(ctx, NULL, names.count);
     P2B_EACH (const char *, name, names)
         node->arguments[P2B_DEFINED_NAMES]->items[name_index] = p2b_text(ctx, name);
+}
+
+/* An archive does not show that a custom operator writes to `x`. Its function does, by a further output `new_x`. */
+p2b_values p2b_add_changed_results(p2b_context *ctx, const p2b_node *node, p2b_values results)
+{
+    const Onnx__FunctionProto *f = ((const p2b_defined_op *)node->op)->message;
+    p2b_values values = p2b_items(&node->arguments[P2B_DEFINED_VALUES]), changed = {0};
+    results.count = results.count == 1 && !results.at[0] ? 0 : results.count;
+    p2b_map *by_name = results.count < f->n_output ? p2b_map_new(ctx) : NULL;
+    for (size_t i = 0; by_name && i < values.count; i++)
+        p2b_map_put(by_name, p2b_format(ctx, "new_%s", node->arguments[P2B_DEFINED_NAMES]->items[i]->text),
+                    values.at[i]);
+    for (size_t i = results.count; i < f->n_output; i++) {
+        p2b_value *argument = p2b_map_get(by_name, f->output[i]);
+        if (!p2b_is_kind(argument, P2B_TENSOR))
+            break;
+        P2B_PUSH(ctx, changed, argument);
+        P2B_PUSH(ctx, results, p2b_typed(ctx, argument->dtype, argument->sizes));
+    }
+    node->arguments[P2B_DEFINED_CHANGED] = p2b_list(ctx, changed.at, changed.count);
+    return results;
 }
 
 p2b_graph *p2b_expand_defined_op(const p2b_defined_op *op, p2b_values arguments)

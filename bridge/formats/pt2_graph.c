@@ -255,9 +255,11 @@ static void add_node(reader *r, const statement *s, const p2b_op_form *form)
     P2B_EACH (p2b_value *, result, s->results)
         for (size_t i = 0; i < (result ? p2b_items(&result).count : 1); i++)
             P2B_PUSH(r->ctx, flat, result ? p2b_items(&result).at[i] : NULL);
-    p2b_set_result(node, s->results.count > 1 ? p2b_list(r->ctx, flat.at, flat.count)
-                         : s->results.count   ? s->results.at[0]
-                                              : NULL);
+    flat = form->op->id == P2B_NO_OP ? p2b_add_changed_results(r->ctx, node, flat) : flat;
+    bool has_changes = form->op->id == P2B_NO_OP && node->arguments[P2B_DEFINED_CHANGED]->count;
+    p2b_set_result(node, s->results.count > 1 || has_changes ? p2b_list(r->ctx, flat.at, flat.count)
+                         : s->results.count                  ? s->results.at[0]
+                                                             : NULL);
     P2B_PUSH(r->ctx, r->graph->nodes, node);
 }
 

@@ -293,6 +293,11 @@ void p2b_write_to(p2b_aliases *all, const p2b_call *c, p2b_value *target, p2b_va
     a->version++;
 }
 
+bool p2b_have_one_base(const p2b_aliases *all, p2b_value *a, p2b_value *b)
+{
+    return alias_of(all, a)->base == alias_of(all, b)->base;
+}
+
 bool p2b_is_mutated(const p2b_aliases *all, const p2b_value *tensor)
 {
     const alias *a = p2b_is_kind(tensor, P2B_TENSOR) ? p2b_map_get_for(all->by_tensor, tensor) : NULL;

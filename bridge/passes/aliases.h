@@ -18,6 +18,8 @@ bool p2b_note_results(p2b_aliases *all, p2b_call *c);
 p2b_value *p2b_read_now(p2b_aliases *all, const p2b_call *c, p2b_value *value);
 /* `update` becomes the contents of `target`, and another name for it. */
 void p2b_write_to(p2b_aliases *all, const p2b_call *c, p2b_value *target, p2b_value *update);
+/* Whether the two tensors are views of one. */
+bool p2b_have_one_base(const p2b_aliases *all, p2b_value *a, p2b_value *b);
 /* Whether a weight or an input is changed for the example inputs. */
 bool p2b_is_mutated(const p2b_aliases *all, const p2b_value *tensor);
 

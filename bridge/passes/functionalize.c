@@ -97,6 +97,28 @@ static void update_instance_statistics(pass *p, p2b_call *c)
     }
 }
 
+/* What the kernel reads of memory that it also writes depends on its order, which a function of --rules cannot say. */
+static void check_apart(const pass *p, p2b_call *c, p2b_value *target)
+{
+    p2b_value *values = p2b_any(c, "values");
+    int sharing = 0;
+    P2B_EACH (p2b_value *, argument, p2b_items(&values))
+        P2B_EACH (p2b_value *, item, p2b_items(&argument))
+            sharing += p2b_is_kind(item, P2B_TENSOR) && p2b_have_one_base(p->aliases, item, target);
+    if (sharing > 1)
+        p2b_refuse(c, "it writes to an argument that may share memory with another");
+}
+
+/* An operator of --rules gives the new values of its changed arguments as its last results. */
+static void add_changing_node(pass *p, p2b_call *c, p2b_value *changed)
+{
+    p2b_value *targets = p2b_list(c->ctx, changed->items, changed->count);
+    p2b_values results = p2b_items(&c->node->result);
+    add_node(p, c->node);
+    for (size_t i = 0; i < targets->count; i++)
+        p2b_write_to(p->aliases, c, targets->items[i], results.at[results.count - targets->count + i]);
+}
+
 static bool trains_batch_norm(p2b_call *c)
 {
     p2b_op_id op = c->node->op->id;
@@ -118,7 +140,12 @@ static void functionalize_node(void *data)
         address_base(p, &c);
     if (node->op->id == ATEN_instance_norm && p2b_flag(&c, "use_input_stats") && p2b_optional(&c, "running_mean"))
         update_instance_statistics(p, &c);
-    if (trains_batch_norm(&c)) {
+    p2b_value *changed = p2b_any(&c, "changed");
+    P2B_EACH (p2b_value *, tensor, p2b_items(&changed))
+        check_apart(p, &c, tensor);
+    if (p2b_items(&changed).count) {
+        add_changing_node(p, &c, changed);
+    } else if (trains_batch_norm(&c)) {
         add_training_batch_norm(p, &c);
     } else if (!add_node(p, node) && target) {
         node->keeps_dtype = true;
