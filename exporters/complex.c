@@ -1,6 +1,5 @@
 #include "exporters/complex.h"
 
-#include "bridge/base/report.h"
 #include "exporters/lowering.h"
 
 /* The arguments that hold elements, as opposed to positions and settings. The `source` of movedim is an axis. */
@@ -178,33 +177,14 @@ static p2b_value *weight_as_pairs(const p2b_call *c, const p2b_value *weight)
     return p2b_constant(c->ctx, pairs);
 }
 
-/* An initializer must stay what the state dict has, and no node can read a complex one. So nodes read a copy. */
 void p2b_pair_weights(const p2b_call *c, p2b_module *module)
 {
-    size_t copied = 0;
-    const char *example = NULL;
-    for (size_t i = 0; i < module->mutations.count; i++) {
-        const p2b_weight *weight = module->mutations.at[i].weight;
-        if (weight && p2b_is_state(weight) && p2b_is_complex(weight->value))
-            p2b_refuse(c,
-                       "the model writes to `%s`, a complex entry of its state dict, which ONNX Runtime cannot read; "
-                       "store torch.view_as_real of it",
-                       weight->key);
-    }
     P2B_EACH (p2b_weight *, weight, module->weights) {
         if (!p2b_is_complex(weight->value))
             continue;
         if (!weight->tied_to)
             set_contents(c, weight->value, (contents){.pairs = weight_as_pairs(c, weight->value)});
-        weight->is_paired = !p2b_is_state(weight);
-        if (weight->is_paired)
-            weight->value = p2b_as_pairs(c, weight->value);
-        else if (!copied++)
-            example = weight->key;
+        weight->true_dtype = weight->value->dtype;
+        weight->value = p2b_as_pairs(c, weight->value);
     }
-    if (copied)
-        p2b_warn(c->ctx, p2b_format(c->ctx,
-                                    "ONNX Runtime cannot read complex initializers (%zu, such as `%s`), so nodes read "
-                                    "copies of them; changing those initializers has no effect",
-                                    copied, example));
 }

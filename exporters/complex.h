@@ -1,5 +1,6 @@
 /* ONNX Runtime computes nothing with complex dtypes. So a complex value is no ONNX value: it only stands for real ones,
- * either its two parts or one tensor with a trailing axis for them, which is how inputs and outputs hold it. */
+ * either its two parts or one tensor with a trailing axis for them, which is how weights, inputs and outputs hold it.
+ */
 #ifndef P2B_COMPLEX_H
 #define P2B_COMPLEX_H
 
@@ -35,7 +36,7 @@ p2b_sizes p2b_pair_sizes(const p2b_call *c, const p2b_value *x);
 /* A call like `c` on one part of each operand, which gives that part of the result if the operator is linear. */
 p2b_call p2b_call_on_parts(const p2b_call *c, bool is_imaginary);
 
-/* Lets the module's complex weights stand for constants of pairs. */
+/* Gives each complex weight its bytes as pairs, since ONNX Runtime lets no node read a complex initializer. */
 void p2b_pair_weights(const p2b_call *c, p2b_module *module);
 
 #endif

@@ -14,7 +14,8 @@ p2b_value *p2b_literal(const p2b_call *c, p2b_dtype dtype, int rank, p2b_sizes n
 {
     p2b_context *ctx = c->ctx;
     if (!p2b_has_elements(dtype))
-        return ONNX(c, Cast, p2b_literal(c, P2B_FLOAT, rank, numbers), KEY(c, to, dtype));
+        return ONNX(c, Cast, p2b_literal(c, P2B_FLOAT, rank, numbers), KEY(c, to, dtype),
+                    KEY(c, saturate, p2b_float8_overflows(dtype) ? P2B_VALUE(c, 0) : NULL));
     intptr_t key[2 + 2 * P2B_MAX_RANK] = {dtype, rank};
     void *unshared = NULL, **known = &unshared;
     if (numbers.count <= 2 * P2B_MAX_RANK) {

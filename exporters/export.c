@@ -33,6 +33,7 @@ void p2b_export_archive(const p2b_conversion *conversion)
     p2b_check_after(module, "inline");
     p2b_functionalize(module);
     p2b_check_after(module, "functionalize");
+    p2b_hold_e8m0_as_bits(module);
     p2b_lower(module, options);
     p2b_check_after(module, "lower");
     p2b_fail_if_refused(ctx);

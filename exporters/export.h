@@ -7,6 +7,9 @@
 
 void p2b_export_archive(const p2b_conversion *conversion);
 
+/* ATen: gives each float8_e8m0fnu tensor the dtype uint8. It must come just before lowering. */
+void p2b_hold_e8m0_as_bits(p2b_module *module);
+
 /* Makes Sigmoid and Tanh exact, and rounds float16, where a later node would magnify the difference. */
 void p2b_protect_sensitive_values(p2b_module *module);
 

@@ -16,7 +16,7 @@ p2b_node *p2b_cast_beside(p2b_context *ctx, const p2b_node *beside, p2b_value *x
 {
     p2b_value *arguments[] = {x, p2b_keyword(ctx, "to", p2b_value_of_integer(ctx, result->dtype)),
                               p2b_keyword(ctx, "saturate", p2b_value_of_integer(ctx, 0))};
-    size_t count = p2b_is_float8(result->dtype) ? 3 : 2; /* an infinity must come back as one */
+    size_t count = p2b_float8_overflows(result->dtype) ? 3 : 2;
     return p2b_node_beside(ctx, beside, ONNX_Cast, (p2b_values){arguments, count}, result);
 }
 

@@ -25,11 +25,15 @@ static p2b_value *number_output(const p2b_translation *t, const p2b_port_note *p
     return p2b_scalar(t->ctx, tensor->dtype == P2B_BOOL ? p2b_sym_not(p2b_sym_not(number)) : number);
 }
 
-static p2b_value *rejoined(const p2b_translation *t, const p2b_port_note *port, p2b_value *pairs)
+static p2b_value *in_true_dtype(const p2b_translation *t, const p2b_port_note *port, p2b_value *held)
 {
     const p2b_call *c = &t->boundary;
-    p2b_value *type = port->is_complex ? p2b_complex_type(t, pairs) : NULL;
-    return type ? ATEN_AS(c, type, from_parts, ATEN(c, select, pairs, -1, 0), ATEN(c, select, pairs, -1, 1)) : pairs;
+    p2b_value *type = p2b_true_type(t->ctx, p2b_type_of(t->ctx, held), port->holding);
+    if (!type)
+        return held;
+    return port->holding == P2B_HELD_AS_BITS
+               ? ATEN_AS(c, type, view_dtype, held, type->dtype)
+               : ATEN_AS(c, type, from_parts, ATEN(c, select, held, -1, 0), ATEN(c, select, held, -1, 1));
 }
 
 /* False if what the port is noted to update is gone, or has another type by now. */
@@ -92,13 +96,13 @@ bool p2b_translate_outputs(p2b_translation *t)
         p2b_mutation mutation;
         if (port->value && !p2b_is_kind(value, P2B_TENSOR))
             p2b_fail(ctx, P2B_UNSUPPORTED, "the output `%s` is a sequence or an optional, not a tensor", port->value);
-        value = port->value ? rejoined(t, port, p2b_without_loose_axes(&t->boundary, value)) : value;
+        value = port->value ? in_true_dtype(t, port, p2b_without_loose_axes(&t->boundary, value)) : value;
         bool is_update = port->value && find_mutation(t, port, value, &mutation);
         if (port->value) {
             p2b_require_utf8(ctx, port->value);
             P2B_PUSH(ctx, *(is_update ? &update_names : &module->output_names), port->value);
-            value = port->number && !port->is_complex && !p2b_rank(value) && !is_update ? number_output(t, port, value)
-                                                                                        : unshared(t, value, returned);
+            value = port->number && !port->holding && !p2b_rank(value) && !is_update ? number_output(t, port, value)
+                                                                                     : unshared(t, value, returned);
         }
         if (is_update)
             P2B_PUSH(ctx, module->mutations, mutation);

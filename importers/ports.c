@@ -98,13 +98,10 @@ static p2b_value *typed_input(p2b_translation *t, const p2b_value *input)
     return p2b_typed(t->ctx, input->dtype, sizes);
 }
 
-p2b_value *p2b_complex_type(const p2b_translation *t, const p2b_value *pairs)
+p2b_value *p2b_as_held(const p2b_translation *t, p2b_value *x, p2b_value *held)
 {
-    int last = p2b_rank(pairs) - 1;
-    if (last < 0 || !p2b_is(pairs->sizes.at[last], 2) || (pairs->dtype != P2B_FLOAT && pairs->dtype != P2B_DOUBLE))
-        return NULL;
-    return p2b_typed(t->ctx, pairs->dtype == P2B_FLOAT ? P2B_COMPLEX64 : P2B_COMPLEX128,
-                     p2b_sizes_remove(t->ctx, pairs->sizes, last));
+    return held->dtype == P2B_UINT8 ? ATEN_AS(&t->boundary, held, view_dtype, x, P2B_UINT8)
+                                    : ATEN_AS(&t->boundary, held, view_as_real, x);
 }
 
 static p2b_value *translate_input(p2b_translation *t, const p2b_port_note *port, const p2b_value *input)
@@ -112,10 +109,11 @@ static p2b_value *translate_input(p2b_translation *t, const p2b_port_note *port,
     p2b_value *tensor = input->dtype ? typed_input(t, input) : NULL;
     if (!tensor) /* it was refused */
         return NULL;
-    p2b_value *given = port->is_complex ? p2b_complex_type(t, tensor) : NULL;
+    p2b_value *given = p2b_true_type(t->ctx, tensor, port->holding);
     if (given) {
-        p2b_value *plain = ATEN_AS(&t->boundary, given, resolve_conj, given);
-        p2b_map_put_for(t->translated, input, ATEN_AS(&t->boundary, tensor, view_as_real, plain));
+        p2b_value *plain =
+            port->holding == P2B_HELD_AS_PAIRS ? ATEN_AS(&t->boundary, given, resolve_conj, given) : given;
+        p2b_map_put_for(t->translated, input, p2b_as_held(t, plain, tensor));
         return given;
     }
     p2b_sym *number = p2b_noted_expression(t, port->number);

@@ -118,7 +118,7 @@ bool p2b_ports_match(const p2b_translation *t, p2b_port_notes ports, p2b_values 
 /* The metadata's ports if they are the graph's. Otherwise one for each value, with what is noted of it. */
 p2b_port_notes p2b_ports_for(const p2b_translation *t, p2b_port_notes noted, p2b_values values);
 p2b_value *p2b_fixed_value(const p2b_translation *t, const p2b_port_note *port);
-/* The complex type of a tensor whose last axis holds pairs of reals. NULL for any other. */
-p2b_value *p2b_complex_type(const p2b_translation *t, const p2b_value *pairs);
+/* A view of `x`, which has the p2b_true_type of `held`, with the type of `held`. */
+p2b_value *p2b_as_held(const p2b_translation *t, p2b_value *x, p2b_value *held);
 
 #endif

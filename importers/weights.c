@@ -31,21 +31,16 @@ static p2b_value *as_factory(p2b_translation *t, p2b_value *value)
                         : ATEN(c, scalar_tensor, fill, tensor->dtype);
 }
 
-/* The same bytes as complex numbers, which nodes read as pairs again. */
-static p2b_value *as_complex(p2b_translation *t, p2b_value *pairs)
+/* The same bytes in the dtype that the program had, which nodes view as the graph's again. */
+static p2b_value *in_true_dtype(p2b_translation *t, p2b_value *held, p2b_holding holding)
 {
-    p2b_value *whole = p2b_complex_type(t, pairs);
-    if (!whole)
-        return pairs;
-    p2b_tensor *tensor = p2b_duplicate(t->ctx, pairs->tensor, 1, sizeof *tensor);
-    tensor->dtype = whole->dtype;
-    tensor->rank--;
-    tensor->count /= 2;
-    whole->tensor = tensor;
-    whole->name = pairs->name;
-    p2b_map_put_for(t->settings, pairs, pairs);
-    p2b_map_put_for(t->translated, pairs, ATEN_AS(&t->boundary, pairs, view_as_real, whole));
-    return whole;
+    p2b_value *weight = p2b_true_type(t->ctx, held, holding);
+    if (!weight)
+        return held;
+    weight->name = held->name;
+    p2b_map_put_for(t->settings, held, held);
+    p2b_map_put_for(t->translated, held, p2b_as_held(t, weight, held));
+    return weight;
 }
 
 /* The weights that our metadata lists come first, in its order. The graph decides what is state. */
@@ -69,9 +64,7 @@ void p2b_prepare_weights(p2b_translation *t)
             continue;
         weight.requires_grad = note->requires_grad && is_trainable(found->value);
         weight.tied_to = p2b_map_get_for(firsts, found->value);
-        weight.value = weight.tied_to     ? weight.tied_to->value
-                       : note->is_complex ? as_complex(t, found->value)
-                                          : found->value;
+        weight.value = weight.tied_to ? weight.tied_to->value : in_true_dtype(t, found->value, note->holding);
         p2b_weight *added = p2b_duplicate(ctx, &weight, 1, sizeof weight);
         P2B_PUSH(ctx, t->module->weights, added);
         p2b_map_put(t->noted_weights, note->key, added);

@@ -1,5 +1,9 @@
 """Complex tensors, Fourier transforms, and views of another dtype."""
 
+import json
+
+import importing
+import onnx
 import pytest
 import support
 import torch
@@ -146,20 +150,64 @@ def test_a_complex_buffer_stays_what_it_is(is_state):
     exported = support.assert_same_answers(
         module, (torch.randn(2, 5, 8),), dynamic_shapes=shapes, other_inputs=[(torch.randn(2, 7, 8),)]
     )
-    torch.testing.assert_close(exported.initializers, dict(module.state_dict()), rtol=0, atol=0)
-    assert ("changing those initializers has no effect" in exported.warnings) == is_state
+    state = {key: torch.view_as_real(x) for key, x in module.state_dict().items()}
+    torch.testing.assert_close(exported.initializers, state, rtol=0, atol=0)
+    assert not exported.warnings
+
+
+class Spectral(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gain, self.unused = (torch.nn.Parameter(torch.randn(3, dtype=torch.complex64)) for _ in range(2))
+        self.tied = self.gain
+        self.register_buffer("total", torch.randn(3, dtype=torch.complex128))
+
+    def forward(self, x):
+        self.total.add_(x)
+        return (x * self.gain + self.tied).abs(), self.total * 2
+
+
+def test_nodes_read_and_update_complex_state():
+    module, x = Spectral(), torch.randn(3)
+    archive = support.save(module, (x,))
+    exported = support.convert(archive)
+    assert "gain" not in support.command("diff", archive, exported.path).stdout
+
+    module.gain.data.mul_(2j)
+    (gain,) = (proto for proto in exported.model.graph.initializer if proto.name == "gain")
+    gain.CopyFrom(importing.proto("gain", torch.view_as_real(module.gain)))
+    onnx.save(exported.model, exported.path)
+    support.assert_agrees(exported, module, (x,))
+
+    imported = torch.export.load(importing.convert(exported.path).path).module()
+    results = imported(x), module(x)
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(imported.state_dict(), module.state_dict())
+    for result in results:
+        result[0].sum().backward()
+    gradients = [sum(p.grad for p in each.parameters() if p.grad is not None) for each in (imported, module)]
+    torch.testing.assert_close(*gradients)
+
+
+def test_a_complex_initializer_of_an_earlier_release_imports():
+    module, x = Spectral(), torch.randn(3)
+    exported = support.export(module, (x,))
+    notes = exported.metadata
+    del next(weight for weight in notes["weights"] if weight["key"] == "unused")["is_complex"]
+    onnx.helper.set_model_props(exported.model, {"pt2bridge": json.dumps(notes)})
+    next(p for p in exported.model.graph.initializer if p.name == "unused").CopyFrom(
+        importing.proto("unused", module.unused)
+    )
+    exported.model.graph.node.remove(next(node for node in exported.model.graph.node if "unused" in node.input))
+    torch.testing.assert_close(
+        torch.export.load(importing.convert(exported.model).path).state_dict, module.state_dict()
+    )
 
 
 def test_complex_inputs_and_outputs_are_pairs():
     exported = support.assert_same_answers(lambda z: (z.mul_(1j), z.abs()), (torch.randn(3, dtype=torch.complex128),))
     assert exported.metadata["inputs"][0]["is_complex"]
     assert [output.get("is_complex") for output in exported.metadata["outputs"]] == [True, None, True]
-
-
-def test_a_write_to_complex_state_is_refused():
-    module = Rotary(is_state=True)
-    module.forward = lambda x: module.turns.add_(x).abs()
-    assert "`turns`, a complex entry of its state dict" in support.refusal(module, (torch.ones(1),))
 
 
 @pytest.mark.parametrize(
@@ -203,4 +251,12 @@ def test_views_of_another_dtype_keep_the_bits():
     for flags in (), ("--opset", 26):
         exported = support.convert(archive, *flags)
         support.assert_agrees(exported, views, patterns, tolerance=0)
-        assert "cannot tell NaNs apart" in exported.warnings  # at 26, only those of float8
+        assert not exported.warnings
+
+
+def test_the_bits_of_a_nan_are_right_or_the_run_fails():
+    bits = torch.tensor([0x7FC00001, -1, 0], dtype=torch.int32)
+    archive = support.save(lambda x: x.view(torch.int32), (torch.ones(3),))
+    assert support.convert(archive, "--opset", 26).run(bits.view(torch.float32))[0].equal(bits)
+    with pytest.raises(Exception, match="no element is NaN"):
+        support.convert(archive).run(bits.view(torch.float32))

@@ -30,14 +30,6 @@ void p2b_warn(p2b_context *ctx, const char *warning)
     P2B_PUSH(ctx, ctx->warnings, warning);
 }
 
-void p2b_warn_once(p2b_context *ctx, const char *warning)
-{
-    for (size_t i = 0; i < ctx->warnings.count; i++)
-        if (ctx->warnings.at[i] == warning)
-            return;
-    p2b_warn(ctx, warning);
-}
-
 void p2b_add_line(p2b_context *ctx, p2b_buffer *text, char *line)
 {
     p2b_make_printable(line);

@@ -23,6 +23,8 @@ static int64_t part_count(const p2b_tensor *tensor)
 
 static double float8_value(p2b_dtype dtype, uint8_t bits)
 {
+    if (dtype == P2B_FLOAT8_E8M0FNU)
+        return bits == P2B_E8M0_NAN ? NAN : ldexp(1, bits - P2B_E8M0_BIAS);
     bool has_wide_exponent = dtype == P2B_FLOAT8_E5M2 || dtype == P2B_FLOAT8_E5M2FNUZ;
     bool has_one_zero = dtype == P2B_FLOAT8_E4M3FNUZ || dtype == P2B_FLOAT8_E5M2FNUZ;
     int digits = has_wide_exponent ? 2 : 3, exponent = (bits & 0x7f) >> digits, fraction = bits & ((1 << digits) - 1);

@@ -112,9 +112,10 @@ static void describe_onnx_weights(p2b_model *model, const p2b_notes *notes)
         if (!found || p2b_is_state(found) != p2b_is_state(&(p2b_weight){.kind = note->kind}))
             continue;
         const char *first = p2b_map_get_for(first_keys, found);
+        const p2b_value *meant = p2b_true_type(model->ctx, found->value, note->holding);
         add_entry(model, p2b_is_state(found),
                   (p2b_entry){note->key, first ? note->key : note->value, first, p2b_weight_kind_names[note->kind],
-                              found->value->tensor});
+                              (meant ? meant : found->value)->tensor});
         p2b_map_put_for(first_keys, found, first ? first : note->key);
     }
     P2B_EACH (p2b_weight *, weight, model->module->weights)

@@ -30,6 +30,7 @@ FOREIGN = {
     "float8_e4m3fnuz": (18, "|u1"),
     "float8_e5m2": (19, "|u1"),
     "float8_e5m2fnuz": (20, "|u1"),
+    "float8_e8m0fnu": (24, "|u1"),
 }
 NAMESPACES = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed", "torchvision": "torchvision"}
 
@@ -184,9 +185,10 @@ def load_onnx(path: str, is_reference: bool) -> Run:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
 
-    # Export holds a complex input or output as reals, with a last axis for the two parts.
+    # Export holds a complex input or output as reals, with a last axis for the two parts, and e8m0 as its bits.
     notes = json.loads(session.get_modelmeta().custom_metadata_map.get("pt2bridge", "{}"))
     paired = {output["value"] for output in notes.get("outputs", ()) if output.get("is_complex")}
+    exponents = {output["value"] for output in notes.get("outputs", ()) if output.get("is_e8m0")}
 
     def session_for(names: list[str]) -> Any:
         """One that gives these inner values, and has only the nodes that make them."""
@@ -211,6 +213,8 @@ def load_onnx(path: str, is_reference: bool) -> Run:
     def to_runtime(array: Array) -> Any:
         if array.dtype.kind == "c":
             array = np.stack([array.real, array.imag], -1)
+        if array.dtype.names == ("float8_e8m0fnu",):
+            array = array.view(np.uint8)
         if array.dtype.names:
             number, bits = FOREIGN[array.dtype.names[0]]
             return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(array.view(bits), number)
@@ -225,11 +229,16 @@ def load_onnx(path: str, is_reference: bool) -> Run:
                 return np.frombuffer(data, [(name, bits)]).reshape(value.shape())
         return np.array(value.numpy()) if value.element_type() < min(FOREIGN.values())[0] else None
 
+    def in_true_dtype(name: str, array: Array) -> Array:
+        if name in exponents:
+            return array.view([("float8_e8m0fnu", "|u1")])
+        return array.view(f"c{2 * array.itemsize}")[..., 0] if name in paired else array
+
     def run(request: Request, arrays: list[Array]) -> list[Array | None]:
         chosen = session_for(request["values"]) if "values" in request else session
         feed = dict(zip(request["input_names"], map(to_runtime, arrays), strict=True))
         results = zip(chosen.get_outputs(), map(to_numpy, chosen.run_with_ort_values(None, feed)), strict=True)
-        return [x.view(f"c{2 * x.itemsize}")[..., 0] if x is not None and y.name in paired else x for y, x in results]
+        return [x if x is None else in_true_dtype(y.name, x) for y, x in results]
 
     return run
 

@@ -20,7 +20,9 @@ static void fill_reals(p2b_tensor *x, uint64_t *state, bool is_positive)
     p2b_dtype dtype = p2b_part_dtype(x->dtype);
     for (int64_t i = 0; i < x->count * (1 + is_complex); i++) {
         double size = p2b_random_uniform(state), angle = 2 * M_PI * p2b_random_uniform(state);
-        if (p2b_is_float8(dtype)) /* bits that are near 1 in each such format */
+        if (dtype == P2B_FLOAT8_E8M0FNU)
+            ((uint8_t *)x->elements)[i] = (uint8_t)(P2B_E8M0_BIAS - 2 + below(state, 4));
+        else if (p2b_is_float8(dtype)) /* bits that are near 1 in each such format */
             ((uint8_t *)x->elements)[i] =
                 (uint8_t)(0x30 + below(state, 0x18) + (is_positive ? 0 : 0x80 * below(state, 2)));
         else

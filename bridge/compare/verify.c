@@ -40,8 +40,8 @@ static void pair_models(p2b_verification *v)
     v->output_partners = pair_ports(v, "outputs", a->outputs, b->outputs, has_names, &v->pairs_outputs_by_name);
     for (size_t i = 0; !v->problem && i < a->inputs.count; i++) {
         const p2b_port *own = a->inputs.at[i], *other = b->inputs.at[v->input_partners[i]];
-        bool takes_pairs = b->format == P2B_ONNX && p2b_part_dtype(own->dtype) == other->dtype;
-        if (own->dtype != other->dtype && !takes_pairs)
+        bool is_held = b->format == P2B_ONNX && p2b_held_dtype(own->dtype) == other->dtype;
+        if (own->dtype != other->dtype && !is_held)
             v->problem = p2b_format(v->ctx, "the input `%s` has the dtype %s in A, and %s in B", own->name,
                                     p2b_dtypes[own->dtype].name, p2b_dtypes[other->dtype].name);
     }

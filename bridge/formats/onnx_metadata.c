@@ -17,6 +17,12 @@ static const char *expression(p2b_sym *sym)
     return p2b_json_quote(sym->ctx, p2b_sym_print(sym, NULL));
 }
 
+static void write_true_dtype(p2b_context *ctx, p2b_buffer *text, p2b_dtype dtype)
+{
+    if (p2b_held_dtype(dtype) != dtype)
+        P2B_JSON_ITEM(ctx, text, "\"%s\":true", dtype == P2B_FLOAT8_E8M0FNU ? "is_e8m0" : "is_complex");
+}
+
 static void write_weights(const p2b_module *module, p2b_buffer *text)
 {
     p2b_context *ctx = module->ctx;
@@ -24,8 +30,7 @@ static void write_weights(const p2b_module *module, p2b_buffer *text)
     P2B_EACH (p2b_weight *, weight, module->weights) {
         P2B_JSON_ITEM(ctx, text, "{\"key\":%s,\"kind\":\"%s\",\"requires_grad\":%s", p2b_json_quote(ctx, weight->key),
                       p2b_weight_kind_names[weight->kind], p2b_json_boolean(weight->requires_grad));
-        if (weight->is_paired)
-            P2B_JSON_ITEM(ctx, text, "\"is_complex\":true");
+        write_true_dtype(ctx, text, weight->true_dtype);
         if (!p2b_same_text(weight->value->name, weight->key))
             P2B_JSON_ITEM(ctx, text, "\"value\":%s", p2b_json_quote(ctx, weight->value->name));
         p2b_append(ctx, text, "}");
@@ -45,13 +50,12 @@ static void write_fixed(p2b_context *ctx, p2b_buffer *text, const p2b_value *val
         P2B_JSON_ITEM(ctx, text, "\"number\":%s", expression(value->scalar));
 }
 
-/* The graph holds a complex tensor as reals, with a last axis for the two parts. */
 static void write_kind(p2b_context *ctx, p2b_buffer *text, const p2b_value *value)
 {
     if (!p2b_is_kind(value, P2B_TENSOR))
         write_fixed(ctx, text, value);
-    else if (p2b_dtypes[value->dtype].category == P2B_COMPLEX)
-        P2B_JSON_ITEM(ctx, text, "\"is_complex\":true");
+    else
+        write_true_dtype(ctx, text, value->dtype);
 }
 
 static void write_inputs(const p2b_module *module, p2b_buffer *text)

@@ -31,11 +31,38 @@ static bool is_set(p2b_context *ctx, json_object *record, const char *key)
     return p2b_json_optional(record, key) && p2b_json_truth(ctx, p2b_json_optional(record, key));
 }
 
+static p2b_holding read_holding(p2b_context *ctx, json_object *record)
+{
+    return is_set(ctx, record, "is_complex") ? P2B_HELD_AS_PAIRS
+           : is_set(ctx, record, "is_e8m0")  ? P2B_HELD_AS_BITS
+                                             : P2B_HELD_AS_IT_IS;
+}
+
+p2b_value *p2b_true_type(p2b_context *ctx, const p2b_value *held, p2b_holding holding)
+{
+    int last = held->sizes.count - 1;
+    bool is_paired = holding == P2B_HELD_AS_PAIRS && last >= 0 && p2b_is(held->sizes.at[last], 2) &&
+                     (held->dtype == P2B_FLOAT || held->dtype == P2B_DOUBLE);
+    if (!is_paired &&
+        (holding != P2B_HELD_AS_BITS || held->dtype != P2B_UINT8 || (held->tensor && held->tensor->packing)))
+        return NULL;
+    p2b_value *type = is_paired ? p2b_typed(ctx, held->dtype == P2B_FLOAT ? P2B_COMPLEX64 : P2B_COMPLEX128,
+                                            p2b_sizes_remove(ctx, held->sizes, last))
+                                : p2b_typed(ctx, P2B_FLOAT8_E8M0FNU, held->sizes);
+    p2b_tensor *tensor = held->tensor ? p2b_duplicate(ctx, held->tensor, 1, sizeof *tensor) : NULL;
+    if (tensor) {
+        tensor->dtype = type->dtype;
+        tensor->rank -= is_paired;
+        tensor->count /= 1 + is_paired;
+    }
+    type->tensor = tensor;
+    return type;
+}
+
 static p2b_weight_note *read_weight(p2b_context *ctx, json_object *record)
 {
     p2b_weight_note note = {p2b_json_text_at(ctx, record, "key"), text_field(ctx, record, "value"), P2B_PARAMETER,
-                            p2b_json_truth(ctx, p2b_json_get(ctx, record, "requires_grad")),
-                            is_set(ctx, record, "is_complex")};
+                            p2b_json_truth(ctx, p2b_json_get(ctx, record, "requires_grad")), read_holding(ctx, record)};
     const char *kind = p2b_json_text_at(ctx, record, "kind");
     note.value = note.value ? note.value : note.key;
     for (; !p2b_same_text(kind, p2b_weight_kind_names[note.kind]); note.kind++)
@@ -58,11 +85,13 @@ static p2b_port_notes read_ports(p2b_context *ctx, p2b_span list)
     p2b_port_notes ports = {0};
     for (p2b_json_cursor item = p2b_json_elements(ctx, list); p2b_json_next(&item);) {
         json_object *record = p2b_json_parse(ctx, item.value);
-        p2b_port_note port = {
-            text_field(ctx, record, "name"),           text_field(ctx, record, "value"),
-            text_field(ctx, record, "number"),         text_field(ctx, record, "text"),
-            text_field(ctx, record, "updates_weight"), integer_field(ctx, record, "updates_input", -1),
-            is_set(ctx, record, "is_complex")};
+        p2b_port_note port = {text_field(ctx, record, "name"),
+                              text_field(ctx, record, "value"),
+                              text_field(ctx, record, "number"),
+                              text_field(ctx, record, "text"),
+                              text_field(ctx, record, "updates_weight"),
+                              integer_field(ctx, record, "updates_input", -1),
+                              read_holding(ctx, record)};
         P2B_PUSH(ctx, ports, p2b_duplicate(ctx, &port, 1, sizeof port));
     }
     return ports;

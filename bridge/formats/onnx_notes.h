@@ -5,10 +5,21 @@
 
 #include "bridge/ir/module.h"
 
+/* How the graph holds a tensor whose dtype ONNX Runtime lacks. */
+typedef enum {
+    P2B_HELD_AS_IT_IS,
+    P2B_HELD_AS_PAIRS, /* a complex one, with a last axis for the two parts */
+    P2B_HELD_AS_BITS,  /* float8_e8m0fnu, in uint8 */
+} p2b_holding;
+
+/* The type that `held` stands for, with the same bytes if it is a weight. NULL if it is itself, or does not fit. */
+p2b_value *p2b_true_type(p2b_context *ctx, const p2b_value *held, p2b_holding holding);
+
 typedef struct {
     const char *key, *value;
     p2b_weight_kind kind;
-    bool requires_grad, is_complex;
+    bool requires_grad;
+    p2b_holding holding;
     int64_t position;
 } p2b_weight_note;
 
@@ -16,7 +27,7 @@ typedef struct {
 typedef struct {
     const char *name, *value, *number, *text, *updates_weight;
     int64_t updates_input; /* -1 if it updates none */
-    bool is_complex;       /* the graph holds it as reals, with a last axis for the two parts */
+    p2b_holding holding;
 } p2b_port_note;
 
 typedef struct {

@@ -21,7 +21,7 @@ enum {
 
 p2b_dtype p2b_dtype_from_onnx(int64_t number)
 {
-    bool is_known = number > 0 && number < P2B_DTYPE_COUNT && p2b_dtypes[number].size;
+    bool is_known = number > 0 && number < P2B_DTYPE_COUNT && p2b_dtypes[number].size && number != P2B_FLOAT8_E8M0FNU;
     return is_known ? (p2b_dtype)number : P2B_NO_DTYPE;
 }
 

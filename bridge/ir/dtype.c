@@ -21,6 +21,7 @@ const p2b_dtype_facts p2b_dtypes[P2B_DTYPE_COUNT] = {
     [P2B_FLOAT8_E4M3FNUZ] = {"float8_e4m3fnuz", P2B_REAL, 1, true, 31, 240, 0x1p-3},
     [P2B_FLOAT8_E5M2] = {"float8_e5m2", P2B_REAL, 1, true, 30, 57344, 0x1p-2},
     [P2B_FLOAT8_E5M2FNUZ] = {"float8_e5m2fnuz", P2B_REAL, 1, true, 32, 57344, 0x1p-2},
+    [P2B_FLOAT8_E8M0FNU] = {"float8_e8m0fnu", P2B_REAL, 1, false, 33, 0x1p127, 1},
     [P2B_HALF] = {"float16", P2B_REAL, 2, true, 6, 65504, 0x1p-10},
     [P2B_BFLOAT16] = {"bfloat16", P2B_REAL, 2, true, 13, 0x1.fep127, 0x1p-7},
     [P2B_FLOAT] = {"float32", P2B_REAL, 4, true, 7, FLT_MAX, FLT_EPSILON},
@@ -42,6 +43,11 @@ p2b_dtype p2b_part_dtype(p2b_dtype dtype)
     return dtype == P2B_COMPLEX64 ? P2B_FLOAT : dtype == P2B_COMPLEX128 ? P2B_DOUBLE : dtype;
 }
 
+p2b_dtype p2b_held_dtype(p2b_dtype dtype)
+{
+    return dtype == P2B_FLOAT8_E8M0FNU ? P2B_UINT8 : p2b_part_dtype(dtype);
+}
+
 bool p2b_is_real(p2b_dtype dtype)
 {
     return p2b_dtypes[dtype].category == P2B_REAL;
@@ -55,6 +61,11 @@ bool p2b_is_half(p2b_dtype dtype)
 bool p2b_is_float8(p2b_dtype dtype)
 {
     return p2b_is_real(dtype) && p2b_dtypes[dtype].size == 1;
+}
+
+bool p2b_float8_overflows(p2b_dtype dtype)
+{
+    return p2b_is_float8(dtype) && dtype != P2B_FLOAT8_E4M3FN;
 }
 
 int64_t p2b_highest_integer(p2b_dtype dtype)

@@ -28,8 +28,15 @@ typedef enum {
     P2B_FLOAT8_E4M3FNUZ = 18,
     P2B_FLOAT8_E5M2 = 19,
     P2B_FLOAT8_E5M2FNUZ = 20,
+    P2B_FLOAT8_E8M0FNU = 24, /* only in archives: ONNX Runtime loads no model that uses it */
     P2B_DTYPE_COUNT
 } p2b_dtype;
+
+/* A float8_e8m0fnu is a power of two, whose bits are its exponent plus the bias. */
+enum {
+    P2B_E8M0_BIAS = 127,
+    P2B_E8M0_NAN = 255
+};
 
 /* In the order in which PyTorch promotes them. */
 typedef enum {
@@ -59,8 +66,12 @@ p2b_dtype p2b_dtype_named(const char *name);
 bool p2b_is_real(p2b_dtype dtype);
 bool p2b_is_half(p2b_dtype dtype); /* float16 or bfloat16 */
 bool p2b_is_float8(p2b_dtype dtype);
+/* Whether PyTorch makes NaN or infinity of a number too large for this float8. In e4m3fn it saturates, as Cast does. */
+bool p2b_float8_overflows(p2b_dtype dtype);
 /* Of the two parts of a complex number. Any other dtype stays. */
 p2b_dtype p2b_part_dtype(p2b_dtype dtype);
+/* What an exported model holds in its place: pairs for complex numbers, and the bits of float8_e8m0fnu. */
+p2b_dtype p2b_held_dtype(p2b_dtype dtype);
 /* The range of an integer type, as far as int64 reaches. */
 int64_t p2b_lowest_integer(p2b_dtype dtype);
 int64_t p2b_highest_integer(p2b_dtype dtype);

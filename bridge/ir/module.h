@@ -19,7 +19,7 @@ typedef struct p2b_weight {
     p2b_value *value;
     const struct p2b_weight *tied_to; /* the first weight with the same value, if that is another */
     int64_t position; /* among the archive's graph inputs, from 1; 0 if it has none. It orders `named_parameters()` */
-    bool is_paired;   /* ONNX: it was complex, and has a last axis for the two parts now */
+    p2b_dtype true_dtype; /* ONNX: set if `value` has its p2b_held_dtype */
 } p2b_weight;
 
 /* A weight or an input that a call changes. Its new value is an output after the user's outputs. */

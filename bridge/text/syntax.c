@@ -23,6 +23,7 @@ static const char *const TYPE_WORDS[P2B_DTYPE_COUNT] = {
     [P2B_FLOAT8_E4M3FNUZ] = "Float8_e4m3fnuz",
     [P2B_FLOAT8_E5M2] = "Float8_e5m2",
     [P2B_FLOAT8_E5M2FNUZ] = "Float8_e5m2fnuz",
+    [P2B_FLOAT8_E8M0FNU] = "Float8_e8m0fnu",
 };
 
 const char *p2b_type_word(p2b_dtype dtype)

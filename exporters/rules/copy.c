@@ -14,6 +14,14 @@ static p2b_value *item(p2b_call *c)
     return p2b_is_in_subgraph(c) ? p2b_shaped(ONNX(c, Identity, x), x->sizes) : x;
 }
 
+/* ONNX Runtime gives NaN for a number that only rounding takes past the largest e5m2. */
+static p2b_value *overflowed_for_e5m2(p2b_call *c, p2b_value *x)
+{
+    const double halfway_to_infinity = 0x1.ep15;
+    x = p2b_cast(c, x, P2B_FLOAT);
+    return ATEN(c, where, ATEN(c, ge, ATEN(c, abs, x), halfway_to_infinity), ATEN(c, mul, x, INFINITY), x);
+}
+
 static p2b_value *convert(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *model = p2b_optional(c, "other");
@@ -21,9 +29,8 @@ static p2b_value *convert(p2b_call *c)
     p2b_ignore(c, "copy");
     if (x->dtype == dtype)
         return x;
-    /* PyTorch turns a number that is too large into NaN or infinity, except in e4m3fn, which saturates as Cast does. */
-    bool overflows = p2b_is_float8(dtype) && dtype != P2B_FLOAT8_E4M3FN;
-    return ONNX(c, Cast, x, KEY(c, to, dtype), KEY(c, saturate, overflows ? P2B_VALUE(c, 0) : NULL));
+    x = dtype == P2B_FLOAT8_E5M2 ? overflowed_for_e5m2(c, x) : x;
+    return ONNX(c, Cast, x, KEY(c, to, dtype), KEY(c, saturate, p2b_float8_overflows(dtype) ? P2B_VALUE(c, 0) : NULL));
 }
 
 static p2b_value *copy(p2b_call *c)

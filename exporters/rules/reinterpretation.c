@@ -1,5 +1,4 @@
 /* Viewing a tensor's bytes as another dtype, by way of its bits in int64. Before opset 26, they must be computed. */
-#include "bridge/base/report.h"
 #include "exporters/complex.h"
 
 enum {
@@ -63,6 +62,7 @@ static p2b_value *bits_of_reals(p2b_call *c, p2b_value *x)
         return p2b_cast(c, bit_cast(c, x, integer_as_wide(x->dtype)), P2B_INT64);
     real_format f = format_of(c, x->dtype);
     int64_t unit = INT64_C(1) << f.fraction_bits;
+    bool is_float8 = p2b_is_float8(x->dtype);
     x = p2b_cast(c, x, P2B_DOUBLE);
     p2b_value *is_finite = ATEN(c, isfinite, x), *size = ATEN(c, where, is_finite, ATEN(c, abs, x), 0);
     p2b_value *normal = ATEN(c, maximum, size, ldexp(1, (int)(1 - f.bias)));
@@ -72,7 +72,9 @@ static p2b_value *bits_of_reals(p2b_call *c, p2b_value *x)
     p2b_value *bits =
         ATEN(c, add, ATEN(c, mul, ATEN(c, add, exponent, f.bias - 1), unit), p2b_cast(c, significand, P2B_INT64));
     bits = ATEN(c, where, is_finite, bits, ATEN(c, where, ATEN(c, isnan, x), f.nan, f.infinity));
-    p2b_warn_once(c->ctx, "before --opset 26, ONNX cannot tell NaNs apart, so view(dtype) gives all the same bits");
+    p2b_demand(c, ATEN(c, logical_not, ATEN(c, isnan, x)),
+               is_float8 ? "no element is NaN, whose bits ONNX cannot read in float8"
+                         : "no element is NaN, whose bits ONNX can read only from --opset 26 on");
     return ATEN(c, bitwise_or, bits, ATEN(c, where, ATEN(c, signbit, x), f.sign, 0));
 }
 
