@@ -26,7 +26,17 @@ def doubled(x):
     return y
 
 
+def through(x, view):
+    y = x + 1
+    part = view(y[:2])
+    part.mul_(2)
+    return y
+
+
 AT_ANY_SIZE = {
+    "write through a new axis": lambda x: through(x, lambda y: y[:, None, 0]),
+    "write through a diagonal": lambda x: through(x, lambda y: y.diagonal()),
+    "write through a flat view": lambda x: through(x, lambda y: y.flatten()),
     "head": lambda x: x[:2],
     "tail": lambda x: x[2:] + 1,
     "last": lambda x: x[-1:] * 2,

@@ -110,6 +110,14 @@ static p2b_sizes target_sizes(p2b_call *c)
     return p2b_has_parameter(c, "other") ? p2b_arg(c, "other")->sizes : p2b_arg_sizes(c, "size shape");
 }
 
+p2b_value *p2b_infer_positions(p2b_call *c)
+{
+    p2b_value *like = p2b_arg(c, "like");
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(like));
+    p2b_require(c, p2b_rank(like) > 0, "the tensor has no axis");
+    return p2b_typed(c->ctx, P2B_INT64, p2b_sizes_part(c->ctx, like->sizes, axis, axis + 1));
+}
+
 p2b_value *p2b_infer_view(p2b_call *c)
 {
     return like_self(c, complete(c, target_sizes(c), p2b_self(c)->sizes));

@@ -41,7 +41,7 @@ static void address_base(pass *p, p2b_call *c)
         p2b_refuse(c, "it reads storage before the start of its tensor");
     p2b_value *ordered = ATEN(c, permute, base, p2b_memory_order(c, base));
     add_node(p, ordered->producer);
-    p2b_value *flat = p2b_flatten(c, ordered);
+    p2b_value *flat = ATEN(c, ravel, ordered);
     add_node(p, flat->producer);
     c->node->arguments[0] = flat;
     c->node->arguments[p2b_find_parameter(p2b_schema_of(c->ctx, c->node->op), "storage_offset")] =

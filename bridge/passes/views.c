@@ -1,3 +1,4 @@
+/* Recorded sizes may be untrue at 1 and 0, so the nodes made here take theirs from tensors. */
 #include "bridge/passes/views.h"
 
 #include "bridge/ops/infer.h"
@@ -35,7 +36,7 @@ p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source)
     p2b_check_resolution(c, source);
     p2b_value *original = p2b_items(&c->node->result).at[index];
     if (c->node->op->view != P2B_VIEW_ALWAYS)
-        return ATEN(c, view, source, original->sizes);
+        return ATEN(c, reshape_as, source, original);
     if (c->node->op->id == ATEN_unbind)
         return ATEN(c, select, source, p2b_any(c, "dim"), (int64_t)index);
     if (is_split(c->node->op)) {
@@ -59,15 +60,15 @@ p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source)
     return p2b_items(&result).at[index];
 }
 
-p2b_value *p2b_positions_in(const p2b_call *c, const p2b_value *x)
+p2b_value *p2b_positions_in(const p2b_call *c, p2b_value *x)
 {
-    return ATEN(c, view, p2b_iota(c, p2b_sizes_product(c->ctx, x->sizes)), x->sizes);
+    return ATEN(c, reshape_as, ATEN(c, _dim_arange, ATEN(c, ravel, x), 0), x);
 }
 
 p2b_value *p2b_put_at(const p2b_call *c, p2b_value *x, p2b_value *positions, p2b_value *update)
 {
-    return ATEN(c, view, ATEN(c, scatter, p2b_flatten(c, x), 0, p2b_flatten(c, positions), p2b_flatten(c, update)),
-                x->sizes);
+    p2b_value *flat = ATEN(c, scatter, ATEN(c, ravel, x), 0, ATEN(c, ravel, positions), ATEN(c, ravel, update));
+    return ATEN(c, reshape_as, flat, x);
 }
 
 static p2b_value *write_into_piece(p2b_call *c, size_t index, p2b_value *source, p2b_value *update)
@@ -84,7 +85,7 @@ p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, 
     if (undone)
         return undone;
     if (c->node->op->view != P2B_VIEW_ALWAYS && c->node->op->view != P2B_VIEW_MAYBE)
-        return ATEN(c, view, update, source->sizes);
+        return ATEN(c, reshape_as, update, source);
     if (is_split(c->node->op))
         return write_into_piece(c, index, source, update);
     switch (c->node->op->id) {

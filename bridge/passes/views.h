@@ -23,7 +23,7 @@ p2b_value *p2b_undo_reinterpretation(const p2b_call *c, p2b_value *source, p2b_v
 void p2b_check_resolution(const p2b_call *c, const p2b_value *source);
 
 /* 0, 1, 2... in the shape of `x`, and `x` with `update` written to some of these positions. */
-p2b_value *p2b_positions_in(const p2b_call *c, const p2b_value *x);
+p2b_value *p2b_positions_in(const p2b_call *c, p2b_value *x);
 p2b_value *p2b_put_at(const p2b_call *c, p2b_value *x, p2b_value *positions, p2b_value *update);
 
 #endif

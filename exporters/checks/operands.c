@@ -164,6 +164,19 @@ static void part_fits(p2b_call *c)
         "narrow stays within its axis");
 }
 
+static void source_fills(p2b_call *c, const p2b_value *part)
+{
+    P2B_EACH (p2b_sym *, size, p2b_arg(c, "src")->sizes)
+        if ((int)size_index < p2b_rank(part))
+            p2b_recheck(c, p2b_sym_equal(size, part->sizes.at[size_index]), "the source is as large as its place");
+}
+
+static void source_fills_slice(p2b_call *c)
+{
+    source_fills(
+        c, ATEN(c, slice, p2b_self(c), p2b_any(c, "dim"), p2b_any(c, "start"), p2b_any(c, "end"), p2b_any(c, "step")));
+}
+
 static void index_fits(p2b_call *c)
 {
     p2b_sym *size = size_along(c, "dim"), *index = p2b_from_front(p2b_arg_size(c, "index"), size);
@@ -231,6 +244,7 @@ static void (*const DEMANDS[P2B_OP_COUNT])(p2b_call *c) = {
     [ATEN_binary_cross_entropy] = are_probabilities,
     [ATEN_narrow] = part_fits,
     [ATEN_select_scatter] = index_fits,
+    [ATEN_slice_scatter] = source_fills_slice,
     [ATEN_unfold] = window_fits,
     [ATEN_arange] = step_leads_to_end,
     [ATEN_view] = elements_stay,

@@ -158,7 +158,8 @@ static bool takes_untrue_one(const p2b_node *node)
     for (size_t i = 0; i < node->argument_count; i++)
         tensors += p2b_is_kind(node->arguments[i], P2B_TENSOR);
     return (tensors == 1 && !p2b_has_word("expand squeeze", node->op->name)) ||
-           p2b_has_word("cat copy fill linear layer_norm slice_scatter", node->op->name);
+           p2b_has_word("cat copy fill linear layer_norm reshape_as scatter select_scatter slice_scatter",
+                        node->op->name);
 }
 
 /* With `are_as_recorded`, a run fails unless they are. */

@@ -43,6 +43,12 @@ static p2b_value *arange(p2b_call *c)
     return p2b_cast(c, !start || p2b_is_number(start, 0) ? x : ATEN(c, add, x, p2b_cast(c, start, x->dtype)), dtype);
 }
 
+static p2b_value *positions(p2b_call *c)
+{
+    p2b_ignore(c, "like dim");
+    return p2b_iota(c, p2b_result(c)->sizes.at[0]);
+}
+
 /* Each half counts from its own end, as in PyTorch, so both ends are exact. */
 static p2b_value *evenly_spaced(p2b_call *c, p2b_dtype of_ends, p2b_dtype dtype)
 {
@@ -132,6 +138,7 @@ const p2b_rule p2b_factory_rules[] = {
     {ATEN_ones_like, ones},
     {ATEN_scalar_tensor, scalar_tensor},
     {ATEN_arange, arange},
+    {ATEN__dim_arange, positions},
     {ATEN_linspace, linspace},
     {ATEN_logspace, logspace},
     {ATEN_eye, eye},
