@@ -28,27 +28,28 @@ static bool keeps_size(const p2b_value *x, p2b_sizes sizes, int axis)
     return !p2b_is_static(sizes.at[axis]) && axis < p2b_rank(x) && x->sizes.at[axis] == sizes.at[axis];
 }
 
-/* In Reshape's target, 0 keeps a size and -1 takes what is left, which usually makes it a constant. Beside a size of 0,
- * nothing tells what is left. */
+/* In Reshape's target, 0 keeps a size and -1 takes what is left, which usually makes it a constant. Beside a size of 0
+ * nothing tells what is left, and ONNX Runtime would put a -1 there itself unless `allowzero` is set. */
 static p2b_value *emit_reshape(p2b_call *c, p2b_value *x, p2b_sizes sizes)
 {
     p2b_sizes target = p2b_sizes_part(c->ctx, sizes, 0, sizes.count);
     int dynamic = 0, may_be_zero = 0, open = -1;
-    bool has_new_zero = false;
+    bool keeps_all = true;
     for (int axis = 0; axis < sizes.count; axis++) {
         may_be_zero += sizes.at[axis]->min <= 0;
         dynamic += !p2b_is_static(sizes.at[axis]);
-        has_new_zero |= sizes.at[axis]->min <= 0 && !keeps_size(x, sizes, axis);
+        keeps_all &= p2b_is_static(sizes.at[axis]) ? !p2b_is(sizes.at[axis], 0) : keeps_size(x, sizes, axis);
     }
+    bool needs_zero = may_be_zero && !keeps_all;
     for (int axis = 0; axis < sizes.count; axis++) {
-        if (!has_new_zero && dynamic > 1 && keeps_size(x, sizes, axis))
+        if (!needs_zero && dynamic > 1 && keeps_size(x, sizes, axis))
             target.at[axis] = p2b_int(c->ctx, 0);
         else if (open < 0 && !p2b_is_static(sizes.at[axis]) && may_be_zero == (sizes.at[axis]->min <= 0))
             open = axis;
     }
     if (open >= 0)
         target.at[open] = p2b_int(c->ctx, -1);
-    return ONNX(c, Reshape, x, target, KEY(c, allowzero, has_new_zero && open < 0 ? P2B_VALUE(c, 1) : NULL));
+    return ONNX(c, Reshape, x, target, KEY(c, allowzero, needs_zero && open < 0 ? P2B_VALUE(c, 1) : NULL));
 }
 
 static p2b_value *reshape_to(p2b_call *c, p2b_value *x, p2b_sizes sizes)
