@@ -260,3 +260,4 @@ def test_the_bits_of_a_nan_are_right_or_the_run_fails():
     assert support.convert(archive, "--opset", 26).run(bits.view(torch.float32))[0].equal(bits)
     with pytest.raises(Exception, match="no element is NaN"):
         support.convert(archive).run(bits.view(torch.float32))
+    support.assert_same_answers(lambda x: x ^ torch.full((3,), torch.nan).view(torch.int32), (bits,))

@@ -80,6 +80,7 @@ SHARING = {
     "to_channels_last": lambda y: y[None, None].to(memory_format=torch.channels_last).add_(1),
     "to_contiguous": lambda y: y.T.to(memory_format=torch.contiguous_format).add_(1),
     "sum_to_size": lambda y: (y.sum_to_size(y.shape).add_(1), y.sum_to_size(1, 4).mul_(3))[1],
+    "sum_to_size_read_later": lambda y: (y.sum_to_size(1, 4), y.add_(1))[0],
     "conj_physical": lambda y: y.conj_physical().add_(1),
     "cartesian_prod": lambda y: torch.cartesian_prod(y[0]).add_(1),
 }
@@ -103,3 +104,21 @@ def test_a_copy_whose_source_is_not_read_again_costs_nothing():
     exported = support.export(lambda x: x[:, :2].contiguous().relu_(), (torch.randn(3, 4),), dynamic_shapes=ROWS)
     assert "Where" not in exported.operators
     assert len(exported.model.graph.output) == 1
+
+
+@pytest.mark.parametrize("core_aten", [False, True])
+def test_a_copy_into_state_or_an_input_casts_and_broadcasts(core_aten):
+    class Recorder(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("rounded", torch.zeros(3, dtype=torch.int32))
+            self.register_buffer("rows", torch.zeros(2, 3))
+
+        def forward(self, x, y):
+            self.rounded.copy_(x * 9)
+            self.rows.copy_(x)
+            y.copy_(x + 1)
+            return x * 2
+
+    inputs = torch.randn(3), torch.zeros(4, 3, dtype=torch.float16)
+    support.assert_same_answers(Recorder(), inputs, core_aten=core_aten)

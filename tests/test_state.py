@@ -128,7 +128,8 @@ def test_every_dtype_keeps_its_bits():
     state = {f"as_{name}": (torch.rand(2, 3) * 100).to(getattr(torch, name)) for name in names.split()}
     state["empty"] = torch.empty(0, 3)
     state["odd"] = torch.tensor([-0.0, float("nan"), float("inf"), 1e-45])
-    assert_initializers(export(Holder(**state), (torch.ones(1),)), state)
+    exported = export(Holder(**state), (torch.ones(1),))
+    assert_initializers(exported, state | {"as_complex64": torch.view_as_real(state["as_complex64"])})
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -197,9 +197,30 @@ static void add_mutation(pass *p, p2b_module *module, p2b_value *tensor, p2b_mut
     P2B_PUSH(p->ctx, module->graph->outputs, tensor);
 }
 
+/* A decomposed program gives the source of a final copy_ as the new value, before it is cast and broadcast. */
+static void copy_recorded_updates(p2b_module *module)
+{
+    static const p2b_origin ORIGIN = {"aten.copy_.default", "update"};
+    p2b_graph *graph = module->graph;
+    for (size_t i = 0; i < module->mutations.count; i++) {
+        p2b_mutation mutation = module->mutations.at[i];
+        p2b_value *target = mutation.weight ? mutation.weight->value : graph->inputs.at[mutation.input];
+        p2b_value **update = &graph->outputs.at[graph->outputs.count - module->mutations.count + i];
+        if (!p2b_is_kind(target, P2B_TENSOR) ||
+            (target->dtype == (*update)->dtype && p2b_sizes_equal(target->sizes, (*update)->sizes)))
+            continue;
+        p2b_node *copy = p2b_node_new(module->ctx, &p2b_ops[ATEN_copy], graph, &ORIGIN);
+        copy->arguments[0] = target;
+        copy->arguments[1] = *update;
+        p2b_set_result(copy, *update = p2b_typed(module->ctx, target->dtype, target->sizes));
+        P2B_PUSH(module->ctx, graph->nodes, copy);
+    }
+}
+
 void p2b_functionalize(p2b_module *module)
 {
     pass p = {module->ctx, p2b_aliases_new(module), {module->graph}};
+    copy_recorded_updates(module);
     functionalize_graph(p, module->graph, false);
     P2B_EACH (p2b_weight *, weight, module->weights)
         if (!weight->tied_to)

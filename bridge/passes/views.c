@@ -35,7 +35,7 @@ p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source)
         p2b_refuse(c, "it is unclear whether a written tensor shares memory with its result");
     p2b_check_resolution(c, source);
     p2b_value *original = p2b_items(&c->node->result).at[index];
-    if (c->node->op->view != P2B_VIEW_ALWAYS)
+    if (c->node->op->view != P2B_VIEW_ALWAYS && c->node->op->id != ATEN_sum_to_size)
         return ATEN(c, reshape_as, source, original);
     if (c->node->op->id == ATEN_unbind)
         return ATEN(c, select, source, p2b_any(c, "dim"), (int64_t)index);
@@ -84,6 +84,8 @@ p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, 
     p2b_value *undone = p2b_undo_reinterpretation(c, source, update);
     if (undone)
         return undone;
+    if (c->node->op->id == ATEN_sum_to_size) /* this also runs at the sizes where it sums, and is no view */
+        return ATEN(c, expand, update, source->sizes);
     if (c->node->op->view != P2B_VIEW_ALWAYS && c->node->op->view != P2B_VIEW_MAYBE)
         return ATEN(c, reshape_as, update, source);
     if (is_split(c->node->op))

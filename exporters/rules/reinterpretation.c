@@ -47,6 +47,11 @@ static bool has_bit_cast(p2b_call *c, p2b_dtype dtype)
 
 static p2b_value *bit_cast(p2b_call *c, p2b_value *x, p2b_dtype dtype)
 {
+    if (p2b_is_folded(x)) {
+        p2b_tensor *same_bytes = p2b_duplicate(c->ctx, x->tensor, 1, sizeof *same_bytes);
+        same_bytes->dtype = dtype;
+        return p2b_constant(c->ctx, same_bytes);
+    }
     return p2b_shaped(ONNX(c, BitCast, x, KEY(c, to, dtype)), x->sizes);
 }
 
@@ -58,7 +63,7 @@ static p2b_value *power_of_two(p2b_call *c, p2b_value *exponent)
 /* The significand includes its leading one, which so carries into the exponent; a subnormal number has none. */
 static p2b_value *bits_of_reals(p2b_call *c, p2b_value *x)
 {
-    if (has_bit_cast(c, x->dtype))
+    if (has_bit_cast(c, x->dtype) || (p2b_is_folded(x) && p2b_has_elements(x->dtype)))
         return p2b_cast(c, bit_cast(c, x, integer_as_wide(x->dtype)), P2B_INT64);
     real_format f = format_of(c, x->dtype);
     int64_t unit = INT64_C(1) << f.fraction_bits;
