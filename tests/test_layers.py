@@ -161,6 +161,23 @@ def test_an_empty_selection_gives_an_empty_batch(layer):
     assert_same_answers(Selecting(layer), (x, some), other_inputs=[(x, none)])
 
 
+@pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM])
+def test_an_empty_input_does_not_end_the_process_in_a_recurrent_layer(kind):
+    exported = assert_same_answers(kind(4, 3), (torch.randn(5, 2, 4),), dynamic_shapes=[{1: AUTO}])
+    with pytest.raises(Exception, match="Reshape"):
+        exported.run(torch.randn(5, 0, 4))
+
+
+def test_group_norm_of_an_empty_selection_of_columns():
+    def normalized(x, keep):
+        chosen = x[..., keep]
+        return torch.ops.aten.native_group_norm(chosen, None, None, 2, 4, chosen.shape[2], 2, 1e-5)[0]
+
+    x, keep = torch.randn(2, 4, 5), torch.tensor([True, False, True, True, True])
+    exported = assert_same_answers(normalized, (x, keep))
+    assert exported.run(x, keep & ~keep)[0].shape == (2, 4, 0)
+
+
 def images(*sizes):
     return (torch.randn(sizes[0], 4, *sizes[1:]),)
 
@@ -190,6 +207,7 @@ TOO_SMALL = {
     "float64 convolution": (convolved_in_float64, (2, 2, 9)),
     "reflection": (nn.ReflectionPad2d(2), (2, 2, 9)),
     "circular padding": (nn.CircularPad2d(3), (2, 2, 9)),
+    "cut": (nn.ConstantPad2d((-3, 0, 0, 0), 1), (2, 9, 2)),
     "unfold": (nn.Unfold(3), (2, 2, 9)),
     "resizing": (nn.Upsample(scale_factor=2), (2, 0, 9)),
     "instance norm": (nn.InstanceNorm2d(4), (2, 1, 1)),
@@ -200,7 +218,7 @@ TOO_SMALL = {
 @pytest.mark.parametrize("name", TOO_SMALL)
 def test_an_input_that_is_too_small_fails_and_an_empty_batch_does_not(name):
     layer, sizes = TOO_SMALL[name]
-    empty = [] if name == "instance norm" else [images(0, 8, 10)]
+    empty = [] if name in ("instance norm", "cut", "unfold") else [images(0, 8, 10)]
     shapes = [{0: AUTO, 2: AUTO, 3: AUTO}]
     exported = assert_same_answers(layer, images(2, 8, 10), dynamic_shapes=shapes, other_inputs=empty)
     with pytest.raises((RuntimeError, ValueError)):

@@ -6,18 +6,18 @@ static bool is_positive_number(p2b_sym *number)
 }
 
 /* The bound moves to the size that this one was made from, so the layers of a network share one check. */
-void p2b_demand_extent(const p2b_call *c, p2b_sym *size, p2b_sym *least, const char *what)
+p2b_value *p2b_demand_extent(const p2b_call *c, p2b_sym *size, p2b_sym *least, const char *what)
 {
     if (p2b_is(p2b_sym_at_most(least, size), true))
-        return;
+        return NULL;
     if (size->kind == P2B_SYM_SUM && size->count == 1)
-        p2b_demand_extent(c, size->operands[0], p2b_sym_sub(least, p2b_int(c->ctx, size->number.integer)), what);
-    else if (size->kind == P2B_SYM_PRODUCT && size->count == 1 && size->number.integer > 0)
-        p2b_demand_extent(c, size->operands[0], p2b_sym_ceildiv(least, p2b_int(c->ctx, size->number.integer)), what);
-    else if (size->kind == P2B_SYM_FLOORDIV && is_positive_number(size->operands[1]))
-        p2b_demand_extent(c, size->operands[0], p2b_sym_mul(least, size->operands[1]), what);
-    else
-        p2b_demand_sizes(c, p2b_sym_at_most(least, size), what);
+        return p2b_demand_extent(c, size->operands[0], p2b_sym_sub(least, p2b_int(c->ctx, size->number.integer)), what);
+    if (size->kind == P2B_SYM_PRODUCT && size->count == 1 && size->number.integer > 0)
+        return p2b_demand_extent(c, size->operands[0], p2b_sym_ceildiv(least, p2b_int(c->ctx, size->number.integer)),
+                                 what);
+    if (size->kind == P2B_SYM_FLOORDIV && is_positive_number(size->operands[1]))
+        return p2b_demand_extent(c, size->operands[0], p2b_sym_mul(least, size->operands[1]), what);
+    return p2b_demand_sizes(c, p2b_sym_at_most(least, size), what);
 }
 
 void p2b_demand_filled_from(const p2b_call *c, const p2b_value *x, int first)

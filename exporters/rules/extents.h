@@ -4,8 +4,8 @@
 
 #include "exporters/rule.h"
 
-/* The run fails unless `size` is at least `least`. */
-void p2b_demand_extent(const p2b_call *c, p2b_sym *size, p2b_sym *least, const char *what);
+/* The run fails unless `size` is at least `least`. Returns the check, if one is needed. */
+p2b_value *p2b_demand_extent(const p2b_call *c, p2b_sym *size, p2b_sym *least, const char *what);
 /* The run fails if an axis from `first` on is empty. */
 void p2b_demand_filled_from(const p2b_call *c, const p2b_value *x, int first);
 

@@ -218,12 +218,18 @@ static p2b_value *rms_norm(p2b_call *c)
 }
 
 /* Each group of channels is one instance. GroupNormalization is defined by the mean square minus the squared mean,
- * which loses all digits where the mean is large. Instances without elements end ONNX Runtime's process, so those
- * become an empty batch. */
+ * which loses all digits where the mean is large. Instances without elements end ONNX Runtime's process, so an empty
+ * selection becomes an empty batch. */
 static p2b_value *standardized_groups(p2b_call *c, p2b_value *x, p2b_sym *count, p2b_sym *length)
 {
-    p2b_sym *one = p2b_int(c->ctx, 1), *batch = p2b_sym_mul(p2b_size(c, x, 0), p2b_sym_min(length, one));
-    p2b_value *groups = ATEN(c, view, x, LIST(c, batch, count, p2b_sym_max(length, one)));
+    p2b_sym *one = p2b_int(c->ctx, 1), *batch = p2b_size(c, x, 0);
+    if (p2b_may_select_nothing(x, 1)) {
+        batch = p2b_sym_mul(batch, p2b_sym_min(length, one));
+        length = p2b_sym_max(length, one);
+    } else {
+        p2b_demand_filled_from(c, x, 1);
+    }
+    p2b_value *groups = ATEN(c, view, x, LIST(c, batch, count, length));
     return p2b_shaped(ONNX(c, InstanceNormalization, groups, ATEN(c, ones, count, x->dtype),
                            ATEN(c, zeros, count, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps"))),
                       groups->sizes);

@@ -32,7 +32,8 @@ static void demand_room(p2b_call *c, const char *mode, p2b_sym *size, p2b_sym *b
     p2b_sym *zero = p2b_int(c->ctx, 0), *widest = p2b_sym_max(before, after);
     if (p2b_same_text(mode, "constant")) {
         p2b_sym *cut = p2b_sym_add(p2b_sym_min(before, zero), p2b_sym_min(after, zero));
-        p2b_demand_extent(c, size, p2b_sym_times(cut, -1), "the axis has what is cut");
+        if (!p2b_is(before, 0) && !p2b_is(after, 0)) /* otherwise too deep a cut gives Pad a negative size */
+            p2b_demand_extent(c, size, p2b_sym_times(cut, -1), "the axis has what is cut");
         return;
     }
     bool wraps = p2b_same_text(mode, "wrap");

@@ -171,6 +171,13 @@ static cell *read_cells(p2b_call *c, int64_t count)
     return cells;
 }
 
+/* Reshape cannot infer a size beside an empty one, and fails. That costs a small network far less than a check. */
+static p2b_value *failing_if_empty(p2b_call *c, p2b_value *x)
+{
+    p2b_value *same = ONNX(c, Reshape, x, LIST(c, -1, 0, 0));
+    return p2b_shaped(same, x->sizes);
+}
+
 static p2b_value *layers(p2b_call *c)
 {
     int directions = p2b_flag(c, "bidirectional") ? 2 : 1, time_axis = p2b_flag(c, "batch_first");
@@ -182,11 +189,15 @@ static p2b_value *layers(p2b_call *c)
     state initial = initial_state(c);
     p2b_sym *batch = p2b_size(c, x, 1);
     bool is_spelled = cells->projection || x->dtype == P2B_DOUBLE;
-    p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty");
-    /* ONNX Runtime's kernels end the process on an empty batch. */
-    x = p2b_never_empty(c, x, 1);
-    initial =
-        (state){p2b_never_empty(c, initial.hidden, 1), initial.memory ? p2b_never_empty(c, initial.memory, 1) : NULL};
+    /* ONNX Runtime's kernels end the process on an empty sequence or batch. */
+    x = p2b_after_check(c, x, p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty"));
+    if (p2b_may_select_nothing(x, 1)) {
+        x = p2b_never_empty(c, x, 1);
+        initial.hidden = p2b_never_empty(c, initial.hidden, 1);
+        initial.memory = initial.memory ? p2b_never_empty(c, initial.memory, 1) : NULL;
+    } else if (batch->min <= 0 && !is_spelled && kind_of(c) <= GRU) {
+        x = failing_if_empty(c, x);
+    }
     p2b_ignore(c, "dropout train"); /* with one layer */
     for (int64_t layer = 0, first = 0; layer < count; layer++, first += directions) {
         state s = {ATEN(c, narrow, initial.hidden, 0, first, directions),
