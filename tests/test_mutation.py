@@ -101,9 +101,18 @@ def test_a_write_to_elements_that_share_memory_is_refused():
 
 
 def test_a_copy_whose_source_is_not_read_again_costs_nothing():
-    exported = support.export(lambda x: x[:, :2].contiguous().relu_(), (torch.randn(3, 4),), dynamic_shapes=ROWS)
+    exported = support.export(lambda x: (x + 1)[:, :2].contiguous().relu_(), (torch.randn(3, 4),), dynamic_shapes=ROWS)
     assert "Where" not in exported.operators
-    assert len(exported.model.graph.output) == 1
+
+
+def test_an_input_that_is_written_only_at_size_one_has_its_output():
+    def program(x):
+        return x[:, :2].contiguous().neg_()
+
+    exported = support.assert_same_answers(
+        program, (torch.randn(3, 4),), dynamic_shapes=ROWS, other_inputs=[(torch.randn(1, 4),)]
+    )
+    assert [output.name for output in exported.model.graph.output][1:] == ["args_0_updated"]
 
 
 @pytest.mark.parametrize("core_aten", [False, True])

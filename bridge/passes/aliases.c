@@ -222,16 +222,17 @@ static const char *why_unwritable(const p2b_aliases *all, const p2b_call *c, con
     return NULL;
 }
 
-/* A model has the same outputs at all sizes, so it cannot update a weight at only some. */
+/* A model has the same outputs at all sizes, so an input that is written at only some gets its output at all. A weight
+ * does not, since its caller would have to feed that back. */
 static void check_base(const p2b_aliases *all, const p2b_call *c, alias *base, p2b_sym *is_reached)
 {
     const char *obstacle = why_unwritable(all, c, base);
-    bool is_mutated = p2b_holds_for_example(is_reached);
-    if (!obstacle && !is_mutated && !base->is_mutated && base->first->tensor)
+    if (!obstacle && !p2b_holds_for_example(is_reached) && !base->is_mutated && base->first->tensor)
         obstacle = "it writes to a view of a weight, where the traced program had a copy";
     if (obstacle)
         demand(all, c, p2b_sym_not(is_reached), obstacle);
-    base->is_mutated |= is_mutated;
+    else
+        base->is_mutated |= !p2b_is(is_reached, false);
 }
 
 /* Where elements share memory, what a write leaves depends on the kernel's order, unless it is one number for all. */
