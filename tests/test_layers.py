@@ -237,3 +237,17 @@ def test_an_inverse_spectrogram_fails_where_the_windows_leave_a_gap():
         inverse(pairs, gapped)
     with pytest.raises(Exception, match="the windows cover each sample"):
         exported.run(pairs, gapped)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_nearest_resizing_follows_the_kernel_that_pytorch_takes(dtype):
+    """Its kernels for small images and for channels that lie last pick other neighbours than the general one."""
+
+    def resized(small, large):
+        settings = [{"scale_factor": (1.01, 2.01)}, {"scale_factor": (1.7, 0.6)}, {"size": (46, 82)}]
+        inputs = [small, large, large.contiguous(memory_format=torch.channels_last)]
+        modes = ["nearest", "nearest-exact"]
+        return [F.interpolate(x, mode=mode, **setting) for x in inputs for mode in modes for setting in settings]
+
+    inputs = (torch.randn(1, 4, 14, 22, dtype=dtype), torch.randn(1, 4, 70, 45, dtype=dtype))
+    assert_same_answers(resized, inputs, tolerance=0)
