@@ -178,6 +178,17 @@ def test_group_norm_of_an_empty_selection_of_columns():
     assert exported.run(x, keep & ~keep)[0].shape == (2, 4, 0)
 
 
+@pytest.mark.parametrize("opset", [13, 18])
+def test_a_transform_of_an_empty_selection_fails(opset):
+    def spectrum(x, keep):
+        return torch.view_as_real(torch.ops.aten._fft_r2c(x[keep], [0], 0, True))
+
+    x, keep = torch.randn(5), torch.tensor([True, False, True, True, True])
+    exported = assert_same_answers(spectrum, (x, keep), "--opset", opset)
+    with pytest.raises(Exception, match="checks: "):
+        exported.run(x, keep & ~keep)
+
+
 def images(*sizes):
     return (torch.randn(sizes[0], 4, *sizes[1:]),)
 

@@ -41,10 +41,16 @@ static p2b_value *by_matrix(const p2b_call *c, p2b_value *x, p2b_sym *length, p2
     return ATEN(c, matmul, x, ATEN(c, take, wave, phases));
 }
 
+/* A remainder by 0 would end the process, perhaps before the check of the length has run. */
+static p2b_sym *as_divisor(const p2b_call *c, p2b_sym *length)
+{
+    return p2b_sym_max(length, p2b_int(c->ctx, 1));
+}
+
 /* The frequencies that are their own mirror images. */
 static p2b_value *is_unpaired(const p2b_call *c, p2b_sym *count, p2b_sym *length)
 {
-    return ATEN(c, eq, ATEN(c, remainder, ATEN(c, mul, p2b_iota(c, count), 2), length), 0);
+    return ATEN(c, eq, ATEN(c, remainder, ATEN(c, mul, p2b_iota(c, count), 2), as_divisor(c, length)), 0);
 }
 
 /* In float32, ONNX Runtime's DFT is off by 2% at 16,001 points: only powers of two are accurate. Its inverse rounds the
@@ -72,7 +78,7 @@ static p2b_value *by_operator(const p2b_call *c, p2b_value *x, p2b_sym *length, 
 p2b_value *p2b_fourier(const p2b_call *c, p2b_value *x, p2b_sym *length, p2b_spectrum spectrum, bool is_inverse)
 {
     p2b_require(c, length->max > 0 && p2b_rank(x), "a transform needs at least one point");
-    p2b_demand_extent(c, length, p2b_int(c->ctx, 1), "the transform has a point");
+    x = p2b_after_check(c, x, p2b_demand_extent(c, length, p2b_int(c->ctx, 1), "the transform has a point"));
     p2b_sym *kept = spectrum == P2B_TO_HALF_SPECTRUM ? half_spectrum(length) : length;
     x = fitted(c, x, spectrum == P2B_FROM_HALF_SPECTRUM ? half_spectrum(length) : length);
     /* A frequency and its mirror image add up to twice the real part of either. */
