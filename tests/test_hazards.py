@@ -116,6 +116,7 @@ HAZARDS = {
     "integer one": Case(
         lambda x, y: ONE.long().div(x, rounding_mode="trunc") * y, [torch.tensor([2]), torch.tensor([8])]
     ),
+    "stored integer one": Case(lambda y, w: w.fmod(-3) + y, [torch.tensor([8])], [torch.tensor(1)]),
     "reciprocal that overflows": Case(lambda x, y: 1 / x * y, [TINY * 1e-10, TINY]),
     "learned epsilon": Case(lambda x, e, gain: x / spread(x, e.abs()) * gain, [SQUARE], NORM),
     "given epsilon": Case(lambda x, e, gain: x / spread(x, e.abs()) * gain, [SQUARE, ()], [ROW]),

@@ -112,7 +112,7 @@ static void shield_quotient_of_one(p2b_site *at)
     for (size_t i = 0; i < 2; i++) {
         const p2b_node *quotient = input_maker(at, i, P2B_PAST_NOTHING, ONNX_Div);
         double dividend;
-        if (quotient && p2b_constant_side(at->survey, quotient) == 0 &&
+        if (quotient && p2b_is_one_constant(at->survey, quotient->arguments[0]) &&
             (!p2b_only_element(quotient->arguments[0], &dividend) || dividend == 1))
             p2b_shield(at, i);
     }
