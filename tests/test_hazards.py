@@ -20,7 +20,7 @@ class Weighted(torch.nn.Module):
     def __init__(self, function, *weights):
         super().__init__()
         self.function = function
-        self.weights = torch.nn.ParameterList(weights)
+        self.weights = torch.nn.ParameterList(torch.nn.Parameter(w, w.is_floating_point()) for w in weights)
 
     def forward(self, *inputs):
         return self.function(*inputs, *self.weights)
