@@ -134,7 +134,7 @@ static const p2b_value *before_rounding(const p2b_value *x)
     return x && x->dtype == P2B_HALF ? x : NULL;
 }
 
-/* Those of the results' `needs` that the inputs share. A product of matrices and the like ends the walk. */
+/* Those of the results' `needs` that the inputs share. Other layers end the walk. */
 static int passed_needs(const p2b_node *node, int needs)
 {
     needs &= only_picks(node) ? ~0 : ~RANGE;
@@ -145,9 +145,12 @@ static int passed_needs(const p2b_node *node, int needs)
         return needs & DIGITS ? (needs & ROUNDING) | PLAIN_DIGITS : needs; /* squares are on their way to a norm */
     if (is_product && !node->arguments[0]->tensor && !node->arguments[1]->tensor)
         return needs & ~PLAIN_DIGITS;
-    if (only_picks(node) || p2b_has_word("Add AveragePool Cast CumSum Div GlobalAveragePool If Loop Mul ReduceMean "
-                                         "ReduceProd ReduceSum Resize ScatterElements Sub Sum",
-                                         node->op->name))
+    if (p2b_has_word("Conv ConvTranspose Gemm MatMul", node->op->name)) /* one layer back, as in a mixture of chances */
+        return needs & DIGITS ? PLAIN_DIGITS : 0;
+    if (only_picks(node) ||
+        p2b_has_word("Add AveragePool Cast CumSum Div Elu GlobalAveragePool GridSample If LeakyRelu "
+                     "Loop Mul ReduceMean ReduceProd ReduceSum Resize ScatterElements Sub Sum",
+                     node->op->name))
         return needs;
     return node->op->fold == p2b_fold_elementwise ? needs & ROUNDING : 0;
 }

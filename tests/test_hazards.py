@@ -184,7 +184,6 @@ def test_a_range_that_is_too_long_fails_as_indices():
 
 FUSIONS = {
     "SimplifiedLayerNormalization": Case(lambda x, gain: x / spread(x) * gain, [SQUARE], [ROW]),
-    "LayerNormalization": Case(layer_norm, [SQUARE], NORM),
     "FusedMatMul": Case(lambda x: x @ x.mT * 0.125, [(2, 4, 4)], (), [ROWS]),
     "BiasGelu": Case(lambda x, bias: F.gelu(x + bias), [SQUARE], [ROW], [ROWS]),
 }
@@ -195,3 +194,10 @@ def test_a_right_fusion_still_happens(kernel):
     exported = FUSIONS[kernel].exported()
     FUSIONS[kernel].assert_agrees(exported)
     assert [node.op_type for node in exported.optimized().graph.node] == [kernel]
+
+
+def test_a_written_out_layer_norm_is_fused_only_after_weights():
+    layered = Case(lambda x, weight, *rest: layer_norm(x @ weight, *rest), [SQUARE], [SQUARE, *NORM]).exported()
+    assert [node.op_type for node in layered.optimized().graph.node] == ["MatMul", "LayerNormalization"]
+    raw = Case(layer_norm, [torch.arange(16.0).view(SQUARE) + 40000], NORM)
+    raw.assert_agrees(raw.exported())

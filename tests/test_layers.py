@@ -101,6 +101,29 @@ def test_layer_norm_of_data_with_a_large_mean(opset):
     torch.testing.assert_close(y, F.layer_norm(x.double(), [64]).float(), rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize("opset", [13, 18])
+def test_layer_norm_of_a_product_without_weights(opset):
+    torch.manual_seed(0)
+    inputs = torch.randn(8, 8) + 3000, torch.eye(8).flip(0)
+    assert_same_answers(lambda x, y: F.layer_norm(x @ y, [8]), inputs, "--opset", opset, tolerance=1e-2)
+
+
+def test_maxima_that_pass_over_nan():
+    def maxima(x):
+        indices, offsets = torch.arange(len(x)), torch.tensor([0, 3, 3, 4, 9])
+        bags = [F.embedding_bag(indices, x, offsets, mode="max", padding_idx=padding) for padding in (None, 4)]
+        return bags, torch.cdist(x, x, inf)
+
+    assert_same_answers(maxima, (with_special_numbers(torch.float32)[1, 2:].flatten(0, 1)[:20],), tolerance=0)
+
+
+def test_a_grid_is_sampled_in_float64_at_an_opset_without_the_operator():
+    inputs = torch.randn(1, 2, 4, 5).double(), torch.randn(1, 3, 3, 2).double()
+    assert_same_answers(
+        lambda *given: F.grid_sample(*given, align_corners=True), inputs, "--opset", 13, tolerance=1e-12
+    )
+
+
 FLOAT64 = {
     name: getattr(operator_families, name.upper())
     for name in ("pooling", "resizing", "smooth_resizing", "convolution", "normalization", "recurrent")

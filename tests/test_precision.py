@@ -80,6 +80,8 @@ MAGNIFIERS = {
     "log": lambda x: x.sigmoid().log(),
     "log of the complement": lambda x: (1 - x.sigmoid()).log(),
     "log of a mixture": lambda x: (x.sigmoid() * x.abs())[:, None].expand(-1, 2).sum(1).log(),
+    "log of a product": lambda x: (x.sigmoid()[:, None] @ torch.ones(1, 2)).log(),
+    "log of a filter": lambda x: F.conv1d(F.leaky_relu(x.sigmoid())[None], torch.ones(1, 1, 3)).log(),
     "divisor": lambda x: x / F.silu(x),
     "dividend": lambda x: x.sigmoid() / x.exp(),
     "shares": lambda x: F.normalize(x.sigmoid()[x < -15], dim=0),
@@ -171,6 +173,17 @@ def test_long_sums_do_not_drift(is_dynamic):
     long = torch.full((1_000_000, 2), 0.1)
     sizes = ({0: DYNAMIC},) if is_dynamic else None
     assert_digits(program, (long[:5] if is_dynamic else long,), rtol=1e-5, others=[(long,)], dynamic_shapes=sizes)
+
+
+@pytest.mark.parametrize("opset", [18, 23])
+def test_layers_over_a_million_elements_do_not_drift(opset):
+    def layers(x):
+        norms = F.layer_norm(x, x.shape[2:]), F.rms_norm(x, x.shape[2:]), F.group_norm(x, 1), F.instance_norm(x)
+        return [y[..., 0, :2] for y in (*norms, F.adaptive_avg_pool2d(x, 1))]
+
+    x = torch.tensor([0.1, 0.3]).repeat(1, 1, 1000, 500)
+    results = support.export(layers, (x,), "--opset", opset).run(x)
+    torch.testing.assert_close(results, [y.float() for y in layers(x.double())], rtol=2e-5, atol=0)
 
 
 def test_short_sums_stay_in_float32():

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "bridge/ops/fold.h"
+#include "exporters/conditioning.h"
 #include "exporters/hazards/hazards.h"
 
 static const p2b_node *directly(const p2b_site *at, const p2b_value *x, p2b_op_id op)
@@ -56,12 +57,12 @@ static bool resembles_centred(const p2b_site *at, const p2b_value *x)
                           loosely(at, difference->arguments[1], ONNX_ReduceMean));
 }
 
-/* A fused layer norm swallows the casts around it, and then has no kernel. */
+/* A fused layer norm swallows the casts around it, and then has no kernel. It also loses digits to a large mean. */
 static bool is_centred(const p2b_site *at, const p2b_value *x)
 {
     const p2b_node *difference = directly(at, x, ONNX_Sub);
     return difference && averaged(at, difference->arguments[1]) == difference->arguments[0] &&
-           !directly(at, difference->arguments[0], ONNX_Cast);
+           !directly(at, difference->arguments[0], ONNX_Cast) && p2b_has_small_mean(difference->arguments[0]);
 }
 
 static bool is_norm(const p2b_site *at, const p2b_value *normalized, const p2b_value *gain)

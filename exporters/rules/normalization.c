@@ -1,9 +1,6 @@
 /* Normalization layers. ONNX holds an epsilon in float32, so for float64 all are spelled out. */
+#include "exporters/conditioning.h"
 #include "exporters/rules/extents.h"
-
-enum {
-    MOST_STEPS_BACK = 8
-};
 
 /* Half-precision inputs may come with float32 weights; then all is computed in float32. */
 static p2b_value *input_of(p2b_call *c)
@@ -127,28 +124,19 @@ static p2b_value *batch_norm(p2b_call *c)
                                moving_average(c, "running_var", unbiased, count)));
 }
 
+/* Whether a norm's own operator serves for statistics over the axes from `first` on. Long sums without it take twice as
+ * long, which the inner layers of a network are spared. */
+static bool suits_kernel(p2b_call *c, const p2b_value *x, int first)
+{
+    bool drifts = p2b_is_long_sum(p2b_reduced_count(c, x, p2b_axis_range(first, p2b_rank(x))));
+    return x->dtype != P2B_DOUBLE && !p2b_is_empty(c, x) && (!drifts || p2b_has_small_mean(x));
+}
+
 static int first_normalized_axis(p2b_call *c)
 {
     int axis = p2b_rank(p2b_self(c)) - p2b_arg_sizes(c, "normalized_shape").count;
     p2b_require(c, axis >= 0 && axis < p2b_rank(p2b_self(c)), "the normalized shape does not fit the input");
     return axis;
-}
-
-/* Whether a layer with weights lies shortly before `x`, with no fixed offset after it. The mean of what such a layer
- * gives is of the order of its spread. */
-static bool follows_weights(const p2b_value *x, int steps)
-{
-    const p2b_node *node = x ? x->producer : NULL;
-    if (!node || !steps || !p2b_is_real(x->dtype))
-        return false;
-    bool looks_up = node->op->id == ONNX_Gather && !node->arguments[0]->producer && node->arguments[0]->tensor;
-    if (looks_up || p2b_has_word("Conv ConvTranspose GRU Gemm LSTM LayerNormalization MatMul", node->op->name))
-        return true;
-    size_t count = p2b_input_count(node);
-    const p2b_value *first = count ? node->arguments[0] : NULL, *second = count > 1 ? node->arguments[1] : NULL;
-    if (p2b_has_word("Add Sub", node->op->name) && (p2b_is_folded(first) || p2b_is_folded(second)))
-        return false;
-    return follows_weights(second, steps - 1) || follows_weights(first, steps - 1);
 }
 
 static p2b_value *centred_rows(p2b_call *c, p2b_value *x, p2b_sizes axes)
@@ -157,12 +145,10 @@ static p2b_value *centred_rows(p2b_call *c, p2b_value *x, p2b_sizes axes)
     return p2b_shaped(ONNX(c, Sub, x, mean), x->sizes);
 }
 
-/* ONNX Runtime takes the variance as the mean square minus the squared mean. That is 4% off where the mean is 100 times
- * the spread, and NaN at 1,000 times. Taking the mean out first costs a transformer up to 15%, so only rows that may be
- * raw data get that. */
+/* Taking the mean out first costs a transformer up to 15%, so only rows that may be raw data get that. */
 static p2b_value *conditioned_rows(p2b_call *c, p2b_value *x, p2b_sizes axes)
 {
-    return follows_weights(x, MOST_STEPS_BACK) ? x : centred_rows(c, p2b_widened(c, x), axes);
+    return p2b_has_small_mean(x) ? x : centred_rows(c, p2b_widened(c, x), axes);
 }
 
 /* In the order in which runtimes recognize it. */
@@ -193,7 +179,7 @@ static p2b_value *layer_norm(p2b_call *c)
     int axis = first_normalized_axis(c);
     p2b_ignore(c, "cudnn_enable");
     statistics s = statistics_over(c, x, p2b_axis_range(axis, p2b_rank(x)));
-    bool is_standard = x->dtype != P2B_DOUBLE && !p2b_is_empty(c, x) && !p2b_may_select_nothing(x, axis);
+    bool is_standard = suits_kernel(c, x, axis) && !p2b_may_select_nothing(x, axis);
     p2b_value *y = is_standard
                        ? standard_layer_norm(c, x, axis)
                        : scaled_and_shifted(c, s.standardized, p2b_optional(c, "weight"), p2b_optional(c, "bias"));
@@ -205,7 +191,7 @@ static p2b_value *rms_norm(p2b_call *c)
     p2b_value *x = p2b_self(c), *weight = p2b_optional(c, "weight");
     int axis = first_normalized_axis(c);
     double epsilon = p2b_real_or(c, "eps", p2b_dtypes[x->dtype].epsilon);
-    if (p2b_prefers_native(c, ONNX_RMSNormalization, x)) {
+    if (p2b_prefers_native(c, ONNX_RMSNormalization, x) && suits_kernel(c, x, axis)) {
         weight = or_filled(c, "weight", x, p2b_sizes_part(c->ctx, x->sizes, axis, p2b_rank(x)), 1);
         return ONNX(c, RMSNormalization, x, weight, KEY(c, axis, axis - p2b_rank(x)), KEY(c, epsilon, epsilon));
     }
@@ -238,12 +224,11 @@ static p2b_value *standardized_groups(p2b_call *c, p2b_value *x, p2b_sym *count,
 static p2b_value *normalize_groups(p2b_call *c, p2b_sym *count)
 {
     p2b_value *x = input_of(c);
-    p2b_sym *length = p2b_sym_mul(p2b_sym_floordiv(p2b_size(c, x, 1), count),
-                                  p2b_reduced_count(c, x, p2b_axis_range(2, p2b_rank(x))));
-    statistics s =
-        statistics_over(c, ATEN(c, view, x, LIST(c, p2b_size(c, x, 0), count, length)), p2b_axis_range(2, 3));
-    p2b_value *y =
-        x->dtype == P2B_DOUBLE || p2b_is_empty(c, x) ? s.standardized : standardized_groups(c, x, count, length);
+    p2b_value *groups = ATEN(c, unflatten, x, 1, LIST(c, count, p2b_sym_floordiv(p2b_size(c, x, 1), count)));
+    p2b_axes axes = p2b_axis_range(2, p2b_rank(groups));
+    statistics s = statistics_over(c, groups, axes);
+    p2b_value *y = suits_kernel(c, groups, 2) ? standardized_groups(c, x, count, p2b_reduced_count(c, groups, axes))
+                                              : s.standardized;
     return as_recorded(c, LIST(c, scale_channels(c, ATEN(c, view, y, x->sizes)), s.mean, s.inverse_deviation));
 }
 

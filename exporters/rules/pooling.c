@@ -168,8 +168,9 @@ static bool as_window(p2b_call *c, const p2b_value *x, p2b_sizes counts, p2b_poo
 /* PyTorch takes a mean here, so any axis may be empty. GlobalAveragePool allows that only of the batch. */
 static p2b_value *global_average(p2b_call *c, p2b_value *x, const p2b_pool *w)
 {
-    if (x->dtype == P2B_DOUBLE || p2b_may_select_nothing(x, 1))
-        return ATEN(c, mean, x, p2b_axis_list(c->ctx, p2b_axis_range(2, p2b_rank(x))), true);
+    p2b_axes plane = p2b_axis_range(2, p2b_rank(x));
+    if (x->dtype == P2B_DOUBLE || p2b_may_select_nothing(x, 1) || p2b_is_long_sum(p2b_reduced_count(c, x, plane)))
+        return ATEN(c, mean, x, p2b_axis_list(c->ctx, plane), true);
     p2b_demand_filled_from(c, x, 1);
     return p2b_shaped(ONNX(c, GlobalAveragePool, x), w->sizes);
 }

@@ -42,12 +42,28 @@ static bool pools_images(const p2b_value *x, p2b_axes axes)
            !p2b_is_static(x->sizes.at[3]);
 }
 
+/* Whether the rows along the last axis can be summed first, which leaves far fewer terms. */
+static bool has_short_rows(p2b_call *c, const p2b_value *x, p2b_axes axes)
+{
+    enum {
+        LEAST_WORTHWHILE = 16
+    };
+    int last = p2b_rank(x) - 1;
+    return p2b_has_axis(axes, last) && x->sizes.at[last]->min >= LEAST_WORTHWHILE &&
+           !may_drift(c, x, p2b_axis_range(last, last + 1));
+}
+
+static p2b_value *row_sums(p2b_call *c, p2b_value *x)
+{
+    return reduce_keeping(c, ONNX_ReduceSum, p2b_widened(c, x), p2b_axis_range(p2b_rank(x) - 1, p2b_rank(x)), true);
+}
+
 /* float64 takes four times as long, which images are spared: each of their sides is short enough on its own. */
 static p2b_value *add_up(p2b_call *c, p2b_value *x, p2b_axes axes)
 {
     if (may_drift(c, x, axes))
-        x = pools_images(x, axes) ? reduce_keeping(c, ONNX_ReduceSum, p2b_widened(c, x), p2b_axis_range(3, 4), true)
-                                  : p2b_cast(c, x, P2B_DOUBLE);
+        x = pools_images(x, axes) ? row_sums(c, x)
+                                  : p2b_cast(c, has_short_rows(c, x, axes) ? row_sums(c, x) : x, P2B_DOUBLE);
     return reduce(c, ONNX_ReduceSum, x, axes);
 }
 

@@ -52,6 +52,20 @@ static p2b_value *segment_reduce(p2b_call *c)
     return ATEN(c, div, y, initial ? ATEN(c, maximum, lengths, 1) : lengths);
 }
 
+/* PyTorch starts from a bag's first row and takes what is greater, so only a NaN in that row stays. */
+static p2b_value *bag_maxima(p2b_call *c, p2b_value *rows, p2b_value *bags, p2b_sym *count)
+{
+    p2b_sym *length = p2b_size(c, rows, 0);
+    if (!p2b_trusts_inputs(c)) {
+        p2b_value *places = p2b_iota(c, length);
+        p2b_value *firsts = ATEN(c, scatter_reduce, ATEN(c, full, LIST(c, p2b_sym_plus(count, 2)), length, P2B_INT64),
+                                 0, bags, places, "amin");
+        p2b_value *is_later = p2b_along(c, ATEN(c, gt, places, p2b_take_along(c, firsts, 0, bags)), 0, 2);
+        rows = ATEN(c, where, ATEN(c, logical_and, is_later, ATEN(c, isnan, rows)), -INFINITY, rows);
+    }
+    return reduce_into(c, rows, bags, count, "amax", P2B_VALUE(c, -INFINITY));
+}
+
 static p2b_value *embedding_bag(p2b_call *c)
 {
     enum {
@@ -72,7 +86,7 @@ static p2b_value *embedding_bag(p2b_call *c)
     bags = padding ? ATEN(c, where, ATEN(c, eq, indices, padding), 0, bags) : bags;
     rows = shares ? ATEN(c, mul, rows, p2b_along(c, shares, 0, 2)) : rows;
     p2b_value *y =
-        reduce_into(c, rows, bags, count, mode == MAX ? "amax" : "sum", P2B_VALUE(c, mode == MAX ? -INFINITY : 0));
+        mode == MAX ? bag_maxima(c, rows, bags, count) : reduce_into(c, rows, bags, count, "sum", P2B_VALUE(c, 0));
     p2b_value *lengths =
         p2b_along(c, reduce_into(c, ATEN(c, ones_like, bags), bags, count, "sum", P2B_VALUE(c, 0)), 0, 2);
     p2b_value *results = p2b_list(c->ctx, NULL, RESULTS);

@@ -79,6 +79,8 @@ static p2b_value *all_distances(p2b_call *c)
 {
     p2b_ignore(c, "compute_mode"); /* it chooses between two formulas for one number */
     p2b_value *gaps = ATEN(c, sub, ATEN(c, unsqueeze, p2b_self(c), -2), ATEN(c, unsqueeze, p2b_arg(c, "x2"), -3));
+    if (isinf(p2b_real_or(c, "p", 2)) && !p2b_trusts_inputs(c)) /* this one maximum passes over a NaN */
+        gaps = ATEN(c, where, ATEN(c, isnan, gaps), 0, gaps);
     return ATEN(c, linalg_vector_norm, gaps, p2b_any(c, "p"), -1);
 }
 
