@@ -243,6 +243,7 @@ TOO_SMALL = {
     "circular padding": (nn.CircularPad2d(3), (2, 2, 9)),
     "cut": (nn.ConstantPad2d((-3, 0, 0, 0), 1), (2, 9, 2)),
     "unfold": (nn.Unfold(3), (2, 2, 9)),
+    "unique slices": (lambda x: x.unique(dim=0), (2, 0, 9)),
     "resizing": (nn.Upsample(scale_factor=2), (2, 0, 9)),
     "instance norm": (nn.InstanceNorm2d(4), (2, 1, 1)),
     "group norm": (nn.GroupNorm(4, 4), (1, 1, 1)),

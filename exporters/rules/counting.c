@@ -32,6 +32,7 @@ static p2b_value *unique(p2b_call *c)
     p2b_ignore(c, "sorted return_inverse return_counts");
     p2b_value *rows = ATEN(c, flatten, ATEN(c, unsqueeze, p2b_move_axis(c, slices, axis, 0), -1), 1),
               *places = p2b_iota(c, count);
+    p2b_assume_filled(c, p2b_size(c, rows, 1));
     p2b_value *order =
         c->node->op->id == ATEN_unique_consecutive || p2b_is_empty(c, x) ? places : order_of_rows(c, rows);
     rows = p2b_take_along(c, rows, 0, order);
