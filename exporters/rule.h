@@ -69,6 +69,8 @@ p2b_value *p2b_demand_sizes(const p2b_call *c, p2b_sym *condition, const char *w
 p2b_value *p2b_assume_filled(const p2b_call *c, p2b_sym *size);
 /* A check may run late. This gives `x` only once it has passed, for a kernel that would kill the process. */
 p2b_value *p2b_after_check(const p2b_call *c, p2b_value *x, p2b_value *check);
+/* Whether a size may be negative when a node runs. The check of a number read from data may come later. */
+bool p2b_may_be_negative(const p2b_call *c, p2b_sym *size);
 
 /* Stands for the node's result `index`, which cannot be computed. The node is refused only if something reads it. */
 p2b_value *p2b_refused_if_read(const p2b_call *c, size_t index, const char *reason);

@@ -115,17 +115,28 @@ p2b_value *p2b_restore_symbols(const p2b_call *c, const p2b_value *declared, p2b
     return number ? p2b_tensor_of(c, result->dtype, result->sizes, (p2b_sizes){&number, 1}) : result;
 }
 
-static void restore_check(p2b_translation *t, const char *text)
+static void restore_check(p2b_translation *t, const char *text, bool is_in_graph)
 {
     p2b_sym *check = p2b_noted_expression(t, text);
-    if (check && check->dtype == P2B_BOOL && is_defined(t, check))
+    if (!check || check->dtype != P2B_BOOL || !is_defined(t, check))
+        return;
+    if (is_in_graph)
+        p2b_expect(&t->boundary, check);
+    else
         insist_if_possible(&t->boundary, check);
 }
 
 void p2b_restore_checks(p2b_translation *t)
 {
     P2B_EACH (const char *, check, t->notes->checks)
-        restore_check(t, check);
+        restore_check(t, check, false);
+    if (!t->notes->guards.count)
+        return;
+    bool is_as_noted = p2b_ports_match(t, t->notes->inputs, t->source->graph->inputs);
+    p2b_guarded_inputs inputs =
+        p2b_inputs_for_guards(t->ctx, t->module->graph->inputs, t->named_inputs,
+                              is_as_noted ? t->notes->input_tree : NULL, t->notes->argument_names);
+    /* A model that has any checks has those for its guards. */
     P2B_EACH (const char *, guard, t->notes->guards)
-        restore_check(t, p2b_guard_as_expression(t->ctx, guard, t->module->graph->inputs, t->named_inputs));
+        restore_check(t, p2b_guard_as_expression(t->ctx, guard, &inputs), t->check_count > 0);
 }

@@ -40,6 +40,7 @@ static p2b_value *assertion(p2b_call *c)
         !is_one_long(translated(c, index), P2B_INT64) || p2b_static_element(c, table) != p2b_int(c->ctx, 1))
         return NULL;
     const char *message = mark + strlen(P2B_CHECK_MARK);
+    p2b_translation_of(c)->check_count++;
     p2b_sizes known = p2b_elements(c, is_broken);
     if (known.at && known.at[0] && !p2b_is(known.at[0], true)) {
         p2b_insist(c, p2b_sym_not(known.at[0]), message);

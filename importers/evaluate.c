@@ -93,11 +93,32 @@ static p2b_sym *as_integer(p2b_sym *x)
     return x->dtype != P2B_DOUBLE || x->kind == P2B_SYM_TO_REAL || is_whole ? p2b_sym_to_int(P2B_SYM_TRUNC, x) : NULL;
 }
 
+enum {
+    LONGEST_DIVIDEND = 16
+};
+
+/* The x of a = x - x % b, which is how export makes a division round down. */
+static p2b_sym *before_remainder_was_taken(p2b_sym *a, p2b_sym *b)
+{
+    for (size_t i = 0; a->kind == P2B_SYM_SUM && a->count <= LONGEST_DIVIDEND && i < a->count; i++) {
+        p2b_sym *term = a->operands[i];
+        if (term->kind != P2B_SYM_PRODUCT || term->count != 1 || term->operands[0]->kind != P2B_SYM_MOD)
+            continue;
+        p2b_sym *x = p2b_sym_add(a, term->operands[0]);
+        if (p2b_sym_mod(x, b) == term->operands[0])
+            return x;
+    }
+    return NULL;
+}
+
 static p2b_sym *rounded_towards_zero(const p2b_call *c, p2b_sym *a, p2b_sym *b)
 {
     p2b_sym *zero = p2b_int(c->ctx, 0);
     if (b->min < 0)
         return p2b_is_static(b) ? p2b_sym_times(rounded_towards_zero(c, a, p2b_sym_times(b, -1)), -1) : NULL;
+    p2b_sym *whole = p2b_is(b, 0) ? NULL : before_remainder_was_taken(a, b);
+    if (whole)
+        return p2b_sym_floordiv(whole, b);
     if (a->min >= 0 || a->min > -b->min)
         return p2b_sym_floordiv(p2b_sym_max(a, zero), b);
     return p2b_sym_where(p2b_sym_less(a, zero), p2b_sym_ceildiv(a, b), p2b_sym_floordiv(a, b));

@@ -55,7 +55,10 @@ static void apply_rule(void *data)
     p2b_skip(c, "consumed_inputs"); /* an old hint about memory */
     p2b_axes loose = p2b_pass_loose_axes(c);
     p2b_value *result = p2b_translate_check(c);
+    size_t checks = t->check_count;
     result = result ? result : p2b_run_rule(reading);
+    if (t->check_count > checks) /* a branch or a loop that checks something must run, even if nothing reads it */
+        p2b_place(c->ctx, result);
     result = loose ? p2b_loosened(c, p2b_items(&result).at[0], loose) : result;
     p2b_values results = p2b_items(&result);
     P2B_EACH (p2b_value *, declared, p2b_items(&c->node->result))

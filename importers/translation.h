@@ -33,6 +33,7 @@ typedef struct {
     p2b_map *shadows, *unshadowed, *broadcasts;
     P2B_VECTOR(p2b_sym *) input_symbols, expectations;
     p2b_map *expected;
+    size_t check_count;     /* how many of export's checks have become assertions */
     p2b_map *passed_checks; /* by ATen value: see demands.c */
     p2b_map *labels;        /* by a size that an input declares: its name in the model */
     p2b_map *combined;      /* by symbol. NULL unless this is a trial: see namesakes.c */

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 
 import pytest
 import torch
 from support import assert_agrees, assert_same_answers, command, convert, export, save
 from torch.export import Dim
+from torch.utils._pytree import tree_leaves
 
 ROWS = {0: Dim.AUTO}
 N = Dim("n", min=4, max=9)
@@ -71,6 +73,19 @@ def by_longer(x, y):
     return x.sum() - y.sum() if x.shape[0] > y.shape[0] else x.sum()
 
 
+def by_stride(x):
+    return x * 2 if (x.shape[0] - 1) // 2 != 3 else x
+
+
+def by_ratio(x):
+    return x * 2 if x.shape[0] / 3 > 2.5 else x
+
+
+def only_positive(x):
+    torch._assert_async(x[x > 0])
+    return x + 1
+
+
 def sums(x, y):
     return x.sum() + y.sum()
 
@@ -79,6 +94,9 @@ def sums(x, y):
 REJECTED = {
     "branch": (by_rows, [ROWS], ones(12), ones(11), ones(10), "args_0.size(0) >= 11"),
     "parity": (by_parity, [ROWS], ones(6), ones(8), ones(5), "args_0.size(0)%2 == 0"),
+    "floor": (by_stride, [ROWS], ones(12), ones(6), ones(8), "(args_0.size(0) - 1)//2 != 3"),
+    "ratio": (by_ratio, [ROWS], ones(12), ones(8), ones(7), "/3.0 > 2.5"),
+    "one element": (only_positive, None, numbers(1, 0), numbers(0, 2), numbers(1, 2), "gets one element"),
     "two sizes": (by_longer, [ROWS, ROWS], ones(7, 3), ones(3, 2), ones(3, 3), "args_1.size(0) < args_0.size(0)"),
     "below range": (torch.sin, [{0: N}], ones(5), ones(4), ones(3), "args_0.size(0) >= 4"),
     "above range": (torch.sin, [{0: N}], ones(5), ones(9), ones(10), "args_0.size(0) <= 9"),
@@ -184,6 +202,70 @@ def test_guards_find_nested_and_renamed_inputs(strict, tmp_path):
         args, kwargs = inputs(*rows)
         with pytest.raises(Exception, match="%2 == 0"):
             exported.run(*args, **kwargs)
+
+
+@dataclass
+class Features:
+    image: torch.Tensor
+    _base_text: torch.Tensor
+
+
+torch.export.register_dataclass(Features, serialized_type_name="test_checks.Features")
+ALIKE = {
+    "punctuation": lambda a, b: {"a.b": a, "a_b": b},
+    "case": lambda a, b: {"K": a, "k": b},
+    "not ASCII": lambda a, b: [{"图像": a, "文本": b}],
+    "escapes": lambda a, b: {"a\\b": a, "a\tb": b},
+    "like a base": Features,
+}
+
+
+@pytest.mark.parametrize("name", ALIKE)
+def test_a_guard_is_not_taken_for_that_of_an_input_with_a_like_name(name):
+    def run(nested):
+        first, second = tree_leaves(nested)
+        return by_parity(first).sum() + by_rows(second).sum()
+
+    def inputs(*rows):
+        return (ALIKE[name](*ones(*rows)),)
+
+    shapes = [ROWS, ROWS] if name == "like a base" else ALIKE[name](ROWS, ROWS)
+    archive = save(run, inputs(4, 13), dynamic_shapes=[shapes])
+    trusting = convert(archive, "--assume-valid-inputs", target="trusting.onnx")
+    for exported in convert(archive), there_and_back(trusting)[1]:
+        assert_agrees(exported, run, inputs(2, 11))
+        assert_rejects(exported, inputs(13, 12), "")
+        assert_rejects(exported, inputs(12, 4), "")
+
+
+def test_a_branch_whose_result_is_unused_keeps_its_assertion():
+    def run(x):
+        in_branch(x)
+        return x * 2
+
+    first = assert_same_answers(run, numbers(2.0, 1.0), other_inputs=[numbers(0.0, -1.0)])
+    for exported in first, there_and_back(first)[1]:
+        assert_rejects(exported, numbers(2.0, -1.0), "needs positive input")
+
+
+def test_the_name_of_a_check_is_one_short_line():
+    def run(x):
+        torch._assert_async((x > 0).all(), "a\nb\x1b[2Jc" + "é" * 5000)
+        return x + 1
+
+    (name,) = checks_of(export(run, ones(2)))
+    assert " checks: a b [2Jcéé" in name
+    assert name.endswith("é...")
+    assert len(name) < 300
+
+
+def test_a_negative_length_from_data_does_not_reach_split():
+    def run(x, lengths):
+        return x.split(lengths.tolist())[0] * 2
+
+    exported = assert_same_answers(run, (torch.arange(5.0), *numbers(2, 3)))
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        exported.run(torch.arange(5.0), *numbers(10**7 + 5, -(10**7)))
 
 
 def test_a_number_input_is_held_to_its_guards():

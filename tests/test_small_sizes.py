@@ -96,6 +96,8 @@ REJECTED_AT_SIZE_ONE = {
     "second row": lambda x: zeroed(x, 1),
     "two rows into one": overwritten,
     "arange": lambda x: torch.arange(2, x.shape[0]).sum(),
+    "negative length": lambda x: x.narrow(0, 0, x.shape[0] - 2),
+    "second piece": lambda x: x[:2].split(1)[1],
     "unbind": lambda x: x[:2].unbind()[1],
 }
 
@@ -109,7 +111,17 @@ def test_what_pytorch_rejects_at_size_one_fails(name):
         exported.run(*rows(1))
 
 
+def test_a_negative_length_does_not_crash_the_runtime():
+    exported = assert_same_answers(lambda x: x.split([1, x.shape[0] - 1]), rows(6), dynamic_shapes=ROWS)
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        exported.run(*rows(0))
+
+
 SAME_NUMBERS = {
+    "normalized": lambda x: F.normalize(x.squeeze(0), dim=-1),
+    "masked": lambda x: x.squeeze(0).masked_fill(WEIGHT[0] > 1, 0).type_as(WEIGHT),
+    "loss": lambda x: F.smooth_l1_loss(x[:, :1].squeeze(), x[:, 1:2].squeeze()),
+    "as an index": lambda x: x.index_select(0, (x[:, 0] > 0).nonzero().squeeze()),
     "returned": lambda x: x.sum(1, keepdim=True).squeeze(),
     "layers": lambda x: F.linear(F.layer_norm(x[..., None].squeeze(), (3,)).relu(), WEIGHT).softmax(-1),
     "total": lambda x: (x.squeeze(0) * WEIGHT[0]).sum(),
@@ -118,6 +130,10 @@ SAME_NUMBERS = {
     "from the front": lambda x: x.T.squeeze(1).cumsum(0),
 }
 OTHER_NUMBERS = {
+    "two axes": lambda x: (x[:, None] + x).squeeze() * (x[:, None] + x),
+    "tile": lambda x: (x.T * torch.ones(2, 2, 1, 1)).squeeze(3).tile((2,)),
+    "diagonal": lambda x: (x.T * torch.ones(3, 1, 1)).squeeze(2).diagonal().sum(0),
+    "branch": lambda x: torch.cond(x.shape[0] < 9, lambda y: y.sum(0).amax(), lambda y: y.sum(), (x.squeeze(0),)),
     "sum": lambda x: x.squeeze(0).sum(0),
     "later": lambda x: (x.squeeze() + 1).exp().softmax(0),
     "select": lambda x: x.squeeze(0)[0],

@@ -41,6 +41,15 @@ void p2b_append(p2b_context *ctx, p2b_buffer *buffer, const char *format, ...)
     va_end(arguments);
 }
 
+const char *p2b_shortened(p2b_context *ctx, const char *text, size_t most)
+{
+    if (strnlen(text, most + 1) <= most)
+        return text;
+    while (most && (text[most] & 0xc0) == 0x80)
+        most--;
+    return p2b_format(ctx, "%.*s...", (int)most, text);
+}
+
 void p2b_append_bytes(p2b_context *ctx, p2b_buffer *buffer, const void *bytes, size_t size)
 {
     buffer->at = p2b_reserve(ctx, buffer->at, buffer->count + size + 1, &buffer->capacity, 1);

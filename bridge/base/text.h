@@ -10,6 +10,8 @@ typedef P2B_VECTOR(const char *) p2b_strings;
 
 char *p2b_format(p2b_context *ctx, const char *format, ...) P2B_PRINTF(2);
 char *p2b_substring(p2b_context *ctx, const char *start, size_t length);
+/* If `text` has more than `most` bytes, the whole characters among those, and "...". */
+const char *p2b_shortened(p2b_context *ctx, const char *text, size_t most);
 void p2b_append(p2b_context *ctx, p2b_buffer *buffer, const char *format, ...) P2B_PRINTF(3);
 void p2b_append_bytes(p2b_context *ctx, p2b_buffer *buffer, const void *bytes, size_t size);
 p2b_strings p2b_split(p2b_context *ctx, const char *text, char separator);

@@ -55,5 +55,6 @@ void p2b_read_originals(p2b_module *module, const p2b_archive *archive)
         if (!p2b_is_static(size))
             p2b_map_put_for(module->size_names, size, p2b_span_text(ctx, pair.value));
     }
-    module->guards = module->guards.count ? module->guards : p2b_span_texts(ctx, guards);
+    module->has_inherited_guards = !module->guards.count;
+    module->guards = module->has_inherited_guards ? p2b_span_texts(ctx, guards) : module->guards;
 }

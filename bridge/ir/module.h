@@ -56,6 +56,7 @@ typedef struct {
     P2B_VECTOR(p2b_sym *) checks; /* what the program asserts of its sizes */
     p2b_strings input_names;      /* of each input, fixed ones too */
     p2b_strings guards;           /* further conditions on the inputs, as PyTorch words them */
+    bool has_inherited_guards; /* they are an earlier archive's, and import has made assertions of those that apply */
     /* PyTorch's descriptions of the nested arguments and results. The first two may be NULL. */
     const char *input_tree, *output_tree;
     p2b_strings argument_names;

@@ -10,6 +10,10 @@
 #include "bridge/ir/sym_intern.h"
 
 enum {
+    BRIEF_BYTES = 200
+};
+
+enum {
     DISJUNCTION = 1,
     CONJUNCTION,
     COMPARISON,
@@ -206,6 +210,7 @@ p2b_sym *p2b_parse_large_integer(p2b_context *ctx, const char *text)
 typedef struct {
     p2b_context *ctx;
     const p2b_map *names;
+    size_t room; /* the text stops growing once it is longer */
     p2b_buffer text;
 } printer;
 
@@ -213,7 +218,7 @@ static void print(printer *p, p2b_sym *sym, int surrounding);
 
 static void print_all(printer *p, p2b_sym *sym, const char *separator, int precedence)
 {
-    for (size_t i = 0; i < sym->count; i++) {
+    for (size_t i = 0; i < sym->count && p->text.count <= p->room; i++) {
         p2b_append(p->ctx, &p->text, "%s", i ? separator : "");
         print(p, sym->operands[i], precedence);
     }
@@ -247,7 +252,8 @@ static void print(printer *p, p2b_sym *sym, int surrounding)
     bool is_enclosed = !name && (precedence <= surrounding || (surrounding == POWER && sym->number.real < 0));
     p2b_append(p->ctx, &p->text, "%s", is_enclosed ? "(" : "");
     if (name || sym->name) {
-        p2b_append(p->ctx, &p->text, "%s", name ? name : sym->name);
+        name = name ? name : sym->name;
+        p2b_append_bytes(p->ctx, &p->text, name, strnlen(name, p->room + 1));
     } else if (sym->kind == P2B_SYM_CONSTANT) {
         p2b_append(p->ctx, &p->text, "%s",
                    sym->dtype == P2B_DOUBLE   ? p2b_write_real(p->ctx, sym->number.real)
@@ -268,9 +274,16 @@ static void print(printer *p, p2b_sym *sym, int surrounding)
 
 const char *p2b_sym_print(p2b_sym *sym, const p2b_map *names)
 {
-    printer p = {sym->ctx, names};
+    printer p = {sym->ctx, names, INT32_MAX};
     print(&p, sym, 0);
     return p.text.at;
+}
+
+const char *p2b_sym_print_briefly(p2b_sym *sym, const p2b_map *names)
+{
+    printer p = {sym->ctx, names, BRIEF_BYTES};
+    print(&p, sym, 0);
+    return p2b_shortened(sym->ctx, p.text.at, BRIEF_BYTES);
 }
 
 const char *p2b_sym_print_condition(p2b_sym *sym, const p2b_map *names)
@@ -278,10 +291,10 @@ const char *p2b_sym_print_condition(p2b_sym *sym, const p2b_map *names)
     bool is_negated = sym->kind == P2B_SYM_NOT;
     p2b_sym *test = is_negated ? sym->operands[0] : sym;
     if (test->kind != P2B_SYM_LESS && test->kind != P2B_SYM_EQUAL)
-        return p2b_sym_print(sym, names);
+        return p2b_sym_print_briefly(sym, names);
     static const char *const SPELLINGS[2][2][2] = {{{"==", "=="}, {"!=", "!="}}, {{"<", ">"}, {">=", "<="}}};
     bool is_turned = p2b_is_static(test->operands[0]);
-    return p2b_format(sym->ctx, "%s %s %s", p2b_sym_print(test->operands[is_turned], names),
+    return p2b_format(sym->ctx, "%s %s %s", p2b_sym_print_briefly(test->operands[is_turned], names),
                       SPELLINGS[test->kind == P2B_SYM_LESS][is_negated][is_turned],
-                      p2b_sym_print(test->operands[!is_turned], names));
+                      p2b_sym_print_briefly(test->operands[!is_turned], names));
 }

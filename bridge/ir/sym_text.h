@@ -10,7 +10,9 @@ p2b_sym *p2b_sym_parse(p2b_context *ctx, const char *text);
 p2b_sym *p2b_parse_large_integer(p2b_context *ctx, const char *text);
 /* Python's syntax. `names`, which may be NULL, maps expressions to the words that stand for them. */
 const char *p2b_sym_print(p2b_sym *sym, const p2b_map *names);
-/* The same for people to read, with >= and != where the normal form has a negation. */
+/* The same for people to read. It ends in "..." if it is long. */
+const char *p2b_sym_print_briefly(p2b_sym *sym, const p2b_map *names);
+/* As briefly, with >= and != where the normal form has a negation. */
 const char *p2b_sym_print_condition(p2b_sym *sym, const p2b_map *names);
 
 /* Applies a function of sympy (`FloorDiv`) or of Python (`floordiv`, `sym_max`). NULL if there is no such function. */

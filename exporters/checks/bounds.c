@@ -11,7 +11,7 @@ static p2b_sym *stand_in(const p2b_call *c, p2b_sym *size)
 {
     p2b_sym *unbounded = p2b_unbounded(c, size);
     p2b_map *words = p2b_lowering_of(c)->size_words;
-    p2b_map_put_for(words, unbounded, p2b_sym_print(size, words));
+    p2b_map_put_for(words, unbounded, p2b_sym_print_briefly(size, words));
     return unbounded;
 }
 
@@ -23,7 +23,8 @@ static void check_range(const p2b_call *c, p2b_sym *symbol, bool is_size)
     p2b_sym *number = stand_in(c, symbol);
     if (symbol->min > (is_size ? 0 : INT64_MIN))
         p2b_demand_sizes(c, p2b_sym_at_most(p2b_int(c->ctx, symbol->min), number), NULL);
-    if (symbol->max < INT64_MAX && !recorded->has_implied_max)
+    /* PyTorch's bound on any size is one below the largest integer. */
+    if (symbol->max < INT64_MAX - is_size && !recorded->has_implied_max)
         p2b_demand_sizes(c, p2b_sym_at_most(number, p2b_int(c->ctx, symbol->max)), NULL);
 }
 
@@ -47,7 +48,7 @@ void p2b_check_found(const p2b_call *c, p2b_value *result, int axis, p2b_sym *re
         p2b_note_source(c, found, result, -1);
     p2b_demand_sizes(c, p2b_sym_equal(found, recorded),
                      p2b_format(c->ctx, axis < 0 ? "%s == %s" : "the size of %s == %s", c->node->origin->node_name,
-                                p2b_sym_print(recorded, p2b_lowering_of(c)->size_words)));
+                                p2b_sym_print_briefly(recorded, p2b_lowering_of(c)->size_words)));
 }
 
 typedef struct {
@@ -110,7 +111,7 @@ static void demand_guard(void *data)
 /* An ONNX input has no strides, and the rules do not depend on those. */
 static bool is_about_memory(const char *guard)
 {
-    return strstr(guard, ".stride()") || strstr(guard, ".storage_offset()") || strstr(guard, "._base");
+    return strstr(guard, ".stride()") || strstr(guard, ".storage_offset()") || strstr(guard, "._base.");
 }
 
 static void check_guards(const p2b_call *c, const p2b_module *module)
@@ -118,9 +119,11 @@ static void check_guards(const p2b_call *c, const p2b_module *module)
     p2b_map *named = p2b_map_new(c->ctx);
     P2B_EACH (const char *, name, module->input_names)
         p2b_map_put(named, name, (void *)&module->graph->inputs.at[name_index]);
+    p2b_guarded_inputs inputs =
+        p2b_inputs_for_guards(c->ctx, module->graph->inputs, named, module->input_tree, module->argument_names);
     P2B_EACH (const char *, text, module->guards) {
-        guarding guard = {c, p2b_guard_as_expression(c->ctx, text, module->graph->inputs, named)};
-        if (!is_about_memory(text) && !(guard.expression && p2b_succeeds(c->ctx, demand_guard, &guard)))
+        guarding guard = {c, p2b_guard_as_expression(c->ctx, text, &inputs)};
+        if (guard.expression ? !p2b_succeeds(c->ctx, demand_guard, &guard) : !is_about_memory(text))
             p2b_note_refusal(
                 c->ctx, "a guard",
                 p2b_format(c->ctx, "`%.200s` cannot be checked; --assume-valid-inputs leaves it out", text),
@@ -140,5 +143,6 @@ void p2b_check_inputs(const p2b_call *c, const p2b_module *module)
             check_size(&seen, input->scalar, c->builder->graph->inputs.at[input_index], -1,
                        module->input_names.at[input_index]);
     check_axes(&seen, module, true);
-    check_guards(c, module);
+    if (module->guards.count && !module->has_inherited_guards)
+        check_guards(c, module);
 }

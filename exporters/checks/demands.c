@@ -1,13 +1,28 @@
 /* ONNX has no assertion, but an index out of range is an error. So a check is a Gather from [1], at index 0 if the
  * demand is met and at 1 if not. Its result, which is 1, passes on as a factor. */
+#include "bridge/base/unicode.h"
 #include "bridge/ir/sym_text.h"
 #include "exporters/checks/checks.h"
 #include "exporters/complex.h"
 #include "exporters/late_nodes.h"
 
+enum {
+    LONGEST_DEMAND = 500
+};
+
 bool p2b_trusts_inputs(const p2b_call *c)
 {
     return p2b_lowering_of(c)->options->assumes_valid_inputs;
+}
+
+/* Runtimes print a node's name as it is. */
+static const char *printable(p2b_context *ctx, const char *what)
+{
+    char *text = p2b_format(ctx, "%s", p2b_shortened(ctx, what, LONGEST_DEMAND));
+    bool is_utf8 = p2b_is_utf8(text);
+    for (unsigned char *at = (unsigned char *)text; *at; at++)
+        *at = *at < ' ' || *at == 0x7f || (*at > 0x7f && !is_utf8) ? ' ' : *at;
+    return text;
 }
 
 /* `is_broken` is a bool vector of one element. */
@@ -17,7 +32,7 @@ static p2b_value *add_check(const p2b_call *c, p2b_value *is_broken, const char 
     p2b_value *arguments[] = {p2b_literal(c, P2B_INT64, 1, one), ONNX(c, Cast, is_broken, KEY(c, to, P2B_INT64))};
     p2b_node *check = p2b_node_beside(c->ctx, &(p2b_node){.origin = c->node->origin, .graph = c->builder->graph},
                                       ONNX_Gather, (p2b_values){arguments, 2}, p2b_typed(c->ctx, P2B_INT64, one));
-    check->demand = what;
+    check->demand = printable(c->ctx, what);
     check->must_stay = true;
     p2b_place(c->ctx, check->result);
     return check->result;
@@ -82,6 +97,8 @@ static p2b_value *assert_scalar(p2b_call *c)
 
 static p2b_value *assert_async(p2b_call *c)
 {
+    p2b_demand_sizes(c, p2b_sym_equal(p2b_sizes_product(c->ctx, p2b_self(c)->sizes), p2b_int(c->ctx, 1)),
+                     "torch._assert_async gets one element");
     p2b_demand(c, p2b_self(c), p2b_arg_text(c, "assert_msg", "torch._assert_async"));
     return NULL;
 }

@@ -162,6 +162,18 @@ static void part_fits(p2b_call *c)
     p2b_recheck(
         c, p2b_sym_and(p2b_sym_less(p2b_int(c->ctx, -1), first), p2b_sym_at_most(p2b_sym_add(first, length), size)),
         "narrow stays within its axis");
+    p2b_recheck(c, p2b_sym_less(p2b_int(c->ctx, -1), length), "narrow's length is not negative");
+}
+
+static void pieces_stay(p2b_call *c)
+{
+    const p2b_value *length = p2b_any(c, "split_size");
+    int64_t others = (int64_t)p2b_items(&c->node->result).count - 1;
+    if (!p2b_is_kind(length, P2B_SCALAR) || others < 1)
+        return;
+    p2b_sym *start = p2b_sym_times(length->scalar, others);
+    p2b_recheck(c, p2b_sym_and(p2b_sym_less(p2b_int(c->ctx, 0), start), p2b_sym_less(start, size_along(c, "dim"))),
+                "split gives as many pieces as in the trace");
 }
 
 static void source_fills(p2b_call *c, const p2b_value *part)
@@ -243,6 +255,7 @@ static void (*const DEMANDS[P2B_OP_COUNT])(p2b_call *c) = {
     [ATEN_cross_entropy_loss] = targets_are_classes,
     [ATEN_binary_cross_entropy] = are_probabilities,
     [ATEN_narrow] = part_fits,
+    [ATEN_split] = pieces_stay,
     [ATEN_select_scatter] = index_fits,
     [ATEN_slice_scatter] = source_fills_slice,
     [ATEN_unfold] = window_fits,

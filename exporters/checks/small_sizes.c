@@ -71,6 +71,20 @@ void p2b_recheck(const p2b_call *c, p2b_sym *condition, const char *what)
         p2b_demand_sizes(c, condition, what);
 }
 
+static bool follows_from_inputs(p2b_sym *size)
+{
+    for (size_t i = 0; i < size->count; i++)
+        if (!follows_from_inputs(size->operands[i]))
+            return false;
+    return !size->name || *size->name == 's';
+}
+
+bool p2b_may_be_negative(const p2b_call *c, p2b_sym *size)
+{
+    return !p2b_trusts_inputs(c) &&
+           (!follows_from_inputs(size) || may_fail(c, p2b_sym_at_most(p2b_int(c->ctx, 0), size)));
+}
+
 bool p2b_is_from_data(const p2b_call *c, p2b_sym *size)
 {
     return has_symbol(size, NULL) && !has_symbol(size, p2b_lowering_of(c)->loose_sizes);

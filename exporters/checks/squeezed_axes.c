@@ -72,8 +72,16 @@ static int side_of_axes(const p2b_call *c, p2b_axes doubtful, int rank)
 static bool is_elementwise(const p2b_node *node)
 {
     return node->op->infer == p2b_infer_broadcast ||
-           p2b_has_word("alias clone contiguous to _to_copy dropout full_like zeros_like ones_like fill zero copy",
-                        node->op->name);
+           p2b_has_word(
+               "alias clone contiguous to _to_copy type_as dropout full_like zeros_like ones_like fill zero copy "
+               "masked_fill broadcast_tensors",
+               node->op->name);
+}
+
+/* Element by element, and then perhaps over all elements. */
+static bool is_loss(const p2b_node *node)
+{
+    return p2b_has_word("mse_loss l1_loss smooth_l1_loss huber_loss binary_cross_entropy_with_logits", node->op->name);
 }
 
 /* Whether the node gives the same numbers either way. `*passed` gets the doubtful axes of a result of this rank. */
@@ -82,9 +90,12 @@ static bool cannot_tell(p2b_call *c, const operands *all, int result_rank, p2b_a
     const char *name = c->node->op->name;
     p2b_axes axes = doubtful_axes(c, all->doubtful);
     int rank = p2b_rank(all->doubtful), behind = rank - 1 - last_of(axes), growth = result_rank - rank;
-    bool are_leading = axes == p2b_axis_range(0, last_of(axes) + 1);
     p2b_axes from_back = growth >= 0 ? axes << growth % 64 : axes >> -growth % 64;
+    /* These have a body, or move the axes that they name, or have `dims` that are no axes. */
+    if (p2b_has_word("cond while_loop scan map diagonal diag_embed tile", name))
+        return false;
     if (p2b_has_word("view reshape ravel item _assert_async _assert_tensor_metadata", name) ||
+        (c->node->op->id == ATEN_index_select && !doubtful_axes(c, p2b_self(c))) ||
         (all->tensors.count == 1 && !result_rank && !p2b_any(c, "dim dims")) ||
         (c->node->op->id == ATEN_flatten && result_rank == 1)) {
         *passed = 0;
@@ -93,9 +104,14 @@ static bool cannot_tell(p2b_call *c, const operands *all, int result_rank, p2b_a
     if (is_elementwise(c->node)) {
         bool are_outranked = !others_fit(all, rank - 1);
         *passed = are_outranked ? 0 : from_back;
-        return others_fit(all, are_leading ? P2B_MAX_RANK : behind);
+        /* Only the first axis can go without moving others in front of it. */
+        return others_fit(all, axes == 1 ? P2B_MAX_RANK : behind);
     }
-    *passed = axes;
+    *passed = result_rank ? axes : 0;
+    if (is_loss(c->node))
+        return others_fit(all, axes == 1 ? rank : 0);
+    if (c->node->op->id == ATEN_expand_as)
+        return doubtful_axes(c, p2b_arg(c, "other")) && others_fit(all, behind);
     if (c->node->op->id == ATEN_embedding)
         return all->doubtful != p2b_self(c);
     if (p2b_has_word("linear matmul", name))
