@@ -141,6 +141,11 @@ HAZARDS = {
     "empty bias": Case(lambda x, y: F.gelu(x + y), [(2, 3), (3,)], (), [COLUMNS, ROWS], [(2, 0), (0,)]),
     "padded maximum": Case(lambda x: F.max_pool2d(F.pad(-x.abs(), (1, 1, 1, 1)), 2), [(1, 2, 4, 4)]),
     "padded average": Case(lambda x: F.avg_pool2d(F.pad(x, (2, 2, 2, 2)), 2), [(1, 2, 4, 4)]),
+    "branch on a weight": Case(
+        lambda x, w: x + torch.cond(w.abs().sum() > 0, lambda u: u.cumsum(0), lambda u: u * 2, (w * 3,)),
+        [(8, 8)],
+        [(8, 8)],
+    ),
     "checked number": Case(checked_number, [ROW, torch.tensor(True)]),
 }
 

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_agrees, export
+from support import assert_agrees, assert_same_answers, export
 from torch.export import Dim
 
 # The function, and a letter for each dynamic axis of its operands.
@@ -71,3 +71,11 @@ def test_a_selection_may_be_empty():
     for model in export(products, (x, torch.randn(5))).at_every_level():
         assert_agrees(model, products, (x, torch.randn(5)))
         assert_agrees(model, products, (x, -torch.ones(5)))
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8])
+def test_einsum_widens_what_it_sums_alone(dtype):
+    def program(x, y):
+        return torch.einsum("bi,bi->b", x, y), torch.einsum("bi->b", y)
+
+    assert_same_answers(program, (torch.randn(3, 1), torch.full((3, 4), 100).to(dtype)))

@@ -196,6 +196,17 @@ static void separate_reshapes(p2b_site *at)
     }
 }
 
+/* The optimiser never computes a DequantizeLinear ahead. */
+static void hide_fixed_condition(p2b_site *at)
+{
+    p2b_value *x = p2b_site_input(at, 0);
+    if (!p2b_facts_of(at->survey, x)->is_constant)
+        return;
+    x = P2B_INSERT(at, Cast, P2B_UINT8, x->sizes, x, KEY(at, to, P2B_UINT8));
+    x = P2B_INSERT(at, DequantizeLinear, P2B_FLOAT, x->sizes, x, p2b_filled(at, P2B_FLOAT, 0, 1, 1));
+    at->node->arguments[0] = P2B_INSERT(at, Cast, P2B_BOOL, x->sizes, x, KEY(at, to, P2B_BOOL));
+}
+
 typedef struct {
     p2b_op_id ends[4]; /* the operators at which the pattern can end */
     void (*remedy)(p2b_site *at);
@@ -233,6 +244,8 @@ static const hazard HAZARDS[] = {
     /* It merges a Reshape with the next such node whose result has a fixed shape. The model then does not load if the
      * first one computes its target or makes the second one's, and a size of 0 is taken for "as before". */
     {{ONNX_Reshape, ONNX_Squeeze, ONNX_Unsqueeze}, separate_reshapes},
+    /* It replaces an If whose condition is fixed by the branch, and frees what it had computed ahead in there. */
+    {{ONNX_If}, hide_fixed_condition},
     /* On x86 without VNNI, its product of unsigned and signed bytes saturates in 16 bits. */
     {{ONNX_DequantizeLinear}, p2b_unsign_right_factor},
     /* If one factor is quantized, it quantizes the other too. */

@@ -152,6 +152,12 @@ static p2b_value *contract(p2b_call *c, labelled *operands, size_t count, const 
     return ATEN(c, view, ATEN(c, permute, product.tensor, order), sizes_of(&e, output));
 }
 
+/* PyTorch sums an axis that only one operand has as sum() does, which counts bools and widens integers. */
+static p2b_value *in_result_dtype(const p2b_call *c, p2b_value *x)
+{
+    return c->node->result && !p2b_is_real(x->dtype) ? p2b_cast(c, x, p2b_result(c)->dtype) : x;
+}
+
 static p2b_value *einsum(p2b_call *c)
 {
     const char *equation = p2b_arg_text(c, "equation", ""), *arrow = strstr(equation, "->");
@@ -165,7 +171,7 @@ static p2b_value *einsum(p2b_call *c)
     p2b_require(c, terms.count == tensors.count, "the equation does not match the number of operands");
     P2B_EACH (p2b_value *, x, tensors) {
         int hidden = p2b_rank(x) - (int)strlen(expand_ellipsis(c, terms.at[x_index], 0));
-        operands[x_index] = (labelled){x, expand_ellipsis(c, terms.at[x_index], hidden)};
+        operands[x_index] = (labelled){in_result_dtype(c, x), expand_ellipsis(c, terms.at[x_index], hidden)};
         count_uses(&mentions, operands[x_index].labels, 1);
         most_hidden = hidden > most_hidden ? hidden : most_hidden;
     }
