@@ -117,7 +117,28 @@ def test_a_negative_length_does_not_crash_the_runtime():
         exported.run(*rows(0))
 
 
+COPY_UNLESS_SHORT = {
+    "flatten": lambda y: y.T.contiguous()[:, :2].flatten(),
+    "later": lambda y: y[:2].T.reshape(-1),
+    "contiguous": lambda y: y[:2].T.contiguous(),
+}
+
+
+@pytest.mark.parametrize("name", COPY_UNLESS_SHORT)
+def test_a_write_to_a_copy_that_is_a_view_of_a_short_slice_is_not_lost(name):
+    def run(x):
+        y = x + 1
+        COPY_UNLESS_SHORT[name](y).neg_()
+        return y
+
+    exported = assert_same_answers(run, rows(6), dynamic_shapes=ROWS, other_inputs=[rows(5)])
+    assert run(*rows(1)).max() < 0
+    with pytest.raises(Exception, match="checks: at these sizes, it is unclear whether a written tensor"):
+        exported.run(*rows(1))
+
+
 SAME_NUMBERS = {
+    "written": lambda x: through(x, lambda y: y.squeeze()),
     "normalized": lambda x: F.normalize(x.squeeze(0), dim=-1),
     "masked": lambda x: x.squeeze(0).masked_fill(WEIGHT[0] > 1, 0).type_as(WEIGHT),
     "loss": lambda x: F.smooth_l1_loss(x[:, :1].squeeze(), x[:, 1:2].squeeze()),

@@ -23,6 +23,7 @@ typedef struct alias {
     p2b_sym *shares;    /* it is a view of its parent, and no copy */
     p2b_sym *is_unsure; /* `shares` may be wrong */
     p2b_sym *is_moved;  /* its strides are not the recorded ones */
+    p2b_sym *is_short;  /* an axis may be 1 though it is recorded as longer; NULL if never */
     p2b_sym *is_wrong;  /* `current` may be, since a write came across an unsure view */
     bool may_overlap;   /* it, or a view before it, can show one element twice */
     bool is_frozen;     /* a subgraph's operand */
@@ -132,6 +133,29 @@ static void inherit_order(p2b_aliases *all, const p2b_call *c, p2b_value *result
     }
 }
 
+static p2b_sym *is_short(const p2b_aliases *all, const p2b_value *x)
+{
+    const alias *a = p2b_is_kind(x, P2B_TENSOR) ? p2b_map_get_for(all->by_tensor, x) : NULL;
+    return a && a->is_short ? a->is_short : all->never;
+}
+
+/* Tracing records x[:2] with two rows, and so all that is made of it. */
+static p2b_sym *results_are_short(const p2b_aliases *all, p2b_call *c)
+{
+    p2b_sym *found = all->never;
+    for (size_t i = 0; i < c->node->argument_count; i++)
+        P2B_EACH (p2b_value *, operand, p2b_items(&c->node->arguments[i]))
+            found = either(found, is_short(all, operand));
+    if (c->node->op->id != ATEN_slice || !p2b_is_kind(c->node->result, P2B_TENSOR))
+        return found;
+    p2b_value *x = p2b_self(c);
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    p2b_sym *recorded = p2b_size(c, c->node->result, axis);
+    if (!p2b_is_static(recorded) || recorded->min < 2)
+        return found;
+    return either(found, p2b_sym_equal(p2b_size(c, x, axis), p2b_int(c->ctx, 1)));
+}
+
 static bool note_view(p2b_aliases *all, p2b_call *c, size_t index, p2b_value *result)
 {
     p2b_sharing found = p2b_find_sharing(c, index);
@@ -139,6 +163,9 @@ static bool note_view(p2b_aliases *all, p2b_call *c, size_t index, p2b_value *re
         return false;
     alias *parent = alias_of(all, found.source), *a = alias_of(all, result);
     p2b_sym *is_unsure = either(found.reads_strides ? parent->is_moved : all->never, found.is_unsure);
+    /* An axis of size 1 never stands in the way of a view. */
+    if (found.reads_strides && is_short(all, found.source) != all->never)
+        is_unsure = either(is_unsure, p2b_sym_and(is_short(all, found.source), p2b_sym_not(found.shares)));
     if (found.shares == all->never && is_unsure == all->never)
         return false;
     bool ends_row_major = c->node->op->id == ATEN_contiguous || c->node->op->id == ATEN_ravel;
@@ -154,11 +181,14 @@ static bool note_view(p2b_aliases *all, p2b_call *c, size_t index, p2b_value *re
 bool p2b_note_results(p2b_aliases *all, p2b_call *c)
 {
     bool has_views = false;
+    p2b_sym *are_short = results_are_short(all, c);
     P2B_EACH (p2b_value *, result, p2b_items(&c->node->result)) {
         if (p2b_is_kind(result, P2B_TENSOR) && note_view(all, c, result_index, result))
             has_views = true;
         else if (p2b_is_kind(result, P2B_TENSOR))
             inherit_order(all, c, result);
+        if (p2b_is_kind(result, P2B_TENSOR) && are_short != all->never)
+            alias_of(all, result)->is_short = are_short;
     }
     return has_views;
 }

@@ -101,6 +101,10 @@ static bool cannot_tell(p2b_call *c, const operands *all, int result_rank, p2b_a
         *passed = 0;
         return true;
     }
+    if (p2b_has_word("view_as reshape_as", name)) {
+        *passed = doubtful_axes(c, p2b_arg(c, "other"));
+        return true;
+    }
     if (is_elementwise(c->node)) {
         bool are_outranked = !others_fit(all, rank - 1);
         *passed = are_outranked ? 0 : from_back;
