@@ -13,13 +13,13 @@ export-core-aten     100  ^(gpt2|mobilenet_v3_small)$
 export-pitfalls      100  .
 export-corners       100  .
 export-traps         100  .
-export-reports       0    .
+export-reports       32   .
 export-versions      100  .
 export-ops           90   none
 import-models        100  ^(squeezenet1_1-traced|lstm-traced|bert-dynamo)$
 import-pitfalls      100  .
 import-traps         100  .
-import-reports       0    .
+import-reports       28   .
 import-ops           95   none
 round-trip-models    100  ^(lstm|bert)$
 round-trip-pitfalls  100  none

@@ -27,7 +27,7 @@ add_custom_target(man_page ALL DEPENDS pt2bridge.1)
 install(FILES "${PROJECT_BINARY_DIR}/pt2bridge.1" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 install(FILES "${CMAKE_CURRENT_LIST_DIR}/completion.bash" RENAME pt2bridge
         DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
-install(FILES README.md LICENSE NOTICE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE NOTICE TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 set(CPACK_GENERATOR DEB)
