@@ -151,7 +151,8 @@ p2b_values p2b_lower_body(const p2b_call *c, p2b_graph *body, p2b_values operand
         if (!output || !output->dtype)
             p2b_refuse(c, "a subgraph returns something that is no tensor");
         p2b_demand_unsqueezed((void *)c, output);
-        P2B_PUSH(c->ctx, outputs, p2b_as_pairs(c, p2b_cast(c, p2b_as_recorded(c, output), output->dtype)));
+        p2b_value *x = c->node->op->id == ATEN_cond ? p2b_resolve(output) : p2b_as_recorded(c, output);
+        P2B_PUSH(c->ctx, outputs, p2b_as_pairs(c, p2b_cast(c, x, output->dtype)));
     }
     return outputs;
 }

@@ -32,6 +32,7 @@ typedef struct {
     p2b_map *verdicts;            /* by condition, whether it may fail; by value, whether it is never negative */
     p2b_map *squeezed_axes;       /* by recorded value */
     bool has_squeezed_axes;
+    p2b_streamer *streamer;   /* made when a constant is first read */
     const char *index_demand; /* for the names of the nodes that read the current node's index */
 } p2b_lowering;
 

@@ -331,3 +331,21 @@ def test_sizes_that_a_product_compares_are_not_checked():
     assert not checks_of(exported)
     with pytest.raises(Exception, match="mismatch"):
         exported.run(*ones((2, 5), (4, 3)))
+
+
+class Positions(torch.nn.Module):
+    def __init__(self, ids, is_state):
+        super().__init__()
+        self.register_buffer("ids", torch.tensor(ids), persistent=is_state)
+
+    def forward(self, table, x):
+        return table.index_select(0, self.ids[: x.shape[0]])
+
+
+def test_only_a_constant_proves_its_indices():
+    def exported(ids, is_state):
+        return export(Positions(ids, is_state), (TABLE, *ones(2)), dynamic_shapes=[None, ROWS])
+
+    assert "Where" not in exported([0, 1, 3], False).operators
+    assert "Where" in exported([0, 1, 3], True).operators
+    assert_rejects(exported([0, 1, -1], False), (TABLE, *ones(3)), "each index is in range")

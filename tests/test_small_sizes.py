@@ -52,6 +52,10 @@ AT_ANY_SIZE = {
     "padded": lambda x: F.pad(x[-2:], (0, 0, 1, 0)).cumsum(0),
 }
 AT_SIZE_ONE = {
+    "into a branch": lambda x: torch.cond(x.sum() > 9, lambda u: u.cumsum(0), lambda u: u * 2, (x[:2].clone(),)).mean(
+        0
+    ),
+    "out of a branch": lambda x: torch.cond(x.sum() > 9, lambda u: u[:2] + 1, lambda u: u[-2:] * 2, (x,)).mean(0),
     "mean": lambda x: x[:2].mean(0),
     "variance": lambda x: x[:2].var(0, correction=0),
     "stretched": lambda x: x[:2] + WEIGHT,
@@ -175,3 +179,17 @@ def test_squeeze_of_one_row_fails_where_they_are_not(name):
     exported = assert_same_answers(OTHER_NUMBERS[name], rows(5), dynamic_shapes=ROWS, other_inputs=[rows(2)])
     with pytest.raises(Exception, match="checks: squeeze"):
         exported.run(*rows(1))
+
+
+def test_a_guard_that_only_restates_the_assumption_lets_one_row_run():
+    ids = [(torch.randint(9, (count, 4)),) for count in (3, 1)]
+    shapes = [{0: Dim.AUTO, 1: Dim.AUTO}]
+    assert_same_answers(torch.nn.EmbeddingBag(9, 2), ids[0], dynamic_shapes=shapes, other_inputs=ids[1:])
+
+
+def test_nothing_may_be_divided_by_zero():
+    def wrapped(x):
+        found = x.nonzero()
+        return found % found.shape[0], found // found.shape[0]
+
+    assert_same_answers(wrapped, rows(2), other_inputs=[(torch.zeros(2, 3),)])

@@ -26,13 +26,10 @@ static const p2b_value *before(const p2b_value *value, const char *op)
     return operand(maker(value), op, 0) ? operand(maker(value), op, 0) : value;
 }
 
-/* A check gives 1. Several are multiplied, and then get the rank and the dtype of what they guard. */
+/* A check gives 1, which then gets the rank and the dtype of what it guards. */
 static bool is_factor(const p2b_value *value)
 {
-    const p2b_node *node = maker(before(before(value, "Cast"), "Squeeze"));
-    const p2b_node *earlier = maker(operand(node, "Mul", 0));
-    return is_check(node) || (is_check(maker(operand(node, "Mul", 1))) &&
-                              (is_check(earlier) || is_check(maker(operand(earlier, "Mul", 1)))));
+    return is_check(maker(before(before(value, "Cast"), "Squeeze")));
 }
 
 p2b_value *p2b_passed_on_by(const p2b_node *node)

@@ -100,12 +100,27 @@ static void check_axes(const inputs_seen *seen, const p2b_module *module, bool a
 typedef struct {
     const p2b_call *c;
     const char *expression;
+    const p2b_map *as_traced;
 } guarding;
 
 static void demand_guard(void *data)
 {
     const guarding *guard = data;
-    p2b_demand_sizes(guard->c, p2b_sym_parse(guard->c->ctx, guard->expression), NULL);
+    p2b_sym *condition = p2b_sym_parse(guard->c->ctx, guard->expression);
+    if (!p2b_is(p2b_sym_substitute(condition, guard->as_traced), true))
+        p2b_demand_sizes(guard->c, condition, NULL);
+}
+
+/* Stand-ins of at least 2. A guard that holds for them only restates what tracing assumed, and batch 1 must run. */
+static p2b_map *sizes_as_traced(const p2b_call *c, const p2b_module *module)
+{
+    p2b_map *stand_ins = p2b_map_new(c->ctx);
+    for (size_t i = 0; i < module->ranges.count; i++) {
+        const p2b_range *range = &module->ranges.at[i];
+        if (range->size->name && range->size->dtype == P2B_INT64 && range->min == 2 && range->size->max >= 2)
+            p2b_map_put_for(stand_ins, range->size, p2b_fresh_symbol(c->ctx, P2B_INT64, 2, range->size->max));
+    }
+    return stand_ins;
 }
 
 /* An ONNX input has no strides, and the rules do not depend on those. */
@@ -121,8 +136,9 @@ static void check_guards(const p2b_call *c, const p2b_module *module)
         p2b_map_put(named, name, (void *)&module->graph->inputs.at[name_index]);
     p2b_guarded_inputs inputs =
         p2b_inputs_for_guards(c->ctx, module->graph->inputs, named, module->input_tree, module->argument_names);
+    const p2b_map *as_traced = sizes_as_traced(c, module);
     P2B_EACH (const char *, text, module->guards) {
-        guarding guard = {c, p2b_guard_as_expression(c->ctx, text, &inputs)};
+        guarding guard = {c, p2b_guard_as_expression(c->ctx, text, &inputs), as_traced};
         if (guard.expression ? !p2b_succeeds(c->ctx, demand_guard, &guard) : !is_about_memory(text))
             p2b_note_refusal(
                 c->ctx, "a guard",

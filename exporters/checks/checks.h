@@ -21,6 +21,8 @@ p2b_value *p2b_apply_at_true_sizes(const p2b_call *c);
 p2b_value *p2b_as_recorded(const p2b_call *c, p2b_value *recorded);
 /* The recorded sizes, which PyTorch's guards often make simpler, except where they may be untrue. */
 p2b_sizes p2b_true_sizes(const p2b_call *c, p2b_sizes ours, p2b_sizes recorded);
+/* Gives the recorded `type` a new symbol for this axis, whose size only a run tells. */
+void p2b_loosen_axis(const p2b_call *c, p2b_value *type, int axis);
 bool p2b_may_differ(const p2b_call *c, p2b_sym *size, p2b_sym *recorded);
 /* Whether a rule has read this size from the elements of a tensor. */
 bool p2b_is_from_data(const p2b_call *c, p2b_sym *size);
@@ -31,6 +33,10 @@ void p2b_recheck(const p2b_call *c, p2b_sym *condition, const char *what);
 
 /* The call's node is a copy of `recorded` with lowered operands, which this may replace. */
 void p2b_check_operands(const p2b_call *c, const p2b_node *recorded);
+
+/* signs.c */
+
+bool p2b_is_never_negative(const p2b_call *c, const p2b_value *x);
 
 /* squeezed_axes.c */
 

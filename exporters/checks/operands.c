@@ -2,57 +2,6 @@
  * nodes are checked, and not those that rules build on. */
 #include "exporters/checks/checks.h"
 
-enum {
-    DEEPEST_PROOF = 16
-};
-
-static bool is_never_negative(const p2b_call *c, const p2b_value *x, int depth);
-
-static bool has_no_negative_element(const p2b_tensor *tensor)
-{
-    for (int64_t i = 0; i < tensor->count; i++)
-        if (!(p2b_load(tensor->dtype, tensor->elements, i).real >= 0))
-            return false;
-    return true;
-}
-
-static bool makes_no_negative(const p2b_call *c, const p2b_value *x, int depth)
-{
-    const p2b_node *node = x->producer;
-    p2b_value *const *inputs = node->arguments;
-    const char *name = node->op->name;
-    if (p2b_has_word("ArgMax ArgMin NonZero Shape", name) || (node->op->id == ONNX_TopK && x == node->result->items[1]))
-        return true;
-    if (p2b_has_word("Expand Gather GatherElements Identity Reshape Slice Split Squeeze Transpose Unsqueeze", name))
-        return is_never_negative(c, inputs[0], depth);
-    if (node->op->id == ONNX_Cast)
-        return !p2b_is_real(inputs[0]->dtype) && p2b_dtypes[inputs[0]->dtype].size < p2b_dtypes[x->dtype].size &&
-               is_never_negative(c, inputs[0], depth);
-    if (node->op->id == ONNX_Mod) /* which takes the divisor's sign */
-        return !p2b_attribute(node, "fmod") && is_never_negative(c, inputs[1], depth);
-    bool needs_all = p2b_has_word("Add Concat CumSum Div Min Mul Range Where", name), all = true, any = false;
-    for (size_t i = 0; (needs_all || node->op->id == ONNX_Max) && i < p2b_input_count(node); i++) {
-        bool holds = (node->op->id == ONNX_CumSum && i) || is_never_negative(c, inputs[i], depth);
-        all &= holds;
-        any |= holds;
-    }
-    return needs_all ? all : any;
-}
-
-static bool is_never_negative(const p2b_call *c, const p2b_value *x, int depth)
-{
-    p2b_map *verdicts = p2b_lowering_of(c)->verdicts;
-    if (x->dtype == P2B_BOOL || x->dtype == P2B_UINT8)
-        return true;
-    p2b_sym *known = p2b_map_get_for(verdicts, x);
-    if (!known && depth < DEEPEST_PROOF) {
-        known = p2b_bool(c->ctx, p2b_is_folded(x) ? p2b_has_elements(x->dtype) && has_no_negative_element(x->tensor)
-                                                  : x->producer && makes_no_negative(c, x, depth + 1));
-        p2b_map_put_for(verdicts, x, known);
-    }
-    return known && p2b_is(known, true);
-}
-
 /* Looks through the views that import puts between an index and its use. */
 static const p2b_value *source_of(const p2b_value *x)
 {
@@ -93,7 +42,7 @@ static void reject_negative_index(p2b_call *c, const p2b_node *recorded)
         place++;
     int axis = p2b_has_parameter(c, "dim") ? p2b_arg_axis(c, "dim", p2b_rank(x)) : 0;
     p2b_value *plain = p2b_rank(x) ? unwrapped(c, recorded->arguments[place], x->sizes.at[axis]) : NULL;
-    if (!plain && (p2b_trusts_inputs(c) || is_never_negative(c, index, 0)))
+    if (!plain && (p2b_trusts_inputs(c) || p2b_is_never_negative(c, index)))
         return;
     c->node->arguments[place] =
         plain ? plain : ATEN(c, where, ATEN(c, lt, index, 0), p2b_highest_integer(index->dtype), index);
@@ -103,7 +52,7 @@ static void reject_negative_index(p2b_call *c, const p2b_node *recorded)
 static void demand_not_negative(p2b_call *c, const char *names, const char *what)
 {
     p2b_value *x = p2b_arg(c, names);
-    if (x->kind == P2B_TENSOR && !is_never_negative(c, x, 0))
+    if (x->kind == P2B_TENSOR && !p2b_is_never_negative(c, x))
         p2b_demand(c, ATEN(c, ge, x, 0), what);
 }
 
@@ -134,7 +83,7 @@ static void classes_exist(p2b_call *c)
 static void targets_are_classes(p2b_call *c)
 {
     p2b_value *target = p2b_arg(c, "target");
-    if (!p2b_is_real(target->dtype) && !is_never_negative(c, target, 0))
+    if (!p2b_is_real(target->dtype) && !p2b_is_never_negative(c, target))
         p2b_demand(c, ATEN(c, logical_or, ATEN(c, ge, target, 0), ATEN(c, eq, target, p2b_arg(c, "ignore_index"))),
                    "each target is a class or ignore_index");
 }

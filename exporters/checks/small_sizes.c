@@ -140,6 +140,13 @@ static void survey_operand(void *data, p2b_value *recorded)
         s->has_untrue_one |= p2b_has_axis(axes, axis) && p2b_is(recorded->sizes.at[axis], 1);
 }
 
+void p2b_loosen_axis(const p2b_call *c, p2b_value *type, int axis)
+{
+    p2b_sym *loose = p2b_fresh_symbol(c->ctx, P2B_INT64, 0, INT64_MAX);
+    p2b_map_put_for(p2b_lowering_of(c)->loose_sizes, loose, loose);
+    type->sizes = p2b_sizes_with(c->ctx, type->sizes, axis, loose);
+}
+
 /* Without inference, only a run tells the sizes of a result, except those that the first operand passes on. */
 static void loosen(const p2b_call *c, p2b_value *result, p2b_value *first)
 {
@@ -148,11 +155,8 @@ static void loosen(const p2b_call *c, p2b_value *result, p2b_value *first)
         p2b_sym *size = result->sizes.at[axis];
         bool is_passed_on =
             p2b_rank(first) == p2b_rank(result) && first->sizes.at[axis] == size && !p2b_has_axis(untrue, axis);
-        if (is_passed_on || p2b_is(size, 1) || !p2b_is_computable(c, size))
-            continue;
-        p2b_sym *loose = p2b_fresh_symbol(c->ctx, P2B_INT64, 0, INT64_MAX);
-        p2b_map_put_for(p2b_lowering_of(c)->loose_sizes, loose, loose);
-        result->sizes = p2b_sizes_with(c->ctx, result->sizes, axis, loose);
+        if (!is_passed_on && !p2b_is(size, 1) && p2b_is_computable(c, size))
+            p2b_loosen_axis(c, result, axis);
     }
 }
 
@@ -194,7 +198,7 @@ typedef struct {
     p2b_value *first_if_untrue, *result;
 } attempt;
 
-/* The rule works on a copy, so the program's own nodes stay as they were recorded. */
+/* The rule works on a copy, so the program's own nodes stay as they were recorded. That of cond takes any sizes. */
 static void apply_to_copy(void *data)
 {
     attempt *a = data;
@@ -203,7 +207,7 @@ static void apply_to_copy(void *data)
     p2b_node *node = c.node;
     node->arguments = p2b_duplicate(ctx, node->arguments, node->argument_count, sizeof(p2b_value *));
     for (size_t i = 0; i < node->argument_count; i++)
-        node->arguments[i] = lowered_operands(&c, node->arguments[i], !a->first_if_untrue);
+        node->arguments[i] = lowered_operands(&c, node->arguments[i], !a->first_if_untrue && node->op->id != ATEN_cond);
     if (p2b_is_kind(node->result, P2B_LIST))
         node->result = p2b_list(ctx, node->result->items, node->result->count);
     P2B_EACH (p2b_value *, type, p2b_items(&node->result)) {

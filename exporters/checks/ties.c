@@ -57,13 +57,13 @@ static p2b_value **smallest(const tying *p, p2b_values values)
     return found;
 }
 
+/* Each check takes its 1 from the one before, so only the last needs a reader. */
 static p2b_value *tie_all(const tying *p, p2b_value *x, p2b_values checks)
 {
     p2b_node beside = {.origin = checks.at[0]->producer->origin, .graph = p->graph};
-    p2b_value *all = checks.at[0];
     for (size_t i = 1; i < checks.count; i++)
-        all = p2b_tied(p->ctx, &beside, all, checks.at[i]);
-    x = p2b_tied(p->ctx, &beside, x, all);
+        checks.at[i]->producer->arguments[0] = checks.at[i - 1];
+    x = p2b_tied(p->ctx, &beside, x, checks.at[checks.count - 1]);
     p2b_place(p->ctx, x);
     return x;
 }

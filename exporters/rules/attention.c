@@ -87,8 +87,13 @@ static p2b_value *native_attention(p2b_call *c, p2b_value *bias)
 static p2b_value *attention(p2b_call *c)
 {
     p2b_value *bias = bias_of(c), *y = fits_native(c, bias) ? native_attention(c, bias) : spelled_attention(c, bias);
+    p2b_value *mask = p2b_optional(c, "attn_mask");
+    if (!mask)
+        return y;
     /* A query that may attend to nothing gives zeros. The mask tells which, and is far smaller than the scores. */
-    return p2b_optional(c, "attn_mask") ? ATEN(c, where, ATEN(c, all, ATEN(c, isneginf, bias), -1, true), 0, y) : y;
+    bool tells_all = mask->dtype == P2B_BOOL && !p2b_flag(c, "is_causal");
+    return ATEN(c, where, ATEN(c, any, tells_all ? mask : ATEN(c, logical_not, ATEN(c, isneginf, bias)), -1, true), y,
+                0);
 }
 
 const p2b_rule p2b_attention_rules[] = {

@@ -1,6 +1,6 @@
 /* Branches and loops. Their bodies read weights and constants from outside, so those stay what they are. */
+#include "exporters/checks/checks.h"
 #include "exporters/complex.h"
-#include "exporters/lowering.h"
 #include "exporters/rules/loop.h"
 
 static p2b_values listed(p2b_call *c, const char *name)
@@ -54,11 +54,24 @@ static p2b_value *emit_if(p2b_call *c, p2b_value *condition, p2b_graph *then, p2
                     results_like(c, then->outputs));
 }
 
+static void follow_true_sizes(p2b_call *c, const p2b_graph *body)
+{
+    P2B_EACH (p2b_value *, type, p2b_items(&c->node->result)) {
+        p2b_value *recorded = type_index < body->outputs.count ? body->outputs.at[type_index] : NULL;
+        for (int axis = 0; type && recorded && axis < p2b_rank(type) && axis < p2b_rank(recorded); axis++)
+            if (p2b_is_computable(c, type->sizes.at[axis]) &&
+                p2b_may_differ(c, p2b_resolve(recorded)->sizes.at[axis], recorded->sizes.at[axis]))
+                p2b_loosen_axis(c, type, axis);
+    }
+}
+
 static p2b_value *cond(p2b_call *c)
 {
     p2b_value *condition = truth(c, p2b_self(c));
     p2b_graph *then = branch(c, p2b_arg_graph(c, "true_graph"), listed(c, "operands"));
     p2b_graph *otherwise = branch(c, p2b_arg_graph(c, "false_graph"), listed(c, "operands"));
+    follow_true_sizes(c, p2b_arg_graph(c, "true_graph"));
+    follow_true_sizes(c, p2b_arg_graph(c, "false_graph"));
     return as_recorded(c, emit_if(c, condition, then, otherwise));
 }
 

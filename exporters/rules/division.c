@@ -17,15 +17,24 @@ static bool may_trap(const p2b_value *divisor)
     return false;
 }
 
-/* It leaves the same remainders. */
-static p2b_value *harmless(p2b_call *c, p2b_value *divisor)
+/* The runtime rejects a divisor of 0 even where there is nothing to divide. */
+static p2b_value *as_empty_as(p2b_call *c, p2b_value *divisor, const p2b_value *x)
 {
-    return may_trap(divisor) ? ATEN(c, where, ATEN(c, eq, divisor, -1), 1, divisor) : divisor;
+    p2b_number known;
+    p2b_sizes sizes = p2b_broadcast(c, x->sizes, divisor->sizes);
+    bool is_safe = (p2b_known_number(divisor, &known) && known.integer) || p2b_sizes_product(c->ctx, sizes)->min > 0;
+    return is_safe ? divisor : ATEN(c, expand, divisor, sizes);
+}
+
+/* It leaves the same remainders of `x`. */
+static p2b_value *harmless(p2b_call *c, p2b_value *divisor, const p2b_value *x)
+{
+    return as_empty_as(c, may_trap(divisor) ? ATEN(c, where, ATEN(c, eq, divisor, -1), 1, divisor) : divisor, x);
 }
 
 static p2b_value *integer_quotient(p2b_call *c, p2b_value *x, p2b_value *y)
 {
-    p2b_value *quotient = ONNX(c, Div, x, harmless(c, y));
+    p2b_value *quotient = ONNX(c, Div, x, harmless(c, y, x));
     return may_trap(y) ? ATEN(c, where, ATEN(c, eq, y, -1), ATEN(c, neg, x), quotient) : quotient;
 }
 
@@ -49,7 +58,7 @@ static p2b_value *truncated_remainder(p2b_call *c)
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
     if (p2b_is_real(x->dtype))
         return ONNX(c, Mod, x, y, KEY(c, fmod, 1));
-    y = harmless(c, y);
+    y = harmless(c, y, x);
     return ONNX(c, Sub, x, ONNX(c, Mul, ONNX(c, Div, x, y), y));
 }
 
@@ -64,7 +73,7 @@ static p2b_value *floored_remainder(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
     if (!p2b_is_real(x->dtype))
-        return ONNX(c, Mod, x, harmless(c, y));
+        return ONNX(c, Mod, x, harmless(c, y, x));
     p2b_value *rest = truncated_remainder(c);
     return ATEN(c, where, rounded_up(c, rest, y), ATEN(c, add, rest, y), rest);
 }
