@@ -33,6 +33,14 @@ static const p2b_node *input_maker(const p2b_site *at, size_t index, p2b_trail t
     return p2b_made_by(at->survey, p2b_site_input(at, index), trail, op);
 }
 
+static p2b_value *first_axes(const p2b_site *at, int64_t count)
+{
+    p2b_tensor *axes = p2b_tensor_new(at->ctx, P2B_INT64, 1, &count);
+    for (int axis = 0; axis < count; axis++)
+        p2b_store(P2B_INT64, axes->elements, axis, p2b_int(at->ctx, axis)->number);
+    return p2b_constant(at->ctx, axes);
+}
+
 /* The optimiser also leaves a Pad alone that names its axes, which costs no copy. */
 static void keep_padding_apart(p2b_site *at)
 {
@@ -45,10 +53,7 @@ static void keep_padding_apart(p2b_site *at)
         p2b_shield(at, 0);
         return;
     }
-    p2b_tensor *axes = p2b_tensor_new(at->ctx, P2B_INT64, 1, &rank);
-    for (int axis = 0; axis < rank; axis++)
-        p2b_store(P2B_INT64, axes->elements, axis, p2b_int(at->ctx, axis)->number);
-    p2b_value *arguments[] = {pad->arguments[0], pad->arguments[1], pad->arguments[2], p2b_constant(at->ctx, axes)};
+    p2b_value *arguments[] = {pad->arguments[0], pad->arguments[1], pad->arguments[2], first_axes(at, rank)};
     pad->argument_count = P2B_COUNT(arguments);
     pad->arguments = p2b_duplicate(at->ctx, arguments, pad->argument_count, sizeof(p2b_value *));
 }
@@ -129,20 +134,33 @@ static bool only_seems_idle(const p2b_site *at, const p2b_value *constant)
 }
 
 /* The optimiser keeps a node whose constant adds an axis. */
+static void keep_by_new_axis(p2b_site *at, size_t side)
+{
+    p2b_value *constant = p2b_site_input(at, side), *x = p2b_site_input(at, !side), *result = at->node->result;
+    if (!x->sizes.at || p2b_rank(constant) > p2b_rank(x))
+        return;
+    int64_t count = p2b_rank(x) + 1 - p2b_rank(constant);
+    at->node->arguments[side] = P2B_INSERT(at, Unsqueeze, x->dtype, (p2b_sizes){0}, constant, first_axes(at, count));
+    p2b_sizes sizes =
+        result->sizes.at ? p2b_sizes_insert(at->ctx, result->sizes, 0, p2b_int(at->ctx, 1)) : result->sizes;
+    p2b_set_result(at->node, p2b_typed(at->ctx, x->dtype, sizes));
+    p2b_values squeezed = {P2B_VALUES(at, at->node->result, first_axes(at, 1))};
+    at->follower = p2b_node_beside(at->ctx, at->node, ONNX_Squeeze, squeezed, result);
+}
+
+static bool is_empty_constant(const p2b_site *at, size_t side)
+{
+    const p2b_value *x = p2b_site_input(at, side);
+    return x->sizes.at && p2b_facts_of(at->survey, x)->is_constant && p2b_is(p2b_sizes_product(at->ctx, x->sizes), 0);
+}
+
 static void keep_slight_change(p2b_site *at)
 {
     int side = p2b_constant_side(at->survey, at->node);
-    if (side < 0 || !only_seems_idle(at, p2b_site_input(at, (size_t)side)))
-        return;
-    p2b_value *constant = p2b_site_input(at, (size_t)side), *x = p2b_site_input(at, !side), *result = at->node->result;
-    if (!x->sizes.at || p2b_rank(constant) > p2b_rank(x))
-        return;
-    p2b_sizes sizes = p2b_sizes_insert(at->ctx, x->sizes, 0, p2b_int(at->ctx, 1));
-    at->node->arguments[side] =
-        P2B_INSERT(at, Reshape, x->dtype, (p2b_sizes){0}, constant, p2b_filled(at, P2B_INT64, 1, sizes.count, 1));
-    p2b_set_result(at->node, p2b_typed(at->ctx, x->dtype, sizes));
-    p2b_values squeezed = {P2B_VALUES(at, at->node->result, p2b_filled(at, P2B_INT64, 1, 1, 0))};
-    at->follower = p2b_node_beside(at->ctx, at->node, ONNX_Squeeze, squeezed, result);
+    if (is_empty_constant(at, 0) != is_empty_constant(at, 1))
+        keep_by_new_axis(at, is_empty_constant(at, 1));
+    else if (side >= 0 && only_seems_idle(at, p2b_site_input(at, (size_t)side)))
+        keep_by_new_axis(at, (size_t)side);
 }
 
 static bool suits_fused_activation(const p2b_value *x)
@@ -235,7 +253,8 @@ static const hazard HAZARDS[] = {
     {{ONNX_Mul}, p2b_shield_false_gelu},
     /* Its fused activations lose the axis that a constant of one element gives to a number. */
     {{ONNX_Add, ONNX_Mul, ONNX_Div}, shield_number_made_vector},
-    /* It drops arithmetic with a constant that is 0 or 1 in float32, and forgets that adding 0 turns -0 into 0. */
+    /* It drops arithmetic with a constant that is empty, or 0 or 1 in float32, and forgets that adding 0 turns -0 into
+       0. */
     {{ONNX_Add, ONNX_Sub, ONNX_Mul, ONNX_Div}, keep_slight_change},
     /* It merges the Add into a GELU that divides by the bias's length, so an empty one kills the process. */
     {{ONNX_Add}, sum_bias_of_unknown_length},

@@ -195,6 +195,7 @@ const p2b_rule p2b_complex_layout_rules[] = {
     {ATEN_sum_to_size, each_part},
     {ATEN_broadcast_tensors, each_tensor, .limits = "real and complex tensors together"},
     {ATEN_meshgrid, each_tensor},
+    {ATEN__dim_arange, real_valued},
     {ATEN_ones, real_valued},
     {ATEN_new_ones, real_valued},
     {ATEN_ones_like, real_valued},
