@@ -3,7 +3,7 @@
 #include "exporters/lowering.h"
 
 /* The arguments that hold elements, as opposed to positions and settings. The `source` of movedim is an axis. */
-#define ELEMENT_ARGUMENTS "self other tensors src source value values fill_value s grad_in prepend append A a"
+#define ELEMENT_ARGUMENTS "self other tensors src source value values fill_value s grad_in prepend append A a like"
 
 /* Either the parts are set, or `pairs`. Element-wise work and moving elements need no axis for the pair, so the parts
  * stay apart until something asks for it. */

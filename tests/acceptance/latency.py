@@ -21,17 +21,20 @@ def duration(run, inputs):
     return time.perf_counter() - start
 
 
+def session_ratio(paths, inputs, seconds):
+    runs = [corpus.open_onnx(path) for path in paths]
+    rounds = []
+    end = time.perf_counter() + seconds
+    while len(rounds) < 5 or time.perf_counter() < end:
+        rounds.append([duration(run, inputs) for run in runs])
+    return statistics.median(first / second for first, second in rounds[2:])
+
+
 def ratio(paths, inputs, seconds, sessions):
-    """The models take turns. Where a session's memory lies moves its time by a few percent, so each gets several."""
-    medians = []
-    for session in range(sessions):
-        order = -1 if session % 2 else 1
-        runs = [corpus.open_onnx(path) for path in paths[::order]][::order]
-        rounds = []
-        while len(rounds) < 5 or sum(map(sum, rounds)) < seconds / sessions:
-            rounds.append([duration(run, inputs) for run in runs])
-        medians.append(statistics.median(ours / other for ours, other in rounds[2:]))
-    return statistics.median(medians)
+    """Going first, and where a session's memory lies, move the time by a few percent. So both are varied."""
+    return statistics.median(
+        session_ratio(paths[::order], inputs, seconds / sessions) ** order for order in (1, -1) * (sessions // 2)
+    )
 
 
 def main():
@@ -40,7 +43,7 @@ def main():
     parser.add_argument("--other", type=Path, help="another build, in place of --assume-valid-inputs")
     parser.add_argument("--only", default="*", help="pattern of model names")
     parser.add_argument("--seconds", type=float, default=4, help="for each model")
-    parser.add_argument("--sessions", type=int, default=6)
+    parser.add_argument("--sessions", type=int, default=20)
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache/pt2bridge-acceptance")
     args = parser.parse_args()
     archives = sorted((args.cache / f"torch-{torch.__version__}/models").glob(f"{args.only}/model.pt2"))
