@@ -15,6 +15,8 @@ PRODUCTS = {
     "vector by matrix": (torch.matmul, "k kn"),
     "vectors": (torch.dot, "k k"),
     "batches": (torch.bmm, "bmk bkn"),
+    "merged batches": (lambda x, y: x.flatten(0, 1).bmm(y.flatten(0, 1)), "abmk abkn"),
+    "batches merged in another order": (lambda x, y: x.flatten(0, 1).bmm(y.flatten(0, 1)), "abmk bakn"),
     "batch by matrix": (torch.matmul, "bmk kn"),
     "matrix by batch": (torch.matmul, "mk bkn"),
     "batch by vector": (torch.matmul, "bmk k"),
@@ -51,8 +53,8 @@ def assert_right_when_empty(function, operands, dtype, *flags):
 
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_any_axis_may_be_empty(name):
-    # For these two, PyTorch records a guard on strides that no empty tensor passes.
-    flags = ["--assume-valid-inputs"] * (name in ("batch by vector", "vector by batch"))
+    # For these, PyTorch records a guard on strides that no empty tensor passes.
+    flags = ["--assume-valid-inputs"] * (name in ("batch by vector", "vector by batch") or "merged" in name)
     assert_right_when_empty(*PRODUCTS[name], torch.float32, *flags)
 
 
@@ -60,6 +62,13 @@ def test_any_axis_may_be_empty(name):
 @pytest.mark.parametrize("name", ["linear", "batch by matrix", "broadcast batches"])
 def test_any_axis_may_be_empty_in_other_dtypes(name, dtype):
     assert_right_when_empty(*PRODUCTS[name], dtype)
+
+
+def test_batches_are_not_merged_only_to_be_split_again():
+    def heads(x, y):
+        return x.flatten(0, 1).bmm(y.flatten(0, 1)).unflatten(0, (2, 3))
+
+    assert assert_same_answers(heads, (torch.randn(2, 3, 4, 5), torch.randn(2, 3, 5, 6))).operators == ["MatMul"]
 
 
 def test_a_selection_may_be_empty():

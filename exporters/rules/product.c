@@ -43,6 +43,21 @@ static p2b_value *batched_product(p2b_call *c, p2b_value *x, p2b_value *y)
     return ONNX(c, Where, p2b_sym_less(p2b_int(c->ctx, 0), inner), product, 0);
 }
 
+/* The stack of matrices whose batch axes were merged to make `x`, as a caller of bmm has to. Otherwise `x`. */
+static p2b_value *before_merging(p2b_value *x)
+{
+    p2b_value *stack = p2b_operand_of(x, ONNX_Reshape, 0);
+    bool is_merged = stack && stack->sizes.at && p2b_rank(x) == 3 && p2b_rank(stack) > 3;
+    for (int back = 1; is_merged && back <= 2; back++)
+        is_merged = x->sizes.at[3 - back] == stack->sizes.at[p2b_rank(stack) - back];
+    return is_merged ? stack : x;
+}
+
+static p2b_sizes batch_of(p2b_call *c, const p2b_value *x)
+{
+    return p2b_sizes_part(c->ctx, x->sizes, 0, p2b_rank(x) - 2);
+}
+
 /* A vector becomes a matrix: with one, ONNX Runtime drops the other factor's transpose, and fails on empty ones. */
 static p2b_value *matmul(p2b_call *c)
 {
@@ -56,6 +71,10 @@ static p2b_value *matmul(p2b_call *c)
         return ONNX(c, MatMul, x, y);
     if (p2b_rank(x) == 1)
         return ATEN(c, view, ATEN(c, matmul, ATEN(c, unsqueeze, x, 0), y), sizes);
+    p2b_value *left = before_merging(x), *right = before_merging(y);
+    if (left != x && right != y && x->sizes.at[0] == y->sizes.at[0] &&
+        p2b_sizes_equal(batch_of(c, left), batch_of(c, right)))
+        return ATEN(c, view, ATEN(c, matmul, left, right), sizes);
     return batched_product(c, x, y);
 }
 
