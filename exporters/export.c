@@ -41,7 +41,7 @@ void p2b_export_archive(const p2b_conversion *conversion)
     p2b_check_after(module, "clean");
     p2b_protect_sensitive_values(module);
     p2b_check_after(module, "sensitive_values");
-    p2b_drop_needless_checks(module);
+    p2b_reduce_equality_checks(module);
     p2b_tie_checks(module);
     p2b_read_unused_weights(module);
     p2b_check_after(module, "tie_checks");

@@ -1,5 +1,5 @@
-/* Export writes a run-time check as a Gather from [1] at the index of a bool, and passes its result on as a factor.
- * The first becomes an assertion again, and the factor is left out. */
+/* Export writes a run-time check as a Gather from [1] at the index of a bool or at the distance between two shapes,
+ * and passes its result on as a factor. The first becomes an assertion again, and the factor is left out. */
 #include <string.h>
 
 #include "bridge/formats/onnx_metadata.h"
@@ -28,30 +28,58 @@ static p2b_value *passed(const p2b_call *c, p2b_dtype dtype, int rank)
     return one;
 }
 
+static bool insists_on_flag(p2b_call *c, const p2b_value *index, const char *message)
+{
+    p2b_value *is_broken = translated(c, source_input(index->producer, "Cast", 0));
+    if (!is_one_long(is_broken, P2B_BOOL))
+        return false;
+    p2b_sizes known = p2b_elements(c, is_broken);
+    if (known.at && known.at[0] && !p2b_is(known.at[0], true)) {
+        p2b_insist(c, p2b_sym_not(known.at[0]), message);
+        return true;
+    }
+    p2b_node *check = p2b_node_new(c->ctx, &p2b_ops[ATEN__assert_async], c->builder->graph, c->node->origin);
+    check->arguments[0] = ATEN(c, logical_not, is_broken);
+    check->arguments[1] = p2b_text(c->ctx, message);
+    p2b_place(c->ctx, check->arguments[0]);
+    check->is_placed = true;
+    P2B_PUSH(c->ctx, check->graph->nodes, check);
+    return true;
+}
+
+static p2b_sizes compared_shape(const p2b_call *c, const p2b_value *difference, size_t side)
+{
+    const p2b_value *shape = difference ? source_input(difference->producer, "Sub", side) : NULL;
+    return shape && source_input(shape->producer, "Shape", 0) ? p2b_elements(c, translated(c, shape)) : (p2b_sizes){0};
+}
+
+static bool insists_on_shapes(p2b_call *c, const p2b_value *index, const char *message)
+{
+    const p2b_value *difference = source_input(index->producer, "ReduceL1", 0);
+    p2b_sizes first = compared_shape(c, difference, 0), second = compared_shape(c, difference, 1);
+    if (!first.at || !second.at || first.count != second.count || index->producer->argument_count != 1)
+        return false;
+    for (int axis = 0; axis < first.count; axis++)
+        if (!first.at[axis] || !second.at[axis])
+            return false;
+    for (int axis = 0; axis < first.count; axis++)
+        p2b_insist(c, p2b_sym_equal(first.at[axis], second.at[axis]), message);
+    return true;
+}
+
 static p2b_value *assertion(p2b_call *c)
 {
     const char *mark = strstr(c->node->origin->node_name, P2B_CHECK_MARK);
     p2b_value *index = source_input(c->node, "Gather", 1);
     if (!mark || !index || c->node->argument_count != 2)
         return NULL;
-    p2b_value *table = translated(c, c->node->arguments[0]);
-    p2b_value *is_broken = translated(c, source_input(index->producer, "Cast", 0));
-    if (!is_one_long(table, P2B_INT64) || !is_one_long(is_broken, P2B_BOOL) ||
-        !is_one_long(translated(c, index), P2B_INT64) || p2b_static_element(c, table) != p2b_int(c->ctx, 1))
-        return NULL;
     const char *message = mark + strlen(P2B_CHECK_MARK);
+    p2b_value *table = translated(c, c->node->arguments[0]);
+    if (!is_one_long(table, P2B_INT64) || !is_one_long(translated(c, index), P2B_INT64) ||
+        p2b_static_element(c, table) != p2b_int(c->ctx, 1) ||
+        !(insists_on_flag(c, index, message) || insists_on_shapes(c, index, message)))
+        return NULL;
     p2b_translation_of(c)->check_count++;
-    p2b_sizes known = p2b_elements(c, is_broken);
-    if (known.at && known.at[0] && !p2b_is(known.at[0], true)) {
-        p2b_insist(c, p2b_sym_not(known.at[0]), message);
-    } else {
-        p2b_node *check = p2b_node_new(c->ctx, &p2b_ops[ATEN__assert_async], c->builder->graph, c->node->origin);
-        check->arguments[0] = ATEN(c, logical_not, is_broken);
-        check->arguments[1] = p2b_text(c->ctx, message);
-        p2b_place(c->ctx, check->arguments[0]);
-        check->is_placed = true;
-        P2B_PUSH(c->ctx, check->graph->nodes, check);
-    }
     return passed(c, P2B_INT64, 1);
 }
 

@@ -11,7 +11,7 @@ from torch.export import Dim
 from torch.utils._pytree import tree_leaves
 
 ROWS = {0: Dim.AUTO}
-N = Dim("n", min=4, max=9)
+N, M = Dim("n", min=4, max=9), Dim("m")
 
 
 def ones(*sizes):
@@ -101,6 +101,14 @@ REJECTED = {
     "below range": (torch.sin, [{0: N}], ones(5), ones(4), ones(3), "args_0.size(0) >= 4"),
     "above range": (torch.sin, [{0: N}], ones(5), ones(9), ones(10), "args_0.size(0) <= 9"),
     "shared size": (sums, [{0: N}, {0: N}], ones(5, 5), ones(6, 6), ones(6, 5), "args_0.size(0)"),
+    "shared shape": (
+        sums,
+        [{0: N, 1: M}] * 2,
+        ones((5, 3), (5, 3)),
+        ones((4, 2), (4, 2)),
+        ones((4, 5), (5, 4)),
+        "size(1)",
+    ),
     "derived size": (sums, [{0: N}, {0: 2 * N + 1}], ones(5, 11), ones(4, 9), ones(4, 11), "2*args_0.size(0) + 1"),
     "only derived": (torch.sin, [{0: 2 * N}], ones(10), ones(12), ones(11), "args_0.size(0)"),
     "assertion": (positive, None, numbers(1.0, 2.0), numbers(3.0, 4.0), numbers(1.0, -2.0), "needs positive input"),
@@ -151,6 +159,14 @@ def test_valid_inputs_may_be_assumed(name):
     assert_agrees(exported, function, good)
     assert not checks_of(exported)
     assert len(exported.run(*bad)) == 1
+
+
+def test_a_shared_shape_is_one_check():
+    function, shapes, example, _, _, words = REJECTED["shared shape"]
+    exported = export(function, example, dynamic_shapes=shapes)
+    assert len([name for name in checks_of(exported) if "==" in name]) == 1
+    for other in (4, 4), (4, 6), (6, 5):
+        assert_rejects(exported, ones((5, 5), other), words)
 
 
 def test_a_fact_is_checked_once():

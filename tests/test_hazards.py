@@ -138,7 +138,6 @@ HAZARDS = {
     "slight sum": Case(lambda x, w: (-x + w * w).log(), [TINY.double() * 0], [ONE * 1e-30], dtype=torch.float64),
     "slight factor": Case(lambda x, w: (-x * (w * w)).abs(), [ROW], [ONE + 1e-9], dtype=torch.float64),
     "zero that drops a sign": Case(lambda x: 1 / (-x + torch.zeros(())), [torch.zeros(1)]),
-    "empty factor": Case(lambda x, w: -(-x * w[:0]), [(3, 1)], [ROW]),
     "empty bias": Case(lambda x, y: F.gelu(x + y), [(2, 3), (3,)], (), [COLUMNS, ROWS], [(2, 0), (0,)]),
     "padded maximum": Case(lambda x: F.max_pool2d(F.pad(-x.abs(), (1, 1, 1, 1)), 2), [(1, 2, 4, 4)]),
     "padded average": Case(lambda x: F.avg_pool2d(F.pad(x, (2, 2, 2, 2)), 2), [(1, 2, 4, 4)]),
@@ -186,6 +185,15 @@ def test_a_range_that_is_too_long_fails_as_indices():
         assert_agrees(model, leading, (randn(5), randn(5)))
         with pytest.raises(Exception, match=r"out of data bounds|checks: "):
             model.run(randn(5), randn(6))
+
+
+def test_a_check_may_be_tied_to_an_empty_constant():
+    def checked(x, w):
+        torch._assert_async(x.sum() > 0)
+        return w[:0], -x
+
+    case = Case(checked, [torch.ones(3)], [ROW])
+    case.assert_agrees(case.exported())
 
 
 FUSIONS = {

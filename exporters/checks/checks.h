@@ -45,10 +45,10 @@ void p2b_follow_squeezed_axes(const p2b_call *call);
 /* Demands that PyTorch would give this value its recorded rank. */
 void p2b_demand_unsqueezed(void *call, p2b_value *recorded);
 
-/* needless.c */
+/* equalities.c */
 
 /* After cleaning. */
-void p2b_drop_needless_checks(p2b_module *module);
+void p2b_reduce_equality_checks(p2b_module *module);
 
 /* ties.c */
 

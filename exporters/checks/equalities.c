@@ -1,7 +1,8 @@
-/* Finds the checks of equal sizes that the cleaned graph makes needless. */
+/* Checks of equal sizes: drops those that the cleaned graph makes needless, and merges those of neighbouring axes. */
 #include "bridge/ops/fold.h"
 #include "bridge/passes/passes.h"
 #include "exporters/checks/checks.h"
+#include "exporters/late_nodes.h"
 
 /* A size as a key: the tensor and the axis that a run reads it from. */
 typedef struct {
@@ -39,12 +40,85 @@ static place place_of(const p2b_value *size)
     return (place){(intptr_t)x, x ? p2b_integer_attribute(size->producer, "start", -1) : -1};
 }
 
-static bool is_needless(const p2b_map *enforced, const p2b_node *check)
+/* The Equal of integers that a check demands, or NULL. */
+static const p2b_node *equality_of(const p2b_node *check)
 {
-    const p2b_value *equality = p2b_operand_of(p2b_operand_of(check->arguments[1], ONNX_Cast, 0), ONNX_Not, 0);
-    const p2b_value *a = p2b_operand_of(equality, ONNX_Equal, 0), *b = p2b_operand_of(equality, ONNX_Equal, 1);
-    place pair[] = {place_of(a), place_of(b)};
-    return a && !p2b_is_real(a->dtype) && (a == b || p2b_map_find(enforced, pair, sizeof pair));
+    if (!check->must_stay || !check->demand)
+        return NULL;
+    const p2b_value *holds = p2b_operand_of(p2b_operand_of(check->arguments[1], ONNX_Cast, 0), ONNX_Not, 0);
+    const p2b_value *first = p2b_operand_of(holds, ONNX_Equal, 0);
+    return first && !p2b_is_real(first->dtype) ? holds->producer : NULL;
+}
+
+static bool is_needless(const p2b_map *enforced, const p2b_node *equality)
+{
+    place pair[] = {place_of(equality->arguments[0]), place_of(equality->arguments[1])};
+    return equality->arguments[0] == equality->arguments[1] || p2b_map_find(enforced, pair, sizeof pair);
+}
+
+static bool compares_later_axes(const p2b_node *equality, const p2b_node *first, int64_t distance)
+{
+    for (size_t side = 0; side < 2; side++) {
+        place start = place_of(first->arguments[side]), own = place_of(equality->arguments[side]);
+        if (start.axis < 0 || own.tensor != start.tensor || own.axis != start.axis + distance)
+            return false;
+    }
+    return true;
+}
+
+static p2b_value *append(p2b_context *ctx, const p2b_node *check, p2b_op_id op, int64_t length, p2b_values arguments)
+{
+    p2b_sizes sizes = p2b_sizes_insert(ctx, p2b_sizes_new(ctx, 0), 0, p2b_int(ctx, length));
+    p2b_node *node = p2b_node_beside(ctx, check, op, arguments, p2b_typed(ctx, P2B_INT64, sizes));
+    P2B_PUSH(ctx, check->graph->nodes, node);
+    return node->result;
+}
+
+/* The distance between the two shapes is the index. That takes half the nodes, which a small model feels. */
+static void compare_shapes(p2b_context *ctx, p2b_node *check, int64_t axes)
+{
+    p2b_value *shapes[2];
+    for (size_t side = 0; side < 2; side++) {
+        const p2b_value *size = equality_of(check)->arguments[side];
+        p2b_value *arguments[] = {size->producer->arguments[0],
+                                  p2b_keyword(ctx, "start", p2b_value_of_integer(ctx, place_of(size).axis)),
+                                  p2b_keyword(ctx, "end", p2b_value_of_integer(ctx, place_of(size).axis + axes))};
+        shapes[side] = append(ctx, check, ONNX_Shape, axes, (p2b_values){arguments, P2B_COUNT(arguments)});
+    }
+    p2b_value *difference = append(ctx, check, ONNX_Sub, axes, (p2b_values){shapes, 2});
+    check->arguments[1] = append(ctx, check, ONNX_ReduceL1, 1, (p2b_values){&difference, 1});
+}
+
+/* Lets the check at `position` stand for those that follow it on the next axes, and returns how many axes it covers. */
+static int64_t absorb_neighbours(p2b_context *ctx, const p2b_graph *graph, size_t position)
+{
+    p2b_node *check = graph->nodes.at[position];
+    int64_t axes = 1;
+    while (++position < graph->nodes.count) {
+        p2b_node *next = graph->nodes.at[position];
+        if (!next->must_stay)
+            continue;
+        if (!equality_of(next) || !compares_later_axes(equality_of(next), equality_of(check), axes))
+            break;
+        if (!p2b_same_text(check->demand, next->demand))
+            check->demand = p2b_format(ctx, "%s and %s", check->demand, next->demand);
+        next->must_stay = false;
+        axes++;
+    }
+    return axes;
+}
+
+static bool merge_neighbours(p2b_context *ctx, p2b_graph *graph)
+{
+    p2b_graph older = *graph;
+    *graph = (p2b_graph){older.inputs, older.outputs};
+    P2B_EACH (p2b_node *, node, older.nodes) {
+        int64_t axes = equality_of(node) ? absorb_neighbours(ctx, &older, node_index) : 1;
+        if (axes > 1)
+            compare_shapes(ctx, node, axes);
+        P2B_PUSH(ctx, graph->nodes, node);
+    }
+    return graph->nodes.count > older.nodes.count;
 }
 
 static bool release_needless(p2b_context *scratch, p2b_graph *graph)
@@ -57,7 +131,7 @@ static bool release_needless(p2b_context *scratch, p2b_graph *graph)
         for (size_t i = 0; i < node->argument_count; i++)
             if (p2b_graph_argument(node, i))
                 has_any |= release_needless(scratch, p2b_graph_argument(node, i));
-        if (node->must_stay && node->demand && is_needless(enforced, node)) {
+        if (equality_of(node) && is_needless(enforced, equality_of(node))) {
             node->must_stay = false;
             has_any = true;
         }
@@ -65,11 +139,11 @@ static bool release_needless(p2b_context *scratch, p2b_graph *graph)
     return has_any;
 }
 
-void p2b_drop_needless_checks(p2b_module *module)
+void p2b_reduce_equality_checks(p2b_module *module)
 {
     p2b_context *scratch = p2b_context_within(module->ctx);
     bool has_any = release_needless(scratch, module->graph);
     p2b_context_close(scratch);
-    if (has_any)
+    if (merge_neighbours(module->ctx, module->graph) || has_any)
         p2b_clean(module);
 }
