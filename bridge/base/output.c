@@ -45,10 +45,9 @@ static const char *access_pattern(const p2b_output *output)
     return output->model && access(output->model, F_OK) == 0 ? output->model : output->replaces ? output->target : NULL;
 }
 
-static void restrict_access(const p2b_output *output)
+static void restrict_access(const p2b_output *output, const char *pattern)
 {
     struct stat older;
-    const char *pattern = access_pattern(output);
     if (pattern)
         p2b_copy_access(output->draft->descriptor, pattern,
                         stat(output->target, &older) == 0 ? older.st_mode : ACCESSPERMS);
@@ -58,7 +57,8 @@ static void restrict_access(const p2b_output *output)
 static void open_draft(p2b_output *output)
 {
     p2b_file *file = output->draft = p2b_file_new(output->ctx, output->path);
-    mode_t mode = access_pattern(output) ? S_IRUSR | S_IWUSR : DEFFILEMODE;
+    const char *pattern = access_pattern(output);
+    mode_t mode = pattern ? S_IRUSR | S_IWUSR : DEFFILEMODE;
     output->staging = spare_name(output->ctx, output->target);
     if (access("/proc/self/fd", X_OK) == 0)
         file->descriptor = open(output->folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
@@ -68,7 +68,7 @@ static void open_draft(p2b_output *output)
     }
     if (file->descriptor < 0)
         p2b_fail_errno(output->ctx, "write", output->path);
-    restrict_access(output);
+    restrict_access(output, pattern);
 }
 
 static p2b_output *new_output(p2b_context *ctx, const char *path, const char *model, bool is_text)
@@ -182,7 +182,7 @@ static void stage(p2b_output *output, bool is_durable)
     if (output->stream)
         return;
     if (!output->spool)
-        restrict_access(output);
+        restrict_access(output, access_pattern(output));
     if (is_durable && fsync(file->descriptor) != 0 && errno != EINVAL) /* that file system has nothing to sync to */
         p2b_fail_errno(output->ctx, "write", output->path);
     if (!output->is_staged) {

@@ -33,7 +33,7 @@ def cast_as_recorded(node: torch.fx.Node) -> None:
     if not dtype or not isinstance(node.target, torch._ops.OpOverload):
         return
     reals = [argument for argument in node.all_input_nodes if real_dtype(argument)]
-    is_listed = torch._C._dispatch_has_kernel_for_dispatch_key(node.target.name(), "AutocastCUDA")
+    is_listed = torch._C._dispatch_has_kernel_for_dispatch_key(node.target._name, "AutocastCUDA")
     sets_dtype = any(argument.name == "dtype" for argument in node.target._schema.arguments)
     if is_listed or not (sets_dtype or dtype in map(real_dtype, reals)):  # or it is made of listed ones
         with node.graph.inserting_before(node):

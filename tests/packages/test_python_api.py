@@ -94,9 +94,9 @@ def test_errors_say_what_went_wrong(pt2bridge):
 
 
 def test_warnings_are_python_s(pt2bridge):
-    live = torch.export.export(torch.nn.Conv1d(1, 1, 1).double(), (torch.ones(1, 1, 2, dtype=torch.float64),))
-    with pytest.warns(pt2bridge.ConversionWarning, match="float32") as caught:
-        pt2bridge.to_onnx(live, "model.onnx")
+    pt2bridge.to_onnx(torch.export.export(torch.nn.Identity(), (torch.ones(2, dtype=torch.uint32),)), "model.onnx")
+    with pytest.warns(pt2bridge.ConversionWarning, match="uint32") as caught:
+        pt2bridge.to_archive("model.onnx", "back.pt2")
     assert caught.pop(pt2bridge.ConversionWarning).filename == __file__
 
 
