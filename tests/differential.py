@@ -12,6 +12,7 @@ import torch
 TOLERANCES = {torch.float16: 1e-2, torch.bfloat16: 3e-2, torch.float32: 3e-5, torch.float64: 1e-5}
 NAMES = {"torch": torch, "F": torch.nn.functional, "aten": torch.ops.aten, "inf": torch.inf, "nan": torch.nan}
 NAMES |= {"special": torch.special, "linalg": torch.linalg}
+DROPPED = set(Path(__file__).with_name("dropped_lines.tsv").read_text().splitlines())
 
 Inputs = dict[str, torch.Tensor]
 Tolerances = Mapping[torch.dtype, float]
@@ -121,12 +122,16 @@ class Trial:
     tolerances: Tolerances = dataclasses.field(default_factory=TOLERANCES.copy)
 
     def lines(self) -> list[str]:
-        """Those that PyTorch can run. Tracing freezes sizes in a "static" one, and half floats spoil a "wide" one."""
+        """Tracing freezes sizes in a "static" one, and half floats spoil a "wide" one. All others must run in PyTorch,
+        except those that dropped_lines.tsv names for the dtype, which must not."""
         lines = [line.strip() for line in self.family.text.strip().splitlines()]
         lines = [line for line in lines if not (self.is_dynamic and line.endswith("# static"))]
         lines = [line for line in lines if not (self.dtype.itemsize < 4 and line.endswith("# wide"))]
         example = self.family.make_inputs(self.family.sizes[0], self.dtype)
-        return [line for line in lines if self.dtype == torch.float32 or _runs(line, example)]
+        dropped = [line for line in lines if self.dtype != torch.float32 and not _runs(line, example)]
+        pinned = [line for line in lines if f"{self.dtype}\t{line}" in DROPPED]
+        assert dropped == pinned, f"PyTorch cannot run {len(dropped)} lines, and {len(pinned)} are pinned: {dropped}"
+        return [line for line in lines if line not in dropped]
 
     def save(self, lines: Sequence[str]) -> Path:
         example = self.family.make_inputs(self.family.sizes[0], self.dtype)

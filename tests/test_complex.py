@@ -103,27 +103,19 @@ FAMILIES = {
 }
 
 
-def check(family, dtype, **form):
-    """Trial.check would skip a line that fails in PyTorch."""
-    lines = [line.strip() for line in family.text.strip().splitlines()]
-    trial = Trial(family, dtype, **form)
-    faults = list(trial.faults([line for line in lines if not (trial.is_dynamic and line.endswith("# static"))]))
-    assert not faults, "\n".join(faults)
-
-
 @pytest.mark.parametrize("name", FAMILIES)
 def test_static_sizes(name):
-    check(*FAMILIES[name])
+    Trial(*FAMILIES[name]).check()
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=() if name == "fourier" else full) for name in FAMILIES])
 def test_dynamic_sizes(name):
-    check(*FAMILIES[name], is_dynamic=True, opsets=(13, 26))
+    Trial(*FAMILIES[name], is_dynamic=True, opsets=(13, 26)).check()
 
 
 @pytest.mark.parametrize("name", [pytest.param(name, marks=() if name == "fourier" else full) for name in FAMILIES])
 def test_core_aten(name):
-    check(*FAMILIES[name], is_decomposed=True)
+    Trial(*FAMILIES[name], is_decomposed=True).check()
 
 
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.float64, 1e-10)], ids=str)

@@ -6,27 +6,27 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/install.sh
 
-# Suite, percentage that must pass (the rest may only be refused), and the cases of a run without --full.
+# Each suite, and its cases in a run without --full. tests/acceptance/expected/ names those that need not pass.
 SUITES='
-export-models        100  ^(squeezenet1_1|lstm|bert|llama)$
-export-core-aten     100  ^(gpt2|mobilenet_v3_small)$
-export-pitfalls      100  .
-export-corners       100  .
-export-traps         100  .
-export-reports       32   .
-export-versions      100  .
-export-ops           90   none
-import-models        100  ^(squeezenet1_1-traced|lstm-traced|bert-dynamo)$
-import-pitfalls      100  .
-import-traps         100  .
-import-reports       28   .
-import-ops           95   none
-round-trip-models    100  ^(lstm|bert)$
-round-trip-pitfalls  100  none
-round-trip-traps     100  .
-round-trip-ops       88   none
-verify-export        100  ^lstm$
-verify-import        100  ^lstm-traced$
+export-models        ^(squeezenet1_1|lstm|bert|llama)$
+export-core-aten     ^(gpt2|mobilenet_v3_small)$
+export-pitfalls      .
+export-corners       .
+export-traps         .
+export-reports       .
+export-versions      .
+export-ops           none
+import-models        ^(squeezenet1_1-traced|lstm-traced|bert-dynamo)$
+import-pitfalls      .
+import-traps         .
+import-reports       .
+import-ops           none
+round-trip-models    ^(lstm|bert)$
+round-trip-pitfalls  none
+round-trip-traps     .
+round-trip-ops       none
+verify-export        ^lstm$
+verify-import        ^lstm-traced$
 '
 
 case "$*" in
@@ -63,11 +63,10 @@ failed=()
 # pytest takes one core, so the suites run beside it.
 "$python" -m pytest --quiet $full >build-test/pytest.log 2>&1 &
 pytest=$!
-while read -r -u 3 suite least cases; do
+while read -r -u 3 suite cases; do
     [[ -z $full ]] || cases=.
     [[ -n $suite && $cases != none ]] || continue
-    "$python" tests/acceptance/judge.py "$suite" --tool "$PT2BRIDGE_TOOL" --min "$least" --only "$cases" ||
-        failed+=("$suite")
+    "$python" tests/acceptance/judge.py "$suite" --tool "$PT2BRIDGE_TOOL" --only "$cases" || failed+=("$suite")
 done 3<<<"$SUITES"
 programs=(--seed 1000 --count 150)
 [[ -z $full ]] || programs=(--count 2000)
