@@ -39,13 +39,13 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wstrict-prototypes
 
 # The runner of `verify` travels inside the library.
 foreach(script runner on_cpu)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bridge/compare/${script}.py)
-    file(READ bridge/compare/${script}.py bytes HEX)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bridge/verify/${script}.py)
+    file(READ bridge/verify/${script}.py bytes HEX)
     string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
     file(CONFIGURE OUTPUT generated/${script}_script.inc CONTENT "${bytes}")
 endforeach()
 
-file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS proto/*.c bridge/*.c exporters/*.c importers/*.c tools/api/*.c)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS proto/*.c bridge/*.c exporters/*.c importers/*.c)
 add_library(libpt2bridge STATIC ${library_sources})
 set_target_properties(libpt2bridge PROPERTIES OUTPUT_NAME pt2bridge)
 target_include_directories(libpt2bridge PUBLIC "${PROJECT_SOURCE_DIR}" PRIVATE "${PROJECT_BINARY_DIR}/generated")

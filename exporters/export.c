@@ -2,12 +2,14 @@
 #include "exporters/export.h"
 
 #include "bridge/base/report.h"
-#include "bridge/formats/onnx_functions.h"
-#include "bridge/formats/onnx_write.h"
-#include "bridge/formats/pt2_read.h"
+#include "bridge/formats/onnx/defined_operators.h"
+#include "bridge/formats/onnx/write.h"
+#include "bridge/formats/pt2/read.h"
 #include "bridge/passes/passes.h"
 #include "exporters/checks/checks.h"
+#include "exporters/names/names.h"
 #include "exporters/opsets/opsets.h"
+#include "exporters/targets/onnxruntime/onnxruntime.h"
 
 /* The reader gives no reason for an operator that it does not know. */
 static void point_to_rules(p2b_context *ctx, const char *rules)

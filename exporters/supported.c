@@ -1,12 +1,12 @@
 /* What export takes, from the tables. */
 #include <string.h>
 
+#include "exporters/builder/rule.h"
 #include "exporters/export.h"
-#include "exporters/rule.h"
 
 static const p2b_rule *const FAMILIES[] = {
 #define P2B_EXPORT_FAMILY(name) p2b_##name##_rules,
-#include "exporters/families.def"
+#include "exporters/builder/families.def"
 };
 
 /* Overloads share a line. */

@@ -2,10 +2,10 @@
 #include "importers/import.h"
 
 #include "bridge/base/report.h"
-#include "bridge/formats/onnx_read.h"
-#include "bridge/formats/pt2_write.h"
+#include "bridge/formats/onnx/read.h"
+#include "bridge/formats/pt2/write.h"
 #include "bridge/passes/passes.h"
-#include "importers/translation.h"
+#include "importers/driver/translation.h"
 
 static p2b_translation *start_translation(const p2b_module *source, const p2b_options *options)
 {

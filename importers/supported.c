@@ -1,10 +1,10 @@
 /* What import takes, from the tables. */
+#include "importers/driver/rule.h"
 #include "importers/import.h"
-#include "importers/rule.h"
 
 static const p2b_import_rule *const FAMILIES[] = {
 #define P2B_IMPORT_FAMILY(name) p2b_##name##_imports,
-#include "importers/families.def"
+#include "importers/driver/families.def"
 };
 
 p2b_supports p2b_imported_operators(p2b_context *ctx)

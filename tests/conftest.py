@@ -38,7 +38,7 @@ def fresh_start(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def warm_python():
     """Makes $PT2BRIDGE_PYTHON one that starts at once."""
-    script = Path(__file__).with_name("warm_python.py")
+    script = Path(__file__).parent / "support/warm_python.py"
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         python = Path(folder) / "python"
         python.write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "{script}" "{folder}/socket" "$@"\n')

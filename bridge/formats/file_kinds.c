@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-#include "bridge/formats/archive.h"
+#include "bridge/base/text.h"
+
+#define HOW_TO_SAVE "save one with torch.export.save(torch.export.export(model, inputs), path)"
 
 enum {
     START_BYTES = 272
@@ -18,9 +20,9 @@ static const struct {
     size_t offset, length;
     const char *bytes, *kind;
 } NO_MODELS[] = {
-    SIGNATURE(4, "\0\0\0\0{\"", "a safetensors file, which holds no graph: " P2B_HOW_TO_SAVE),
-    SIGNATURE(2, "\x8a\x0a\x6c\xfc\x9c\x46", "a torch.save checkpoint, which holds no graph: " P2B_HOW_TO_SAVE),
-    SIGNATURE(0, "\x80", "a pickle, not an exported program: " P2B_HOW_TO_SAVE),
+    SIGNATURE(4, "\0\0\0\0{\"", "a safetensors file, which holds no graph: " HOW_TO_SAVE),
+    SIGNATURE(2, "\x8a\x0a\x6c\xfc\x9c\x46", "a torch.save checkpoint, which holds no graph: " HOW_TO_SAVE),
+    SIGNATURE(0, "\x80", "a pickle, not an exported program: " HOW_TO_SAVE),
     SIGNATURE(0, "version https://git-lfs", "a Git LFS pointer, not the model: run `git lfs pull`"),
     SIGNATURE(0, "\x1f\x8b", "compressed with gzip: unpack it first"),
     SIGNATURE(257, "ustar\00000", "a tar file: unpack it first"),
@@ -50,6 +52,51 @@ bool p2b_starts_like_zip(p2b_context *ctx, const p2b_file *file)
     return p2b_same_text(start, "PK");
 }
 
+p2b_zip *p2b_open_archive_zip(p2b_context *ctx, const p2b_file *file)
+{
+    p2b_zip *zip = p2b_zip_open(ctx, file);
+    if (!zip)
+        p2b_fail(ctx, P2B_INVALID, "%s is %s", file->path,
+                 p2b_starts_like_zip(ctx, file) ? "cut short or damaged: its zip directory is missing"
+                                                : "not a .pt2 archive: " HOW_TO_SAVE);
+    return zip;
+}
+
+bool p2b_has_entry_with(const p2b_zip *zip, const char *part)
+{
+    for (size_t i = 0; i < p2b_zip_count(zip); i++)
+        if (strstr(p2b_zip_name(zip, i), part))
+            return true;
+    return false;
+}
+
+_Noreturn void p2b_fail_without_program(p2b_context *ctx, const p2b_file *file, const p2b_zip *zip)
+{
+    static const char *const KINDS[][2] = {
+        {"aotinductor", "an AOTInductor package, which holds no graph: " HOW_TO_SAVE},
+        {"archive_format", "an archive with no program in it: saving it failed"},
+        {"constants.pkl", "a TorchScript module, not an exported program: " HOW_TO_SAVE},
+        {"data.pkl", "a torch.save checkpoint, which holds no graph: " HOW_TO_SAVE},
+        {".pt2", "a zip file around a .pt2 archive: unpack it first"},
+        {".onnx", "a zip file around an ONNX model: unpack it first"},
+        {".npy", "a NumPy file, not a model"},
+    };
+    for (size_t i = 0; i < P2B_COUNT(KINDS); i++)
+        if (p2b_has_entry_with(zip, KINDS[i][0]))
+            p2b_fail(ctx, P2B_INVALID, "%s is %s", file->path, KINDS[i][1]);
+    p2b_fail(ctx, P2B_INVALID, "%s is a zip file, but not a .pt2 archive: " HOW_TO_SAVE, file->path);
+}
+
+static bool has_program(const p2b_zip *zip)
+{
+    for (size_t i = 0; i < p2b_zip_count(zip); i++) {
+        const char *name = p2b_zip_name(zip, i);
+        if (p2b_ends_with(name, "exported_program.json") || (strstr(name, "models") && p2b_ends_with(name, ".json")))
+            return true;
+    }
+    return false;
+}
+
 void p2b_require_kind(p2b_context *ctx, const p2b_file *file, p2b_file_kind wanted)
 {
     char start[START_BYTES + 1] = {0};
@@ -65,7 +112,8 @@ void p2b_require_kind(p2b_context *ctx, const p2b_file *file, p2b_file_kind want
                                                                                           : wanted;
     if (found == wanted)
         return;
-    if (found == P2B_ARCHIVE_FILE) /* it names the other kinds of zip file */
-        p2b_archive_open(ctx, file);
+    const p2b_zip *zip = found == P2B_ARCHIVE_FILE ? p2b_open_archive_zip(ctx, file) : NULL;
+    if (zip && !has_program(zip))
+        p2b_fail_without_program(ctx, file, zip);
     fail_other_command(ctx, file, found, wanted);
 }

@@ -2,7 +2,7 @@
 #ifndef P2B_TENSOR_H
 #define P2B_TENSOR_H
 
-#include "bridge/base/zip.h"
+#include "bridge/containers/zip.h"
 #include "bridge/ir/dtype.h"
 
 /* Integers of 2 or 4 bits, which no archive holds. Their tensor is the vector of bytes that ONNX packs them into. */

@@ -15,7 +15,7 @@ struct p2b_folding {
  * operator has no kernel, the result would take more than `limit` bytes, or the node would fail at run time. */
 const p2b_tensor *p2b_fold(p2b_context *ctx, const p2b_node *node, int64_t limit);
 
-/* For onnx.def. */
+/* For ops/onnx/operators.def. */
 typedef p2b_tensor *p2b_kernel(const p2b_folding *f);
 p2b_kernel p2b_fold_elementwise, p2b_fold_range, p2b_fold_reduction, p2b_fold_cumsum, p2b_fold_matmul, p2b_fold_reshape,
     p2b_fold_squeeze, p2b_fold_unsqueeze, p2b_fold_expand, p2b_fold_transpose, p2b_fold_slice, p2b_fold_concat,

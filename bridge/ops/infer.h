@@ -4,7 +4,7 @@
 
 #include "bridge/ops/call.h"
 
-/* For aten.def. Each returns a new value. */
+/* For ops/aten/. Each returns a new value. */
 typedef p2b_value *p2b_inference(p2b_call *c);
 p2b_inference p2b_infer_same, p2b_infer_recast, p2b_infer_broadcast, p2b_infer_filled, p2b_infer_arange,
     p2b_infer_positions, p2b_infer_view, p2b_infer_flatten, p2b_infer_unflatten, p2b_infer_squeeze, p2b_infer_unsqueeze,

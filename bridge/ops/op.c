@@ -14,9 +14,9 @@
 
 const p2b_op p2b_ops[P2B_OP_COUNT] = {
 #define ATEN_OP(name, ...) [ATEN_##name] = {ATEN_##name, #name, __VA_ARGS__},
-#include "bridge/ops/aten.def"
+#include "bridge/ops/aten/operators.def"
 #define ONNX_OP(name, ...) [ONNX_##name] = {ONNX_##name, #name, .inputs = __VA_ARGS__},
-#include "bridge/ops/onnx.def"
+#include "bridge/ops/onnx/operators.def"
 };
 
 static p2b_value *parse_default(p2b_context *ctx, const char *text)

@@ -1,4 +1,4 @@
-/* The operators of both dialects, from aten.def and onnx.def. */
+/* The operators of both dialects, from ops/aten/ and ops/onnx/operators.def. */
 #ifndef P2B_OP_H
 #define P2B_OP_H
 
@@ -7,10 +7,10 @@
 typedef enum {
     P2B_NO_OP,
 #define ATEN_OP(name, ...) ATEN_##name,
-#include "bridge/ops/aten.def"
+#include "bridge/ops/aten/operators.def"
 #undef ATEN_OP
 #define ONNX_OP(name, ...) ONNX_##name,
-#include "bridge/ops/onnx.def"
+#include "bridge/ops/onnx/operators.def"
 #undef ONNX_OP
     P2B_OP_COUNT
 } p2b_op_id;
@@ -85,10 +85,10 @@ typedef struct {
 /* Looks up a name such as "aten.add_.Tensor" or "higher_order.cond". */
 p2b_op_form p2b_find_op(p2b_context *ctx, const char *name);
 
-/* Whether a name in aten.def starts with a namespace, as those outside ATen do. */
+/* Whether a name in ops/aten/ starts with a namespace, as those outside ATen do. */
 bool p2b_has_namespace(p2b_context *ctx, const char *name);
 
-/* The letter for input or output `index` in one of onnx.def's signatures, or 0 past its end. */
+/* The letter for input or output `index` in one of ops/onnx/operators.def's signatures, or 0 past its end. */
 char p2b_signature_letter(const char *signature, size_t index);
 /* An ONNX node's inputs are its first arguments. */
 size_t p2b_input_count(const p2b_node *node);

@@ -171,7 +171,7 @@ static void update_output(pass *p, p2b_value **output)
     static const p2b_origin BOUNDARY = {"output", "output"};
     p2b_node boundary = {.origin = &BOUNDARY},
              *reader = *output && (*output)->producer ? (*output)->producer : &boundary;
-    p2b_attempt(p->ctx, reader, read_output, &(output_task){p, reader, output});
+    p2b_note_if_refused(p->ctx, reader, read_output, &(output_task){p, reader, output});
 }
 
 static void functionalize_graph(pass p, p2b_graph *graph, bool is_subgraph)
@@ -182,7 +182,7 @@ static void functionalize_graph(pass p, p2b_graph *graph, bool is_subgraph)
     p2b_note_inputs(p.aliases, graph, is_subgraph);
     P2B_EACH (p2b_node *, node, old.nodes) {
         p.node = node;
-        p2b_attempt(p.ctx, node, functionalize_node, &p);
+        p2b_note_if_refused(p.ctx, node, functionalize_node, &p);
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
         update_output(&p, &graph->outputs.at[i]);

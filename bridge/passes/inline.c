@@ -130,7 +130,7 @@ static void move_nodes(pass *p, const p2b_graph *from, p2b_graph *to, bool is_au
 {
     p2b_builder builder = {to};
     P2B_EACH (p2b_node *, node, from->nodes)
-        p2b_attempt(p->ctx, node, move_node, &(inlining){p, {p->ctx, &builder, node}, is_autocast});
+        p2b_note_if_refused(p->ctx, node, move_node, &(inlining){p, {p->ctx, &builder, node}, is_autocast});
 }
 
 void p2b_inline_wrappers(p2b_module *module)

@@ -28,6 +28,6 @@ void p2b_check_ranges(const p2b_module *module);
 void p2b_check_after(const p2b_module *module, const char *pass);
 
 /* Runs `body` for an ATen node. A refusal in it is noted, and gives false; another failure gets the node's name. */
-bool p2b_attempt(p2b_context *ctx, const p2b_node *node, void (*body)(void *), void *data);
+bool p2b_note_if_refused(p2b_context *ctx, const p2b_node *node, void (*body)(void *), void *data);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef P2B_ARCHIVE_BUILDER_H
 #define P2B_ARCHIVE_BUILDER_H
 
-#include "bridge/formats/pt2_expressions.h"
+#include "bridge/formats/pt2/expressions.h"
 #include "bridge/text/forms.h"
 #include "bridge/text/overloads.h"
 

@@ -2,7 +2,7 @@
 #ifndef P2B_ARCHIVE_READER_H
 #define P2B_ARCHIVE_READER_H
 
-#include "bridge/formats/pt2_types.h"
+#include "bridge/formats/pt2/read_types.h"
 #include "bridge/text/forms.h"
 #include "bridge/text/overloads.h"
 

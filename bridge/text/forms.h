@@ -2,7 +2,7 @@
 #ifndef P2B_FORMS_H
 #define P2B_FORMS_H
 
-#include "bridge/formats/archive.h"
+#include "bridge/formats/pt2/archive.h"
 #include "bridge/options.h"
 #include "bridge/text/syntax.h"
 

@@ -3,9 +3,9 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/base/names.h"
-#include "bridge/formats/pt2_expressions.h"
-#include "bridge/formats/pt2_read.h"
-#include "bridge/formats/pt2_trees.h"
+#include "bridge/formats/pt2/expressions.h"
+#include "bridge/formats/pt2/pytree.h"
+#include "bridge/formats/pt2/read.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/text/archive_reader.h"
 

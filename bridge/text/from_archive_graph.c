@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "bridge/base/limits.h"
-#include "bridge/formats/pt2_expressions.h"
-#include "bridge/formats/pt2_origin.h"
+#include "bridge/formats/pt2/expressions.h"
+#include "bridge/formats/pt2/read_origin.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/text/archive_reader.h"
 

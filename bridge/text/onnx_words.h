@@ -2,7 +2,7 @@
 #ifndef P2B_ONNX_WORDS_H
 #define P2B_ONNX_WORDS_H
 
-#include "bridge/formats/onnx_tensor.h"
+#include "bridge/formats/onnx/read_tensor.h"
 #include "bridge/text/forms.h"
 
 #define P2B_SEQUENCE_WORD "Sequence."

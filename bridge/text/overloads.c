@@ -6,7 +6,7 @@ static const struct {
     const char *name, *overload, *parameters;
 } SCHEMAS[] = {
 #define SCHEMA(name, overload, parameters) {name, overload, parameters},
-#include "bridge/text/schemas.def"
+#include "bridge/ops/aten/schemas.def"
 };
 
 typedef P2B_VECTOR(p2b_overload *) overload_list;

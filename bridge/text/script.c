@@ -4,11 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bridge/base/json_write.h"
 #include "bridge/base/limits.h"
 #include "bridge/base/names.h"
-#include "bridge/formats/pt2_expressions.h"
-#include "bridge/formats/pt2_names.h"
+#include "bridge/containers/json_write.h"
+#include "bridge/formats/pt2/expressions.h"
+#include "bridge/formats/pt2/identifiers.h"
 #include "bridge/ir/sym_text.h"
 
 enum {

@@ -3,10 +3,10 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/base/names.h"
-#include "bridge/base/zip_write.h"
-#include "bridge/formats/pt2_names.h"
-#include "bridge/formats/pt2_trees.h"
-#include "bridge/formats/pt2_write.h"
+#include "bridge/containers/zip_write.h"
+#include "bridge/formats/pt2/identifiers.h"
+#include "bridge/formats/pt2/pytree.h"
+#include "bridge/formats/pt2/write.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/text/archive_builder.h"
 

@@ -4,7 +4,7 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/base/names.h"
-#include "bridge/formats/pt2_names.h"
+#include "bridge/formats/pt2/identifiers.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/text/archive_builder.h"
 

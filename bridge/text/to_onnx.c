@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "bridge/base/limits.h"
-#include "bridge/formats/onnx_write.h"
+#include "bridge/formats/onnx/write.h"
 #include "bridge/text/onnx_words.h"
 
 #define FAIL(b, term, ...) p2b_fail_at((b)->source, (term)->at, P2B_INVALID, __VA_ARGS__)

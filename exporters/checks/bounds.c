@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "bridge/base/report.h"
-#include "bridge/formats/pt2_guards.h"
+#include "bridge/formats/pt2/guards.h"
 #include "bridge/ir/sym_text.h"
 #include "exporters/checks/checks.h"
 

@@ -2,7 +2,7 @@
 #ifndef P2B_CHECKS_H
 #define P2B_CHECKS_H
 
-#include "exporters/lowering.h"
+#include "exporters/builder/lowering.h"
 
 /* bounds.c */
 

@@ -2,9 +2,9 @@
  * demand is met and at 1 if not. Its result, which is 1, passes on as a factor. */
 #include "bridge/base/unicode.h"
 #include "bridge/ir/sym_text.h"
+#include "exporters/builder/complex.h"
+#include "exporters/builder/late_nodes.h"
 #include "exporters/checks/checks.h"
-#include "exporters/complex.h"
-#include "exporters/late_nodes.h"
 
 enum {
     LONGEST_DEMAND = 500

@@ -1,8 +1,8 @@
 /* Checks of equal sizes: drops those that the cleaned graph makes needless, and merges those of neighbouring axes. */
 #include "bridge/ops/fold.h"
 #include "bridge/passes/passes.h"
+#include "exporters/builder/late_nodes.h"
 #include "exporters/checks/checks.h"
-#include "exporters/late_nodes.h"
 
 /* A size as a key: the tensor and the axis that a run reads it from. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* Tracing takes every dynamic size to be at least 2, so what it recorded or proved may be untrue at 1 and 0: x[:2] is
  * recorded with two rows. Lowering keeps the true size where the two can differ. */
+#include "exporters/builder/complex.h"
 #include "exporters/checks/checks.h"
-#include "exporters/complex.h"
 
 enum {
     MOST_TRIED_SYMBOLS = 8

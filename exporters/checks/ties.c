@@ -2,8 +2,8 @@
  * smallest output. Nothing comes between the nodes that a runtime would fuse. */
 #include <float.h>
 
+#include "exporters/builder/late_nodes.h"
 #include "exporters/checks/checks.h"
-#include "exporters/late_nodes.h"
 
 typedef struct {
     p2b_context *ctx;

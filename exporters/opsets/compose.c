@@ -2,9 +2,9 @@
 #include <limits.h>
 
 #include "bridge/ops/fold.h"
+#include "exporters/builder/loop.h"
 #include "exporters/opsets/compose.h"
 #include "exporters/opsets/opsets.h"
-#include "exporters/rules/loop.h"
 
 bool p2b_attribute_is(const p2b_node *node, const char *name, const char *text)
 {

@@ -2,7 +2,7 @@
 #ifndef P2B_COMPOSE_H
 #define P2B_COMPOSE_H
 
-#include "exporters/rule.h"
+#include "exporters/builder/rule.h"
 
 /* `node` is an ONNX node that has not been placed. */
 typedef p2b_value *p2b_composition(const p2b_call *c, const p2b_node *node);

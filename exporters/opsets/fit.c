@@ -8,7 +8,7 @@ typedef struct {
     int opset;
 } fitting;
 
-/* An operator that came after opset 18 has its first spelling in onnx.def. */
+/* An operator that came after opset 18 has its first spelling in ops/onnx/operators.def. */
 static int own_opset(const p2b_op *op)
 {
     int opset = op->opset ? (int)op->opset : P2B_DEFAULT_OPSET;
@@ -22,7 +22,7 @@ static int first_fit(p2b_context *ctx, const p2b_node *node, int least)
 {
     for (int opset = least; opset <= P2B_NEWEST_OPSET; opset++) {
         p2b_node trial = *node;
-        if (!p2b_respell(ctx, &trial, own_opset(node->op), opset))
+        if (!p2b_convert_version(ctx, &trial, own_opset(node->op), opset))
             return opset;
     }
     return 0;
@@ -63,7 +63,7 @@ static void refuse(const fitting *f, const p2b_node *node, const char *obstacle)
 static void fit_node(const fitting *f, p2b_node *node)
 {
     p2b_node given = *node;
-    const char *obstacle = p2b_respell(f->ctx, node, own_opset(node->op), f->opset);
+    const char *obstacle = p2b_convert_version(f->ctx, node, own_opset(node->op), f->opset);
     const p2b_onnx_schema *schema = p2b_onnx_schema_at(node->op->name, f->opset);
     if (obstacle)
         refuse(f, &given, obstacle);

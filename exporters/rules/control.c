@@ -1,7 +1,7 @@
 /* Branches and loops. Their bodies read weights and constants from outside, so those stay what they are. */
+#include "exporters/builder/complex.h"
+#include "exporters/builder/loop.h"
 #include "exporters/checks/checks.h"
-#include "exporters/complex.h"
-#include "exporters/rules/loop.h"
 
 static p2b_values listed(p2b_call *c, const char *name)
 {

@@ -1,4 +1,4 @@
-#include "exporters/rule.h"
+#include "exporters/builder/rule.h"
 
 /* The result's type says all that `self`, `size` and `dtype` do, and ONNX has no strides. */
 static p2b_value *filled_with(p2b_call *c, p2b_value *fill)

@@ -1,5 +1,5 @@
 /* These draw from PyTorch's distributions, though not its sequence of numbers. */
-#include "exporters/rule.h"
+#include "exporters/builder/rule.h"
 
 static p2b_value *draw(p2b_call *c, p2b_op_id op, p2b_sizes sizes, p2b_dtype dtype)
 {

@@ -1,5 +1,5 @@
 /* A size expression: read, printed, evaluated, and written for an archive. */
-#include "bridge/formats/pt2_expressions.h"
+#include "bridge/formats/pt2/expressions.h"
 #include "bridge/ir/sym_text.h"
 #include "tests/fuzz/mutate.h"
 

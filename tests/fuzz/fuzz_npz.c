@@ -1,5 +1,5 @@
 /* An .npz file, as a bundle or as raw zip bytes, with every byte of each array read. */
-#include "bridge/compare/npz.h"
+#include "bridge/verify/npz.h"
 #include "tests/fuzz/mutate.h"
 
 bool mutate(mutation *m)

@@ -1,5 +1,5 @@
 /* A pickle. fuzz_archive takes pickles on to the weights that they describe. */
-#include "bridge/base/pickle.h"
+#include "bridge/containers/pickle.h"
 #include "tests/fuzz/support.h"
 
 static void unpickle(p2b_context *ctx, slice input)

@@ -4,7 +4,7 @@
 
 #include "tests/fuzz/mutate.h"
 
-/* The operators of tests/test_rules.py, whose files are the seeds. */
+/* The operators of tests/export/test_rules.py, whose files are the seeds. */
 static const struct {
     const char *name, *call;
 } OPERATORS[] = {

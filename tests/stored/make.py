@@ -1,7 +1,7 @@
 """Writes one small file of each format that pt2bridge stores: `make.py TOOL FOLDER`.
 
 Run it once for each new version of a format, with the first release that writes it. Never write a folder again:
-tests/test_stored.py shows with them that users' older files still open.
+tests/commands/test_stored.py shows with them that users' older files still open.
 """
 
 import subprocess

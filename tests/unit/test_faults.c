@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "bridge/base/map.h"
-#include "bridge/compare/npz.h"
+#include "bridge/verify/npz.h"
 #include "tests/unit/faults.h"
 #include "tests/unit/support.h"
 

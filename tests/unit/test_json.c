@@ -1,8 +1,8 @@
 #include <math.h>
 
-#include "bridge/base/json.h"
-#include "bridge/base/json_write.h"
 #include "bridge/base/limits.h"
+#include "bridge/containers/json.h"
+#include "bridge/containers/json_write.h"
 #include "tests/unit/support.h"
 
 static p2b_span span(const char *text)

@@ -1,4 +1,4 @@
-#include "bridge/base/rope.h"
+#include "bridge/containers/rope.h"
 #include "tests/unit/support.h"
 
 typedef struct {

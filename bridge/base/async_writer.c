@@ -1,0 +1,154 @@
+#include "bridge/base/async_writer.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    BUFFER_SIZE = 256 * 1024,
+    BUFFERS = 4 /* together they stay in a core's cache */
+};
+
+typedef struct {
+    int64_t offset;
+    char *bytes;
+    size_t size;
+} piece;
+
+typedef struct {
+    piece data;
+    P2B_VECTOR(piece) patches; /* of earlier buffers */
+    bool is_last;
+    int error; /* the thread's first, up to this buffer */
+} buffer;
+
+struct p2b_async_writer {
+    p2b_context *ctx;
+    const p2b_file *file;
+    buffer ring[BUFFERS], *current;
+    sem_t filled, emptied;
+    pthread_t thread;
+    bool has_thread;
+};
+
+static int write_piece(int descriptor, piece part)
+{
+    for (size_t done = 0; done < part.size;) {
+        ssize_t put = pwrite(descriptor, part.bytes + done, part.size - done, part.offset + (int64_t)done);
+        if (put < 0 && errno != EINTR)
+            return errno;
+        done += put > 0 ? (size_t)put : 0;
+    }
+    return 0;
+}
+
+static int write_buffer(const p2b_async_writer *spool, const buffer *full)
+{
+    int error = write_piece(spool->file->descriptor, full->data);
+    for (size_t i = 0; !error && i < full->patches.count; i++)
+        error = write_piece(spool->file->descriptor, full->patches.at[i]);
+    return error;
+}
+
+static void *empty_buffers(void *data)
+{
+    p2b_async_writer *spool = data;
+    for (int i = 0, error = 0;; i = (i + 1) % BUFFERS) {
+        (void)TEMP_FAILURE_RETRY(sem_wait(&spool->filled));
+        spool->ring[i].error = error = error ? error : write_buffer(spool, &spool->ring[i]);
+        if (spool->ring[i].is_last)
+            return NULL;
+        sem_post(&spool->emptied);
+    }
+}
+
+static void stop_thread(void *resource)
+{
+    p2b_async_writer *spool = resource;
+    if (!spool->has_thread)
+        return;
+    spool->current->is_last = true;
+    sem_post(&spool->filled);
+    pthread_join(spool->thread, NULL);
+    spool->has_thread = false;
+}
+
+static void check(const p2b_async_writer *spool, int error)
+{
+    errno = error;
+    if (error)
+        p2b_fail_errno(spool->ctx, "write", spool->file->path);
+}
+
+p2b_async_writer *p2b_async_writer_new(p2b_context *ctx, const p2b_file *file)
+{
+    p2b_async_writer *spool = P2B_NEW(ctx, p2b_async_writer, 1);
+    *spool = (p2b_async_writer){ctx, file, .current = spool->ring};
+    spool->current->data.bytes = P2B_NEW(ctx, char, BUFFER_SIZE);
+    sem_init(&spool->filled, 0, 0);
+    sem_init(&spool->emptied, 0, BUFFERS - 1);
+    p2b_on_close(ctx, stop_thread, spool);
+    return spool;
+}
+
+int64_t p2b_async_writer_size(const p2b_async_writer *spool)
+{
+    return spool->current->data.offset + (int64_t)spool->current->data.size;
+}
+
+static void hand_over(p2b_async_writer *spool)
+{
+    int64_t end = p2b_async_writer_size(spool);
+    if (!spool->has_thread) {
+        for (int i = 1; i < BUFFERS; i++)
+            spool->ring[i].data.bytes = P2B_NEW(spool->ctx, char, BUFFER_SIZE);
+        check(spool, pthread_create(&spool->thread, NULL, empty_buffers, spool));
+        spool->has_thread = true;
+    }
+    sem_post(&spool->filled);
+    (void)TEMP_FAILURE_RETRY(sem_wait(&spool->emptied));
+    buffer *next = spool->current = &spool->ring[(spool->current - spool->ring + 1) % BUFFERS];
+    next->data = (piece){end, next->data.bytes};
+    next->patches.count = 0;
+    check(spool, next->error);
+}
+
+void *p2b_async_writer_room(p2b_async_writer *spool, size_t *size)
+{
+    piece *open = &spool->current->data;
+    *size = *size < BUFFER_SIZE - open->size ? *size : BUFFER_SIZE - open->size;
+    return open->bytes + open->size;
+}
+
+void p2b_async_writer_append(p2b_async_writer *spool, const void *bytes, size_t size)
+{
+    for (size_t done = 0, taken; done < size; done += taken) {
+        piece *open = &spool->current->data;
+        taken = size - done < BUFFER_SIZE - open->size ? size - done : BUFFER_SIZE - open->size;
+        if (bytes != open->bytes + open->size)
+            memcpy(open->bytes + open->size, (const char *)bytes + done, taken);
+        if ((open->size += taken) == BUFFER_SIZE)
+            hand_over(spool);
+    }
+}
+
+void p2b_async_writer_patch(p2b_async_writer *spool, int64_t offset, const void *bytes, size_t size)
+{
+    buffer *open = spool->current;
+    int64_t before = open->data.offset - offset;
+    size_t gone = before <= 0 ? 0 : (size_t)before < size ? (size_t)before : size;
+    if (gone)
+        P2B_PUSH(spool->ctx, open->patches, ((piece){offset, p2b_duplicate(spool->ctx, bytes, gone, 1), gone}));
+    if (gone < size)
+        memcpy(open->data.bytes + ((int64_t)gone - before), (const char *)bytes + gone, size - gone);
+}
+
+void p2b_async_writer_finish(p2b_async_writer *spool)
+{
+    if (!spool->has_thread)
+        spool->current->error = write_buffer(spool, spool->current);
+    stop_thread(spool);
+    check(spool, spool->current->error);
+}

@@ -1,0 +1,96 @@
+/* The public functions that write a model: export, import and upgrade. */
+#include <unistd.h>
+
+#include "bridge/base/destination.h"
+#include "bridge/base/output.h"
+#include "bridge/formats/onnx/external_data.h"
+#include "bridge/formats/pt2/upgrade.h"
+#include "bridge/verify/verify.h"
+#include "exporters/export.h"
+#include "importers/import.h"
+
+static void import_model(const p2b_conversion *conversion)
+{
+    p2b_import_model(conversion);
+}
+
+static void require_other_file(const p2b_conversion *task)
+{
+    if (p2b_same_file(task->source, task->target))
+        p2b_fail(task->ctx, P2B_USAGE, "the output %s would replace the input", task->target);
+}
+
+static void remove_file(void *path)
+{
+    unlink(path);
+}
+
+/* Where the result lies while it is verified: hidden from others, and where its weights can be found. */
+static const char *place_draft(const p2b_conversion *task, bool needs_archive)
+{
+    p2b_context *ctx = task->ctx;
+    p2b_destination place = p2b_destination_of(ctx, task->target);
+    if (needs_archive)
+        p2b_archive_location(ctx, task->source, task->target);
+    const char *folder = p2b_temporary_folder(ctx, place.is_stream ? NULL : p2b_folder_of(ctx, place.target));
+    if (!needs_archive)
+        return p2b_format(ctx, "%s/%s", folder, p2b_name_of(place.target));
+    char *draft = p2b_format(ctx, "%s.onnx", folder);
+    p2b_on_close(ctx, remove_file, draft);
+    P2B_COMMIT(p2b_output_create_part(ctx, draft, 0, task->target)); /* the result will keep this file's readers */
+    return draft;
+}
+
+/* With --verify, the result gets its name only if it passes. */
+static void convert(const p2b_conversion *task, void (*write)(const p2b_conversion *))
+{
+    p2b_context *ctx = task->ctx;
+    p2b_conversion drafting = *task;
+    require_other_file(task);
+    if (!task->options->verifies) {
+        write(task);
+        return;
+    }
+    drafting.target = place_draft(task, write == p2b_export_archive && task->options->weights == P2B_WEIGHTS_ARCHIVE);
+    write(&drafting);
+    const char *drafted_data = p2b_data_path(ctx, drafting.target);
+    p2b_data_files files = access(drafted_data, F_OK) == 0 ? p2b_data_files_of(ctx, task->target) : (p2b_data_files){0};
+    p2b_output *model = p2b_output_adopt(ctx, task->target, drafting.target, NULL);
+    p2b_output *data = files.path ? p2b_output_adopt(ctx, files.path, drafted_data, task->target) : NULL;
+    p2b_verify_models(&drafting);
+    if (task->outcome->differs)
+        return;
+    p2b_output *copy = files.copy ? p2b_output_copy(ctx, files.copy, data) : NULL;
+    P2B_COMMIT(model, data, copy);
+}
+
+static void export_task(const p2b_conversion *task)
+{
+    convert(task, p2b_export_archive);
+}
+
+static void import_task(const p2b_conversion *task)
+{
+    convert(task, import_model);
+}
+
+p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_path)
+{
+    return p2b_job_run(job, export_task, 2, archive_path, onnx_path);
+}
+
+p2b_status p2b_import(p2b_job *job, const char *onnx_path, const char *archive_path)
+{
+    return p2b_job_run(job, import_task, 2, onnx_path, archive_path);
+}
+
+static void upgrade_task(const p2b_conversion *task)
+{
+    require_other_file(task);
+    p2b_upgrade_archive(task);
+}
+
+p2b_status p2b_upgrade(p2b_job *job, const char *old_path, const char *new_path)
+{
+    return p2b_job_run(job, upgrade_task, 2, old_path, new_path);
+}

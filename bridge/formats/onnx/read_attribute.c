@@ -1,0 +1,147 @@
+/* The parts of an ONNX graph that refer to no other value: attributes, constants and types. */
+#include <string.h>
+
+#include "bridge/base/limits.h"
+#include "bridge/base/report.h"
+#include "bridge/formats/onnx/read.h"
+#include "bridge/formats/onnx/reader.h"
+
+enum {
+    ITEM_BYTES = 32 /* a number of one byte takes far more in memory */
+};
+
+typedef struct {
+    p2b_onnx_reader *reader;
+    const Onnx__TensorProto *message;
+    const char *name;
+    p2b_value *value;
+} weight_task;
+
+static void read_weight(void *data)
+{
+    weight_task *task = data;
+    task->value = p2b_read_onnx_tensor(&task->reader->tensors, task->message, task->name);
+}
+
+static p2b_value *refused_tensor(p2b_context *ctx, const char *name, const char *reason)
+{
+    p2b_note_refusal(ctx, "a stored tensor", reason, p2b_format(ctx, "named %s", name));
+    return p2b_typed(ctx, P2B_NO_DTYPE, (p2b_sizes){0});
+}
+
+p2b_value *p2b_read_onnx_weight(p2b_onnx_reader *reader, const Onnx__TensorProto *message, const char *name)
+{
+    p2b_context *ctx = reader->ctx;
+    weight_task task = {reader, message, name, p2b_map_get_for(reader->constants, message)};
+    p2b_status status = task.value ? P2B_OK : p2b_guard(ctx, read_weight, &task);
+    if (status == P2B_UNSUPPORTED)
+        task.value = refused_tensor(ctx, name, ctx->message);
+    else if (status != P2B_OK)
+        p2b_fail(ctx, status, "%s", ctx->message);
+    p2b_map_put_for(reader->constants, message, task.value); /* all calls of a function share its tensors */
+    return task.value;
+}
+
+p2b_value *p2b_onnx_constant(p2b_onnx_reader *reader, p2b_value *attribute, const char *name)
+{
+    p2b_context *ctx = reader->ctx;
+    p2b_values numbers = p2b_items(&attribute);
+    if (attribute->kind == P2B_TENSOR)
+        return attribute;
+    if (numbers.count && numbers.at[0]->kind != P2B_SCALAR)
+        return refused_tensor(ctx, name, "an archive cannot hold string tensors");
+    p2b_dtype dtype = attribute->dtype == P2B_DOUBLE ? P2B_FLOAT : P2B_INT64;
+    p2b_tensor *tensor = p2b_tensor_new(ctx, dtype, attribute->kind == P2B_LIST, &(int64_t){(int64_t)numbers.count});
+    P2B_EACH (p2b_value *, number, numbers)
+        p2b_store(dtype, tensor->elements, (int64_t)number_index, number->scalar->number);
+    p2b_value *constant = p2b_constant(ctx, tensor);
+    constant->name = name;
+    return constant;
+}
+
+static p2b_value *read_text(p2b_context *ctx, ProtobufCBinaryData bytes)
+{
+    return p2b_text(ctx, bytes.len ? p2b_substring(ctx, (const char *)bytes.data, bytes.len) : "");
+}
+
+/* Its dtype tells an empty list of reals from one of integers. */
+static p2b_value *read_list(p2b_context *ctx, const Onnx__AttributeProto *message)
+{
+    size_t count = message->n_floats ? message->n_floats : message->n_ints ? message->n_ints : message->n_strings;
+    p2b_value *list = p2b_list(ctx, NULL, count);
+    for (size_t i = 0; i < count; i++)
+        list->items[i] = message->n_floats ? p2b_scalar(ctx, p2b_real(ctx, message->floats[i]))
+                         : message->n_ints ? p2b_scalar(ctx, p2b_int(ctx, message->ints[i]))
+                                           : read_text(ctx, message->strings[i]);
+    if (message->n_floats || message->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOATS)
+        list->dtype = P2B_DOUBLE;
+    return list;
+}
+
+/* Old models leave out an attribute's type, and some writers a value of zero. */
+static p2b_value *read_own_attribute(p2b_onnx_scope *scope, const Onnx__AttributeProto *message, const char *name)
+{
+    p2b_context *ctx = scope->reader->ctx;
+    Onnx__AttributeProto__AttributeType type = message->type;
+    if (message->t)
+        return p2b_read_onnx_weight(scope->reader, message->t, name);
+    if (message->g)
+        return p2b_subgraph(ctx, p2b_read_onnx_graph(scope, message->g));
+    if (message->sparse_tensor || message->n_sparse_tensors || message->n_tensors || message->n_graphs)
+        return refused_tensor(ctx, name, "sparse tensors, and lists of tensors or graphs, are not supported");
+    if (type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT || (!type && message->has_f))
+        return p2b_scalar(ctx, p2b_real(ctx, message->f));
+    if (type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT || (!type && message->has_i))
+        return p2b_scalar(ctx, p2b_int(ctx, message->i));
+    if (type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING || (!type && message->has_s))
+        return read_text(ctx, message->s);
+    return read_list(ctx, message);
+}
+
+void p2b_note_expansion(p2b_onnx_reader *reader, size_t bytes)
+{
+    if ((reader->expanded += bytes) > P2B_MAX_GRAPH_BYTES)
+        p2b_fail(reader->ctx, P2B_INVALID, "with its functions expanded, its graph is past the limit of %d bytes",
+                 P2B_MAX_GRAPH_BYTES);
+}
+
+p2b_value *p2b_read_onnx_attribute(p2b_onnx_scope *scope, const Onnx__AttributeProto *message, const char *name)
+{
+    p2b_onnx_reader *r = scope->reader;
+    if (message->ref_attr_name && *message->ref_attr_name) {
+        p2b_value *given = scope->given ? p2b_map_get(scope->given, message->ref_attr_name) : NULL;
+        const size_t *cost = given ? p2b_map_get_for(r->costs, given) : NULL;
+        p2b_note_expansion(r, cost ? *cost : 0);
+        return given;
+    }
+    size_t before = r->expanded, items = ITEM_BYTES * (message->n_floats + message->n_ints + message->n_strings);
+    p2b_note_expansion(r, scope->given ? items : 0);
+    p2b_value *value = read_own_attribute(scope, message, name);
+    if (value->kind != P2B_TENSOR && value->kind != P2B_SCALAR && r->costs) {
+        size_t cost = r->expanded - before + items + protobuf_c_message_get_packed_size(&message->base);
+        p2b_map_put_for(r->costs, value, p2b_duplicate(r->ctx, &cost, 1, sizeof cost));
+    }
+    return value;
+}
+
+static p2b_sym *read_size(p2b_context *ctx, const Onnx__TensorShapeProto__Dimension *size)
+{
+    if (size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE && size->dim_value >= 0)
+        return p2b_int(ctx, size->dim_value);
+    const char *name = size->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM ? size->dim_param : "";
+    /* Converters write these for any size, and do not mean that all such sizes are equal. */
+    if (!*name || p2b_has_word("? * -1 None unk", name))
+        return p2b_fresh_symbol(ctx, P2B_INT64, 0, INT64_MAX);
+    return p2b_symbol(ctx, p2b_format(ctx, P2B_DIM_PREFIX "%s", name), P2B_INT64, 0, INT64_MAX);
+}
+
+void p2b_read_onnx_type(p2b_context *ctx, const Onnx__TypeProto *message, p2b_value *value)
+{
+    if (!message || message->value_case != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE || value->tensor)
+        return;
+    const Onnx__TensorShapeProto *shape = message->tensor_type->shape;
+    value->dtype = p2b_dtype_from_onnx(message->tensor_type->elem_type);
+    value->sizes = shape ? p2b_sizes_new(ctx, (int)shape->n_dim) : (p2b_sizes){0};
+    for (int axis = 0; axis < value->sizes.count; axis++)
+        value->sizes.at[axis] = read_size(ctx, shape->dim[axis]);
+}

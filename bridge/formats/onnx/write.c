@@ -1,0 +1,159 @@
+#include "bridge/formats/onnx/write.h"
+
+#include "bridge/base/output.h"
+#include "bridge/base/progress.h"
+#include "bridge/formats/onnx/external_data.h"
+#include "bridge/formats/onnx/write_message.h"
+#include "proto/stream.h"
+
+enum {
+    SMALLEST_EXTERNAL = 1024, /* shape inference cannot read external data, so small tensors stay in the model */
+    ALIGNMENT = 4096,         /* lets a runtime map the weights */
+};
+
+typedef struct {
+    p2b_context *ctx;
+    p2b_onnx_message message;
+    p2b_streamer *streamer;
+    p2b_map *markers;
+    p2b_output *model;
+    const uint8_t *piece;
+    size_t piece_size;
+} writer;
+
+static void write_to(void *output, const void *bytes, size_t size)
+{
+    p2b_output_write(output, bytes, size);
+}
+
+static void write_piece(void *data)
+{
+    writer *w = data;
+    const p2b_tensor *tensor = p2b_map_get_for(w->markers, w->piece);
+    if (tensor)
+        p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, w->model, w->model});
+    else
+        p2b_output_write(w->model, w->piece, w->piece_size);
+}
+
+/* A failure must not jump out of protobuf-c. */
+static bool take_piece(void *data, const uint8_t *bytes, size_t size)
+{
+    writer *w = data;
+    w->piece = bytes;
+    w->piece_size = size;
+    return p2b_guard(w->ctx, write_piece, w) == P2B_OK;
+}
+
+static void refer(p2b_context *ctx, p2b_stored_tensor stored, const char *location, int64_t offset)
+{
+    Onnx__StringStringEntryProto *entries[] = {
+        p2b_onnx_entry(ctx, "location", location),
+        p2b_onnx_entry(ctx, "offset", p2b_format(ctx, "%lld", (long long)offset)),
+        p2b_onnx_entry(ctx, "length", p2b_format(ctx, "%lld", (long long)p2b_tensor_bytes(stored.tensor))),
+    };
+    Onnx__TensorProto *message = stored.message;
+    message->has_raw_data = false;
+    message->has_data_location = true;
+    message->data_location = ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL;
+    message->n_external_data = P2B_COUNT(entries);
+    message->external_data = p2b_duplicate(ctx, entries, P2B_COUNT(entries), sizeof(void *));
+}
+
+static bool is_large(const p2b_tensor *tensor)
+{
+    return !tensor->elements && p2b_tensor_bytes(tensor) >= SMALLEST_EXTERNAL;
+}
+
+static int64_t aligned(int64_t offset)
+{
+    return (offset + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+}
+
+/* Returns the data file's size. */
+static int64_t refer_to_file(writer *w, const char *name)
+{
+    int64_t end = 0;
+    for (size_t i = 0; i < w->message.tensors.count; i++) {
+        p2b_stored_tensor stored = w->message.tensors.at[i];
+        if (!is_large(stored.tensor))
+            continue;
+        refer(w->ctx, stored, name, aligned(end));
+        end = aligned(end) + p2b_tensor_bytes(stored.tensor);
+    }
+    return end;
+}
+
+static p2b_output *write_data_file(writer *w, const char *path, int64_t size, const char *model)
+{
+    p2b_output *data = p2b_output_create_part(w->ctx, path, size, model);
+    int64_t end = 0;
+    for (size_t i = 0; i < w->message.tensors.count; i++) {
+        const p2b_tensor *tensor = w->message.tensors.at[i].tensor;
+        if (!is_large(tensor))
+            continue;
+        p2b_output_pad(data, aligned(end));
+        p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, data, data});
+        end = aligned(end) + p2b_tensor_bytes(tensor);
+    }
+    return data;
+}
+
+/* External data is a plain range of bytes, so a weight that is compressed or strided goes into the model. */
+static void refer_to_archive(writer *w, const p2b_file *archive, const char *name)
+{
+    for (size_t i = 0; i < w->message.tensors.count; i++)
+        if (is_large(w->message.tensors.at[i].tensor))
+            p2b_expect_bytes(w->ctx, p2b_tensor_bytes(w->message.tensors.at[i].tensor));
+    for (size_t i = 0; i < w->message.tensors.count; i++) {
+        p2b_stored_tensor stored = w->message.tensors.at[i];
+        const p2b_tensor *tensor = stored.tensor;
+        if (!is_large(tensor))
+            continue;
+        p2b_advance(w->ctx, p2b_tensor_bytes(tensor));
+        if (tensor->blob->is_stored)
+            p2b_zip_locate(tensor->blob, tensor->owner);
+        if (tensor->blob->file != archive || !p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides))
+            continue;
+        p2b_zip_check(tensor->blob, tensor->owner);
+        refer(w->ctx, stored, name, tensor->blob->offset + tensor->offset * (int64_t)p2b_dtypes[tensor->dtype].size);
+    }
+}
+
+/* protobuf-c cuts lengths to 32 bits, but only in their prefixes, so a size that is too large stays too large. */
+static int64_t model_size(const writer *w)
+{
+    return (int64_t)onnx__model_proto__get_packed_size(w->message.model);
+}
+
+void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const char *path, p2b_weights_place place)
+{
+    p2b_write_onnx_message(module->ctx, p2b_onnx_message_of(module), archive, path, place);
+}
+
+void p2b_write_onnx_message(p2b_context *ctx, p2b_onnx_message message, const p2b_file *archive, const char *path,
+                            p2b_weights_place place)
+{
+    writer w = {ctx, message, p2b_streamer_new(ctx), p2b_map_new(ctx)};
+    int64_t size = model_size(&w), data_size = 0;
+    if (place == P2B_WEIGHTS_BY_SIZE)
+        place = size < INT32_MAX ? P2B_WEIGHTS_INLINE : P2B_WEIGHTS_FILE;
+    p2b_data_files files = place == P2B_WEIGHTS_FILE ? p2b_data_files_of(ctx, path) : (p2b_data_files){0};
+    if (files.path)
+        data_size = refer_to_file(&w, p2b_name_of(files.path));
+    if (place == P2B_WEIGHTS_ARCHIVE)
+        refer_to_archive(&w, archive, p2b_archive_location(ctx, archive->path, path));
+    size = place == P2B_WEIGHTS_INLINE ? size : model_size(&w);
+    if (size >= INT32_MAX)
+        p2b_fail(ctx, P2B_INVALID, "the model would have %lld bytes, past ONNX's limit of 2 GiB%s", (long long)size,
+                 place == P2B_WEIGHTS_FILE ? "" : ": use --weights file");
+
+    w.model = p2b_output_create(ctx, path, size);
+    p2b_output *data = files.path ? write_data_file(&w, files.path, data_size, path) : NULL;
+    p2b_output *copy = files.copy ? write_data_file(&w, files.copy, data_size, path) : NULL;
+    for (size_t i = 0; i < w.message.tensors.count; i++)
+        p2b_map_put_for(w.markers, w.message.tensors.at[i].tensor, w.message.tensors.at[i].tensor);
+    if (!p2b_pack_pieces(&w.message.model->base, take_piece, &w))
+        p2b_fail(ctx, ctx->status, "%s", ctx->message);
+    P2B_COMMIT(w.model, data, copy);
+}

@@ -1,0 +1,60 @@
+#include "bridge/formats/pt2/onnx_names.h"
+
+#include "bridge/containers/json_write.h"
+#include "bridge/ir/sym_text.h"
+
+enum {
+    VERSION = 1
+};
+
+static void write_pair(p2b_context *ctx, p2b_buffer *text, const char *name, const char *original)
+{
+    if (original)
+        P2B_JSON_ITEM(ctx, text, "%s:%s", p2b_json_quote(ctx, name), p2b_json_quote(ctx, original));
+}
+
+const char *p2b_write_originals(const p2b_module *module)
+{
+    p2b_context *ctx = module->ctx;
+    p2b_map *written = p2b_map_new(ctx);
+    p2b_buffer text = {0};
+    p2b_append(ctx, &text, "{\"version\":%d,\"weights\":{", VERSION);
+    P2B_EACH (p2b_weight *, weight, module->weights)
+        write_pair(ctx, &text, weight->key, p2b_map_get(module->onnx_keys, weight->key));
+    p2b_append(ctx, &text, "},\"inputs\":{");
+    P2B_EACH (const char *, name, module->input_names)
+        write_pair(ctx, &text, name, p2b_map_get(module->onnx_inputs, name));
+    p2b_append(ctx, &text, "},\"outputs\":%s,\"sizes\":{", p2b_json_texts(ctx, module->output_names));
+    for (size_t i = 0; i < module->ranges.count; i++) {
+        p2b_sym *size = module->ranges.at[i].size;
+        if (!p2b_map_get_for(written, size))
+            write_pair(ctx, &text, p2b_sym_print(size, NULL), p2b_map_get_for(module->size_names, size));
+        p2b_map_put_for(written, size, size);
+    }
+    p2b_append(ctx, &text, "},\"guards\":%s}", p2b_json_texts(ctx, module->guards));
+    return text.at;
+}
+
+void p2b_read_originals(p2b_module *module, const p2b_archive *archive)
+{
+    p2b_context *ctx = module->ctx;
+    p2b_span version, weights, inputs, outputs, sizes, guards;
+    if (!p2b_archive_find(archive, P2B_ORIGINALS_ENTRY))
+        return;
+    P2B_JSON_FIELDS(ctx, p2b_archive_json(archive, P2B_ORIGINALS_ENTRY), {"version", &version},
+                    {"weights", &weights, true}, {"inputs", &inputs, true}, {"outputs", &outputs, true},
+                    {"sizes", &sizes, true}, {"guards", &guards, true});
+    if (p2b_json_integer(ctx, p2b_json_parse(ctx, version)) != VERSION)
+        p2b_fail(ctx, P2B_UNSUPPORTED, "%s is from a later pt2bridge", P2B_ORIGINALS_ENTRY);
+    module->onnx_keys = p2b_span_pairs(ctx, weights);
+    module->onnx_inputs = p2b_span_pairs(ctx, inputs);
+    module->output_names = p2b_span_texts(ctx, outputs);
+    module->size_names = p2b_map_new(ctx);
+    for (p2b_json_cursor pair = p2b_json_members(ctx, sizes); p2b_json_next(&pair);) {
+        p2b_sym *size = p2b_sym_parse(ctx, p2b_span_text(ctx, pair.key));
+        if (!p2b_is_static(size))
+            p2b_map_put_for(module->size_names, size, p2b_span_text(ctx, pair.value));
+    }
+    module->has_inherited_guards = !module->guards.count;
+    module->guards = module->has_inherited_guards ? p2b_span_texts(ctx, guards) : module->guards;
+}

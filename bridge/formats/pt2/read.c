@@ -1,0 +1,214 @@
+/* The program around the graph: its version, ranges, signature and call structure. */
+#include "bridge/formats/pt2/read.h"
+
+#include <string.h>
+
+#include "bridge/formats/pt2/onnx_names.h"
+#include "bridge/formats/pt2/read_graph.h"
+#include "bridge/formats/pt2/read_weights.h"
+#include "bridge/ir/sym_text.h"
+#include "bridge/passes/passes.h"
+
+enum {
+    SCHEMA_MAJOR = 8
+};
+
+typedef struct {
+    p2b_context *ctx;
+    p2b_module *module;
+    p2b_type_reader *types;
+    p2b_map *weights, *input_positions;
+    p2b_span program;
+    int64_t bound_weights;
+    p2b_values updates; /* an archive has them before the user's outputs, and a module after */
+} reader;
+
+void p2b_check_schema_version(p2b_context *ctx, p2b_span version)
+{
+    json_object *numbers = p2b_json_parse(ctx, version);
+    long long major = p2b_json_integer(ctx, p2b_json_get(ctx, numbers, "major"));
+    if (major != SCHEMA_MAJOR)
+        p2b_fail(ctx, P2B_UNSUPPORTED,
+                 "the archive has schema version %lld.%d, and this pt2bridge knows only %d.x in this layout", major,
+                 json_object_get_int(p2b_json_optional(numbers, "minor")), SCHEMA_MAJOR);
+}
+
+static int64_t read_bound(json_object *range, const char *key, int64_t no_bound)
+{
+    json_object *bound = p2b_json_optional(range, key);
+    return json_object_is_type(bound, json_type_int) ? json_object_get_int64(bound) : no_bound;
+}
+
+static void declare_symbol(p2b_context *ctx, const char *name, p2b_range range)
+{
+    if (!strchr("su", *name) || !*name || name[1 + strspn(name + 1, "0123456789")])
+        return;
+    /* PyTorch assumes that an input size is at least 2, but runs at 1 and 0. So must we. */
+    if (*name == 's' && range.min <= P2B_UNENFORCED_LOWER_BOUND)
+        range.min = range.min < 0 ? range.min : 0;
+    p2b_symbol(ctx, name, P2B_INT64, range.min, range.max);
+}
+
+static void read_ranges(reader *r, p2b_span ranges)
+{
+    p2b_context *ctx = r->ctx;
+    p2b_strings sizes = {0};
+    for (p2b_json_cursor entry = p2b_json_members(ctx, ranges); p2b_json_next(&entry);) {
+        const char *size = p2b_span_text(ctx, entry.key);
+        json_object *bounds = p2b_json_parse(ctx, entry.value);
+        p2b_range range = {NULL, read_bound(bounds, "min_val", INT64_MIN), read_bound(bounds, "max_val", INT64_MAX)};
+        if (range.min > range.max)
+            p2b_fail(ctx, P2B_INVALID, "the range of %s is empty", size);
+        declare_symbol(ctx, size, range);
+        P2B_PUSH(ctx, sizes, size);
+        P2B_PUSH(ctx, r->module->ranges, range);
+    }
+    /* Only now: an expression may come before the range of its symbol. */
+    for (size_t i = 0; i < sizes.count; i++)
+        r->module->ranges.at[i].size = p2b_sym_parse(ctx, sizes.at[i]);
+}
+
+/* The weight that a spec of the kind `parameter`, `buffer` or `tensor_constant` names. */
+static p2b_weight *named_weight(const reader *r, json_object *spec, const char *kind)
+{
+    const char *key = p2b_json_text_at(r->ctx, spec, p2b_format(r->ctx, "%s_name", kind));
+    p2b_weight *weight = p2b_map_get(r->weights, key);
+    if (!weight)
+        p2b_fail(r->ctx, P2B_INVALID, "the weight `%s` is missing", key);
+    return weight;
+}
+
+static void bind_weight(reader *r, p2b_value *input, json_object *spec, const char *kind)
+{
+    p2b_weight *weight = named_weight(r, spec, kind);
+    if (!p2b_is_kind(input, P2B_TENSOR) || input->dtype != weight->value->dtype ||
+        !p2b_sizes_equal(input->sizes, weight->value->sizes))
+        p2b_fail(r->ctx, P2B_INVALID, "the weight `%s` has another type than the graph expects", weight->key);
+    if (!p2b_is_state(weight) && p2b_same_text(kind, "buffer"))
+        weight->kind = P2B_NON_PERSISTENT_BUFFER;
+    weight->position = ++r->bound_weights;
+    input->replacement = weight->value;
+}
+
+static void add_input(reader *r, p2b_value *input, const char *name)
+{
+    p2b_module *module = r->module;
+    size_t position = module->graph->inputs.count;
+    name = name ? name : p2b_format(r->ctx, "input_%zu", position);
+    p2b_map_put(r->input_positions, name, p2b_duplicate(r->ctx, &position, 1, sizeof position));
+    P2B_PUSH(r->ctx, module->graph->inputs, input);
+    P2B_PUSH(r->ctx, module->input_names, name);
+}
+
+static void read_input_spec(reader *r, p2b_value *input, const char *kind, json_object *spec)
+{
+    if (p2b_has_word("parameter buffer tensor_constant", kind))
+        bind_weight(r, input, spec, kind);
+    else if (p2b_same_text(kind, "user_input"))
+        add_input(r, input, input ? input->name : NULL);
+    else if (p2b_same_text(kind, "constant_input"))
+        add_input(r, input, p2b_json_text_at(r->ctx, spec, "name"));
+    else
+        p2b_fail(r->ctx, P2B_UNSUPPORTED, "the model has an input of the kind `%s`, which ONNX cannot hold", kind);
+}
+
+static void read_output_spec(reader *r, p2b_value *output, const char *kind, json_object *spec)
+{
+    p2b_context *ctx = r->ctx;
+    p2b_mutation mutation = {0};
+    if (p2b_same_text(kind, "user_output")) {
+        P2B_PUSH(ctx, r->module->graph->outputs, output);
+        return;
+    }
+    if (p2b_has_word("buffer_mutation parameter_mutation", kind)) {
+        mutation.weight = named_weight(r, spec, p2b_substring(ctx, kind, strcspn(kind, "_")));
+    } else if (p2b_same_text(kind, "user_input_mutation")) {
+        const size_t *position = p2b_map_get(r->input_positions, p2b_json_text_at(ctx, spec, "user_input_name"));
+        if (!position)
+            p2b_fail(ctx, P2B_INVALID, "the signature mutates an input that does not exist");
+        mutation.input = *position;
+    } else {
+        p2b_fail(ctx, P2B_UNSUPPORTED, "the model has an output of the kind `%s`, which ONNX cannot hold", kind);
+    }
+    if (!p2b_is_kind(output, P2B_TENSOR))
+        p2b_fail(ctx, P2B_INVALID, "the new value of a mutated tensor is no tensor");
+    P2B_PUSH(ctx, r->module->mutations, mutation);
+    P2B_PUSH(ctx, r->updates, output);
+}
+
+/* The specs run parallel to `values`, which `read_spec` fills anew. */
+static void read_specs(reader *r, p2b_span specs, p2b_values *values,
+                       void (*read_spec)(reader *, p2b_value *, const char *, json_object *))
+{
+    p2b_values all = *values;
+    size_t count = 0;
+    *values = (p2b_values){0};
+    for (p2b_json_cursor item = p2b_json_elements(r->ctx, specs); p2b_json_next(&item) && count++ < all.count;) {
+        const char *kind;
+        json_object *spec = p2b_json_variant(r->ctx, p2b_json_parse(r->ctx, item.value), &kind);
+        read_spec(r, all.at[count - 1], kind, spec);
+    }
+    if (count != all.count)
+        p2b_fail(r->ctx, P2B_INVALID, "the signature does not match the graph's inputs and outputs");
+}
+
+static void read_call_structure(reader *r, p2b_span calls)
+{
+    p2b_context *ctx = r->ctx;
+    p2b_json_cursor outermost = p2b_json_elements(ctx, calls);
+    p2b_span signature = {0}, inputs, outputs, names;
+    if (p2b_json_next(&outermost))
+        P2B_JSON_FIELDS(ctx, outermost.value, {"signature", &signature, true});
+    P2B_JSON_FIELDS(ctx, signature, {"in_spec", &inputs, true}, {"out_spec", &outputs, true},
+                    {"forward_arg_names", &names, true});
+    r->module->input_tree = inputs.start ? p2b_span_text(ctx, inputs) : NULL;
+    r->module->output_tree = outputs.start ? p2b_span_text(ctx, outputs) : NULL;
+    r->module->argument_names = p2b_span_texts(ctx, names);
+}
+
+static void read_program(void *data)
+{
+    reader *r = data;
+    p2b_context *ctx = r->ctx;
+    p2b_span body, ranges, version, guards, graph, signature, calls, inputs, outputs;
+    P2B_JSON_FIELDS(ctx, r->program, {"schema_version", &version}, {"graph_module", &body},
+                    {"range_constraints", &ranges}, {"guards_code", &guards, true});
+    p2b_check_schema_version(ctx, version);
+    P2B_JSON_FIELDS(ctx, body, {"graph", &graph}, {"signature", &signature}, {"module_call_graph", &calls, true});
+    P2B_JSON_FIELDS(ctx, signature, {"input_specs", &inputs}, {"output_specs", &outputs});
+    read_ranges(r, ranges);
+    r->module->guards = p2b_span_texts(ctx, guards);
+    r->module->graph = p2b_read_graph(r->types, graph);
+    read_specs(r, inputs, &r->module->graph->inputs, read_input_spec);
+    read_specs(r, outputs, &r->module->graph->outputs, read_output_spec);
+    P2B_EACH (p2b_value *, update, r->updates)
+        P2B_PUSH(ctx, r->module->graph->outputs, update);
+    read_call_structure(r, calls);
+}
+
+p2b_module *p2b_read_pt2(p2b_context *ctx, const p2b_file *file)
+{
+    return p2b_read_archive(p2b_archive_open(ctx, file), false);
+}
+
+p2b_module *p2b_read_archive(const p2b_archive *archive, bool keeps_json)
+{
+    p2b_context *ctx = archive->ctx;
+    p2b_module *module = p2b_duplicate(ctx, &(p2b_module){ctx}, 1, sizeof *module);
+    reader r = {ctx, module, p2b_type_reader_new(ctx), .input_positions = p2b_map_new(ctx)};
+    r.weights = p2b_read_weights(module, archive, r.types);
+    p2b_context *scratch = keeps_json ? NULL : p2b_context_within(ctx);
+    r.program = p2b_archive_json_into(scratch, archive, "models/model.json");
+    p2b_status status = p2b_guard(ctx, read_program, &r);
+    if (scratch) {
+        p2b_forget_spans(ctx);
+        p2b_context_close(scratch);
+    }
+    if (status != P2B_OK)
+        p2b_fail(ctx, status, "%s: %s%s", archive->file->path, status == P2B_INVALID ? "in models/model.json, " : "",
+                 ctx->message);
+    p2b_read_originals(module, archive);
+    p2b_update_ranges(module); /* an archive may list symbols that it does not use */
+    p2b_find_implied_bounds(module);
+    return module;
+}

@@ -1,0 +1,273 @@
+#include "bridge/verify/runner.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "bridge/base/limits.h"
+#include "bridge/base/progress.h"
+#include "bridge/containers/json.h"
+#include "bridge/containers/json_write.h"
+#include "bridge/formats/pt2/upgrade.h"
+
+enum {
+    BASE_SECONDS = 120,
+    BYTES_PER_SECOND = 5 << 20,
+    LONGEST_REPLY = 1 << 20,
+    LOG_TAIL = 4096,
+    SHOWN_LOG = 500
+};
+
+static const char SCRIPT[] = {
+#include "runner_script.inc"
+    0};
+
+/* Runs before the script, for an archive. */
+static const char ON_CPU[] = {
+#include "on_cpu_script.inc"
+    0};
+
+struct p2b_runner {
+    p2b_context *ctx;
+    const p2b_model *model;
+    const char *program, *folder;
+    pid_t process;
+    p2b_file *channel, *log;
+    double patience;
+    size_t requests;
+};
+
+static void stop(void *resource)
+{
+    p2b_runner *runner = resource;
+    if (runner->process <= 0)
+        return;
+    kill(-runner->process, SIGKILL); /* with whatever it has started */
+    (void)TEMP_FAILURE_RETRY(waitpid(runner->process, NULL, 0));
+    runner->process = 0;
+}
+
+/* ONNX Runtime reads this as it loads, and reports to its makers before any call could turn that off. */
+static const char **without_telemetry(p2b_context *ctx)
+{
+    p2b_strings variables = {0};
+    for (char **at = environ; at && *at; at++)
+        if (!p2b_after(*at, "ORT_DISABLE_TELEMETRY="))
+            P2B_PUSH(ctx, variables, *at);
+    P2B_PUSH(ctx, variables, "ORT_DISABLE_TELEMETRY=1");
+    P2B_PUSH(ctx, variables, NULL);
+    return variables.at;
+}
+
+static int spawn(p2b_runner *runner, const char **words, const char **variables, int socket)
+{
+    posix_spawn_file_actions_t files;
+    posix_spawnattr_t attributes;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&files, socket, STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&files, runner->log->descriptor, STDERR_FILENO);
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    int error =
+        posix_spawnp(&runner->process, words[0], &files, &attributes, (char *const *)words, (char *const *)variables);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&files);
+    close(socket);
+    return error;
+}
+
+/* PyTorch gets a copy of what it would not open: an old archive, one that gained a folder or stray entries, and one
+ * whose program is not called `model`. */
+static const char *loadable_path(const p2b_runner *runner)
+{
+    const p2b_model *model = runner->model;
+    const p2b_archive *archive = model->archive;
+    const char *slash = archive ? strchr(archive->root, '/') : NULL;
+    if (!archive || (!archive->is_legacy && !archive->program && slash && !slash[1] &&
+                     p2b_archive_list(archive, "").count == p2b_zip_count(archive->zip)))
+        return p2b_format(runner->ctx, "%s%s", *model->path == '-' ? "./" : "", model->path);
+    const char *copy = p2b_format(runner->ctx, "%s/model.pt2", runner->folder);
+    p2b_write_archive(model->archive, copy);
+    return copy;
+}
+
+p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, bool is_reference)
+{
+    const char *command = is_reference ? NULL : options->runner;
+    const char *preferred = secure_getenv("PT2BRIDGE_PYTHON");
+    const char *python = options->python ? options->python : preferred && *preferred ? preferred : "python3";
+    p2b_runner *runner = P2B_NEW(ctx, p2b_runner, 1);
+    *runner = (p2b_runner){ctx,
+                           model,
+                           command ? command : python,
+                           p2b_temporary_folder(ctx, NULL),
+                           0,
+                           p2b_file_new(ctx, "the runner"),
+                           p2b_file_scratch(ctx),
+                           options->timeout};
+    double bytes = 0;
+    P2B_EACH (p2b_entry *, entry, model->state)
+        bytes += (double)p2b_tensor_bytes(entry->tensor);
+    runner->patience =
+        options->timeout > 0 ? options->timeout : BASE_SECONDS + (double)(int64_t)(bytes / BYTES_PER_SECOND);
+    p2b_strings words = {0};
+    const char *script =
+        command ? p2b_format(ctx, "%s \"$@\"", command) : p2b_format(ctx, "%s%s", model->archive ? ON_CPU : "", SCRIPT);
+    const char *start[] = {command ? "/bin/sh" : python, "-c", script,
+                           command                        ? "runner"
+                           : model->format == P2B_ARCHIVE ? "pt2"
+                           : is_reference                 ? "onnx-reference"
+                                                          : "onnx"};
+    for (size_t i = 0; i < P2B_COUNT(start); i++)
+        P2B_PUSH(ctx, words, start[i]);
+    for (size_t i = 0; !command && i < options->preloads.count; i++)
+        P2B_PUSH(ctx, words, options->preloads.at[i]);
+    P2B_PUSH(ctx, words, loadable_path(runner));
+    P2B_PUSH(ctx, words, NULL);
+    const char **variables = without_telemetry(ctx);
+    p2b_on_close(ctx, stop, runner);
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        p2b_fail_errno(ctx, "start", runner->program);
+    runner->channel->descriptor = ends[0];
+    if ((errno = spawn(runner, words.at, variables, ends[1])) != 0) {
+        runner->process = 0;
+        p2b_fail_errno(ctx, "start",
+                       p2b_format(ctx, "`%s` (name a Python with --python or $PT2BRIDGE_PYTHON)", runner->program));
+    }
+    return runner;
+}
+
+/* Python ends its report with the cause. */
+static _Noreturn void fail_runner(p2b_runner *runner, const char *problem)
+{
+    char *tail = P2B_NEW(runner->ctx, char, LOG_TAIL + 1);
+    stop(runner);
+    off_t size = lseek(runner->log->descriptor, 0, SEEK_END), length = size < LOG_TAIL ? size : LOG_TAIL;
+    p2b_file_read(runner->ctx, runner->log, size - length, tail, length > 0 ? (size_t)length : 0);
+    for (char *end = strchr(tail, 0); end > tail && (end[-1] == '\n' || end[-1] == ' ');)
+        *--end = 0;
+    const char *last = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
+    p2b_fail(runner->ctx, P2B_SYSTEM, "the runner `%s` %s for %s%s%.*s", runner->program, problem, runner->model->path,
+             *last ? ": " : "", SHOWN_LOG, last);
+}
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static void await(p2b_runner *runner, short event, double deadline)
+{
+    enum {
+        SLICE_MILLISECONDS = 100
+    };
+    while (poll(&(struct pollfd){runner->channel->descriptor, event}, 1, SLICE_MILLISECONDS) <= 0 || now() > deadline) {
+        p2b_poll(runner->ctx);
+        if (now() > deadline)
+            fail_runner(runner, p2b_format(runner->ctx, "gave no answer in %g s (see --timeout)", runner->patience));
+    }
+}
+
+/* A line that is no JSON object is something that the runner printed, and is passed over. */
+static json_object *exchange(p2b_runner *runner, p2b_buffer request)
+{
+    int channel = runner->channel->descriptor;
+    double deadline = now() + runner->patience;
+    for (size_t sent = 0; sent < request.count;) {
+        await(runner, POLLOUT, deadline);
+        ssize_t put = send(channel, request.at + sent, request.count - sent, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (put < 0 && errno != EINTR && errno != EAGAIN)
+            fail_runner(runner, "ended without an answer");
+        sent += put > 0 ? (size_t)put : 0;
+    }
+    for (p2b_buffer line = {0};;) {
+        char character;
+        await(runner, POLLIN, deadline);
+        if (TEMP_FAILURE_RETRY(read(channel, &character, 1)) != 1)
+            fail_runner(runner, "ended without an answer");
+        if (character == '\n' && line.count && *line.at == '{')
+            return p2b_json_parse(runner->ctx, (p2b_span){line.at, line.at + line.count});
+        if (line.count == LONGEST_REPLY)
+            fail_runner(runner, "gave an answer that is too long");
+        p2b_append_bytes(runner->ctx, &line, &character, 1);
+        line.count = character == '\n' ? 0 : line.count;
+    }
+}
+
+static p2b_buffer write_request(const p2b_runner *runner, const char *inputs, const char *outputs, p2b_strings values)
+{
+    p2b_context *ctx = runner->ctx;
+    p2b_buffer text = {0};
+    p2b_append(ctx, &text, "{\"inputs\":%s,\"outputs\":%s,\"input_names\":[", p2b_json_quote(ctx, inputs),
+               p2b_json_quote(ctx, outputs));
+    P2B_EACH (p2b_port *, input, runner->model->inputs)
+        P2B_JSON_ITEM(ctx, &text, "%s", p2b_json_quote(ctx, input->name));
+    p2b_append(ctx, &text, "],\"updates\":[");
+    P2B_EACH (p2b_port *, output, runner->model->outputs)
+        if (output->updates_weight)
+            P2B_JSON_ITEM(ctx, &text, "%s", p2b_json_quote(ctx, output->updates_weight));
+        else if (output->updates_input >= 0)
+            P2B_JSON_ITEM(ctx, &text, "%lld", (long long)output->updates_input);
+    p2b_append(ctx, &text, "]%s%s}\n", values.count ? ",\"values\":" : "",
+               values.count ? p2b_json_texts(ctx, values) : "");
+    return text;
+}
+
+typedef struct {
+    p2b_runner *runner;
+    p2b_buffer request;
+    const char *outputs;
+    p2b_answer answer;
+} conversation;
+
+static void converse(void *data)
+{
+    conversation *talk = data;
+    p2b_context *ctx = talk->runner->ctx;
+    json_object *reply = exchange(talk->runner, talk->request), *error = p2b_json_optional(reply, "error");
+    if (error) {
+        talk->answer.error = p2b_json_text(ctx, error);
+        return;
+    }
+    int64_t count = p2b_json_integer(ctx, p2b_json_get(ctx, reply, "count"));
+    if (count <= 0 || count > P2B_MAX_NODES || access(talk->outputs, F_OK) != 0)
+        fail_runner(talk->runner, "returned no outputs");
+    p2b_npz *npz = p2b_npz_open(ctx, talk->outputs);
+    for (int64_t i = 0; i < count; i++)
+        P2B_PUSH(ctx, talk->answer.outputs,
+                 p2b_npz_get(npz, p2b_format(ctx, "output_%lld", (long long)i), P2B_NO_DTYPE));
+}
+
+p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
+{
+    p2b_context *ctx = runner->ctx;
+    const char *input_path = p2b_format(ctx, "%s/inputs.npz", runner->folder);
+    const char *output_path = p2b_format(ctx, "%s/outputs_%zu.npz", runner->folder, runner->requests++);
+    p2b_strings names = {0};
+    for (size_t i = 0; i < inputs.count; i++)
+        P2B_PUSH(ctx, names, p2b_format(ctx, "input_%zu", i));
+    unlink(input_path); /* replacing it would wait for the disk */
+    P2B_COMMIT(p2b_npz_draft(ctx, input_path, names, inputs));
+    conversation talk = {runner, write_request(runner, input_path, output_path, values), output_path};
+    p2b_status status = p2b_guard(ctx, converse, &talk);
+    if (status == P2B_INVALID)
+        fail_runner(runner, p2b_format(ctx, "gave an answer that cannot be read (%s)", ctx->message));
+    if (status != P2B_OK)
+        p2b_fail(ctx, status, "%s", ctx->message);
+    P2B_EACH (const p2b_tensor *, output, talk.answer.outputs)
+        if (!output && !values.count)
+            fail_runner(runner, p2b_format(ctx, "returned no tensor as output %zu", output_index));
+    return talk.answer;
+}

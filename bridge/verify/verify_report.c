@@ -1,0 +1,197 @@
+/* What verify found: as text, as JSON and as JUnit XML. */
+#include <math.h>
+#include <string.h>
+
+#include "bridge/base/output.h"
+#include "bridge/base/report.h"
+#include "bridge/base/unicode.h"
+#include "bridge/containers/json_write.h"
+#include "bridge/verify/verification.h"
+
+static const char *pairing(bool is_by_name)
+{
+    return is_by_name ? "name" : "position";
+}
+
+static bool was_judged(const p2b_run *run)
+{
+    return run->results || run->problem;
+}
+
+static double worst_excess(const p2b_verification *v, const p2b_run *run)
+{
+    double worst = 0;
+    for (size_t i = 0; i < run->expected.count; i++)
+        worst = v->randomness[i].is_random ? worst : fmax(worst, run->results[i].excess);
+    return worst;
+}
+
+static const char *describe_divergence(const p2b_verification *v)
+{
+    const p2b_divergence *found = &v->divergence;
+    p2b_buffer text = {0};
+    if (!found->node)
+        return NULL;
+    p2b_append(v->ctx, &text, "First node that diverges: `%s` (%s) in B", found->node, found->operator_name);
+    if (found->reference_node)
+        p2b_append(v->ctx, &text, ", `%s` in A", found->reference_node);
+    if (found->module_path)
+        p2b_append(v->ctx, &text, ", in module %s", found->module_path);
+    if (found->source_line)
+        p2b_append(v->ctx, &text, ", at %s", found->source_line);
+    return text.at;
+}
+
+static void print_text(const p2b_verification *v, p2b_buffer *text)
+{
+    p2b_context *ctx = v->ctx;
+    if (v->b && v->input_partners && v->output_partners)
+        P2B_LINE(ctx, text, "Inputs are paired by %s, and outputs by %s.", pairing(v->pairs_inputs_by_name),
+                 pairing(v->pairs_outputs_by_name));
+    P2B_EACH (p2b_run *, run, v->runs)
+        if (run->problem || !v->b)
+            P2B_LINE(ctx, text, "Run %zu, at %s: %s", run_index + 1, run->title,
+                     run->problem ? "different" : "recorded");
+        else if (run->results)
+            P2B_LINE(ctx, text, "Run %zu, at %s: the same, with errors up to %.2g of the tolerance", run_index + 1,
+                     run->title, worst_excess(v, run));
+    P2B_EACH (const char *, note, v->notes)
+        P2B_LINE(ctx, text, "Note: %s.", note);
+    if (v->problem)
+        P2B_LINE(ctx, text, "Different: %s", v->problem);
+    else if (v->b)
+        P2B_LINE(ctx, text, "Equivalent, in %zu run%s.", v->runs.count, v->runs.count == 1 ? "" : "s");
+    if (!describe_divergence(v))
+        return;
+    P2B_LINE(ctx, text, "%s", describe_divergence(v));
+    if (v->divergence.detail)
+        P2B_LINE(ctx, text, "  Its result `%s`: %s", v->divergence.value, v->divergence.detail);
+    P2B_LINE(ctx, text, "  How it was found: %s.", v->divergence.method);
+}
+
+static void write_results(const p2b_verification *v, const p2b_run *run, p2b_buffer *text)
+{
+    p2b_context *ctx = v->ctx;
+    for (size_t i = 0; run->results && i < run->expected.count; i++) {
+        p2b_closeness found = run->results[i];
+        P2B_JSON_ITEM(ctx, text,
+                      "{\"name\":%s,\"random\":%s,\"same_type\":%s,\"wrong_elements\":%lld,\"largest_error\":%s,"
+                      "\"rtol\":%s,\"atol\":%s}",
+                      p2b_json_quote(ctx, v->a->outputs.at[i]->name), p2b_json_boolean(v->randomness[i].is_random),
+                      p2b_json_boolean(found.has_same_type), (long long)found.wrong,
+                      p2b_json_number(ctx, found.largest_error), p2b_json_number(ctx, found.tolerance.relative),
+                      p2b_json_number(ctx, found.tolerance.absolute));
+    }
+}
+
+static void write_difference(const p2b_verification *v, p2b_buffer *text)
+{
+    p2b_context *ctx = v->ctx;
+    const p2b_divergence *found = &v->divergence;
+    const p2b_run *run = v->failed_run && v->failed_run->results ? v->failed_run : NULL;
+    const char *fields[][2] = {
+        {"node", found->node},
+        {"operator", found->operator_name},
+        {"value", found->value},
+        {"reference_node", found->reference_node},
+        {"module", found->module_path},
+        {"source", found->source_line},
+        {"detail", found->detail},
+        {"method", found->method},
+        {"output", run ? v->a->outputs.at[v->failed_output]->name : NULL},
+    };
+    p2b_append(ctx, text, ",\"problem\":%s,\"first_divergence\":{", p2b_json_quote(ctx, v->problem));
+    for (size_t i = 0; i < P2B_COUNT(fields); i++)
+        P2B_JSON_ITEM(ctx, text, "\"%s\":%s", fields[i][0], p2b_json_quote(ctx, fields[i][1]));
+    p2b_append(ctx, text, "}");
+    if (!run || !run->results[v->failed_output].wrong)
+        return;
+    const p2b_tensor *expected = run->expected.at[v->failed_output];
+    int64_t worst = run->results[v->failed_output].worst;
+    p2b_append(ctx, text, ",\"worst_element\":{\"index\":%s,\"a\":%s,\"b\":%s}",
+               p2b_element_index(ctx, expected, worst), p2b_json_number(ctx, p2b_real_at(expected, worst)),
+               p2b_json_number(ctx, p2b_real_at(run->actual.at[v->failed_output], worst)));
+}
+
+static p2b_buffer json_report(const p2b_verification *v)
+{
+    p2b_context *ctx = v->ctx;
+    p2b_buffer text = {0};
+    p2b_append(ctx, &text,
+               "{\"equivalent\":%s,\"inputs_paired_by\":\"%s\",\"outputs_paired_by\":\"%s\",\"notes\":%s,\"runs\":[",
+               p2b_json_boolean(!v->problem), pairing(v->pairs_inputs_by_name), pairing(v->pairs_outputs_by_name),
+               p2b_json_texts(ctx, v->notes));
+    P2B_EACH (p2b_run *, run, v->runs) {
+        if (!was_judged(run))
+            continue;
+        P2B_JSON_ITEM(ctx, &text, "{\"sizes\":%s,\"equivalent\":%s,\"inputs\":{", p2b_json_quote(ctx, run->title),
+                      p2b_json_boolean(!run->problem));
+        P2B_EACH (const p2b_tensor *, input, run->inputs)
+            P2B_JSON_ITEM(ctx, &text, "%s:%s", p2b_json_quote(ctx, v->a->inputs.at[input_index]->name),
+                          strchr(p2b_describe_tensor(ctx, input), '['));
+        p2b_append(ctx, &text, "},\"outputs\":[");
+        write_results(v, run, &text);
+        p2b_append(ctx, &text, "]}");
+    }
+    p2b_append(ctx, &text, "]");
+    if (v->problem)
+        write_difference(v, &text);
+    p2b_append(ctx, &text, "}\n");
+    return text;
+}
+
+static const char *escaped(p2b_context *ctx, const char *text)
+{
+    p2b_buffer xml = {0};
+    char *printable = p2b_format(ctx, "%s", text);
+    p2b_make_printable(printable);
+    p2b_append(ctx, &xml, "%s", "");
+    for (const char *at = printable; *at; at++)
+        p2b_append(ctx, &xml, strchr("<>&\"", *at) ? "&#%d;" : "%c", *at);
+    return xml.at;
+}
+
+static void write_case(const p2b_verification *v, p2b_buffer *text, const char *name, const char *problem)
+{
+    p2b_context *ctx = v->ctx;
+    const char *where = describe_divergence(v);
+    p2b_append(ctx, text, "    <testcase classname=\"%s\" name=\"%s\">",
+               escaped(ctx, p2b_name_of((v->b ? v->b : v->a)->path)), escaped(ctx, name));
+    if (problem)
+        p2b_append(ctx, text, "<failure message=\"%s\">%s</failure>", escaped(ctx, problem),
+                   escaped(ctx, where ? where : problem));
+    p2b_append(ctx, text, "</testcase>\n");
+}
+
+static p2b_buffer junit_report(const p2b_verification *v)
+{
+    p2b_context *ctx = v->ctx;
+    p2b_buffer cases = {0}, text = {0};
+    size_t count = 1;
+    write_case(v, &cases, "inputs and outputs", v->failed_run ? NULL : v->problem);
+    P2B_EACH (p2b_run *, run, v->runs)
+        if (was_judged(run))
+            write_case(v, &cases, p2b_format(ctx, "run %zu, at %s", count++, run->title), run->problem);
+    p2b_append(ctx, &text,
+               "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n  <testsuite name=\"pt2bridge verify\" "
+               "tests=\"%zu\" "
+               "failures=\"%d\" errors=\"0\">\n%s  </testsuite>\n</testsuites>\n",
+               count, v->problem != NULL, cases.at);
+    return text;
+}
+
+void p2b_report_verification(const p2b_verification *v, p2b_buffer *text)
+{
+    const p2b_options *options = v->options;
+    p2b_output *files[3];
+    size_t count = 0;
+    print_text(v, text);
+    if (options->json_report)
+        files[count++] = p2b_output_of_text(v->ctx, options->json_report, json_report(v));
+    if (options->junit_report)
+        files[count++] = p2b_output_of_text(v->ctx, options->junit_report, junit_report(v));
+    if (options->record)
+        files[count++] = p2b_draft_recording(v);
+    if (count)
+        p2b_output_commit(files, count);
+}

@@ -1,0 +1,193 @@
+/* Makes ONNX nodes and constants. */
+
+#include "bridge/ops/fold.h"
+#include "bridge/ops/onnx_schema.h"
+#include "exporters/builder/lowering.h"
+
+p2b_value *p2b_shaped(p2b_value *value, p2b_sizes sizes)
+{
+    value->sizes = value->sizes.at ? value->sizes : sizes;
+    return value;
+}
+
+p2b_value *p2b_literal(const p2b_call *c, p2b_dtype dtype, int rank, p2b_sizes numbers)
+{
+    p2b_context *ctx = c->ctx;
+    if (!p2b_has_elements(dtype))
+        return ONNX(c, Cast, p2b_literal(c, P2B_FLOAT, rank, numbers), KEY(c, to, dtype),
+                    KEY(c, saturate, p2b_float8_overflows(dtype) ? P2B_VALUE(c, 0) : NULL));
+    intptr_t key[2 + 2 * P2B_MAX_RANK] = {dtype, rank};
+    void *unshared = NULL, **known = &unshared;
+    if (numbers.count <= 2 * P2B_MAX_RANK) {
+        for (int i = 0; i < numbers.count; i++)
+            key[2 + i] = (intptr_t)numbers.at[i];
+        known = p2b_map_slot(p2b_lowering_of(c)->constants, key, (size_t)(2 + numbers.count) * sizeof *key);
+    }
+    if (!*known) {
+        p2b_tensor *tensor = p2b_tensor_new(ctx, dtype, rank, &(int64_t){numbers.count});
+        for (int i = 0; i < numbers.count; i++)
+            p2b_store(dtype, tensor->elements, i, numbers.at[i]->number);
+        *known = p2b_constant(ctx, tensor);
+    }
+    return *known;
+}
+
+bool p2b_is_folded(const p2b_value *x)
+{
+    return p2b_is_kind(x, P2B_TENSOR) && x->tensor && x->tensor->elements;
+}
+
+bool p2b_known_number(const p2b_value *x, p2b_number *number)
+{
+    if (p2b_is_kind(x, P2B_SCALAR) && p2b_is_static(x->scalar))
+        *number = x->scalar->number;
+    else if (p2b_is_folded(x) && x->tensor->rank == 0 && p2b_has_elements(x->dtype))
+        *number = p2b_load(x->dtype, x->tensor->elements, 0);
+    else
+        return false;
+    return true;
+}
+
+bool p2b_is_number(const p2b_value *x, double value)
+{
+    p2b_number number;
+    return p2b_known_number(x, &number) && number.real == value;
+}
+
+static p2b_dtype main_dtype(const p2b_call *c, const p2b_node *node)
+{
+    p2b_dtype dtype = P2B_NO_DTYPE, of_numbers = P2B_NO_DTYPE;
+    for (size_t i = 0; i < p2b_input_count(node); i++) {
+        const p2b_value *input = node->arguments[i];
+        if (!input || p2b_signature_letter(node->op->inputs, i) != 'T')
+            continue;
+        if (input->kind == P2B_TENSOR) {
+            p2b_require(c, !dtype || dtype == input->dtype, "the operands have different dtypes");
+            dtype = input->dtype;
+        }
+        of_numbers = of_numbers ? of_numbers : input->dtype;
+    }
+    return dtype ? dtype : of_numbers;
+}
+
+static p2b_dtype dtype_of_letter(const p2b_node *node, char letter, p2b_dtype main, p2b_dtype otherwise)
+{
+    switch (letter) {
+    case 'T':
+        return main;
+    case 'I':
+    case 'i':
+        return P2B_INT64;
+    case 'B':
+        return P2B_BOOL;
+    case 'F':
+        return P2B_FLOAT;
+    case 'A':
+        return (p2b_dtype)p2b_integer_attribute(node, "to", p2b_integer_attribute(node, "dtype", 0));
+    default:
+        return otherwise;
+    }
+}
+
+static p2b_value *as_tensor(const p2b_call *c, p2b_value *input, p2b_dtype dtype)
+{
+    if (input->kind == P2B_SCALAR)
+        return p2b_number_tensor(c, input->scalar, dtype);
+    if (input->kind == P2B_TENSOR) {
+        p2b_require(c, input->dtype == dtype, "an operand has the wrong dtype");
+        return input;
+    }
+    p2b_sizes numbers = {P2B_NEW(c->ctx, p2b_sym *, input->count), (int)input->count};
+    for (size_t i = 0; i < input->count; i++)
+        numbers.at[i] = input->items[i]->scalar;
+    return dtype == P2B_FLOAT ? p2b_literal(c, dtype, 1, numbers) : p2b_size_tensor(c, numbers);
+}
+
+static void require_static(void *call, p2b_value *attribute)
+{
+    p2b_static(call, attribute->scalar, "a setting of this operator");
+}
+
+/* Leaves out attributes that are None, and inputs that are None and last. */
+static void take_arguments(const p2b_call *c, p2b_node *node, p2b_value *const *arguments, size_t count)
+{
+    node->arguments = P2B_NEW(c->ctx, p2b_value *, count);
+    for (size_t i = 0; i < count && !p2b_is_kind(arguments[i], P2B_KEYWORD); i++) {
+        P2B_ENSURE(c->ctx, !arguments[i] || p2b_signature_letter(node->op->inputs, i));
+        node->arguments[i] = arguments[i];
+        node->argument_count = arguments[i] ? i + 1 : node->argument_count;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (p2b_is_kind(arguments[i], P2B_KEYWORD) && arguments[i]->items[0]) {
+            p2b_visit(arguments[i], require_static, (void *)c);
+            node->arguments[node->argument_count++] = arguments[i];
+        }
+}
+
+static p2b_sizes elementwise_sizes(const p2b_call *c, const p2b_node *node)
+{
+    p2b_sizes sizes = node->arguments[0]->sizes;
+    for (size_t i = 1; sizes.at && i < p2b_input_count(node); i++)
+        sizes = node->arguments[i]->sizes.at ? p2b_broadcast(c, sizes, node->arguments[i]->sizes) : (p2b_sizes){0};
+    return sizes;
+}
+
+static p2b_value *new_results(const p2b_call *c, const p2b_node *node, p2b_dtype main)
+{
+    p2b_value *results[3];
+    size_t count = 0;
+    for (const char *letter = node->op->outputs; *letter; letter++) {
+        P2B_ENSURE(c->ctx, count < P2B_COUNT(results));
+        results[count++] =
+            p2b_typed(c->ctx, dtype_of_letter(node, *letter, main, P2B_NO_DTYPE),
+                      node->op->fold == p2b_fold_elementwise ? elementwise_sizes(c, node) : (p2b_sizes){0});
+    }
+    return count == 1 ? results[0] : p2b_list(c->ctx, results, count);
+}
+
+p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments, size_t count, p2b_value *results)
+{
+    p2b_lowering *lowering = p2b_lowering_of(c);
+    p2b_node *node = P2B_NEW(c->ctx, p2b_node, 1);
+    *node = (p2b_node){&p2b_ops[op], .origin = c->node->origin, .graph = c->builder->graph};
+    if (op == ONNX_Gather || op == ONNX_GatherElements || op == ONNX_ScatterElements)
+        node->demand = lowering->index_demand;
+    take_arguments(c, node, arguments, count);
+    p2b_dtype main = main_dtype(c, node);
+    for (size_t i = 0; i < p2b_input_count(node); i++) {
+        p2b_value *input = node->arguments[i];
+        if (input)
+            node->arguments[i] = as_tensor(
+                c, input, dtype_of_letter(node, p2b_signature_letter(node->op->inputs, i), main, input->dtype));
+    }
+    p2b_set_result(node, results ? results : new_results(c, node, main));
+
+    const p2b_tensor *folded = p2b_fold(c->ctx, node, lowering->working_limit);
+    bool is_settled = folded && p2b_tensor_bytes(folded) <= lowering->options->fold_limit;
+    p2b_value *composed = is_settled ? NULL : lowering->compose(c, node);
+    if (composed || !folded)
+        return composed ? composed : node->result;
+    p2b_value *constant = p2b_constant(c->ctx, folded);
+    if (!is_settled) {
+        p2b_set_result(node, constant);
+        P2B_PUSH(c->ctx, lowering->oversized, constant);
+    }
+    return constant;
+}
+
+int p2b_target_opset(const p2b_call *c)
+{
+    int opset = p2b_lowering_of(c)->module->opset;
+    return opset ? opset : P2B_DEFAULT_OPSET;
+}
+
+bool p2b_has_operator(const p2b_call *c, p2b_op_id op)
+{
+    return p2b_onnx_schema_at(p2b_ops[op].name, p2b_target_opset(c));
+}
+
+bool p2b_prefers_native(const p2b_call *c, p2b_op_id op, const p2b_value *x)
+{
+
+    return x->dtype == P2B_FLOAT && !p2b_is_folded(x) && !p2b_is_empty(c, x) && p2b_has_operator(c, op);
+}

@@ -1,0 +1,60 @@
+/* The state of turning one ATen module into ONNX. Rules need only rule.h. */
+#ifndef P2B_BUILDER_LOWERING_H
+#define P2B_BUILDER_LOWERING_H
+
+#include "bridge/ir/module.h"
+#include "bridge/options.h"
+#include "exporters/builder/rule.h"
+
+/* What is known inside one ONNX graph. */
+typedef struct p2b_scope {
+    struct p2b_scope *outer;
+    p2b_map *sources; /* by expression: where a run finds it */
+    p2b_map *tensors; /* by list of expressions: the vector that holds them */
+    p2b_map *checks;  /* by the condition on sizes under which they fail */
+} p2b_scope;
+
+typedef struct {
+    p2b_builder builder;
+    p2b_module *module;
+    const p2b_options *options;
+    const p2b_rule *rules[P2B_OP_COUNT], *complex_rules[P2B_OP_COUNT];
+    p2b_value *(*compose)(const p2b_call *c, const p2b_node *node); /* what the opset lacks */
+    p2b_scope *scope;
+    p2b_map *constants, *complex_contents;
+    /* A node whose results are within the limit may fold through larger steps, such as doubles before a cast. */
+    int64_t working_limit;
+    p2b_values oversized;
+    int rule_depth; /* how many rules are waiting for another, since the latest node of the program */
+
+    /* For checks/ */
+    p2b_map *ranges, *size_words; /* by symbol: its recorded range, and what a check calls it */
+    p2b_map *loose_sizes;         /* symbols that stand in for recorded sizes that may be untrue */
+    p2b_map *verdicts;            /* by condition, whether it may fail; by value, whether it is never negative */
+    p2b_map *squeezed_axes;       /* by recorded value */
+    bool has_squeezed_axes;
+    p2b_streamer *streamer;   /* made when a constant is first read */
+    const char *index_demand; /* for the names of the nodes that read the current node's index */
+} p2b_lowering;
+
+static inline p2b_lowering *p2b_lowering_of(const p2b_call *c)
+{
+    return (p2b_lowering *)c->builder;
+}
+
+/* Replaces the module's graph, which has no writes or wrappers, by an ONNX one. Refusals are noted, not raised. */
+void p2b_lower(p2b_module *module, const p2b_options *options);
+
+/* Applies the rule for the call's node: see rule.h for what happens around it. */
+p2b_value *p2b_apply_rule(p2b_call *c);
+
+/* Notes that a run can read `size` from an axis of `tensor`, or with an axis of -1, from its only element. */
+void p2b_note_source(const p2b_call *c, p2b_sym *size, p2b_value *tensor, int axis);
+/* The same for a rule's result, whose own size may tell it sooner. */
+void p2b_note_result_size(const p2b_call *c, p2b_sym *size, p2b_value *result, int axis);
+/* Whether a run can compute `size` from what has been noted. */
+bool p2b_is_computable(const p2b_call *c, p2b_sym *size);
+/* A new symbol with the value of `size`, and without its bounds. */
+p2b_sym *p2b_unbounded(const p2b_call *c, p2b_sym *size);
+
+#endif

@@ -1,0 +1,129 @@
+/* Makes the nodes of a user's function part of the model. They keep their own opset until exporters/opsets/ fits them,
+ * and no pass folds, merges or casts them. */
+#include <string.h>
+
+#include "bridge/formats/onnx/read.h"
+#include "bridge/ops/onnx_schema.h"
+#include "exporters/custom/bind.h"
+
+enum {
+    LARGEST_LOADED = 1024 /* in bytes; enough for any input that an older opset takes as an attribute */
+};
+
+typedef struct {
+    const p2b_call *c;
+    p2b_map *adopted;
+} inlining;
+
+static void move_nodes(const inlining *p, p2b_graph *from, p2b_graph *to, int depth);
+
+static void load_constant(void *ctx, p2b_value *value)
+{
+    if (value->kind != P2B_TENSOR || !value->tensor || !value->tensor->file || value->tensor->elements ||
+        !p2b_has_elements(value->dtype) || p2b_tensor_bytes(value->tensor) > LARGEST_LOADED)
+        return;
+    p2b_tensor *loaded = p2b_duplicate(ctx, value->tensor, 1, sizeof *loaded);
+    loaded->elements = (void *)p2b_tensor_load(ctx, value->tensor);
+    value->tensor = loaded;
+}
+
+static const p2b_onnx_schema *schema_of(const p2b_call *c, const p2b_op *op)
+{
+    if (strchr(op->name, '.'))
+        p2b_refuse(c, "its function uses %s, which is neither standard ONNX nor a function of the file", op->name);
+    if (op->opset < P2B_OLDEST_OPSET || op->opset > P2B_NEWEST_OPSET)
+        p2b_refuse(c, "its function has opset %lld, and must have one from %d to %d", (long long)op->opset,
+                   P2B_OLDEST_OPSET, P2B_NEWEST_OPSET);
+    const p2b_onnx_schema *schema = p2b_onnx_schema_at(op->name, (int)op->opset);
+    if (!schema)
+        p2b_refuse(c, "its function uses %s, which its opset %lld lacks", op->name, (long long)op->opset);
+    return schema;
+}
+
+static void claim(const inlining *p, const p2b_graph *graph)
+{
+    if (p2b_map_get_for(p->adopted, graph))
+        p2b_refuse(p->c, "its function uses one graph attribute twice");
+    p2b_map_put_for(p->adopted, graph, graph);
+}
+
+/* Of the sizes that a subgraph declares, only a rank of 0 is sure to hold for every call. */
+static void adopt_subgraph(const inlining *p, p2b_graph *graph, int depth)
+{
+    claim(p, graph);
+    if (depth > P2B_MAX_GRAPH_DEPTH)
+        p2b_fail(p->c->ctx, P2B_INVALID, "graphs are nested past the limit of %d levels", P2B_MAX_GRAPH_DEPTH);
+    P2B_EACH (p2b_value *, input, graph->inputs)
+        input->sizes = input->sizes.count ? (p2b_sizes){0} : input->sizes;
+    p2b_graph old = *graph;
+    *graph = (p2b_graph){old.inputs, old.outputs};
+    move_nodes(p, &old, graph, depth);
+}
+
+/* An output that is left out before a later one is computed all the same. */
+static void type_results(const p2b_call *c, p2b_node *node, const p2b_onnx_schema *schema)
+{
+    p2b_value *results = node->result;
+    while (results->count && !results->items[results->count - 1])
+        results->count--;
+    for (size_t i = 0; i < results->count; i++) {
+        p2b_value *result = results->items[i] ? results->items[i] : p2b_typed(c->ctx, P2B_NO_DTYPE, (p2b_sizes){0});
+        p2b_dtype dtype = p2b_result_dtype(schema, node, i);
+        *result = (p2b_value){P2B_TENSOR, dtype ? dtype : result->dtype, .producer = node};
+        results->items[i] = result;
+    }
+    if (p2b_attribute(node, "to") && results->count && !p2b_result_dtype(schema, node, 0))
+        p2b_refuse(c, "its function casts to a dtype that no archive has");
+}
+
+static void adopt_node(const inlining *p, p2b_node *node, int depth)
+{
+    const p2b_call *c = p->c;
+    const p2b_onnx_schema *schema = schema_of(c, node->op);
+    p2b_resolve_arguments(node);
+    for (size_t i = 0; i < node->argument_count; i++) {
+        p2b_visit(node->arguments[i], load_constant, c->ctx);
+        if (p2b_graph_argument(node, i))
+            adopt_subgraph(p, p2b_graph_argument(node, i), depth + 1);
+    }
+    type_results(c, node, schema);
+    const char *violation = p2b_schema_violation(c->ctx, schema, node);
+    if (violation)
+        p2b_refuse(c, "in its function, %s %s", schema->name, violation);
+    /* Any of them may be random, for all that the schemas tell. */
+    p2b_op opaque = {.name = schema->name, .inputs = "", .outputs = "", .is_random = true, .opset = node->op->opset};
+    node->op = p2b_duplicate(c->ctx, &opaque, 1, sizeof opaque);
+    node->origin = c->node->origin;
+}
+
+static void inline_call(const inlining *p, p2b_node *call, p2b_graph *to, int depth)
+{
+    p2b_graph *body = p2b_graph_argument(call, 0);
+    p2b_require(p->c, body->outputs.count == call->result->count, "a call does not match its function");
+    claim(p, body);
+    move_nodes(p, body, to, depth);
+    P2B_EACH (p2b_value *, result, p2b_items(&call->result))
+        if (result && !(result->replacement = body->outputs.at[result_index]))
+            p2b_refuse(p->c, "a function that its function calls returns an input that is left out");
+}
+
+static void move_nodes(const inlining *p, p2b_graph *from, p2b_graph *to, int depth)
+{
+    P2B_EACH (p2b_node *, node, from->nodes) {
+        if (p2b_same_text(node->op->name, P2B_FUNCTION_CALL) && node->argument_count == 1 && !node->op->opset &&
+            p2b_graph_argument(node, 0)) {
+            inline_call(p, node, to, depth);
+            continue;
+        }
+        adopt_node(p, node, depth);
+        node->graph = to;
+        P2B_PUSH(p->c->ctx, to->nodes, node);
+    }
+    for (size_t i = 0; i < from->outputs.count; i++)
+        from->outputs.at[i] = p2b_resolve(from->outputs.at[i]);
+}
+
+void p2b_inline_body(const p2b_call *c, p2b_graph *body)
+{
+    move_nodes(&(inlining){c, p2b_map_new(c->ctx)}, body, c->builder->graph, 0);
+}

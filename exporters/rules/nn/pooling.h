@@ -1,0 +1,34 @@
+/* What the average and the max pools share. */
+#ifndef P2B_NN_POOLING_H
+#define P2B_NN_POOLING_H
+
+#include "exporters/rules/nn/pool_windows.h"
+
+typedef struct {
+    int count;
+    p2b_sizes kernel, stride, dilation, before;
+    p2b_sizes after; /* the padding, plus what the last window hangs over */
+    p2b_sizes sizes; /* of the result */
+} p2b_pool;
+
+/* The bins of an adaptive pool along one axis, as a matrix of positions. A short bin repeats its last one. */
+typedef struct {
+    p2b_value *positions, *is_inside, *lengths;
+} p2b_bins;
+
+/* `self` with a batch axis, and a result without one again if `self` has none. */
+p2b_value *p2b_batched_self(p2b_call *c);
+p2b_value *p2b_batched_like_self(p2b_call *c, p2b_value *y);
+
+p2b_pool p2b_read_pool(p2b_call *c, const p2b_value *x);
+/* The attribute `pads`, or NULL if ONNX Runtime does not take them, so that a node must pad. */
+p2b_value *p2b_pool_pads(const p2b_call *c, const p2b_pool *w);
+/* Pads the last axes. `before` may be empty. */
+p2b_value *p2b_padded_planes(const p2b_call *c, p2b_value *x, p2b_sizes before, p2b_sizes after, p2b_value *fill);
+/* Averages in which padding and overhang count as zeros. It does not dilate. */
+p2b_value *p2b_padded_averages(const p2b_call *c, p2b_value *x, const p2b_pool *w);
+
+p2b_sizes p2b_bin_counts(p2b_call *c);
+p2b_bins p2b_bins_of(const p2b_call *c, p2b_sym *size, p2b_sym *count);
+
+#endif

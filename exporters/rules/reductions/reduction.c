@@ -1,0 +1,294 @@
+/* Sums, extremes and scans. */
+#include "exporters/builder/rule.h"
+
+static p2b_axes reduced_axes(p2b_call *c)
+{
+    return p2b_arg_axes(c, "dim", p2b_rank(p2b_self(c)));
+}
+
+static p2b_value *reduce_keeping(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes, bool keeps_axes)
+{
+    if (!axes)
+        return x;
+    p2b_value *y = p2b_emit(c, op, P2B_VALUES(c, x, p2b_axis_list(c->ctx, axes), KEY(c, keepdims, keeps_axes)), NULL);
+    return p2b_shaped(y, p2b_reduced_sizes(c, x->sizes, axes, keeps_axes));
+}
+
+static p2b_value *reduce(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes)
+{
+    return reduce_keeping(c, op, x, axes, p2b_flag(c, "keepdim"));
+}
+
+/* ONNX Runtime adds float32 term after term, which drifts by 1% in a million, where PyTorch adds in a tree. Neighbours
+ * in memory go to several running sums at once. Within these lengths the drift stays below 1e-4. */
+static bool may_drift(p2b_call *c, const p2b_value *x, p2b_axes axes)
+{
+    enum {
+        MOST_APART = 1 << 12,
+        MOST_ADJACENT = 1 << 16
+    };
+    int first = p2b_rank(x);
+    while (first && (p2b_has_axis(axes, first - 1) || p2b_is(x->sizes.at[first - 1], 1)))
+        first--;
+    return p2b_is_real(x->dtype) && x->dtype != P2B_DOUBLE &&
+           p2b_reduced_count(c, x, axes)->max > (axes & p2b_axis_range(0, first) ? MOST_APART : MOST_ADJACENT);
+}
+
+/* Whether this pools each channel of images of a dynamic size, as many models do in every block. */
+static bool pools_images(const p2b_value *x, p2b_axes axes)
+{
+    int rank = p2b_rank(x);
+    return rank == 4 && axes == p2b_axis_range(2, rank) && !p2b_is_static(x->sizes.at[2]) &&
+           !p2b_is_static(x->sizes.at[3]);
+}
+
+/* Whether the rows along the last axis can be summed first, which leaves far fewer terms. */
+static bool has_short_rows(p2b_call *c, const p2b_value *x, p2b_axes axes)
+{
+    enum {
+        LEAST_WORTHWHILE = 16
+    };
+    int last = p2b_rank(x) - 1;
+    return p2b_has_axis(axes, last) && x->sizes.at[last]->min >= LEAST_WORTHWHILE &&
+           !may_drift(c, x, p2b_axis_range(last, last + 1));
+}
+
+static p2b_value *row_sums(p2b_call *c, p2b_value *x)
+{
+    return reduce_keeping(c, ONNX_ReduceSum, p2b_widened(c, x), p2b_axis_range(p2b_rank(x) - 1, p2b_rank(x)), true);
+}
+
+/* float64 takes four times as long, which images are spared: each of their sides is short enough on its own. */
+static p2b_value *add_up(p2b_call *c, p2b_value *x, p2b_axes axes)
+{
+    if (may_drift(c, x, axes))
+        x = pools_images(x, axes) ? row_sums(c, x)
+                                  : p2b_cast(c, has_short_rows(c, x, axes) ? row_sums(c, x) : x, P2B_DOUBLE);
+    return reduce(c, ONNX_ReduceSum, x, axes);
+}
+
+static p2b_value *total(p2b_call *c)
+{
+    p2b_value *x = p2b_self_as_result(c);
+    if (x->dtype == P2B_BOOL)
+        return p2b_build(c, c->node->op->id == ATEN_sum ? ATEN_any : ATEN_all,
+                         P2B_VALUES(c, x, p2b_axis_list(c->ctx, reduced_axes(c)), p2b_flag(c, "keepdim")));
+    p2b_value *wide = p2b_is_real(x->dtype) ? x : p2b_cast(c, x, P2B_INT64); /* narrower ones then wrap in the cast */
+    p2b_axes axes = reduced_axes(c);
+    return p2b_cast(c, c->node->op->id == ATEN_sum ? add_up(c, wide, axes) : reduce(c, ONNX_ReduceProd, wide, axes),
+                    x->dtype);
+}
+
+/* ONNX Runtime takes the ReduceMean of any Pow for part of a normalization, and fuses that as if the exponent were 2
+ * and, in any dtype but float32, as if epsilon were 1e-5. */
+static bool would_fuse_wrongly(const p2b_value *x)
+{
+    const p2b_value *power = x;
+    while (p2b_operand_of(power, ONNX_Cast, 0))
+        power = p2b_operand_of(power, ONNX_Cast, 0);
+    const p2b_value *exponent = p2b_operand_of(power, ONNX_Pow, 1);
+    return exponent && !(x->dtype == P2B_FLOAT && p2b_is_number(exponent, 2));
+}
+
+/* The mean of nothing is NaN, which ReduceMean does not give. */
+static p2b_value *mean(p2b_call *c)
+{
+    p2b_value *x = p2b_self_as_result(c);
+    p2b_sym *count = p2b_reduced_count(c, x, reduced_axes(c));
+    if (count->min > 0 && !may_drift(c, x, reduced_axes(c)) && !would_fuse_wrongly(x))
+        return reduce(c, ONNX_ReduceMean, x, reduced_axes(c));
+    p2b_value *wide = p2b_widened(c, x);
+    return p2b_cast(c, ATEN(c, div, add_up(c, wide, reduced_axes(c)), count), x->dtype);
+}
+
+static p2b_value *any_along(p2b_call *c, p2b_value *is_set, p2b_axes axes)
+{
+    if (p2b_reduced_count(c, is_set, axes)->min > 0)
+        return p2b_cast(c, reduce(c, ONNX_ReduceMax, p2b_cast(c, is_set, P2B_UINT8), axes), P2B_BOOL);
+    return p2b_cast(c, reduce(c, ONNX_ReduceSum, p2b_cast(c, is_set, P2B_INT64), axes), P2B_BOOL);
+}
+
+static p2b_value *any_or_all(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *is_set = p2b_cast(c, x, P2B_BOOL);
+    p2b_axes axes = p2b_any(c, "dim") && !p2b_arg_sizes(c, "dim").count ? 0 : reduced_axes(c);
+    p2b_value *answer = c->node->op->id == ATEN_any
+                            ? any_along(c, is_set, axes)
+                            : ATEN(c, logical_not, any_along(c, ATEN(c, logical_not, is_set), axes));
+    return p2b_cast(c, answer, x->dtype == P2B_UINT8 ? P2B_UINT8 : P2B_BOOL);
+}
+
+static p2b_value *count_nonzero(p2b_call *c)
+{
+    return ATEN(c, sum, p2b_cast(c, p2b_self(c), P2B_BOOL), p2b_any(c, "dim"));
+}
+
+/* ONNX Runtime's ReduceMax and ReduceMin misjudge two int64 numbers that differ first in bit 31. */
+static p2b_value *extreme_by_position(p2b_call *c, p2b_op_id search)
+{
+    p2b_value *x = p2b_self(c);
+    p2b_axes axes = reduced_axes(c);
+    for (int axis = p2b_rank(x) - 1; axis >= 0; axis--)
+        if (p2b_has_axis(axes, axis))
+            x = ATEN(c, gather, x, axis, p2b_build(c, search, P2B_VALUES(c, x, axis, (bool)true)));
+    p2b_ignore(c, "keepdim");
+    return ATEN(c, view, x, p2b_result(c)->sizes);
+}
+
+static bool may_have_nan(const p2b_call *c, const p2b_value *x)
+{
+    return p2b_is_real(x->dtype) && !p2b_trusts_inputs(c);
+}
+
+/* PyTorch rejects the extreme of nothing. Other rules ask for one, and get the dtype's furthest number. */
+static void demand_elements(p2b_call *c)
+{
+    if (p2b_find_op(c->ctx, c->node->origin->operator_name).op == c->node->op)
+        p2b_assume_filled(c, p2b_reduced_count(c, p2b_self(c), reduced_axes(c)));
+}
+
+/* In PyTorch a NaN wins. In ONNX Runtime that depends on where it stands. */
+static p2b_value *extreme(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c);
+    bool is_max = c->node->op->id == ATEN_amax;
+    demand_elements(c);
+    if (x->dtype == P2B_INT64 && !p2b_is_folded(x))
+        return extreme_by_position(c, is_max ? ATEN_argmax : ATEN_argmin);
+    p2b_value *y = reduce(c, is_max ? ONNX_ReduceMax : ONNX_ReduceMin, x, reduced_axes(c));
+    return may_have_nan(c, x) ? ATEN(c, where, any_along(c, ATEN(c, isnan, x), reduced_axes(c)), NAN, y) : y;
+}
+
+static p2b_value *both_extremes(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *axis = p2b_any(c, "dim"), *keeps_axes = p2b_any(c, "keepdim");
+    demand_elements(c);
+    return LIST(c, ATEN(c, amin, x, axis, keeps_axes), ATEN(c, amax, x, axis, keeps_axes));
+}
+
+static p2b_value *position_of_extreme(p2b_call *c)
+{
+    p2b_value *x = p2b_any(c, "dim") ? ATEN(c, atleast_1d, p2b_self(c)) : p2b_flatten(c, p2b_self(c));
+    int axis = p2b_any(c, "dim") ? p2b_arg_axis(c, "dim", p2b_rank(x)) : 0;
+    p2b_sizes sizes = p2b_sizes_with(c->ctx, x->sizes, axis, p2b_int(c->ctx, 1));
+    p2b_value *along = KEY(c, axis, axis);
+    p2b_value *found =
+        p2b_shaped(c->node->op->id == ATEN_argmax ? ONNX(c, ArgMax, x, along) : ONNX(c, ArgMin, x, along), sizes);
+    if (may_have_nan(c, x)) {
+        p2b_value *is_nan = ATEN(c, isnan, x);
+        found = ATEN(c, where, ATEN(c, any, is_nan, axis, true), ATEN(c, argmax, is_nan, axis, true), found);
+    }
+    p2b_ignore(c, "keepdim");
+    return ATEN(c, view, found, p2b_result(c)->sizes);
+}
+
+static p2b_value *extreme_with_position(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *axis = p2b_any(c, "dim");
+    p2b_value *found =
+        c->node->op->id == ATEN_max_dim ? ATEN(c, argmax, x, axis, true) : ATEN(c, argmin, x, axis, true);
+    p2b_sizes sizes = p2b_reduced_sizes(c, x->sizes, reduced_axes(c), p2b_flag(c, "keepdim"));
+    return LIST(c, ATEN(c, view, ATEN(c, gather, x, axis, found), sizes), ATEN(c, view, found, sizes));
+}
+
+static p2b_value *log_sum_exp(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *axes = p2b_any(c, "dim"), *shift = P2B_VALUE(c, 0);
+    if (p2b_reduced_count(c, x, reduced_axes(c))->max > 0) {
+        shift = ATEN(c, amax, x, axes, true);
+        shift = ATEN(c, where, ATEN(c, isinf, shift), 0, shift);
+    }
+    p2b_value *y = ATEN(c, add, ATEN(c, log, ATEN(c, sum, ATEN(c, exp, ATEN(c, sub, x, shift)), axes, true)), shift);
+    return ATEN(c, view, y, p2b_reduced_sizes(c, x->sizes, reduced_axes(c), p2b_flag(c, "keepdim")));
+}
+
+/* PyTorch keeps the running sum of float32 in float64. */
+static p2b_value *running_sum(p2b_call *c)
+{
+    enum {
+        MOST_IN_FLOAT = 64
+    };
+    p2b_value *x = p2b_self_as_result(c);
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    if (!p2b_rank(x))
+        return x;
+    bool widens = x->dtype == P2B_FLOAT && x->sizes.at[axis]->max > MOST_IN_FLOAT;
+    return p2b_cast(c, p2b_shaped(ONNX(c, CumSum, widens ? p2b_cast(c, x, P2B_DOUBLE) : x, axis), x->sizes), x->dtype);
+}
+
+/* Each step multiplies in the products from twice as far back. */
+static p2b_value *running_product(p2b_call *c)
+{
+    p2b_value *x = p2b_self_as_result(c);
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    p2b_sym *length = p2b_size(c, x, axis);
+    if (p2b_is_real(x->dtype)) { /* the factors after a zero must not overflow among themselves */
+        p2b_value *is_idle = ATEN(c, logical_and, ATEN(c, cumsum, ATEN(c, eq, x, 0), axis), ATEN(c, isfinite, x));
+        x = ATEN(c, where, is_idle, ATEN(c, sign, x), x);
+    }
+    p2b_value *y = p2b_move_axis(c, x, axis, -1);
+    for (int64_t reach = 1; reach < length->max && reach <= INT32_MAX; reach *= 2) {
+        p2b_value *padded = ATEN(c, constant_pad_nd, y, LIST(c, p2b_sym_min(length, p2b_int(c->ctx, reach)), 0), 1);
+        y = ATEN(c, mul, y, ATEN(c, slice, padded, -1, 0, length));
+    }
+    return p2b_move_axis(c, y, -1, axis);
+}
+
+static p2b_value *differences(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *before = p2b_optional(c, "prepend"), *after = p2b_optional(c, "append");
+    int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
+    int64_t order = p2b_arg_int(c, "n");
+    p2b_limit_unrolling(c, order);
+    x = order && before ? ATEN(c, cat, LIST(c, before, x), axis) : x;
+    x = order && after ? ATEN(c, cat, LIST(c, x, after), axis) : x;
+    for (int64_t i = 0; i < order; i++) {
+        p2b_value *later = ATEN(c, slice, x, axis, 1), *earlier = ATEN(c, slice, x, axis, 0, -1);
+        x = x->dtype == P2B_BOOL ? ATEN(c, logical_xor, later, earlier) : ATEN(c, sub, later, earlier);
+    }
+    return x;
+}
+
+static p2b_value *total_without_nan(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *axes = p2b_any(c, "dim"), *keeps_axes = p2b_any(c, "keepdim"),
+              *is_number = ATEN(c, eq, x, x);
+    p2b_value *numbers = p2b_is_real(x->dtype) ? ATEN(c, where, is_number, x, 0) : x;
+    p2b_value *sum = ATEN(c, sum, numbers, axes, keeps_axes, p2b_any(c, "dtype"));
+    return c->node->op->id == ATEN_nansum ? sum : ATEN(c, div, sum, ATEN(c, sum, is_number, axes, keeps_axes));
+}
+
+static p2b_value *sum_to_size(p2b_call *c)
+{
+    p2b_value *x = p2b_cast(c, p2b_self(c), p2b_result(c)->dtype);
+    p2b_sizes sizes = p2b_arg_sizes(c, "size");
+    p2b_axes axes = 0;
+    for (int axis = 0, own = sizes.count - p2b_rank(x); axis < p2b_rank(x); axis++, own++)
+        if (own < 0 || p2b_is(sizes.at[own], 1))
+            axes |= p2b_axis_range(axis, axis + 1);
+    return ATEN(c, view, axes ? ATEN(c, sum, x, p2b_axis_list(c->ctx, axes), true, x->dtype) : x, sizes);
+}
+
+const p2b_rule p2b_reduction_rules[] = {
+    {ATEN_sum, total},
+    {ATEN_prod, total},
+    {ATEN_mean, mean},
+    {ATEN_any, any_or_all},
+    {ATEN_all, any_or_all},
+    {ATEN_count_nonzero, count_nonzero},
+    {ATEN_amax, extreme},
+    {ATEN_amin, extreme},
+    {ATEN_aminmax, both_extremes},
+    {ATEN_argmax, position_of_extreme},
+    {ATEN_argmin, position_of_extreme},
+    {ATEN_max_dim, extreme_with_position},
+    {ATEN_min_dim, extreme_with_position},
+    {ATEN_logsumexp, log_sum_exp, P2B_WIDENED},
+    {ATEN_cumsum, running_sum, P2B_WIDENED},
+    {ATEN_cumprod, running_product, P2B_IN_DOUBLE},
+    {ATEN_diff, differences},
+    {ATEN_nansum, total_without_nan},
+    {ATEN_nanmean, total_without_nan, P2B_WIDENED},
+    {ATEN_sum_to_size, sum_to_size},
+    {0},
+};

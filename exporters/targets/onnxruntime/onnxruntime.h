@@ -1,0 +1,22 @@
+/* The passes for what ONNX Runtime lacks or gets wrong. */
+#ifndef P2B_ONNXRUNTIME_H
+#define P2B_ONNXRUNTIME_H
+
+#include "bridge/ir/module.h"
+
+/* ATen: gives each float8_e8m0fnu tensor the dtype uint8. It must come just before lowering. */
+void p2b_hold_e8m0_as_bits(p2b_module *module);
+
+/* Makes Sigmoid and Tanh exact, and rounds float16, where a later node would magnify the difference. */
+void p2b_protect_sensitive_values(p2b_module *module);
+
+/* Casts around the nodes whose dtype ONNX or ONNX Runtime's CPU provider does not take. Refusals are noted. */
+void p2b_fill_runtime_gaps(p2b_module *module);
+
+/* Respells the patterns that ONNX Runtime's optimiser would rewrite wrongly, in the opset that is settled. */
+void p2b_avoid_optimizer_hazards(p2b_module *module);
+
+/* Gives a reader to each weight that has none. */
+void p2b_read_unused_weights(p2b_module *module);
+
+#endif

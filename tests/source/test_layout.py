@@ -1,0 +1,46 @@
+"""Includes point up the table in docs/architecture.md."""
+
+import re
+from collections import Counter
+
+from support import ROOT
+
+PUBLIC_HEADER = "bridge/pt2bridge.h"
+TABLE = (ROOT / "docs/architecture.md").read_text().split("| Folder |")[1].split("\n\n")[0]
+LAYERS = [name for row in TABLE.splitlines()[2:] for name in re.findall("`([^`]+)`", row.split("|")[1])]
+SOURCES = [
+    str(path.relative_to(ROOT))
+    for folder in ("proto", "bridge", "exporters", "importers", "tools")
+    for path in sorted((ROOT / folder).rglob("*"))
+    if path.suffix in (".c", ".h", ".def")
+]
+INCLUDES = [
+    (source, name)
+    for source in SOURCES
+    for name in re.findall(r'^\s*#\s*include\s*["<](.+)[">]', (ROOT / source).read_text(), re.MULTILINE)
+    if (ROOT / name).is_file()
+]
+
+
+def layer_of(path):
+    return path if path == PUBLIC_HEADER else path.rpartition("/")[0] + "/"
+
+
+def test_the_table_has_every_folder_once():
+    assert sorted(LAYERS) == sorted(set(map(layer_of, SOURCES)))
+
+
+def test_a_folder_includes_only_those_above_it():
+    assert not [(a, b) for a, b in INCLUDES if LAYERS.index(layer_of(b)) > LAYERS.index(layer_of(a))]
+
+
+def test_the_two_directions_are_apart():
+    assert not [(a, b) for a, b in INCLUDES if {a.split("/")[0], b.split("/")[0]} == {"exporters", "importers"}]
+
+
+def test_the_command_includes_only_the_public_header():
+    assert {b for a, b in INCLUDES if layer_of(a) == "tools/cli/" != layer_of(b)} == {PUBLIC_HEADER}
+
+
+def test_no_folder_is_crowded():
+    assert max(Counter(layer_of(source) for source in SOURCES if source.endswith(".c")).values()) <= 30
