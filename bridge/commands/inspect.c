@@ -41,7 +41,7 @@ static void count_use(summary *s, const char *name, size_t uses)
 static void count_operators(summary *s, const p2b_graph *graph)
 {
     P2B_EACH (p2b_node *, node, graph->nodes) {
-        if (!p2b_map_get_for(s->tallies, node->origin) && !p2b_same_text(node->op->name, P2B_FUNCTION_CALL))
+        if (!p2b_map_get_for(s->tallies, node->origin) && node->op != &p2b_function_call)
             count_use(s, node->origin->operator_name, 1);
         p2b_map_put_for(s->tallies, node->origin, node);
         for (size_t i = 0; i < node->argument_count; i++)

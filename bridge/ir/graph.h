@@ -80,6 +80,7 @@ struct p2b_node {
     const char *overload; /* ATen: the name to write, if it is another of the row's than the first */
     bool keeps_dtype;     /* ATen: the result is cast to its recorded dtype, as such a write does */
     bool is_copy;         /* ATen: a view operator's `_copy` form */
+    int64_t opset;        /* ONNX: the version of its domain, if it was read from a file */
     const char *demand;   /* ONNX: what the node fails without, for its name */
     bool must_stay;       /* ONNX: even if nothing reads its result */
     bool is_placed;

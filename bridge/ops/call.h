@@ -3,7 +3,7 @@
 #ifndef P2B_CALL_H
 #define P2B_CALL_H
 
-#include "bridge/ops/op.h"
+#include "bridge/ops/aten_schema.h"
 
 typedef struct p2b_builder p2b_builder;
 

@@ -9,9 +9,69 @@ enum {
     MOST_OPERANDS = 3
 };
 
+static double (*const REAL_FUNCTIONS[P2B_OP_COUNT])(double) = {
+    [ONNX_Acos] = acos,   [ONNX_Acosh] = acosh, [ONNX_Asin] = asin, [ONNX_Asinh] = asinh,     [ONNX_Atan] = atan,
+    [ONNX_Atanh] = atanh, [ONNX_Ceil] = ceil,   [ONNX_Cos] = cos,   [ONNX_Cosh] = cosh,       [ONNX_Erf] = erf,
+    [ONNX_Exp] = exp,     [ONNX_Floor] = floor, [ONNX_Log] = log,   [ONNX_Round] = nearbyint, [ONNX_Sin] = sin,
+    [ONNX_Sinh] = sinh,   [ONNX_Sqrt] = sqrt,   [ONNX_Tan] = tan,   [ONNX_Tanh] = tanh,
+};
+
+static const bool IS_ELEMENTWISE[P2B_OP_COUNT] = {
+    [ONNX_Abs] = true,
+    [ONNX_Add] = true,
+    [ONNX_And] = true,
+    [ONNX_BitwiseAnd] = true,
+    [ONNX_BitwiseNot] = true,
+    [ONNX_BitwiseOr] = true,
+    [ONNX_BitwiseXor] = true,
+    [ONNX_Cast] = true,
+    [ONNX_Clip] = true,
+    [ONNX_Div] = true,
+    [ONNX_Equal] = true,
+    [ONNX_Greater] = true,
+    [ONNX_GreaterOrEqual] = true,
+    [ONNX_IsNaN] = true,
+    [ONNX_Less] = true,
+    [ONNX_LessOrEqual] = true,
+    [ONNX_Max] = true,
+    [ONNX_Min] = true,
+    [ONNX_Mod] = true,
+    [ONNX_Mul] = true,
+    [ONNX_Neg] = true,
+    [ONNX_Not] = true,
+    [ONNX_Or] = true,
+    [ONNX_Pow] = true,
+    [ONNX_Reciprocal] = true,
+    [ONNX_Relu] = true,
+    [ONNX_Sigmoid] = true,
+    [ONNX_Sub] = true,
+    [ONNX_Where] = true,
+    [ONNX_Xor] = true,
+};
+
+static p2b_kernel fold_elementwise;
+
+static p2b_kernel *const KERNELS[P2B_OP_COUNT] = {
+    [ONNX_Concat] = p2b_fold_concat,        [ONNX_CumSum] = p2b_fold_cumsum,
+    [ONNX_Expand] = p2b_fold_expand,        [ONNX_Gather] = p2b_fold_gather,
+    [ONNX_MatMul] = p2b_fold_matmul,        [ONNX_Pad] = p2b_fold_pad,
+    [ONNX_Range] = p2b_fold_range,          [ONNX_ReduceMax] = p2b_fold_reduction,
+    [ONNX_ReduceMean] = p2b_fold_reduction, [ONNX_ReduceMin] = p2b_fold_reduction,
+    [ONNX_ReduceProd] = p2b_fold_reduction, [ONNX_ReduceSum] = p2b_fold_reduction,
+    [ONNX_Reshape] = p2b_fold_reshape,      [ONNX_ScatterElements] = p2b_fold_scatter,
+    [ONNX_Slice] = p2b_fold_slice,          [ONNX_Squeeze] = p2b_fold_squeeze,
+    [ONNX_Transpose] = p2b_fold_transpose,  [ONNX_Unsqueeze] = p2b_fold_unsqueeze,
+};
+
+bool p2b_is_elementwise(const p2b_op *op)
+{
+    return IS_ELEMENTWISE[op->id] || REAL_FUNCTIONS[op->id];
+}
+
 const p2b_tensor *p2b_fold(p2b_context *ctx, const p2b_node *node, int64_t limit)
 {
-    if (!node->op->fold || limit <= 0 || !p2b_has_elements(node->result->dtype))
+    p2b_kernel *kernel = p2b_is_elementwise(node->op) ? fold_elementwise : KERNELS[node->op->id];
+    if (!kernel || limit <= 0 || !p2b_has_elements(node->result->dtype))
         return NULL;
     for (size_t i = 0; i < p2b_input_count(node); i++) {
         const p2b_value *input = node->arguments[i];
@@ -19,18 +79,12 @@ const p2b_tensor *p2b_fold(p2b_context *ctx, const p2b_node *node, int64_t limit
         if (input && (!input->tensor || !input->tensor->elements || input->dtype == P2B_UINT64))
             return NULL;
     }
-    return node->op->fold(&(p2b_folding){ctx, node, node->result->dtype, limit});
+    return kernel(&(p2b_folding){ctx, node, node->result->dtype, limit});
 }
 
 const p2b_tensor *p2b_folded_input(const p2b_folding *f, size_t index)
 {
     return index < p2b_input_count(f->node) && f->node->arguments[index] ? f->node->arguments[index]->tensor : NULL;
-}
-
-int64_t p2b_integer_attribute(const p2b_node *node, const char *name, int64_t fallback)
-{
-    const p2b_value *attribute = p2b_attribute(node, name);
-    return attribute ? attribute->scalar->number.integer : fallback;
 }
 
 p2b_tensor *p2b_folded_result(const p2b_folding *f, int rank, const int64_t *sizes)
@@ -108,7 +162,7 @@ static double compute_real(const p2b_op *op, double a, double b, double c)
     case ONNX_GreaterOrEqual:
         return a >= b;
     default:
-        return op->real(a);
+        return REAL_FUNCTIONS[op->id](a);
     }
 }
 
@@ -182,7 +236,7 @@ static p2b_number compute(const p2b_node *node, bool is_real, const p2b_number *
         (int64_t)compute_integer(node->op, x[0].integer, x[1].integer, x[2].integer, follows_divisor));
 }
 
-p2b_tensor *p2b_fold_elementwise(const p2b_folding *f)
+static p2b_tensor *fold_elementwise(const p2b_folding *f)
 {
     const p2b_tensor *inputs[MOST_OPERANDS];
     size_t count = p2b_input_count(f->node);

@@ -5,29 +5,48 @@
 
 #include "bridge/base/text.h"
 
-/* Sorted by name, then by opset. */
-static const p2b_onnx_schema SCHEMAS[] = {
-#define SCHEMA(name, ...) {#name, __VA_ARGS__},
-#include "bridge/ops/onnx/schemas.def"
-};
-
-const p2b_onnx_schema *p2b_onnx_schema_at(const char *name, int opset)
+const p2b_onnx_schema *p2b_onnx_schema_at(const p2b_op *op, int64_t opset)
 {
-    size_t low = 0, high = P2B_COUNT(SCHEMAS);
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        int order = strcmp(SCHEMAS[middle].name, name);
-        if (order < 0 || (order == 0 && SCHEMAS[middle].since <= opset))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low && p2b_same_text(SCHEMAS[low - 1].name, name) ? &SCHEMAS[low - 1] : NULL;
+    const p2b_onnx_schema *found = NULL;
+    for (const p2b_onnx_schema *version = op->versions; version && version->since && version->since <= opset; version++)
+        found = version;
+    return found;
+}
+
+int p2b_opset_of(const p2b_node *node)
+{
+    int first = node->op->versions->since;
+    return node->opset ? (int)node->opset : first > P2B_DEFAULT_OPSET ? first : P2B_DEFAULT_OPSET;
+}
+
+const p2b_onnx_schema *p2b_signature_of(const p2b_node *node)
+{
+    return p2b_onnx_schema_at(node->op, p2b_opset_of(node));
+}
+
+static char letter_as_written(const char *signature, size_t index)
+{
+    size_t length = strlen(signature);
+    if (length && signature[length - 1] == '*' && index >= length - 1)
+        return signature[length - 2];
+    return (char)(index < length ? signature[index] : 0);
+}
+
+char p2b_signature_letter(const char *signature, size_t index)
+{
+    return (char)toupper(letter_as_written(signature, index));
+}
+
+/* Any operator outside the table may be. */
+bool p2b_is_random(const p2b_op *op)
+{
+    return !op->id || (op->id >= ONNX_RandomNormal && op->id <= ONNX_RandomUniformLike) || op->id == ONNX_Bernoulli ||
+           op->id == ONNX_Dropout || op->id == ONNX_Multinomial;
 }
 
 bool p2b_opset_allows(int opset, const p2b_op *op, p2b_dtype dtype)
 {
-    const p2b_onnx_schema *schema = p2b_onnx_schema_at(op->name, opset);
+    const p2b_onnx_schema *schema = p2b_onnx_schema_at(op, opset);
     return !schema || schema->dtypes >> dtype & 1;
 }
 
@@ -62,15 +81,10 @@ bool p2b_is_default_attribute(p2b_context *ctx, const p2b_onnx_schema *schema, c
     return p2b_same_text(given, p2b_substring(ctx, note + 1, strcspn(note + 1, " ")));
 }
 
-static char input_letter(const p2b_onnx_schema *schema, size_t index)
-{
-    return (char)toupper(p2b_signature_letter(schema->inputs, index));
-}
-
 static p2b_dtype dtype_of_letter(const p2b_onnx_schema *schema, const p2b_node *node, char letter)
 {
     for (size_t i = 0, count = letter == 'T' ? p2b_input_count(node) : 0; i < count; i++)
-        if (input_letter(schema, i) == 'T' && node->arguments[i] && node->arguments[i]->dtype)
+        if (p2b_signature_letter(schema->inputs, i) == 'T' && node->arguments[i] && node->arguments[i]->dtype)
             return node->arguments[i]->dtype;
     const p2b_value *named = letter == 'A' ? p2b_attribute(node, "to") : NULL;
     int64_t number = p2b_is_kind(named, P2B_SCALAR) ? named->scalar->number.integer : 0;
@@ -101,11 +115,11 @@ static const char *check_inputs(p2b_context *ctx, const p2b_onnx_schema *schema,
     p2b_dtype main = dtype_of_letter(schema, node, 'T');
     for (size_t i = 0; i < count || i < strcspn(schema->inputs, "*"); i++) {
         const p2b_value *input = i < count ? node->arguments[i] : NULL;
-        char letter = input_letter(schema, i);
+        char letter = p2b_signature_letter(schema->inputs, i);
         p2b_dtype expected = letter == 'T' ? main : dtype_of_letter(schema, node, letter);
         if (!letter)
             return p2b_format(ctx, "does not take %zu inputs", count);
-        if (!input && letter == p2b_signature_letter(schema->inputs, i))
+        if (!input && letter == letter_as_written(schema->inputs, i))
             return p2b_format(ctx, "needs its input %zu", i);
         if (input && input->dtype && expected && input->dtype != expected)
             return p2b_format(ctx, "needs %s for its input %zu, not %s", p2b_dtypes[expected].name, i,

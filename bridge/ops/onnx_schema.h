@@ -5,19 +5,14 @@
 #include "bridge/base/limits.h"
 #include "bridge/ops/op.h"
 
-/* Holds from the opset `since` until the operator's next row. */
-typedef struct {
-    const char *name;
-    int since;
-    /* Letters as in ops/onnx/operators.def, but X is anything, and a small letter is an input that may be left out. */
-    const char *inputs, *outputs;
-    const char *attributes; /* between spaces: `name`, `name=default`, or `name!` for one that is required */
-    uint32_t dtypes;        /* a bit for each that some input or output may have */
-    bool has_kernel;        /* in ONNX Runtime's CPU provider */
-} p2b_onnx_schema;
-
 /* NULL if the opset has no such operator. */
-const p2b_onnx_schema *p2b_onnx_schema_at(const char *name, int opset);
+const p2b_onnx_schema *p2b_onnx_schema_at(const p2b_op *op, int64_t opset);
+/* The opset that a node is spelled for: its own, or else the first from 18 on that has its operator. */
+int p2b_opset_of(const p2b_node *node);
+const p2b_onnx_schema *p2b_signature_of(const p2b_node *node);
+/* The capital letter for input or output `index`, or 0 past the end. */
+char p2b_signature_letter(const char *signature, size_t index);
+bool p2b_is_random(const p2b_op *op);
 
 /* Whether the operator takes this dtype at the opset. True if the opset lacks it, which is another's to report. */
 bool p2b_opset_allows(int opset, const p2b_op *op, p2b_dtype dtype);

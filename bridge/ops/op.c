@@ -1,85 +1,27 @@
 #include "bridge/ops/op.h"
 
-#include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "bridge/base/text.h"
-#include "bridge/ir/sym_text.h"
-#include "bridge/ops/fold.h"
 #include "bridge/ops/infer.h"
 
 #define POINTWISE(class) .promotion = P2B_##class, .infer = p2b_infer_broadcast
-#define ELEMENTWISE .fold = p2b_fold_elementwise
-#define REAL(function) ELEMENTWISE, .real = function
 
 const p2b_op p2b_ops[P2B_OP_COUNT] = {
 #define ATEN_OP(name, ...) [ATEN_##name] = {ATEN_##name, #name, __VA_ARGS__},
 #include "bridge/ops/aten/operators.def"
-#define ONNX_OP(name, ...) [ONNX_##name] = {ONNX_##name, #name, .inputs = __VA_ARGS__},
+#define ONNX_OP(name, ...)                                            \
+    [ONNX_##name] = {ONNX_##name, #name, .domain = "", .type = #name, \
+                     .versions = (const p2b_onnx_schema[]){__VA_ARGS__, {0}}},
 #include "bridge/ops/onnx/operators.def"
 };
-
-static p2b_value *parse_default(p2b_context *ctx, const char *text)
-{
-    size_t length = strlen(text);
-    if (p2b_same_text(text, "None"))
-        return NULL;
-    if (p2b_same_text(text, "long"))
-        return p2b_scalar(ctx, p2b_int(ctx, P2B_INT64));
-    if (*text == '"')
-        return p2b_text(ctx, p2b_substring(ctx, text + 1, length - 2));
-    if (*text != '[')
-        return p2b_scalar(ctx, p2b_sym_parse(ctx, text));
-    p2b_strings items = length > 2 ? p2b_split(ctx, p2b_substring(ctx, text + 1, length - 2), ',') : (p2b_strings){0};
-    p2b_value *list = p2b_list(ctx, NULL, items.count);
-    for (size_t i = 0; i < items.count; i++)
-        list->items[i] = p2b_scalar(ctx, p2b_sym_parse(ctx, items.at[i]));
-    return list;
-}
-
-static p2b_schema *parse_schema(p2b_context *ctx, const char *text)
-{
-    p2b_schema *schema = P2B_NEW(ctx, p2b_schema, 1);
-    for (const char *at = strchr(text, '('); *at != ')';) {
-        const char *type = at + strspn(at, "(, "), *name = strchr(type, ' ') + 1;
-        at = name + strcspn(name, "=,)");
-        p2b_parameter parameter = {p2b_substring(ctx, name, (size_t)(at - name)), p2b_after(type, "Tensor") != NULL,
-                                   memchr(type, '[', (size_t)(name - type)) != NULL};
-        parameter.type = type;
-        parameter.has_default = *at == '=';
-        if (parameter.has_default) {
-            const char *value = at + 1;
-            at = *value == '[' ? strchr(value, ']') + 1 : value + strcspn(value, ",)");
-            parameter.fallback = parse_default(ctx, p2b_substring(ctx, value, (size_t)(at - value)));
-        }
-        P2B_PUSH(ctx, *schema, parameter);
-    }
-    return schema;
-}
-
-const p2b_schema *p2b_schema_of(p2b_context *ctx, const p2b_op *op)
-{
-    if (!ctx->schemas)
-        ctx->schemas = P2B_NEW(ctx, void *, P2B_OP_COUNT);
-    if (!ctx->schemas[op->id])
-        ctx->schemas[op->id] = parse_schema(ctx, op->schema);
-    return ctx->schemas[op->id];
-}
-
-int p2b_find_parameter(const p2b_schema *schema, const char *name)
-{
-    for (size_t i = 0; i < schema->count; i++)
-        if (*schema->at[i].name == *name && p2b_same_text(schema->at[i].name, name))
-            return (int)i;
-    return -1;
-}
 
 static p2b_map *index_operators(p2b_context *ctx)
 {
     p2b_map *index = p2b_map_new(ctx);
-    for (const p2b_op *op = p2b_ops + 1; op->schema; op++) {
-        *p2b_map_slot(index, op->schema, strcspn(op->schema, "(")) = (void *)op;
-        for (const char *at = op->also; at && *at; at += strcspn(at, " "), at += strspn(at, " "))
+    for (const p2b_op *op = p2b_ops + 1; p2b_is_aten(op); op++) {
+        for (const char *at = op->overloads; *at; at += strcspn(at, " "), at += strspn(at, " "))
             *p2b_map_slot(index, at, strcspn(at, " ")) = (void *)op;
     }
     return index;
@@ -135,12 +77,30 @@ p2b_op_form p2b_find_op(p2b_context *ctx, const char *name)
     return form;
 }
 
-char p2b_signature_letter(const char *signature, size_t index)
+const char *p2b_first_overload(p2b_context *ctx, const p2b_op *op)
 {
-    size_t length = strlen(signature);
-    if (length && signature[length - 1] == '*' && index >= length - 1)
-        return signature[length - 2];
-    return (char)(index < length ? signature[index] : 0);
+    return p2b_substring(ctx, op->overloads, strcspn(op->overloads, " "));
+}
+
+static int compare_with_type(const void *type, const void *op)
+{
+    return strcmp(type, ((const p2b_op *)op)->type);
+}
+
+const p2b_op *p2b_onnx_op(p2b_context *ctx, const char *domain, const char *type, const char *overload)
+{
+    const p2b_op *first = &p2b_ops[ONNX_Abs];
+    const p2b_op *standard =
+        *domain || *overload ? NULL : bsearch(type, first, P2B_OP_COUNT - first->id, sizeof *first, compare_with_type);
+    if (standard)
+        return standard;
+    ctx->other_operators = ctx->other_operators ? ctx->other_operators : p2b_map_new(ctx);
+    const char *name = p2b_format(ctx, "%s%s%s%s%s", domain, *domain ? "." : "", type, *overload ? ":" : "", overload);
+    const char *key = p2b_format(ctx, "%zu %zu %s", strlen(domain), strlen(type), name);
+    void **known = p2b_map_slot(ctx->other_operators, key, strlen(key));
+    if (!*known)
+        *known = p2b_duplicate(ctx, &(p2b_op){.name = name, .domain = domain, .type = type}, 1, sizeof(p2b_op));
+    return *known;
 }
 
 size_t p2b_input_count(const p2b_node *node)
@@ -151,10 +111,22 @@ size_t p2b_input_count(const p2b_node *node)
     return count;
 }
 
+p2b_value *p2b_input(const p2b_node *node, size_t index)
+{
+    return index < node->argument_count && !p2b_is_kind(node->arguments[index], P2B_KEYWORD) ? node->arguments[index]
+                                                                                             : NULL;
+}
+
 p2b_value *p2b_attribute(const p2b_node *node, const char *name)
 {
     for (size_t i = p2b_input_count(node); i < node->argument_count; i++)
         if (p2b_same_text(node->arguments[i]->name, name))
             return node->arguments[i]->items[0];
     return NULL;
+}
+
+int64_t p2b_integer_attribute(const p2b_node *node, const char *name, int64_t fallback)
+{
+    const p2b_value *attribute = p2b_attribute(node, name);
+    return attribute ? attribute->scalar->number.integer : fallback;
 }

@@ -1,4 +1,4 @@
-/* The operators of both dialects, from ops/aten/ and ops/onnx/operators.def. */
+/* The operators of both dialects, from the tables in aten/ and onnx/. */
 #ifndef P2B_OP_H
 #define P2B_OP_H
 
@@ -36,15 +36,25 @@ typedef enum {
 } p2b_view_kind;
 
 typedef struct p2b_call p2b_call;
-typedef struct p2b_folding p2b_folding;
 
+/* What an ONNX operator takes, from the opset `since` until its next version. */
+typedef struct {
+    int since;
+    /* A letter is one tensor: T has the operator's main dtype, I is int64, B is bool, F is float32, A has the dtype in
+     * the attribute `to`, and X is anything. A small one may be left out. A star repeats the letter before it. */
+    const char *inputs, *outputs;
+    const char *attributes; /* between spaces: `name`, `name=default`, or `name!` for one that is required */
+    uint32_t dtypes;        /* a bit for each that some input or output may have */
+    bool has_kernel;        /* in ONNX Runtime's CPU provider */
+} p2b_onnx_schema;
+
+/* There is one of these for each domain and name, so two nodes have the same operator if the pointers are equal. */
 typedef struct p2b_op {
-    p2b_op_id id;
-    const char *name;
+    p2b_op_id id;     /* P2B_NO_OP outside the tables */
+    const char *name; /* ATen: the row's. ONNX: after its domain and a dot, unless that is the standard one */
 
     /* ATen */
-    const char *schema; /* PyTorch's, without results and the arguments that only place a tensor in memory */
-    const char *also;   /* other overloads and names with the same meaning, and no other arguments */
+    const char *overloads; /* those with this meaning, between spaces. The others' arguments are among the first's */
     p2b_promotion promotion;
     p2b_view_kind view;
     p2b_value *(*infer)(p2b_call *call); /* the result's type; an operator that rules emit needs it */
@@ -53,29 +63,16 @@ typedef struct p2b_op {
     bool is_autocast;                    /* autocast may run it in lower precision, and then casts all its operands */
 
     /* ONNX */
-    const char *inputs, *outputs;
-    p2b_tensor *(*fold)(const p2b_folding *folding);
-    double (*real)(double);
-    bool is_random;
-    int64_t opset; /* of a node that was read, whose operator is in no table: the version of its domain */
+    const char *domain, *type;       /* as a file has them. The standard domain is "" */
+    const p2b_onnx_schema *versions; /* oldest first, and then one of zeros. NULL outside the table */
 } p2b_op;
 
 extern const p2b_op p2b_ops[P2B_OP_COUNT];
 
-typedef struct {
-    const char *name;
-    bool is_tensor; /* or a list of them */
-    bool is_list;
-    p2b_value *fallback; /* the default */
-    bool has_default;
-    const char *type; /* where it starts in the schema */
-} p2b_parameter;
-
-typedef P2B_VECTOR(p2b_parameter) p2b_schema;
-
-const p2b_schema *p2b_schema_of(p2b_context *ctx, const p2b_op *op);
-/* The parameter's position, or -1. */
-int p2b_find_parameter(const p2b_schema *schema, const char *name);
+static inline bool p2b_is_aten(const p2b_op *op)
+{
+    return op->overloads;
+}
 
 typedef struct {
     const p2b_op *op; /* NULL for an unknown name */
@@ -84,15 +81,17 @@ typedef struct {
 
 /* Looks up a name such as "aten.add_.Tensor" or "higher_order.cond". */
 p2b_op_form p2b_find_op(p2b_context *ctx, const char *name);
-
-/* Whether a name in ops/aten/ starts with a namespace, as those outside ATen do. */
+/* Whether the name of an overload starts with a namespace, as those outside ATen do. */
 bool p2b_has_namespace(p2b_context *ctx, const char *name);
+const char *p2b_first_overload(p2b_context *ctx, const p2b_op *op);
 
-/* The letter for input or output `index` in one of ops/onnx/operators.def's signatures, or 0 past its end. */
-char p2b_signature_letter(const char *signature, size_t index);
+/* Any ONNX operator. `overload` is that of a local function, or "". */
+const p2b_op *p2b_onnx_op(p2b_context *ctx, const char *domain, const char *type, const char *overload);
 /* An ONNX node's inputs are its first arguments. */
 size_t p2b_input_count(const p2b_node *node);
-/* NULL if the ONNX node has none of that name. */
+/* NULL for an input that is left out, and for an attribute that the node does not have. */
+p2b_value *p2b_input(const p2b_node *node, size_t index);
 p2b_value *p2b_attribute(const p2b_node *node, const char *name);
+int64_t p2b_integer_attribute(const p2b_node *node, const char *name, int64_t fallback);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "bridge/ops/op.h"
+#include "bridge/ops/onnx_schema.h"
 
 /* What has been computed in a graph. A subgraph can use what the graphs around it have. */
 typedef struct scope {
@@ -55,7 +55,7 @@ static void describe(cleaning *p, const p2b_value *value)
 static p2b_node *find_equal(cleaning *p, const scope *own, p2b_node *node)
 {
     p->key.count = 0;
-    add_to_key(p, &node->op->id, sizeof node->op->id);
+    add_to_key(p, (size_t[]){(size_t)node->op, p2b_items(&node->result).count}, 2 * sizeof(size_t));
     for (size_t i = 0; i < node->argument_count; i++)
         describe(p, node->arguments[i]);
     for (const scope *s = own->outer; s; s = s->outer) {
@@ -80,7 +80,7 @@ static bool merge(cleaning *p, p2b_graph *graph, const scope *outer)
                 node->must_stay |= merge(p, p2b_graph_argument(node, i), &own);
         }
         p2b_resolve_arguments(node);
-        p2b_node *first = node->op->is_random ? node : find_equal(p, &own, node);
+        p2b_node *first = p2b_is_random(node->op) ? node : find_equal(p, &own, node);
         first->demand = first->demand ? first->demand : node->demand;
         first->must_stay |= node->must_stay;
         node->must_stay &= first == node;

@@ -88,7 +88,7 @@ static p2b_dtype autocast_dtype(p2b_call *c)
         p2b_has_parameter(c, "true_graph body") || !results.count || !p2b_is_kind(results.at[0], P2B_TENSOR))
         return P2B_NO_DTYPE;
     p2b_dtype dtype = p2b_part_dtype(results.at[0]->dtype);
-    if (dtype == P2B_FLOAT || p2b_after(op->schema, "linalg_matrix_rank"))
+    if (dtype == P2B_FLOAT || p2b_after(op->overloads, "linalg_matrix_rank"))
         return P2B_FLOAT;
     /* An operator that is made of products has a half result without having such an operand. */
     bool is_lowered = op->is_autocast || (op->id != P2B_NO_OP && !has_operand_of(c->node, dtype));
@@ -122,7 +122,7 @@ static void move_node(void *data)
         add_autocasts(c);
     node->graph = c->builder->graph;
     P2B_PUSH(c->ctx, node->graph->nodes, node);
-    if (task->p->casting_device && p2b_after(node->op->schema, "linalg_pinv") && p2b_result(c)->dtype == P2B_FLOAT)
+    if (task->p->casting_device && p2b_after(node->op->overloads, "linalg_pinv") && p2b_result(c)->dtype == P2B_FLOAT)
         p2b_refuse(c, "under autocast it gives half floats, but the archive records float32; turn autocast off for it");
 }
 

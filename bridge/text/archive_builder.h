@@ -11,7 +11,6 @@ typedef struct {
     p2b_context *ctx;
     p2b_source *source;
     p2b_pt2_writer *expressions;
-    p2b_overloads *overloads;
     p2b_map *types, *devices; /* the records of those that have occurred */
     int depth;
 } p2b_archive_builder;

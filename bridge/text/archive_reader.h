@@ -10,7 +10,6 @@ typedef struct {
     p2b_context *ctx;
     const p2b_archive *archive;
     p2b_type_reader *types;
-    p2b_overloads *overloads;
     p2b_map *origins, *type_terms;
     p2b_map *values; /* of the graph being read: their types, by name */
 } p2b_archive_reader;

@@ -171,8 +171,7 @@ const p2b_text_block *p2b_text_of_archive(const p2b_archive *archive)
      */
     const p2b_module *module = p2b_read_archive(archive, true);
     p2b_context *ctx = p2b_context_within(archive->ctx);
-    p2b_archive_reader r = {
-        ctx, archive, p2b_type_reader_new(ctx), p2b_overloads_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
+    p2b_archive_reader r = {ctx, archive, p2b_type_reader_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
     signature known = {p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
     p2b_span body, ranges, verifiers, main_graph, specs, inputs, outputs, table;
     P2B_JSON_FIELDS(ctx, p2b_archive_json(archive, "models/model.json"), {"graph_module", &body},

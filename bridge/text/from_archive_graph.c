@@ -148,17 +148,17 @@ static void name_operator(const p2b_archive_reader *r, p2b_statement *statement,
     statement->name = dot + 1;
     const char *name = p2b_substring(r->ctx, dot + 1, strcspn(dot + 1, ".")), *overload = strchr(dot + 1, '.');
     bool is_aten = shorter && overload && p2b_same_text(statement->space, "aten");
-    const p2b_overload *schema =
-        is_aten ? p2b_find_overload(r->overloads, name, p2b_same_text(overload, ".default") ? "" : overload + 1,
+    const p2b_schema *schema =
+        is_aten ? p2b_find_overload(r->ctx, name, p2b_same_text(overload, ".default") ? "" : overload + 1,
                                     statement->arguments)
                 : NULL;
     P2B_EACH (p2b_term *, argument, statement->arguments) {
-        bool is_in_place = schema && argument_index < schema->names.count &&
-                           p2b_same_text(argument->keyword, schema->names.at[argument_index]) &&
+        bool is_in_place = schema && argument_index < schema->count &&
+                           p2b_same_text(argument->keyword, schema->at[argument_index].name) &&
                            (!argument_index || !statement->arguments.at[argument_index - 1]->keyword);
         argument->keyword = is_in_place || !shorter || !*argument->keyword ? NULL : argument->keyword;
     }
-    if (schema && schema == p2b_find_overload(r->overloads, name, NULL, statement->arguments))
+    if (schema && schema == p2b_find_overload(r->ctx, name, NULL, statement->arguments))
         statement->name = name;
 }
 

@@ -289,7 +289,7 @@ const p2b_text_block *p2b_text_of_script(p2b_source *source, const p2b_text_bloc
     const p2b_statement boundary = {"prim", "Graph", .at = graph->at};
     p2b_script s = {ctx,
                     source,
-                    p2b_overloads_new(ctx),
+
                     P2B_NEW(ctx, p2b_text_block, 1),
                     p2b_map_new(ctx),
                     p2b_map_new(ctx),

@@ -21,7 +21,6 @@ struct p2b_script_value {
 typedef struct {
     p2b_context *ctx;
     p2b_source *source;
-    p2b_overloads *overloads;
     p2b_text_block *graph;
     p2b_map *values, *taken;
     bool trusts_types;

@@ -122,10 +122,10 @@ static p2b_terms terms_of(const p2b_script *s, p2b_script_values arguments)
 }
 
 /* A size in a tensor stays a number where an overload takes one, and becomes a true tensor elsewhere. */
-static const p2b_overload *choose_overload(p2b_script *s, const char *name, p2b_script_values arguments)
+static const p2b_schema *choose_overload(p2b_script *s, const char *name, p2b_script_values arguments)
 {
-    const p2b_overload *schema = p2b_find_overload(s->overloads, name, NULL, terms_of(s, arguments));
-    if (schema && (!arguments.at[0]->number || p2b_after(schema->types.at[0], "Tensor")))
+    const p2b_schema *schema = p2b_find_overload(s->ctx, name, NULL, terms_of(s, arguments));
+    if (schema && (!arguments.at[0]->number || p2b_after(schema->at[0].type, "Tensor")))
         return schema;
     P2B_EACH (p2b_script_value *, argument, arguments) {
         if (!argument->number || argument->value->kind != P2B_SCALAR)
@@ -137,11 +137,11 @@ static const p2b_overload *choose_overload(p2b_script *s, const char *name, p2b_
         arguments.at[argument_index] =
             p2b_script_define(s, "number", p2b_typed(s->ctx, dtype, p2b_sizes_new(s->ctx, 0)), &call->results);
     }
-    schema = p2b_find_overload(s->overloads, name, NULL, terms_of(s, arguments));
+    schema = p2b_find_overload(s->ctx, name, NULL, terms_of(s, arguments));
     if (!schema)
-        p2b_fail(s->ctx, p2b_knows_operator(s->overloads, name) ? P2B_INVALID : P2B_UNSUPPORTED, "%s",
-                 p2b_knows_operator(s->overloads, name) ? "no overload takes these arguments"
-                                                        : "this operator is not supported");
+        p2b_fail(s->ctx, p2b_overload_at(s->ctx, name, 0) ? P2B_INVALID : P2B_UNSUPPORTED, "%s",
+                 p2b_overload_at(s->ctx, name, 0) ? "no overload takes these arguments"
+                                                  : "this operator is not supported");
     return schema;
 }
 
@@ -213,7 +213,7 @@ static p2b_script_value *call_operator(p2b_script *s, p2b_call *c, const char *n
         name = "convolution";
         arguments.count = CONVOLUTION_ARGUMENTS;
     }
-    const p2b_overload *schema = choose_overload(s, name, arguments);
+    const p2b_schema *schema = choose_overload(s, name, arguments);
     name = p2b_format(ctx, "%s.%s", name, *schema->overload ? schema->overload : "default");
     p2b_op_form form = p2b_find_op(ctx, p2b_format(ctx, "aten.%s", name));
     p2b_script_value *first = arguments.at[0];
@@ -223,8 +223,8 @@ static p2b_script_value *call_operator(p2b_script *s, p2b_call *c, const char *n
         p2b_fail(ctx, P2B_UNSUPPORTED, "it changes a tensor's shape in place: use the form without `_`");
     c->node = form.op ? p2b_node_new(ctx, form.op, c->builder->graph, c->node->origin) : c->node;
     P2B_EACH (p2b_script_value *, argument, arguments) {
-        int index = form.op ? p2b_find_parameter(p2b_schema_of(ctx, form.op), schema->names.at[argument_index]) : -1;
-        arguments.at[argument_index] = spelled_out(s, c, schema->types.at[argument_index], argument);
+        int index = form.op ? p2b_find_parameter(p2b_schema_of(ctx, form.op), schema->at[argument_index].name) : -1;
+        arguments.at[argument_index] = spelled_out(s, c, schema->at[argument_index].type, argument);
         if (index >= 0 || (form.op && !argument_index && c->node->argument_count))
             c->node->arguments[index < 0 ? 0 : index] = arguments.at[argument_index]->value;
     }

@@ -161,7 +161,7 @@ static const struct {
 p2b_value *p2b_script_result(p2b_call *c)
 {
     const p2b_op *op = c->node->op;
-    const char *name = p2b_substring(c->ctx, op->schema, strcspn(op->schema, ".("));
+    const char *name = p2b_substring(c->ctx, op->overloads, strcspn(op->overloads, ". "));
     for (size_t i = 0; !op->infer && i < P2B_COUNT(TYPES); i++)
         if (p2b_has_word(TYPES[i].operators, name))
             return TYPES[i].infer(c);

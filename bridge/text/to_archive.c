@@ -257,8 +257,7 @@ void p2b_build_archive(p2b_source *source, const p2b_text_block *graph, const ch
     p2b_context *ctx = source->ctx;
     program whole = {ctx,
                      source,
-                     {ctx, source, p2b_expression_writer(ctx), p2b_overloads_new(ctx), p2b_map_new(ctx),
-                      p2b_map_new(ctx)},
+                     {ctx, source, p2b_expression_writer(ctx), p2b_map_new(ctx), p2b_map_new(ctx)},
                      .inputs = p2b_map_new(ctx),
                      .streamer = p2b_streamer_new(ctx)},
             *p = &whole;

@@ -278,7 +278,7 @@ static p2b_rope block_argument(p2b_archive_builder *builder, const p2b_text_bloc
 
 /* `*schema` is what names the arguments that are given by position. */
 static const char *find_target(const p2b_archive_builder *builder, const p2b_statement *statement,
-                               const p2b_overload **schema)
+                               const p2b_schema **schema)
 {
     p2b_context *ctx = builder->ctx;
     const char *whole = p2b_format(ctx, "%s.%s", statement->space, statement->name),
@@ -291,32 +291,32 @@ static const char *find_target(const p2b_archive_builder *builder, const p2b_sta
     if (p2b_has_word(PYTHON_FUNCTIONS, whole))
         return whole;
     if (p2b_same_text(statement->space, "aten"))
-        *schema = p2b_find_overload(builder->overloads, name,
+        *schema = p2b_find_overload(builder->ctx, name,
                                     !dot                             ? NULL
                                     : p2b_same_text(dot, ".default") ? ""
                                                                      : dot + 1,
                                     statement->arguments);
-    if (!dot && !*schema && p2b_same_text(statement->space, "aten") && p2b_knows_operator(builder->overloads, name))
+    if (!dot && !*schema && p2b_same_text(statement->space, "aten") && p2b_overload_at(builder->ctx, name, 0))
         FAIL(builder, statement, "no overload of aten::%s takes these arguments", name);
     if (dot || p2b_same_text(statement->space, "higher_order"))
         return p2b_format(ctx, "torch.ops.%s", whole);
     return p2b_format(ctx, "torch.ops.%s.%s", whole, *schema && *(*schema)->overload ? (*schema)->overload : "default");
 }
 
-static const char *argument_name(const p2b_archive_builder *builder, const p2b_overload *schema, p2b_terms arguments,
+static const char *argument_name(const p2b_archive_builder *builder, const p2b_schema *schema, p2b_terms arguments,
                                  size_t index, bool is_by_position)
 {
     const p2b_term *argument = arguments.at[index];
     bool is_known = !schema || !argument->keyword;
-    for (size_t i = 0; !is_known && i < schema->names.count; i++)
-        is_known = p2b_same_text(argument->keyword, schema->names.at[i]);
+    for (size_t i = 0; !is_known && i < schema->count; i++)
+        is_known = p2b_same_text(argument->keyword, schema->at[i].name);
     if (argument->keyword && (!is_known || !is_plain(argument->keyword) || strchr(argument->keyword, '.')))
         FAIL(builder, argument, "the operator has no argument `%s`", argument->keyword);
-    if (!argument->keyword && !is_by_position && (!schema || index >= schema->names.count))
+    if (!argument->keyword && !is_by_position && (!schema || index >= schema->count))
         FAIL(builder, argument, "this argument needs its name, as in dim=1");
-    if (!argument->keyword && !is_by_position && p2b_find_term(arguments, schema->names.at[index]))
-        FAIL(builder, argument, "`%s` is given twice", schema->names.at[index]);
-    return argument->keyword ? argument->keyword : is_by_position ? "" : schema->names.at[index];
+    if (!argument->keyword && !is_by_position && p2b_find_term(arguments, schema->at[index].name))
+        FAIL(builder, argument, "`%s` is given twice", schema->at[index].name);
+    return argument->keyword ? argument->keyword : is_by_position ? "" : schema->at[index].name;
 }
 
 static const char *node_metadata(p2b_context *ctx, const char *label)
@@ -332,7 +332,7 @@ void p2b_build_node(p2b_graph_builder *g, const p2b_statement *statement)
     p2b_archive_builder *builder = g->builder;
     p2b_context *ctx = builder->ctx;
     p2b_rope *nodes = &g->json->nodes, *arguments = P2B_NEW(ctx, p2b_rope, statement->arguments.count), outputs = {0};
-    const p2b_overload *schema;
+    const p2b_schema *schema;
     size_t blocks = 0;
     if (p2b_is_primitive(statement, NULL))
         FAIL(builder, statement, "prim::%s is unknown, or does not belong in a block", statement->name);

@@ -45,9 +45,9 @@ static void note_indexing(const search *s, const p2b_node *node)
         return;
     if (p2b_has_word("Gather GatherElements ScatterElements Scatter", name))
         note_table(s, arguments[1], arguments[0], integer_or_zero(p2b_attribute(node, "axis")));
-    if (node->op->schema && p2b_after(name, "embedding"))
+    if (p2b_is_aten(node->op) && p2b_after(name, "embedding"))
         note_table(s, arguments[1], arguments[0], 0);
-    if (node->op->schema &&
+    if (p2b_is_aten(node->op) &&
         p2b_has_word("index_select gather scatter scatter_add scatter_reduce scatter_value index_add index_copy", name))
         note_table(s, arguments[2], arguments[0], integer_or_zero(arguments[1]));
     if (node->op->id == ATEN_index || node->op->id == ATEN_index_put)
@@ -73,8 +73,8 @@ static void follow(const search *s, const p2b_graph *graph)
         p2b_input_use *use = origin_of(s, node);
         p2b_values results = p2b_items(&node->result);
         bool passes = node->op->view || p2b_passed_on_by(node) || p2b_has_word(PASS_ALL " " PASS_FIRST, node->op->name);
-        bool is_to_bool = (node->op->schema ? results.count && results.at[0] && results.at[0]->dtype == P2B_BOOL
-                                            : integer_or_zero(p2b_attribute(node, "to")) == P2B_BOOL);
+        bool is_to_bool = (p2b_is_aten(node->op) ? results.count && results.at[0] && results.at[0]->dtype == P2B_BOOL
+                                                 : integer_or_zero(p2b_attribute(node, "to")) == P2B_BOOL);
         note_indexing(s, node);
         if (use && !use->number && node->op->id == ATEN_item && p2b_is_kind(node->result, P2B_SCALAR))
             use->number = node->result->scalar;
@@ -86,7 +86,7 @@ static void follow(const search *s, const p2b_graph *graph)
             const p2b_graph *body = p2b_graph_argument(node, i);
             if (body)
                 follow(s, body);
-            for (size_t j = 0; body && !node->op->schema && j < body->outputs.count && j < results.count; j++)
+            for (size_t j = 0; body && !p2b_is_aten(node->op) && j < body->outputs.count && j < results.count; j++)
                 p2b_map_put_for(s->origins, results.at[j], p2b_map_get_for(s->origins, body->outputs.at[j]));
         }
     }

@@ -59,7 +59,7 @@ static p2b_dtype main_dtype(const p2b_call *c, const p2b_node *node)
     p2b_dtype dtype = P2B_NO_DTYPE, of_numbers = P2B_NO_DTYPE;
     for (size_t i = 0; i < p2b_input_count(node); i++) {
         const p2b_value *input = node->arguments[i];
-        if (!input || p2b_signature_letter(node->op->inputs, i) != 'T')
+        if (!input || p2b_signature_letter(p2b_signature_of(node)->inputs, i) != 'T')
             continue;
         if (input->kind == P2B_TENSOR) {
             p2b_require(c, !dtype || dtype == input->dtype, "the operands have different dtypes");
@@ -76,14 +76,13 @@ static p2b_dtype dtype_of_letter(const p2b_node *node, char letter, p2b_dtype ma
     case 'T':
         return main;
     case 'I':
-    case 'i':
         return P2B_INT64;
     case 'B':
         return P2B_BOOL;
     case 'F':
         return P2B_FLOAT;
     case 'A':
-        return (p2b_dtype)p2b_integer_attribute(node, "to", p2b_integer_attribute(node, "dtype", 0));
+        return (p2b_dtype)p2b_integer_attribute(node, "to", P2B_NO_DTYPE);
     default:
         return otherwise;
     }
@@ -113,7 +112,7 @@ static void take_arguments(const p2b_call *c, p2b_node *node, p2b_value *const *
 {
     node->arguments = P2B_NEW(c->ctx, p2b_value *, count);
     for (size_t i = 0; i < count && !p2b_is_kind(arguments[i], P2B_KEYWORD); i++) {
-        P2B_ENSURE(c->ctx, !arguments[i] || p2b_signature_letter(node->op->inputs, i));
+        P2B_ENSURE(c->ctx, !arguments[i] || p2b_signature_letter(p2b_signature_of(node)->inputs, i));
         node->arguments[i] = arguments[i];
         node->argument_count = arguments[i] ? i + 1 : node->argument_count;
     }
@@ -132,17 +131,11 @@ static p2b_sizes elementwise_sizes(const p2b_call *c, const p2b_node *node)
     return sizes;
 }
 
-static p2b_value *new_results(const p2b_call *c, const p2b_node *node, p2b_dtype main)
+static p2b_value *new_result(const p2b_call *c, const p2b_node *node, p2b_dtype main)
 {
-    p2b_value *results[3];
-    size_t count = 0;
-    for (const char *letter = node->op->outputs; *letter; letter++) {
-        P2B_ENSURE(c->ctx, count < P2B_COUNT(results));
-        results[count++] =
-            p2b_typed(c->ctx, dtype_of_letter(node, *letter, main, P2B_NO_DTYPE),
-                      node->op->fold == p2b_fold_elementwise ? elementwise_sizes(c, node) : (p2b_sizes){0});
-    }
-    return count == 1 ? results[0] : p2b_list(c->ctx, results, count);
+    p2b_dtype named = (p2b_dtype)p2b_integer_attribute(node, "dtype", P2B_NO_DTYPE);
+    return p2b_typed(c->ctx, dtype_of_letter(node, *p2b_signature_of(node)->outputs, main, named),
+                     p2b_is_elementwise(node->op) ? elementwise_sizes(c, node) : (p2b_sizes){0});
 }
 
 p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments, size_t count, p2b_value *results)
@@ -158,9 +151,10 @@ p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments
         p2b_value *input = node->arguments[i];
         if (input)
             node->arguments[i] = as_tensor(
-                c, input, dtype_of_letter(node, p2b_signature_letter(node->op->inputs, i), main, input->dtype));
+                c, input,
+                dtype_of_letter(node, p2b_signature_letter(p2b_signature_of(node)->inputs, i), main, input->dtype));
     }
-    p2b_set_result(node, results ? results : new_results(c, node, main));
+    p2b_set_result(node, results ? results : new_result(c, node, main));
 
     const p2b_tensor *folded = p2b_fold(c->ctx, node, lowering->working_limit);
     bool is_settled = folded && p2b_tensor_bytes(folded) <= lowering->options->fold_limit;
@@ -183,7 +177,7 @@ int p2b_target_opset(const p2b_call *c)
 
 bool p2b_has_operator(const p2b_call *c, p2b_op_id op)
 {
-    return p2b_onnx_schema_at(p2b_ops[op].name, p2b_target_opset(c));
+    return p2b_onnx_schema_at(&p2b_ops[op], p2b_target_opset(c));
 }
 
 bool p2b_prefers_native(const p2b_call *c, p2b_op_id op, const p2b_value *x)

@@ -35,7 +35,7 @@ typedef struct {
  * result has sizes: give others theirs with p2b_shaped before they reach ATEN(). */
 #define ONNX(c, op, ...) p2b_emit(c, ONNX_##op, P2B_VALUES(c, __VA_ARGS__), NULL)
 
-/* `results` is for operators with any number of them: a list of new values with their dtypes. */
+/* `results`, unless it is NULL, is the new result with its type, or a list of several. */
 p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments, size_t count, p2b_value *results);
 p2b_value *p2b_shaped(p2b_value *value, p2b_sizes sizes);
 /* A constant of rank 0 or 1 from static expressions. */

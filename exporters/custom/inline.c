@@ -27,16 +27,17 @@ static void load_constant(void *ctx, p2b_value *value)
     value->tensor = loaded;
 }
 
-static const p2b_onnx_schema *schema_of(const p2b_call *c, const p2b_op *op)
+static const p2b_onnx_schema *schema_of(const p2b_call *c, const p2b_node *node)
 {
-    if (strchr(op->name, '.'))
-        p2b_refuse(c, "its function uses %s, which is neither standard ONNX nor a function of the file", op->name);
-    if (op->opset < P2B_OLDEST_OPSET || op->opset > P2B_NEWEST_OPSET)
-        p2b_refuse(c, "its function has opset %lld, and must have one from %d to %d", (long long)op->opset,
+    const char *name = node->op->name;
+    if (*node->op->domain)
+        p2b_refuse(c, "its function uses %s, which is neither standard ONNX nor a function of the file", name);
+    if (node->opset < P2B_OLDEST_OPSET || node->opset > P2B_NEWEST_OPSET)
+        p2b_refuse(c, "its function has opset %lld, and must have one from %d to %d", (long long)node->opset,
                    P2B_OLDEST_OPSET, P2B_NEWEST_OPSET);
-    const p2b_onnx_schema *schema = p2b_onnx_schema_at(op->name, (int)op->opset);
+    const p2b_onnx_schema *schema = p2b_onnx_schema_at(node->op, node->opset);
     if (!schema)
-        p2b_refuse(c, "its function uses %s, which its opset %lld lacks", op->name, (long long)op->opset);
+        p2b_refuse(c, "its function uses %s, which its opset %lld lacks", name, (long long)node->opset);
     return schema;
 }
 
@@ -79,7 +80,7 @@ static void type_results(const p2b_call *c, p2b_node *node, const p2b_onnx_schem
 static void adopt_node(const inlining *p, p2b_node *node, int depth)
 {
     const p2b_call *c = p->c;
-    const p2b_onnx_schema *schema = schema_of(c, node->op);
+    const p2b_onnx_schema *schema = schema_of(c, node);
     p2b_resolve_arguments(node);
     for (size_t i = 0; i < node->argument_count; i++) {
         p2b_visit(node->arguments[i], load_constant, c->ctx);
@@ -89,10 +90,10 @@ static void adopt_node(const inlining *p, p2b_node *node, int depth)
     type_results(c, node, schema);
     const char *violation = p2b_schema_violation(c->ctx, schema, node);
     if (violation)
-        p2b_refuse(c, "in its function, %s %s", schema->name, violation);
-    /* Any of them may be random, for all that the schemas tell. */
-    p2b_op opaque = {.name = schema->name, .inputs = "", .outputs = "", .is_random = true, .opset = node->op->opset};
-    node->op = p2b_duplicate(c->ctx, &opaque, 1, sizeof opaque);
+        p2b_refuse(c, "in its function, %s %s", node->op->name, violation);
+    p2b_op *opaque = p2b_duplicate(c->ctx, node->op, 1, sizeof *opaque);
+    opaque->id = P2B_NO_OP; /* so that no rewrite takes it for one of ours */
+    node->op = opaque;
     node->origin = c->node->origin;
 }
 
@@ -110,8 +111,7 @@ static void inline_call(const inlining *p, p2b_node *call, p2b_graph *to, int de
 static void move_nodes(const inlining *p, p2b_graph *from, p2b_graph *to, int depth)
 {
     P2B_EACH (p2b_node *, node, from->nodes) {
-        if (p2b_same_text(node->op->name, P2B_FUNCTION_CALL) && node->argument_count == 1 && !node->op->opset &&
-            p2b_graph_argument(node, 0)) {
+        if (node->op == &p2b_function_call) {
             inline_call(p, node, to, depth);
             continue;
         }

@@ -7,7 +7,7 @@
 
 typedef struct {
     p2b_context *ctx;
-    p2b_map *taken, *named, *used;
+    p2b_map *taken, *named;
 } naming;
 
 static void give(naming *p, p2b_value *value, const char *name)
@@ -102,10 +102,9 @@ static void name_outputs(naming *p, const p2b_module *module, p2b_strings chosen
         p2b_fail(p->ctx, P2B_UNSUPPORTED, "the model returns no tensor or number, and ONNX needs an output");
 }
 
-static void use(void *data, p2b_value *value)
+static void name_constant(void *data, p2b_value *value)
 {
     naming *p = data;
-    p2b_map_put_for(p->used, value, value);
     if (value->kind == P2B_TENSOR && value->tensor)
         give_unique(p, value, "constant");
 }
@@ -136,24 +135,20 @@ static void name_nodes(naming *p, p2b_graph *graph)
 {
     P2B_EACH (p2b_node *, node, graph->nodes) {
         for (size_t i = 0; i < node->argument_count; i++) {
-            p2b_visit(node->arguments[i], use, p);
+            p2b_visit(node->arguments[i], name_constant, p);
             if (p2b_graph_argument(node, i))
                 name_subgraph(p, node, p2b_graph_argument(node, i));
         }
         name_results(p, node);
     }
     P2B_EACH (p2b_value *, output, graph->outputs)
-        p2b_visit(output, use, p);
-    /* A runtime would compute an optional result even if nothing reads it. */
-    P2B_EACH (p2b_node *, node, graph->nodes)
-        if (p2b_signature_letter(node->op->outputs, 1) == 'i' && !p2b_map_get_for(p->used, node->result->items[1]))
-            node->result = node->result->items[0];
+        p2b_visit(output, name_constant, p);
 }
 
 void p2b_name_values(p2b_module *module, const p2b_options *options)
 {
     p2b_context *ctx = module->ctx;
-    naming p = {ctx, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
+    naming p = {ctx, p2b_map_new(ctx), p2b_map_new(ctx)};
     P2B_EACH (p2b_weight *, weight, module->weights)
         if (p2b_is_state(weight) && !weight->tied_to)
             give_unique(&p, weight->value, restored(module->onnx_keys, weight->key));

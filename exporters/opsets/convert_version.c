@@ -195,7 +195,7 @@ static void drop_newer_defaults(const p2b_call *c, const p2b_onnx_schema *newer,
 const char *p2b_convert_version(p2b_context *ctx, p2b_node *node, int from, int to)
 {
     const p2b_call c = {ctx, NULL, node};
-    const p2b_onnx_schema *source = p2b_onnx_schema_at(node->op->name, from);
+    const p2b_onnx_schema *source = p2b_onnx_schema_at(node->op, from);
     for (size_t i = 0; from != to && i < P2B_COUNT(CHANGES); i++) {
         size_t row = from < to ? i : P2B_COUNT(CHANGES) - 1 - i;
         rewrite *step = from < to ? CHANGES[row].up : CHANGES[row].down;
@@ -205,7 +205,7 @@ const char *p2b_convert_version(p2b_context *ctx, p2b_node *node, int from, int 
         if (obstacle)
             return obstacle;
     }
-    const p2b_onnx_schema *target = p2b_onnx_schema_at(node->op->name, to);
+    const p2b_onnx_schema *target = p2b_onnx_schema_at(node->op, to);
     if (!target)
         return "does not exist";
     if (to < from)

@@ -8,21 +8,12 @@ typedef struct {
     int opset;
 } fitting;
 
-/* An operator that came after opset 18 has its first spelling in ops/onnx/operators.def. */
-static int own_opset(const p2b_op *op)
-{
-    int opset = op->opset ? (int)op->opset : P2B_DEFAULT_OPSET;
-    while (opset < P2B_NEWEST_OPSET && !p2b_onnx_schema_at(op->name, opset))
-        opset++;
-    return opset;
-}
-
 /* The first opset from `least` on that has the node, or 0. */
 static int first_fit(p2b_context *ctx, const p2b_node *node, int least)
 {
     for (int opset = least; opset <= P2B_NEWEST_OPSET; opset++) {
         p2b_node trial = *node;
-        if (!p2b_convert_version(ctx, &trial, own_opset(node->op), opset))
+        if (!p2b_convert_version(ctx, &trial, p2b_opset_of(node), opset))
             return opset;
     }
     return 0;
@@ -63,14 +54,14 @@ static void refuse(const fitting *f, const p2b_node *node, const char *obstacle)
 static void fit_node(const fitting *f, p2b_node *node)
 {
     p2b_node given = *node;
-    const char *obstacle = p2b_convert_version(f->ctx, node, own_opset(node->op), f->opset);
-    const p2b_onnx_schema *schema = p2b_onnx_schema_at(node->op->name, f->opset);
+    const char *obstacle = p2b_convert_version(f->ctx, node, p2b_opset_of(node), f->opset);
+    const p2b_onnx_schema *schema = p2b_onnx_schema_at(node->op, f->opset);
     if (obstacle)
         refuse(f, &given, obstacle);
     else if (!schema->has_kernel)
         p2b_note_refusal(f->ctx, node->origin->operator_name,
                          p2b_format(f->ctx, "at opset %d, ONNX Runtime has no %s; it needs --opset %d or earlier",
-                                    f->opset, schema->name, schema->since - 1),
+                                    f->opset, node->op->name, schema->since - 1),
                          p2b_describe_origin(f->ctx, node->origin));
 }
 

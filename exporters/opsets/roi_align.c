@@ -55,7 +55,7 @@ p2b_value *p2b_align_regions(const p2b_call *c, const p2b_node *node)
 {
     int opset = p2b_target_opset(c);
     bool can_say = opset >= 16 || p2b_attribute_is(node, "coordinate_transformation_mode", "output_half_pixel");
-    if ((can_say && p2b_onnx_schema_at(node->op->name, opset)->has_kernel) || p2b_attribute(node, "mode") ||
+    if ((can_say && p2b_onnx_schema_at(node->op, opset)->has_kernel) || p2b_attribute(node, "mode") ||
         p2b_attribute(node, "spatial_scale"))
         return NULL;
     p2b_value *x = node->arguments[0], *sum = NULL;

@@ -21,7 +21,7 @@ p2b_op_id p2b_twin(const p2b_call *c)
 
 int64_t p2b_opset(const p2b_call *c)
 {
-    return c->node->op->opset;
+    return c->node->opset;
 }
 
 size_t p2b_output_count(const p2b_call *c)

@@ -28,15 +28,16 @@ p2b_value *p2b_delegate(p2b_call *c, const char *name, const char *shared, p2b_v
 {
     p2b_context *ctx = c->ctx;
     p2b_values arguments = arguments_for(c, shared, operands, count);
-    p2b_op op = {.name = name, .opset = DELEGATED_OPSET};
-    p2b_node node = {&op,
+    p2b_node node = {p2b_onnx_op(ctx, "", name, ""),
                      arguments.at,
                      arguments.count,
                      LIST(c, p2b_typed(ctx, P2B_NO_DTYPE, (p2b_sizes){0})),
                      c->node->origin,
-                     c->node->graph};
-    p2b_reading reading = {
-        {ctx, c->builder, &node}, p2b_map_get(p2b_translation_of(c)->rules, name), P2B_NEW(ctx, bool, arguments.count)};
+                     c->node->graph,
+                     .opset = DELEGATED_OPSET};
+    p2b_reading reading = {{ctx, c->builder, &node},
+                           p2b_map_get_for(p2b_translation_of(c)->rules, node.op),
+                           P2B_NEW(ctx, bool, arguments.count)};
     p2b_value *result = p2b_run_rule(&reading);
     return p2b_items(&result).at[0];
 }

@@ -92,18 +92,17 @@ static int oldest_opset(const char *name)
 
 static void translate_node(p2b_translation *t, p2b_node *node)
 {
-    const p2b_import_rule *rule = p2b_map_get(t->rules, node->op->name);
+    const p2b_import_rule *rule = p2b_map_get_for(t->rules, node->op);
     p2b_graph *open = t->builder.graph;
     if (++t->steps > (size_t)MOST_REPEATS * P2B_MAX_NODES)
         p2b_fail(t->ctx, P2B_INVALID, "its loops take the model past the limit of %d nodes", P2B_MAX_NODES);
-    if (p2b_same_text(node->op->name, P2B_FUNCTION_CALL) && node->argument_count && p2b_graph_argument(node, 0) &&
-        !node->op->opset) {
+    if (node->op == &p2b_function_call) {
         const p2b_graph *body = p2b_graph_argument(node, 0);
         translate_graph(t, body);
         P2B_EACH (p2b_value *, output, body->outputs)
             p2b_map_put_for(t->translated, node->result->items[output_index],
                             output ? p2b_map_get_for(t->translated, output) : NULL);
-    } else if (rule && node->op->opset >= oldest_opset(node->op->name) && has_inputs(t, node)) {
+    } else if (rule && node->opset >= oldest_opset(node->op->name) && has_inputs(t, node)) {
         p2b_note_if_refused(
             t->ctx, node, apply_rule,
             &(p2b_reading){{t->ctx, &t->builder, node}, rule, P2B_NEW(t->ctx, bool, node->argument_count)});
@@ -166,13 +165,13 @@ static void refuse_unknown(p2b_translation *t, const p2b_graph *graph)
 {
     P2B_EACH (p2b_node *, node, graph->nodes) {
         const p2b_op *op = node->op;
-        bool is_call = !op->opset && p2b_same_text(op->name, P2B_FUNCTION_CALL), is_standard = !strchr(op->name, '.');
-        if (!is_call && !p2b_map_get(t->rules, op->name))
+        bool is_call = op == &p2b_function_call;
+        if (!is_call && !p2b_map_get_for(t->rules, op))
             p2b_note_refusal(t->ctx, op->name, NULL, p2b_describe_origin(t->ctx, node->origin));
-        else if (!is_call && is_standard && (op->opset < oldest_opset(op->name) || op->opset > NEWEST_OPSET))
+        else if (!is_call && !*op->domain && (node->opset < oldest_opset(op->name) || node->opset > NEWEST_OPSET))
             p2b_note_refusal(t->ctx, op->name,
-                             p2b_format(t->ctx, "opset %lld is outside the known ones, %d to %d", (long long)op->opset,
-                                        oldest_opset(op->name), NEWEST_OPSET),
+                             p2b_format(t->ctx, "opset %lld is outside the known ones, %d to %d",
+                                        (long long)node->opset, oldest_opset(op->name), NEWEST_OPSET),
                              p2b_describe_origin(t->ctx, node->origin));
         for (size_t i = 0; i < node->argument_count; i++)
             if (p2b_graph_argument(node, i))
@@ -183,8 +182,11 @@ static void refuse_unknown(p2b_translation *t, const p2b_graph *graph)
 void p2b_translate_nodes(p2b_translation *t)
 {
     for (size_t i = 0; i < P2B_COUNT(FAMILIES); i++)
-        for (const p2b_import_rule *rule = FAMILIES[i]; rule->name; rule++)
-            p2b_map_put(t->rules, rule->name, rule);
+        for (const p2b_import_rule *rule = FAMILIES[i]; rule->name; rule++) {
+            const char *dot = strrchr(rule->name, '.');
+            const char *domain = dot ? p2b_substring(t->ctx, rule->name, (size_t)(dot - rule->name)) : "";
+            p2b_map_put_for(t->rules, p2b_onnx_op(t->ctx, domain, dot ? dot + 1 : rule->name, ""), rule);
+        }
     refuse_unknown(t, t->source->graph);
     translate_graph(t, t->source->graph);
 }

@@ -1,6 +1,5 @@
 """print and parse on our own text."""
 
-import runpy
 from pathlib import Path
 
 import importing
@@ -173,8 +172,3 @@ def test_a_bad_text_is_refused(old, new, status, cause):
 
 def test_the_suffix_must_name_a_format():
     assert ".pt2 or .onnx" in complaint(USAGE, LINEAR, name="model.bin")
-
-
-def test_the_schema_table_is_current():
-    table = runpy.run_path(ROOT / "tools/generate/aten_schemas.py")["table"]()
-    assert (ROOT / "bridge/ops/aten/schemas.def").read_text() == table

@@ -2,9 +2,9 @@
 
 import itertools
 import re
-import runpy
 
 import onnx
+import onnx_schemas
 import operator_families
 import pytest
 import support
@@ -16,7 +16,6 @@ from support import ROOT
 
 OPSETS = range(13, onnx.defs.onnx_opset_version() + 1)
 RUNNABLE = OPSETS[:-1]  # ONNX Runtime is one behind
-SCHEMAS = runpy.run_path(ROOT / "tools/generate/onnx_schemas.py")
 FAMILIES = {name.lower(): family for name, family in vars(operator_families).items() if isinstance(family, Family)}
 
 LAYERS = Family(
@@ -163,10 +162,6 @@ def test_another_opset_is_wrong_usage(value):
     assert f"from {OPSETS[0]} to {OPSETS[-1]}" in done.stderr
 
 
-def test_the_schema_table_is_current():
-    assert (ROOT / "bridge/ops/onnx/schemas.def").read_text() == SCHEMAS["table"]()
-
-
 def only_adds(old, new):
     """Whether each node of the old version stays valid and has its old defaults, and no setting gained a value."""
     settings = [
@@ -180,17 +175,17 @@ def only_adds(old, new):
 def test_each_change_of_spelling_has_its_row():
     rows = re.findall(r'\{(\d+), "([\w ]+)"', (ROOT / "exporters/opsets/convert_version.c").read_text())
     known = {(name, int(opset)) for opset, names in rows for name in names.split()}
-    steps = (pair for versions in SCHEMAS["histories"]().values() for pair in itertools.pairwise(versions))
+    steps = (pair for versions in onnx_schemas.histories().values() for pair in itertools.pairwise(versions))
     changed = {(new.name, new.since_version) for old, new in steps if not only_adds(old, new)}
     assert changed - known == set()
 
 
 def test_the_kernels_of_opset_18_serve_the_others():
     """Which is why kernels.def needs only one opset."""
-    histories = SCHEMAS["histories"]()
+    histories = onnx_schemas.histories()
 
     def kernel_types(schema):
-        kernels = [k for k in SCHEMAS["KERNELS"] if k.op_name == schema.name]
+        kernels = [k for k in onnx_schemas.KERNELS if k.op_name == schema.name]
         kernels = [k for k in kernels if k.version_range[0] <= schema.since_version <= k.version_range[1]]
         return {name for kernel in kernels for names in kernel.type_constraints.values() for name in names}
 
@@ -199,5 +194,5 @@ def test_the_kernels_of_opset_18_serve_the_others():
     ):
         own = onnx.defs.get_schema(name, max(18, histories[name][0].since_version))
         for schema in histories[name]:
-            allowed = {t for parameter in schema.inputs for t in parameter.types} & SCHEMAS["DTYPE_BITS"].keys()
+            allowed = {t for parameter in schema.inputs for t in parameter.types} & onnx_schemas.DTYPE_BITS.keys()
             assert kernel_types(own) & allowed <= kernel_types(schema), (name, schema.since_version)

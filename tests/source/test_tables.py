@@ -1,20 +1,17 @@
 """The tables in the source say what PyTorch and ONNX Runtime really do."""
 
-import ast
 import re
-import runpy
 
+import aten_schemas
+import onnx_schemas
 import pytest
+import runtime_kernels
 import torch
-import torch.ao.quantization.fx._decomposed  # these two register their operators
-import torchvision  # noqa: F401
 from support import ROOT, assert_same_answers
 
 PLACEMENT = {"device", "layout", "memory_format", "pin_memory", "non_blocking"}
-STRINGS = r'((?:"(?:[^"\\]|\\.)*"\s*)+)'
 REQUIRED = object()
-OTHER_NAMESPACES = ("prims.", "quantized_decomposed.", "torchvision.")
-TABLE = "\n".join(path.read_text() for path in sorted((ROOT / "bridge/ops/aten").glob("*.def")))
+ROWS = aten_schemas.rows()
 # Names with a default for an argument that their row requires, and a call that leaves it out.
 DEFAULT_IN_THE_RULE = {
     "bernoulli_.float": lambda x: x.clone().bernoulli_().mean(),
@@ -24,27 +21,8 @@ DEFAULT_IN_THE_RULE = {
 }
 
 
-def joined(strings):
-    return ast.literal_eval(f"({strings})")
-
-
-def read_rows():
-    """For each operator's own name: its schema, and the other names that it stands for."""
-    rows = {}
-    for row in TABLE.split("\nATEN_OP(")[1:]:
-        schema, also = joined(re.search(STRINGS, row)[1]), re.search(r"\.also =\s*" + STRINGS, row)
-        rows[schema.split("(")[0]] = schema, joined(also[1]).split() if also else []
-    return rows
-
-
-ROWS = read_rows()
-ATEN = [name for name in ROWS if not name.startswith("higher_order.")]
-
-
-def real_schema(name):
-    namespace, _, name = (name if name.startswith(OTHER_NAMESPACES) else f"aten.{name}").partition(".")
-    base, _, overload = name.partition(".")
-    return getattr(getattr(getattr(torch.ops, namespace), base), overload or "default")._schema
+def real_schema(overload):
+    return torch._C._get_schema(*aten_schemas.split(overload))
 
 
 def default_of(argument):
@@ -55,25 +33,13 @@ def default_of(argument):
     return value[:1] if isinstance(value, list) and argument.N and len(set(value)) == 1 else value
 
 
-def parameters(schema):
-    """Name, type and default of each argument that matters. The type has no alias marks, lengths or `Sym`."""
-    return [(a.name, str(a.type), default_of(a)) for a in schema.arguments if a.name not in PLACEMENT]
+def defaults(overload):
+    return {a.name: default_of(a) for a in real_schema(overload).arguments if a.name not in PLACEMENT}
 
 
-def row_parameters(name):
-    schema = re.sub(r"int\[\]( \w+=-?\d)", r"int[1]\1", ROWS[name][0])  # one number may stand for a list
-    return parameters(torch._C.parse_schema(f"aten::row({schema.partition('(')[2]} -> ()"))
-
-
-@pytest.mark.parametrize("name", ATEN)
-def test_a_row_has_the_real_schema(name):
-    assert row_parameters(name) == parameters(real_schema(name))
-
-
-@pytest.mark.parametrize(("name", "other"), [(name, other) for name in ATEN for other in ROWS[name][1]])
-def test_another_name_fits_its_row(name, other):
-    ours = {key: default for key, _, default in row_parameters(name)}
-    theirs = {key: default for key, _, default in parameters(real_schema(other))}
+@pytest.mark.parametrize(("first", "other"), [(row[0], other) for row in ROWS for other in row[1:]])
+def test_another_overload_fits_its_row(first, other):
+    ours, theirs = defaults(first), defaults(other)
     assert set(theirs) <= set(ours)
     # An archive leaves out the arguments that have their defaults.
     optional = {key: default for key, default in theirs.items() if default is not REQUIRED}
@@ -88,17 +54,27 @@ def test_a_rule_knows_the_default_that_its_row_lacks(name):
     assert_same_answers(DEFAULT_IN_THE_RULE[name], (x,), tolerance=0.05)
 
 
-def test_no_name_has_two_rows():
-    names = [*ROWS, *(other for _, others in ROWS.values() for other in others)]
+def test_no_overload_has_two_rows():
+    names = [name for row in ROWS for name in row]
     assert len(names) == len(set(names))
-    assert len(ROWS) == len(re.findall(r"^ATEN_OP\(", TABLE, re.MULTILINE))
+
+
+def test_each_row_has_its_schema():
+    known = re.findall(r'SCHEMA\("(.*?)", "(.*?)"', aten_schemas.table())
+    assert {row[0] for row in ROWS} <= {f"{name}.{overload}".rstrip(".") for name, overload in known}
 
 
 def test_higher_order_operators_exist():
-    for name in set(ROWS) - set(ATEN):
-        assert hasattr(torch.ops.higher_order, name.removeprefix("higher_order."))
+    assert all(hasattr(torch.ops.higher_order, name) for name in aten_schemas.HIGHER_ORDER)
 
 
-def test_the_kernel_table_is_current():
-    table = runpy.run_path(ROOT / "tools/generate/runtime_kernels.py")["table"]()
-    assert (ROOT / "exporters/targets/onnxruntime/kernels.def").read_text() == table
+@pytest.mark.parametrize(
+    ("path", "generator"),
+    [
+        ("bridge/ops/aten/schemas.def", aten_schemas),
+        ("bridge/ops/onnx/operators.def", onnx_schemas),
+        ("exporters/targets/onnxruntime/kernels.def", runtime_kernels),
+    ],
+)
+def test_a_generated_table_is_current(path, generator):
+    assert (ROOT / path).read_text() == generator.table()

@@ -1,28 +1,61 @@
-"""Print bridge/ops/aten/schemas.def: PyTorch's whole schema for each overload of the operators in our tables."""
+"""Print bridge/ops/aten/schemas.def: PyTorch's schema for each overload of the operators that have a row."""
 
 import re
 from pathlib import Path
 
 import torch
+import torch.ao.quantization.fx._decomposed  # these two register their operators
+import torchvision  # noqa: F401
 
-TABLES = Path(__file__).parents[2] / "bridge/ops/aten"
+ROWS = Path(__file__).parents[2] / "bridge/ops/aten"
 WITHOUT_A_ROW = ["_convolution", "sym_size", "sym_numel", "sym_stride"]
+OTHER_NAMESPACES = ("higher_order.", "prims.", "quantized_decomposed.", "torchvision.")
+# PyTorch has no schema for these, and archives give their arguments by position.
+HIGHER_ORDER = {
+    "cond": "Tensor pred, Graph true_graph, Graph false_graph, Tensor[] operands",
+    "map_impl": "Graph body, Tensor[] sequences, Tensor[] extra",
+    "scan": "Graph body, Tensor[] carried, Tensor[] sequences, Tensor[] extra",
+    "while_loop": "Graph condition, Graph body, Tensor[] carried, Tensor[] extra",
+    "wrap_with_autocast": "str device, ScalarType? dtype, bool enabled, bool? cache, Graph body, Tensor[] operands",
+    "wrap_with_set_grad_enabled": "bool enabled, Graph body, Tensor[] operands",
+}
 
 
-def known_names() -> list[str]:
-    text = re.sub(r'"\s+"', "", "".join(path.read_text() for path in TABLES.glob("*.def")))
-    overloads = (
-        re.findall(r'ATEN_OP\(\w+,\s*"([\w.]+)\(', text) + " ".join(re.findall(r'\.also =\s*"(.*?)"', text)).split()
+def rows() -> list[list[str]]:
+    """The overloads that each row stands for. The first gives it its parameters."""
+    text = "".join(path.read_text() for path in sorted(ROWS.glob("*.def")))
+    return [names.split() for names in re.findall(r'ATEN_OP\(\w+,\s*"(.*?)"', re.sub(r'"\s+"', "", text))]
+
+
+def split(overload: str) -> tuple[str, str]:
+    """Into PyTorch's name for the operator, and the overload's."""
+    namespace, name, *rest = (overload if overload.startswith(OTHER_NAMESPACES) else f"aten.{overload}").split(".")
+    return f"{namespace}::{name}", "".join(rest)
+
+
+def type_text(real_type: object) -> str:
+    text = str(real_type).replace("SymInt", "int").replace("SymBool", "bool").replace("number", "Scalar")
+    for _ in range(2):
+        text = re.sub(r"List\[([^\]]*)\]", r"\1<>", re.sub(r"Optional\[([^\[\]]*)\]", r"\1?", text))
+    return text.replace("<>", "[]")
+
+
+def default_text(argument: torch.Argument) -> str:
+    value = argument.default_value
+    if isinstance(value, list) and argument.N and len(set(value)) == 1:
+        value = value[0]  # one number stands for all
+    if isinstance(value, str):
+        return f'\\"{value}\\"'
+    is_dtype = "ScalarType" in str(argument.real_type) and value is not None
+    return {4: "int64", 6: "float32"}[value] if is_dtype else str(value).replace(" ", "")
+
+
+def row(schema: torch.FunctionSchema) -> tuple[str, str, str]:
+    parameters = (
+        f"{type_text(a.real_type)} {a.name}{f'={default_text(a)}' if a.has_default_value() else ''}"
+        for a in schema.arguments
     )
-    names = {overload.split(".")[0] for overload in overloads} | set(WITHOUT_A_ROW)
-    return sorted(names | {f"{name}_" for name in names})
-
-
-def row(schema: torch.FunctionSchema) -> str:
-    """Types are as TorchScript sees them. A default is only marked, by `=`."""
-    arguments = [f"{a.real_type} {a.name}{'=' * a.has_default_value()}" for a in schema.arguments]
-    text = ",".join(arguments).replace("SymInt", "int").replace("List[", "[").replace("Optional[", "?[")
-    return f'SCHEMA("{schema.name.removeprefix("aten::")}", "{schema.overload_name}", "{text}")'
+    return schema.name.removeprefix("aten::").replace("::", "."), schema.overload_name, ", ".join(parameters)
 
 
 def is_wanted(schema: torch.FunctionSchema) -> bool:
@@ -35,10 +68,12 @@ def is_wanted(schema: torch.FunctionSchema) -> bool:
 
 
 def table() -> str:
+    names = {split(overload)[0] for overloads in [*rows(), WITHOUT_A_ROW] for overload in overloads}
+    names |= {f"{name}_" for name in names}
+    found = [row(s) for name in names for s in torch._C._jit_get_schemas_for_operator(name) if is_wanted(s)]
+    found += [(f"higher_order.{name}", "", parameters) for name, parameters in HIGHER_ORDER.items()]
     lines = [f"/* From tools/generate/aten_schemas.py, for PyTorch {torch.__version__.split('+')[0]}. */"]
-    for name in known_names():
-        schemas = torch._C._jit_get_schemas_for_operator(f"aten::{name}")
-        lines += [row(schema) for schema in schemas if is_wanted(schema)]
+    lines += ['SCHEMA("{}", "{}", "{}")'.format(*schema) for schema in sorted(found, key=lambda schema: schema[0])]
     return "\n".join(lines) + "\n"
 
 

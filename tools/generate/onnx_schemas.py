@@ -1,5 +1,6 @@
-"""Print bridge/ops/onnx/schemas.def: what each standard ONNX operator takes, at each opset that we write."""
+"""Print bridge/ops/onnx/operators.def: what each standard ONNX operator takes, at each opset that we write."""
 
+import itertools
 from collections.abc import Sequence
 
 import onnx
@@ -68,15 +69,11 @@ def columns(schema: OpSchema) -> str:
 
 
 def table() -> str:
-    lines = [
-        f"/* From tools/generate/onnx_schemas.py, for onnx {onnx.__version__}. onnx_schema.h explains the columns. */"
-    ]
+    lines = [f"/* From tools/generate/onnx_schemas.py, for onnx {onnx.__version__}. ops/op.h explains the columns. */"]
     for name, versions in histories().items():
-        previous = None
-        for schema in versions if name != "Constant" else ():
-            if columns(schema) != previous:
-                previous = columns(schema)
-                lines.append(f"SCHEMA({name}, {schema.since_version}, {previous})")
+        changes = [next(same) for _, same in itertools.groupby(versions, columns)]
+        rows = ",\n        ".join(f"{{{schema.since_version}, {columns(schema)}}}" for schema in changes)
+        lines += [f"ONNX_OP({name}, {rows})"] if rows else []
     return "\n".join(lines) + "\n"
 
 

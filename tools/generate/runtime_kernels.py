@@ -5,10 +5,23 @@ from pathlib import Path
 
 import onnx
 import onnxruntime
+from onnx.defs import OpSchema
+from onnx_schemas import main_variable
 from onnxruntime.capi import _pybind_state
 
 OPSET = 18
-OPERATORS = Path(__file__).parents[2] / "bridge/ops/onnx/operators.def"
+ROOT = Path(__file__).parents[2]
+# Their dtype is what they are for, so no other can stand in. The last two have the dtypes of their subgraphs.
+CONVERTING = {
+    "BitCast",
+    "Cast",
+    "DequantizeLinear",
+    "QuantizeLinear",
+    "RandomNormalLike",
+    "RandomUniformLike",
+    "If",
+    "Loop",
+}
 DTYPES = {
     "bool": "BOOL", "uint8": "UINT8", "uint16": "UINT16", "uint32": "UINT32", "uint64": "UINT64",
     "int8": "INT8", "int16": "INT16", "int32": "INT32", "int64": "INT64",
@@ -16,11 +29,20 @@ DTYPES = {
 }  # fmt: skip
 
 
-def runnable(name: str, position: int) -> set[str]:
-    """The types of input `position` that both the standard and the runtime take."""
-    opset = next(n for n in range(OPSET, onnx.defs.onnx_opset_version() + 1) if onnx.defs.has(name, n))
-    schema = onnx.defs.get_schema(name, opset)
-    variable = schema.inputs[position].type_str
+def written_operators() -> list[OpSchema]:
+    sources = [*(ROOT / "exporters").rglob("*.c"), *(ROOT / "bridge/ops/aten").glob("*.def")]
+    names = {name for path in sources for name in re.findall(r"\bONNX(?:_|\(\w+, )(\w+)", path.read_text())}
+    opsets = range(OPSET, onnx.defs.onnx_opset_version() + 1)
+    return [
+        onnx.defs.get_schema(name, next(opset for opset in opsets if onnx.defs.has(name, opset)))
+        for name in sorted(names - CONVERTING)
+        if onnx.defs.has(name)
+    ]
+
+
+def runnable(schema: OpSchema) -> set[str]:
+    """The main types that both the standard and the runtime take."""
+    name, variable = schema.name, main_variable(schema)
     allowed = next(set(c.allowed_type_strs) for c in schema.type_constraints if c.type_param_str == variable)
     kernels: set[str] = set()
     for kernel in _pybind_state.get_all_opkernel_def():
@@ -41,11 +63,9 @@ def table() -> str:
     lines = [
         f"/* From tools/generate/runtime_kernels.py, for ONNX Runtime {onnxruntime.__version__} at opset {OPSET}. */"
     ]
-    for name, inputs in re.findall(r'^ONNX_OP\((\w+), "(.*?)"', OPERATORS.read_text(), re.MULTILINE):
-        if "T" in inputs:
-            types = runnable(name, inputs.index("T"))
-            ours = [dtype for theirs, dtype in DTYPES.items() if f"tensor({theirs})" in types]
-            lines.append(f"KERNELS({name}, {'EVERY_DTYPE' if len(ours) == len(DTYPES) else ' | '.join(ours)})")
+    for schema in filter(main_variable, written_operators()):
+        ours = [dtype for theirs, dtype in DTYPES.items() if f"tensor({theirs})" in runnable(schema)]
+        lines.append(f"KERNELS({schema.name}, {'EVERY_DTYPE' if len(ours) == len(DTYPES) else ' | '.join(ours)})")
     return "\n".join(lines) + "\n"
 
 

@@ -49,10 +49,7 @@ void p2b_read_defined_ops(p2b_context *ctx, const char *path, const char *output
     for (size_t i = 0; i < message->n_functions; i++) {
         const Onnx__FunctionProto *f = message->functions[i];
         p2b_defined_op *op = P2B_NEW(ctx, p2b_defined_op, 1);
-        *op = (p2b_defined_op){{.schema = "defined(Tensor? self, Any[] values, str[] names, Tensor[] changed)"},
-                               {(const char **)f->output, f->n_output},
-                               f,
-                               model};
+        *op = (p2b_defined_op){{.overloads = "defined"}, {(const char **)f->output, f->n_output}, f, model};
         add_names(ctx, path, op);
     }
 }

@@ -6,24 +6,26 @@
 #include "bridge/formats/onnx/metadata_write.h"
 #include "bridge/formats/onnx/reader.h"
 
+const p2b_op p2b_function_call = {.name = "()"};
+
 const char *p2b_onnx_domain(const char *domain)
 {
     return !domain || p2b_same_text(domain, "ai.onnx") ? "" : domain;
 }
 
-const char *p2b_onnx_full_name(p2b_context *ctx, const char *domain, const char *name, const char *overload)
+const p2b_op *p2b_operator_of(p2b_context *ctx, const Onnx__NodeProto *node)
 {
-    domain = p2b_onnx_domain(domain);
-    overload = p2b_or_empty(overload);
-    if (!*domain && !*overload)
-        return p2b_or_empty(name);
-    return p2b_format(ctx, "%s%s%s%s%s", domain, *domain ? "." : "", p2b_or_empty(name), *overload ? ":" : "",
-                      overload);
+    return p2b_onnx_op(ctx, p2b_onnx_domain(node->domain), p2b_or_empty(node->op_type), p2b_or_empty(node->overload));
+}
+
+static const p2b_op *operator_defined_by(p2b_context *ctx, const Onnx__FunctionProto *f)
+{
+    return p2b_onnx_op(ctx, p2b_onnx_domain(f->domain), p2b_or_empty(f->name), p2b_or_empty(f->overload));
 }
 
 p2b_onnx_function *p2b_called_function(const p2b_onnx_reader *r, const Onnx__NodeProto *node)
 {
-    return p2b_map_get(r->functions, p2b_onnx_full_name(r->ctx, node->domain, node->op_type, node->overload));
+    return r->message->n_functions ? p2b_map_get_for(r->functions, p2b_operator_of(r->ctx, node)) : NULL;
 }
 
 /* A few functions that call each other twice could expand to billions of nodes, so they are counted first. */
@@ -59,8 +61,7 @@ static p2b_map *read_opsets(p2b_context *ctx, Onnx__OperatorSetIdProto *const *o
 p2b_graph *p2b_call_onnx_function(p2b_onnx_scope *model, const Onnx__FunctionProto *message, p2b_values arguments)
 {
     p2b_onnx_reader *r = model->reader;
-    p2b_onnx_function *f =
-        p2b_map_get(r->functions, p2b_onnx_full_name(r->ctx, message->domain, message->name, message->overload));
+    p2b_onnx_function *f = p2b_map_get_for(r->functions, operator_defined_by(r->ctx, message));
     r->called_nodes += count_nodes(r, f->message->node, f->message->n_node, 0);
     if (r->called_nodes > P2B_MAX_NODES)
         p2b_fail(r->ctx, P2B_INVALID, "the calls of functions are past the limit of %d nodes", P2B_MAX_NODES);
@@ -79,12 +80,11 @@ static void read_functions(void *data)
     r->costs = model->n_functions ? p2b_map_new(ctx) : NULL;
     for (size_t i = 0; i < model->n_functions; i++) {
         const Onnx__FunctionProto *f = model->functions[i];
-        p2b_onnx_function known = {f, p2b_map_new(ctx), read_opsets(ctx, f->opset_import, f->n_opset_import),
+        p2b_onnx_function known = {f, read_opsets(ctx, f->opset_import, f->n_opset_import),
                                    protobuf_c_message_get_packed_size(&f->base)};
         if (!p2b_map_get(known.opsets, ""))
             p2b_map_put(known.opsets, "", p2b_map_get(opsets, ""));
-        p2b_map_put(r->functions, p2b_onnx_full_name(ctx, f->domain, f->name, f->overload),
-                    p2b_duplicate(ctx, &known, 1, sizeof known));
+        p2b_map_put_for(r->functions, operator_defined_by(ctx, f), p2b_duplicate(ctx, &known, 1, sizeof known));
     }
 }
 
@@ -117,8 +117,7 @@ p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *outp
                            p2b_map_new(ctx)};
     p2b_require_kind(ctx, file, P2B_ONNX_FILE);
     read_part(ctx, file, read_functions, r);
-    p2b_onnx_scope top = {r, NULL, p2b_map_new(ctx),
-                          read_opsets(ctx, r->message->opset_import, r->message->n_opset_import),
+    p2b_onnx_scope top = {r, NULL, read_opsets(ctx, r->message->opset_import, r->message->n_opset_import),
                           .values = p2b_map_new(ctx)};
     return p2b_duplicate(ctx, &top, 1, sizeof top);
 }

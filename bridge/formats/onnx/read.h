@@ -3,14 +3,15 @@
 #define P2B_ONNX_READ_H
 
 #include "bridge/ir/module.h"
+#include "bridge/ops/op.h"
 
 /* The operator of a node that calls a local function. Its only argument is `body`, a graph that reads outer values. */
-#define P2B_FUNCTION_CALL "()"
+extern const p2b_op p2b_function_call;
 /* A declared dynamic size is a symbol whose name is this and the `dim_param`, or a fresh one if it has none. */
 #define P2B_DIM_PREFIX "$"
 
-/* Nodes come sorted, each with a list of results, and their operators' names start with any domain but the standard
- * one. Initializers and Constant nodes are the weights. A value has a type only if the model declares it. What no
+/* Nodes come sorted, each with a list of results.
+ * Initializers and Constant nodes are the weights. A value has a type only if the model declares it. What no
  * archive can hold is noted as a refusal. `output`, which may be NULL, must not be one of the model's files. */
 p2b_module *p2b_read_onnx(p2b_context *ctx, p2b_file *file, const char *output);
 

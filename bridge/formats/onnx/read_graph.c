@@ -7,19 +7,12 @@
 
 typedef P2B_VECTOR(p2b_node *) node_list;
 
-static const p2b_op *operator_of(p2b_onnx_scope *scope, const Onnx__NodeProto *node)
+static int64_t opset_of(const p2b_onnx_scope *scope, const p2b_op *op)
 {
-    p2b_context *ctx = scope->reader->ctx;
-    const char *name = p2b_onnx_full_name(ctx, node->domain, node->op_type, node->overload);
-    p2b_op *op = p2b_map_get(scope->operators, name);
-    if (!op) {
-        const int64_t *version = p2b_map_get(scope->opsets, p2b_onnx_domain(node->domain));
-        if (!version && !*p2b_onnx_domain(node->domain))
-            p2b_fail(ctx, P2B_INVALID, "it does not say which opset it uses");
-        op = p2b_duplicate(ctx, &(p2b_op){.name = name, .opset = version ? *version : 1}, 1, sizeof *op);
-        p2b_map_put(scope->operators, name, op);
-    }
-    return op;
+    const int64_t *version = p2b_map_get(scope->opsets, op->domain);
+    if (!version && !*op->domain)
+        p2b_fail(scope->reader->ctx, P2B_INVALID, "it does not say which opset it uses");
+    return version ? *version : 1;
 }
 
 static p2b_value *define(p2b_onnx_scope *scope, const char *name, p2b_value *value)
@@ -88,11 +81,11 @@ static p2b_node *define_node(p2b_onnx_scope *scope, const Onnx__NodeProto *messa
 {
     p2b_context *ctx = scope->reader->ctx;
     p2b_node *node = P2B_NEW(ctx, p2b_node, 1);
-    const p2b_op *op = operator_of(scope, message);
+    const p2b_op *op = p2b_operator_of(ctx, message);
     const char *name =
         *p2b_or_empty(message->name) || !message->n_output ? p2b_or_empty(message->name) : message->output[0];
     *node = (p2b_node){op, .origin = p2b_duplicate(ctx, &(p2b_origin){op->name, name}, 1, sizeof(p2b_origin)),
-                       .graph = scope->graph};
+                       .graph = scope->graph, .opset = opset_of(scope, op)};
     p2b_value *results = p2b_list(ctx, NULL, message->n_output);
     for (size_t i = 0; i < message->n_output; i++)
         results->items[i] = *message->output[i] ? define_untyped(scope, message->output[i]) : NULL;
@@ -120,7 +113,6 @@ static p2b_onnx_scope *enter(p2b_onnx_scope *outer)
 
 void p2b_expand_call(p2b_onnx_scope *outer, p2b_node *node, const p2b_onnx_function *f)
 {
-    static const p2b_op CALL = {.name = P2B_FUNCTION_CALL};
     p2b_context *ctx = outer->reader->ctx;
     const Onnx__FunctionProto *message = f->message;
     size_t inputs = p2b_input_count(node);
@@ -130,7 +122,6 @@ void p2b_expand_call(p2b_onnx_scope *outer, p2b_node *node, const p2b_onnx_funct
                  node->origin->node_name);
     p2b_note_expansion(outer->reader, f->bytes);
     scope->is_function = true;
-    scope->operators = f->operators;
     scope->opsets = f->opsets;
     scope->given = p2b_map_new(ctx);
     for (size_t i = 0; i < message->n_attribute_proto; i++) {
@@ -145,7 +136,7 @@ void p2b_expand_call(p2b_onnx_scope *outer, p2b_node *node, const p2b_onnx_funct
     read_nodes(scope, message->node, message->n_node);
     for (size_t i = 0; i < node->result->count; i++)
         P2B_PUSH(ctx, scope->graph->outputs, find(scope, message->output[i]));
-    node->op = &CALL;
+    node->op = &p2b_function_call;
     node->arguments =
         p2b_list(ctx, (p2b_value *[]){p2b_keyword(ctx, "body", p2b_subgraph(ctx, scope->graph))}, 1)->items;
     node->argument_count = 1;

@@ -4,6 +4,7 @@
 
 #include "bridge/formats/onnx/read_tensor.h"
 #include "bridge/ir/module.h"
+#include "bridge/ops/op.h"
 
 typedef struct {
     p2b_context *ctx;
@@ -20,8 +21,8 @@ typedef struct {
 typedef struct p2b_onnx_scope {
     p2b_onnx_reader *reader;
     struct p2b_onnx_scope *outer;
-    p2b_map *operators, *opsets; /* of the model or the function */
-    p2b_map *given;              /* the function's attributes, by name */
+    p2b_map *opsets; /* of the model or the function */
+    p2b_map *given;  /* the function's attributes, by name */
     int graph_depth, call_depth;
     bool is_function; /* it sees no outer names */
     p2b_map *values;
@@ -31,7 +32,7 @@ typedef struct p2b_onnx_scope {
 
 typedef struct {
     const Onnx__FunctionProto *message;
-    p2b_map *operators, *opsets;
+    p2b_map *opsets;
     size_t bytes;
     size_t nodes; /* with its calls expanded; 0 until they are counted */
 } p2b_onnx_function;
@@ -44,8 +45,7 @@ static inline const char *p2b_or_empty(const char *text)
 
 /* "" for the standard one. */
 const char *p2b_onnx_domain(const char *domain);
-/* "domain.name:overload", without the parts that are empty. */
-const char *p2b_onnx_full_name(p2b_context *ctx, const char *domain, const char *name, const char *overload);
+const p2b_op *p2b_operator_of(p2b_context *ctx, const Onnx__NodeProto *node);
 /* NULL if the node is no call of one of the model's functions. */
 p2b_onnx_function *p2b_called_function(const p2b_onnx_reader *r, const Onnx__NodeProto *node);
 /* Each call gets a body of its own, with the arguments and attributes filled in. */

@@ -214,7 +214,8 @@ static Onnx__NodeProto *write_node(writer *w, p2b_node *node)
 {
     Onnx__NodeProto *message = NEW_MESSAGE(w->ctx, node_proto);
     p2b_values results = p2b_items(&node->result);
-    message->op_type = (char *)node->op->name;
+    message->op_type = (char *)node->op->type;
+    message->domain = *node->op->domain ? (char *)node->op->domain : NULL;
     message->name = node->demand ? p2b_format(w->ctx, "%s" P2B_CHECK_MARK "%s", results.at[0]->name, node->demand)
                                  : (char *)results.at[0]->name;
     message->n_input = p2b_input_count(node);

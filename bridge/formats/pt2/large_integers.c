@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "bridge/base/text.h"
-#include "bridge/ops/op.h"
+#include "bridge/ops/aten_schema.h"
 
 /* These cast the number as they would a tensor. PyTorch's other operators reject one that their dtype cannot hold. */
 #define WRAPPING \

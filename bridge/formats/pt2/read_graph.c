@@ -12,9 +12,6 @@
 #include "bridge/ops/build.h"
 #include "bridge/ops/defined.h"
 
-/* ONNX has no devices or strides, so these never change a result. ops/aten/ leaves them out. */
-#define PLACEMENT_ARGUMENTS "device layout memory_format pin_memory non_blocking"
-
 /* What one name stands for: a recorded type, and from its definition on, a value. */
 typedef struct {
     p2b_span record;
@@ -206,7 +203,7 @@ static void bind_by_name(reader *r, p2b_node *node, const statement *s)
             node->arguments[index] = s->arguments.at[i];
         else if (p2b_same_text(name, "out") && p2b_is_kind(s->arguments.at[i], P2B_TENSOR))
             node->written = s->arguments.at[i];
-        else if (!p2b_has_word(PLACEMENT_ARGUMENTS, name))
+        else if (!p2b_has_word(P2B_PLACEMENT_ARGUMENTS, name))
             r->refusal = p2b_format(r->ctx, "it has an unknown argument `%s`", name);
     }
 }
@@ -242,7 +239,7 @@ static void add_node(reader *r, const statement *s, const p2b_op_form *form)
     if (form->op->id == P2B_NO_OP)
         p2b_bind_as_given(r->ctx, node, s->names, s->arguments);
     else
-        (p2b_after(form->op->schema, "higher_order.") ? bind_by_position : bind_by_name)(r, node, s);
+        (p2b_after(form->op->overloads, "higher_order.") ? bind_by_position : bind_by_name)(r, node, s);
     node->written = form->is_in_place ? node->arguments[0] : node->written;
     node->is_copy = form->is_copy;
     node->memory_format = (unsigned char)r->memory_format;

@@ -3,7 +3,7 @@
 
 #include "bridge/base/names.h"
 #include "bridge/formats/pt2/writer.h"
-#include "bridge/ops/op.h"
+#include "bridge/ops/aten_schema.h"
 
 p2b_pt2_graph *p2b_pt2_graph_new(p2b_pt2_writer *w)
 {
@@ -213,7 +213,7 @@ static void write_named_arguments(p2b_pt2_graph *g, const p2b_node *node, p2b_ro
         bool is_default = value == fallback || (p2b_is_kind(value, P2B_SCALAR) && p2b_is_kind(fallback, P2B_SCALAR) &&
                                                 value->scalar == fallback->scalar);
         /* A rule passes None for a parameter of the row that the overload it spells does not have. */
-        bool is_foreign = !value && !memchr(parameter->type, '?', strcspn(parameter->type, " "));
+        bool is_foreign = !value && !strchr(parameter->type, '?');
         if (!is_foreign && (!parameter->has_default || !is_default))
             p2b_add_named_input(g, inputs, parameter->name,
                                 node->op->id == ATEN__assert_scalar && !i ? p2b_asserted_argument(g, value->scalar)
@@ -241,8 +241,7 @@ static const char *define_results(p2b_pt2_graph *g, p2b_node *node, const char *
 static void write_aten_node(p2b_pt2_graph *g, p2b_node *node)
 {
     p2b_context *ctx = g->writer->ctx;
-    const char *schema = node->op->schema;
-    const char *name = node->overload ? node->overload : p2b_substring(ctx, schema, strcspn(schema, "("));
+    const char *name = node->overload ? node->overload : p2b_first_overload(ctx, node->op);
     const char *higher_order = p2b_after(name, "higher_order.");
     p2b_rope inputs = {0};
     (higher_order ? write_higher_order_arguments : write_named_arguments)(g, node, &inputs);

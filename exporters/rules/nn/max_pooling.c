@@ -26,10 +26,13 @@ static p2b_value *emit_max_pool(p2b_call *c, p2b_value *x, const p2b_pool *w, si
 {
     p2b_value *lowest = p2b_is_real(x->dtype) ? P2B_VALUE(c, -INFINITY) : P2B_VALUE(c, p2b_lowest_integer(x->dtype));
     p2b_value *pads = p2b_pool_pads(c, w);
-    p2b_value *both = ONNX(c, MaxPool, pads ? x : p2b_padded_planes(c, x, w->before, w->after, lowest),
-                           KEY(c, dilations, w->dilation), KEY(c, kernel_shape, w->kernel), KEY(c, pads, pads),
-                           KEY(c, strides, w->stride));
-    return p2b_shaped(both->items[result], w->sizes);
+    p2b_value *maxima = p2b_typed(c->ctx, x->dtype, w->sizes);
+    p2b_value *results = p2b_emit(c, ONNX_MaxPool,
+                                  P2B_VALUES(c, pads ? x : p2b_padded_planes(c, x, w->before, w->after, lowest),
+                                             KEY(c, dilations, w->dilation), KEY(c, kernel_shape, w->kernel),
+                                             KEY(c, pads, pads), KEY(c, strides, w->stride)),
+                                  result ? LIST(c, maxima, p2b_typed(c->ctx, P2B_INT64, w->sizes)) : maxima);
+    return p2b_items(&results).at[result];
 }
 
 static bool is_never_negative(const p2b_call *c, const p2b_value *x, int *looks);

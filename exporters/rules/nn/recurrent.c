@@ -88,23 +88,22 @@ static p2b_value *emit_layer(p2b_call *c, const cell *cells, int directions, p2b
                 ATEN(c, cat, LIST(c, in_onnx_order(c, cells[i].input_bias), in_onnx_order(c, cells[i].hidden_bias)));
     }
     size_t count = (size_t)directions;
-    p2b_value *all = p2b_emit(
-        c,
-        kind_of(c) == LSTM  ? ONNX_LSTM
-        : kind_of(c) == GRU ? ONNX_GRU
-                            : ONNX_RNN,
-        P2B_VALUES(c, x, ATEN(c, stack, p2b_list(ctx, inputs, count)), ATEN(c, stack, p2b_list(ctx, hiddens, count)),
-                   biases[0] ? ATEN(c, stack, p2b_list(ctx, biases, count)) : NULL, NULL, s->hidden, s->memory,
-                   KEY(c, activations, kind_of(c) >= TANH ? p2b_list(ctx, activations, count) : NULL),
-                   KEY(c, direction, directions == 2 ? "bidirectional" : "forward"),
-                   KEY(c, hidden_size, p2b_size(c, s->hidden, 2)),
-                   KEY(c, linear_before_reset, kind_of(c) == GRU ? P2B_VALUE(c, 1) : NULL)),
-        NULL);
-    p2b_sizes sizes = s->hidden->sizes;
-    *s = (state){p2b_shaped(all->items[1], sizes), s->memory ? p2b_shaped(all->items[2], sizes) : NULL};
-    return ATEN(c, flatten,
-                p2b_swap_axes(c, p2b_shaped(all->items[0], p2b_sizes_insert(ctx, sizes, 0, p2b_size(c, x, 0))), 1, 2),
-                2);
+    p2b_value *steps = p2b_typed(ctx, x->dtype, p2b_sizes_insert(ctx, s->hidden->sizes, 0, p2b_size(c, x, 0)));
+    state last = {p2b_type_of(ctx, s->hidden), p2b_type_of(ctx, s->memory)};
+    p2b_emit(c,
+             kind_of(c) == LSTM  ? ONNX_LSTM
+             : kind_of(c) == GRU ? ONNX_GRU
+                                 : ONNX_RNN,
+             P2B_VALUES(c, x, ATEN(c, stack, p2b_list(ctx, inputs, count)),
+                        ATEN(c, stack, p2b_list(ctx, hiddens, count)),
+                        biases[0] ? ATEN(c, stack, p2b_list(ctx, biases, count)) : NULL, NULL, s->hidden, s->memory,
+                        KEY(c, activations, kind_of(c) >= TANH ? p2b_list(ctx, activations, count) : NULL),
+                        KEY(c, direction, directions == 2 ? "bidirectional" : "forward"),
+                        KEY(c, hidden_size, p2b_size(c, s->hidden, 2)),
+                        KEY(c, linear_before_reset, kind_of(c) == GRU ? P2B_VALUE(c, 1) : NULL)),
+             last.memory ? LIST(c, steps, last.hidden, last.memory) : LIST(c, steps, last.hidden));
+    *s = last;
+    return ATEN(c, flatten, p2b_swap_axes(c, steps, 1, 2), 2);
 }
 
 /* These two run one cell over `x` from its first step to its last, and give all hidden states. */

@@ -11,11 +11,12 @@ static p2b_value *emit_top_k(p2b_call *c, p2b_value *keys, int axis, p2b_sym *co
     p2b_value *k = p2b_size_tensor(c, (p2b_sizes){&count, 1});
     if (rows->min <= 0 || !(p2b_is_static(rows) || p2b_trusts_inputs(c)))
         k = ONNX(c, Mul, k, ONNX(c, Min, rows, 1));
-    p2b_value *both = ONNX(c, TopK, keys, k, KEY(c, axis, axis), KEY(c, largest, is_descending));
+    p2b_sizes sizes = p2b_sizes_with(c->ctx, keys->sizes, axis, asked);
+    p2b_value *both = p2b_emit(c, ONNX_TopK, P2B_VALUES(c, keys, k, KEY(c, axis, axis), KEY(c, largest, is_descending)),
+                               LIST(c, p2b_typed(c->ctx, keys->dtype, sizes), p2b_typed(c->ctx, P2B_INT64, sizes)));
     p2b_value *results = p2b_list(c->ctx, NULL, both->count);
     for (size_t i = 0; i < both->count; i++)
-        results->items[i] = ATEN(c, view, p2b_shaped(both->items[i], p2b_sizes_with(c->ctx, keys->sizes, axis, asked)),
-                                 p2b_sizes_with(c->ctx, keys->sizes, axis, count));
+        results->items[i] = ATEN(c, view, both->items[i], p2b_sizes_with(c->ctx, keys->sizes, axis, count));
     return results;
 }
 

@@ -1,4 +1,6 @@
 /* A valid model may still have no kernel, so such a node runs in another dtype that holds the same values. */
+#include <string.h>
+
 #include "bridge/base/report.h"
 #include "bridge/ops/call.h"
 #include "bridge/ops/fold.h"
@@ -68,9 +70,11 @@ static p2b_dtype stand_in(const filling *p, const p2b_op *op, p2b_dtype dtype)
 
 static void cast_inputs(p2b_context *ctx, p2b_graph *graph, p2b_node *node, p2b_dtype dtype)
 {
+    p2b_dtype own = node->arguments[strcspn(p2b_signature_of(node)->inputs, "T")]->dtype;
     for (size_t i = 0; i < p2b_input_count(node); i++) {
         p2b_value *input = node->arguments[i];
-        if (!input || p2b_signature_letter(node->op->inputs, i) != 'T')
+        char letter = p2b_signature_letter(p2b_signature_of(node)->inputs, i);
+        if (!input || !(letter == 'T' || (letter == 'X' && input->dtype == own && p2b_is_real(own))))
             continue;
         p2b_node *cast = p2b_cast_beside(ctx, node, input, p2b_typed(ctx, dtype, input->sizes));
         const p2b_tensor *folded = p2b_fold(ctx, cast, (int64_t)p2b_dtypes[dtype].size);
@@ -85,7 +89,7 @@ static void cast_results(p2b_context *ctx, p2b_graph *graph, p2b_node *node, p2b
 {
     p2b_values results = p2b_items(&node->result);
     P2B_EACH (p2b_value *, result, results) {
-        if (p2b_signature_letter(node->op->outputs, result_index) != 'T')
+        if (p2b_signature_letter(p2b_signature_of(node)->outputs, result_index) != 'T')
             continue;
         results.at[result_index] = p2b_typed(ctx, dtype, result->sizes);
         results.at[result_index]->producer = node;
@@ -98,8 +102,8 @@ static void cast_results(p2b_context *ctx, p2b_graph *graph, p2b_node *node, p2b
 static p2b_dtype choose_dtype(const filling *p, const p2b_node *node)
 {
     p2b_dtype own = P2B_NO_DTYPE;
-    for (size_t i = 0; !own && i < p2b_input_count(node); i++)
-        if (node->arguments[i] && p2b_signature_letter(node->op->inputs, i) == 'T')
+    for (size_t i = 0; !own && RUNNABLE[node->op->id] && i < p2b_input_count(node); i++)
+        if (node->arguments[i] && p2b_signature_letter(p2b_signature_of(node)->inputs, i) == 'T')
             own = node->arguments[i]->dtype;
     if (!own || runs(p, node->op, own))
         return P2B_NO_DTYPE;

@@ -152,7 +152,7 @@ static int passed_needs(const p2b_node *node, int needs)
                      "Loop Mul ReduceMean ReduceProd ReduceSum Resize ScatterElements Sub Sum",
                      node->op->name))
         return needs;
-    return node->op->fold == p2b_fold_elementwise ? needs & ROUNDING : 0;
+    return p2b_is_elementwise(node->op) ? needs & ROUNDING : 0;
 }
 
 static void find_needs_of_input(const walk *w, const p2b_node *node, size_t index, int needs)

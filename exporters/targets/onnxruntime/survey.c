@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "bridge/ops/fold.h"
+#include "bridge/ops/onnx_schema.h"
 
 static p2b_facts *facts_for(const p2b_survey *s, const p2b_value *x)
 {
@@ -75,7 +76,7 @@ static const p2b_value *next_on_trail(const p2b_survey *s, const p2b_node *node,
 {
     p2b_op_id op = node->op->id;
     if (trail == P2B_PAST_ELEMENTWISE) {
-        for (size_t i = 0; node->op->fold == p2b_fold_elementwise && i < p2b_input_count(node); i++)
+        for (size_t i = 0; p2b_is_elementwise(node->op) && i < p2b_input_count(node); i++)
             if (p2b_made_by(s, node->arguments[i], trail, ONNX_Transpose))
                 return node->arguments[i];
         return NULL;
@@ -101,7 +102,7 @@ static void note_quantized_factors(const p2b_survey *s, const p2b_node *node)
 static void survey_node(const p2b_survey *s, p2b_node *node)
 {
     p2b_op_id op = node->op->id;
-    p2b_facts found = {.is_constant = !node->op->is_random && op != ONNX_DequantizeLinear};
+    p2b_facts found = {.is_constant = !p2b_is_random(node->op) && op != ONNX_DequantizeLinear};
     for (size_t i = 0; i < p2b_input_count(node); i++)
         if (node->arguments[i]) {
             p2b_facts *input = facts_for(s, node->arguments[i]);
