@@ -9,9 +9,10 @@ static p2b_value *for_each_head(p2b_call *c, const char *name)
     return ATEN(c, repeat_interleave, x, p2b_sym_floordiv(p2b_size(c, p2b_self(c), -3), p2b_size(c, x, -3)), -3);
 }
 
+/* The zero has a sign, since OpenVINO cannot compile an attention in which two nodes read the same constant. */
 static p2b_value *additive(p2b_call *c, p2b_value *mask, p2b_dtype dtype)
 {
-    return mask->dtype == P2B_BOOL ? ATEN(c, where, mask, p2b_cast(c, P2B_VALUE(c, 0), dtype), -INFINITY)
+    return mask->dtype == P2B_BOOL ? ATEN(c, where, mask, p2b_cast(c, P2B_VALUE(c, -0.0), dtype), -INFINITY)
                                    : p2b_cast(c, mask, dtype);
 }
 
