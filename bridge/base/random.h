@@ -4,9 +4,15 @@
 
 #include <stdint.h>
 
+/* The state after so many draws. */
+static inline uint64_t p2b_random_skip(uint64_t state, uint64_t draws)
+{
+    return state + draws * 0x9e3779b97f4a7c15U;
+}
+
 static inline uint64_t p2b_random_bits(uint64_t *state)
 {
-    uint64_t bits = *state += 0x9e3779b97f4a7c15U;
+    uint64_t bits = *state = p2b_random_skip(*state, 1);
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9U;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111ebU;
     return bits ^ bits >> 31;

@@ -6,6 +6,7 @@
 #include "bridge/containers/json_write.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/verify/model.h"
+#include "bridge/weights/stream.h"
 #include "importers/import.h"
 
 enum {
@@ -154,7 +155,7 @@ static void report_data_ranges(comparison *d, const p2b_model *model, const p2b_
         bool is_own = i >= other->ranges.count;
         p2b_range range = is_own ? model->ranges.at[i - other->ranges.count] : other->ranges.at[i];
         const char *bounds = p2b_describe_range(d->ctx, range);
-        if (!range.size->name || *range.size->name != 'u' || (range.min <= 0 && range.max == INT64_MAX) ||
+        if (range.size->role != P2B_DATA_SIZE || (range.min <= 0 && range.max == INT64_MAX) ||
             p2b_map_get(known, bounds))
             continue;
         p2b_map_put(known, bounds, bounds);
@@ -195,15 +196,18 @@ static void check_bytes(void *receiver, const void *bytes, size_t size)
 static int64_t first_different_element(comparison *d, const p2b_tensor *a, const p2b_tensor *b, p2b_file **scratch)
 {
     int64_t width = (int64_t)p2b_dtypes[a->dtype].size;
-    byte_check check = {d, b->file, b->start, 0, -1};
+    byte_check check = {d, .first_difference = -1};
     if (!a->count)
         return -1;
-    if (b->blob && p2b_is_row_major(b->rank, b->sizes, b->strides)) {
+    if (b->kind == P2B_IN_BLOB && p2b_is_row_major(b->rank, b->sizes, b->strides)) {
         p2b_zip_locate(b->blob, b->owner);
         p2b_zip_check(b->blob, b->owner);
         check.file = (p2b_file *)b->blob->file;
         check.start = b->blob->offset + b->offset * width;
-    } else if (!b->file) {
+    } else if (b->kind == P2B_IN_FILE) {
+        check.file = b->file;
+        check.start = b->start;
+    } else {
         check.file = *scratch = *scratch ? *scratch : p2b_file_scratch(d->ctx);
         check.start = check.file->size;
         p2b_tensor_stream(d->streamer, b, (p2b_sink){append_to_file, &check});

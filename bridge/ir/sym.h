@@ -31,6 +31,19 @@ typedef enum {
     P2B_SYM_ROUND,
 } p2b_sym_kind;
 
+/* What a symbol stands for. Files tell it by the first character of its name. */
+typedef enum {
+    P2B_NO_SYMBOL,
+    P2B_INPUT_SIZE, /* s0 */
+    P2B_DATA_SIZE,  /* u0: a run finds it in a tensor's elements */
+    P2B_FRESH,      /* one of our own, which no file names */
+    P2B_DIM_PARAM,  /* a size that an ONNX model names */
+    P2B_OTHER_SYMBOL,
+} p2b_symbol_role;
+
+/* It starts the name of a P2B_DIM_PARAM. */
+#define P2B_DIM_PREFIX "$"
+
 typedef const struct p2b_expression p2b_sym;
 
 struct p2b_expression {
@@ -45,6 +58,7 @@ struct p2b_expression {
     int depth, weight;
     /* A symbol's name, and whether `number` is its value for the example inputs. */
     const char *name;
+    p2b_symbol_role role;
     bool has_example;
     bool is_widened; /* see p2b_sym_widen */
 };
@@ -57,7 +71,7 @@ p2b_sym *p2b_bool(p2b_context *ctx, bool value);
 /* One name is one symbol. Its first mention fixes the dtype and the range, so no bound can go stale. */
 p2b_sym *p2b_symbol(p2b_context *ctx, const char *name, p2b_dtype dtype, int64_t min, int64_t max);
 bool p2b_has_symbol(p2b_context *ctx, const char *name);
-/* A number that no expression describes. Its name starts with a question mark. */
+/* A number that no expression describes. */
 p2b_sym *p2b_fresh_symbol(p2b_context *ctx, p2b_dtype dtype, int64_t min, int64_t max);
 
 /* Operands of mixed dtypes are promoted. Overflow and division by zero are P2B_INVALID. */

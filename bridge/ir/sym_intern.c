@@ -154,6 +154,11 @@ p2b_sym *p2b_symbol(p2b_context *ctx, const char *name, p2b_dtype dtype, int64_t
     if (!*slot) {
         struct p2b_expression made = {ctx, P2B_SYM_SYMBOL, dtype, .min = min, .max = max, .weight = 1};
         made.name = p2b_format(ctx, "%s", name);
+        made.role = *name == 's'               ? P2B_INPUT_SIZE
+                    : *name == 'u'             ? P2B_DATA_SIZE
+                    : *name == '?'             ? P2B_FRESH
+                    : *name == *P2B_DIM_PREFIX ? P2B_DIM_PARAM
+                                               : P2B_OTHER_SYMBOL;
         made.order = p2b_hash(0, name, strlen(name));
         *slot = p2b_duplicate(ctx, &made, 1, sizeof made);
     }

@@ -1,4 +1,4 @@
-/* Tensors with known elements: a strided view of an archive's blob, a range of a file, or a few bytes in the arena. */
+/* Tensors whose elements are known, wherever those are. bridge/weights/ reads them. */
 #ifndef P2B_TENSOR_H
 #define P2B_TENSOR_H
 
@@ -13,20 +13,51 @@ typedef struct {
     const int64_t *sizes;
 } p2b_packing;
 
+typedef enum {
+    P2B_IN_MEMORY,
+    P2B_IN_BLOB, /* a strided view of an archive's entry */
+    P2B_IN_FILE, /* in row-major order */
+    P2B_DERIVED,
+} p2b_tensor_kind;
+
+typedef struct p2b_tensor p2b_tensor;
+
+/* How a derived tensor is computed while it is written, a block at a time. */
 typedef struct {
+    /* Fills `block` with `count` elements from number `first` on. `source` has the same ones of the operand. */
+    void (*compute)(const p2b_tensor *derived, int64_t first, int64_t count, const void *source, void *block);
+    const p2b_tensor *operand; /* of as many elements, and of any kind; or NULL */
+    const void *settings;
+} p2b_recipe;
+
+struct p2b_tensor {
     p2b_dtype dtype;
     int rank;
     const int64_t *sizes;
     int64_t count;
-    void *elements; /* in row-major order; NULL if they are in the blob */
-    p2b_zip_entry *blob;
-    const int64_t *strides; /* these two count elements */
-    int64_t offset;
+    void *elements; /* in row-major order; NULL unless it is in memory */
+    p2b_tensor_kind kind;
+    union {
+        struct {
+            p2b_zip_entry *blob;
+            const int64_t *strides; /* these two count elements */
+            int64_t offset;
+        };
+        struct {
+            p2b_file *file;
+            int64_t start; /* in bytes */
+        };
+        p2b_recipe recipe;
+    };
     const char *owner; /* how messages name it */
-    p2b_file *file;    /* without elements or a blob, they lie here in row-major order, from byte `start` on */
-    int64_t start;
     const p2b_packing *packing;
-} p2b_tensor;
+};
+
+/* NULL unless it is in one. */
+static inline p2b_zip_entry *p2b_blob_of(const p2b_tensor *tensor)
+{
+    return tensor->kind == P2B_IN_BLOB ? tensor->blob : NULL;
+}
 
 /* The product of the sizes. Fails on a negative one, and past P2B_MAX_TENSOR_BYTES. */
 int64_t p2b_count_elements(p2b_context *ctx, p2b_dtype dtype, int rank, const int64_t *sizes);
@@ -41,15 +72,5 @@ void p2b_row_major_strides(int rank, const int64_t *sizes, int64_t *strides);
 /* Copies a block of `sizes` elements, each `width` bytes wide. Strides count elements, and may be negative. */
 void p2b_copy_strided(char *to, const int64_t *to_strides, const char *from, const int64_t *from_strides, int rank,
                       const int64_t *sizes, size_t width);
-
-/* The fixed buffers that weights pass through. */
-typedef struct p2b_streamer p2b_streamer;
-
-p2b_streamer *p2b_streamer_new(p2b_context *ctx);
-/* Gives the elements in row-major order, and checks the CRC of the whole blob. */
-void p2b_tensor_stream(p2b_streamer *streamer, const p2b_tensor *tensor, p2b_sink sink);
-
-/* For a small tensor that is no view of a blob: its elements, in the arena. */
-const void *p2b_tensor_load(p2b_context *ctx, const p2b_tensor *tensor);
 
 #endif

@@ -1,6 +1,7 @@
 #include "bridge/ops/pool_repair.h"
 
 #include "bridge/base/text.h"
+#include "bridge/weights/stream.h"
 
 enum {
     MOST_WEIGHTS = 1 << 16
@@ -23,7 +24,7 @@ bool p2b_is_trace(p2b_context *ctx, const p2b_value *x)
 {
     const p2b_value *weight = before(input_of(x, "Conv", 1), "Expand");
     const p2b_tensor *tensor = weight && !input_of(x, "Conv", 2) ? weight->tensor : NULL;
-    if (!tensor || tensor->blob || tensor->dtype != P2B_FLOAT || !tensor->count || tensor->count > MOST_WEIGHTS)
+    if (!tensor || p2b_blob_of(tensor) || tensor->dtype != P2B_FLOAT || !tensor->count || tensor->count > MOST_WEIGHTS)
         return false;
     const void *elements = p2b_tensor_load(ctx, tensor);
     for (int64_t i = 0; i < tensor->count; i++)

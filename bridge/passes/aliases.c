@@ -43,7 +43,7 @@ p2b_aliases *p2b_aliases_new(const p2b_module *module)
     p2b_context *ctx = module->ctx;
     p2b_aliases all = {ctx, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_bool(ctx, false)};
     P2B_EACH (p2b_weight *, weight, module->weights) {
-        const p2b_zip_entry *blob = weight->value->tensor->blob;
+        const p2b_zip_entry *blob = p2b_blob_of(weight->value->tensor);
         if (!weight->tied_to)
             p2b_map_put_for(all.blob_users, blob,
                             p2b_map_get_for(all.blob_users, blob) ? (void *)all.blob_users : weight->value);
@@ -245,7 +245,7 @@ static const char *why_unwritable(const p2b_aliases *all, const p2b_call *c, con
     const p2b_tensor *weight = base->first->tensor;
     if (base->is_frozen)
         return "it writes to an operand of a branch or a loop";
-    if (weight && weight->count && p2b_map_get_for(all->blob_users, weight->blob) == all->blob_users)
+    if (weight && weight->count && p2b_map_get_for(all->blob_users, p2b_blob_of(weight)) == all->blob_users)
         return "it writes to a weight that shares its storage with another";
     if (base->first->layout && !p2b_holds_for_example(p2b_has_distinct_elements(c, base->first)))
         return "it writes to a tensor whose elements share memory";

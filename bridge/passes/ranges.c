@@ -11,7 +11,7 @@ typedef struct {
 /* A fresh symbol has its own bounds for a range, and an ONNX model's `dim_param` has none. */
 static bool needs_range(p2b_sym *sym)
 {
-    return sym->name && sym->dtype == P2B_INT64 && *sym->name != '?' && *sym->name != '$';
+    return sym->name && sym->dtype == P2B_INT64 && sym->role != P2B_FRESH && sym->role != P2B_DIM_PARAM;
 }
 
 static void count_size(census *found, p2b_sym *size)
@@ -87,7 +87,7 @@ void p2b_update_ranges(p2b_module *module)
 static bool agrees_with_symbol(p2b_range range)
 {
     p2b_sym *symbol = range.size;
-    bool is_unenforced = *symbol->name == 's' && range.min <= P2B_UNENFORCED_LOWER_BOUND;
+    bool is_unenforced = symbol->role == P2B_INPUT_SIZE && range.min <= P2B_UNENFORCED_LOWER_BOUND;
     return symbol->max == range.max && (symbol->min >= range.min || is_unenforced);
 }
 
@@ -130,7 +130,7 @@ void p2b_find_implied_bounds(p2b_module *module)
     p2b_map *unseen = p2b_map_new(module->ctx);
     for (size_t i = 0; i < module->ranges.count; i++) {
         p2b_range *range = &module->ranges.at[i];
-        if (range->size->name && *range->size->name == 'u' && range->max != INT64_MAX)
+        if (range->size->role == P2B_DATA_SIZE && range->max != INT64_MAX)
             p2b_map_put_for(unseen, range->size, range);
     }
     P2B_EACH (p2b_node *, node, module->graph->nodes)

@@ -24,6 +24,7 @@ static p2b_term *storage_term(const p2b_archive_reader *r, const char *key, p2b_
                           1,
                           P2B_NEW(r->ctx, int64_t, 1),
                           blob ? blob->size / (int64_t)p2b_dtypes[dtype].size : 0,
+                          .kind = P2B_IN_BLOB,
                           .blob = blob,
                           .strides = p2b_duplicate(r->ctx, &(int64_t){1}, 1, sizeof(int64_t)),
                           .owner = p2b_format(r->ctx, "the weight `%s`", key)};

@@ -5,44 +5,47 @@
 #include "bridge/base/random.h"
 #include "bridge/text/syntax.h"
 
-enum {
-    CHUNK = 4096
-};
+typedef struct {
+    uint64_t state;
+    double reach; /* of a matrix; otherwise 0 */
+} drawing;
 
 /* A matrix keeps the variance of what it multiplies. A vector may be a variance or a scale, so it is positive. */
-static double random_element(const p2b_tensor *tensor, uint64_t *state, double reach)
+static double random_element(p2b_dtype dtype, uint64_t *state, double reach)
 {
     double uniform = p2b_random_uniform(state);
-    if (p2b_dtypes[tensor->dtype].category < P2B_REAL)
+    if (p2b_dtypes[dtype].category < P2B_REAL)
         return uniform < 0.5; /* fits any table as an index */
     return reach > 0 ? (2 * uniform - 1) * reach : (1 + uniform) / 2;
 }
 
+static void draw_block(const p2b_tensor *tensor, int64_t first, int64_t count, const void *source, void *block)
+{
+    const drawing *d = tensor->recipe.settings;
+    p2b_dtype dtype = p2b_part_dtype(tensor->dtype);
+    int64_t parts = dtype == tensor->dtype ? 1 : 2;
+    uint64_t state = p2b_random_skip(d->state, (uint64_t)(first * parts));
+    (void)source;
+    for (int64_t i = 0; i < count * parts; i++)
+        if (p2b_is_float8(dtype)) /* bits that are small and positive in each such format */
+            ((uint8_t *)block)[i] = (uint8_t)(0x10 + p2b_random_bits(&state) % 0x10);
+        else
+            p2b_store(dtype, block, i, p2b_real_number(random_element(dtype, &state, d->reach)));
+}
+
 static void draw(p2b_source *source, p2b_tensor *tensor, p2b_sizes sizes)
 {
-    p2b_context *ctx = source->ctx;
-    p2b_dtype dtype = p2b_part_dtype(tensor->dtype);
-    uint64_t chunk[CHUNK], state = source->seed;
     double fan_in = 1;
     int long_axes = 0;
-    state = p2b_random_bits(&state) ^ source->tensors_drawn++ << 40;
     for (int axis = 0; axis < sizes.count; axis++) {
         long_axes += sizes.at[axis]->min > 1;
         fan_in *= axis ? (double)sizes.at[axis]->min : 1;
     }
     bool is_matrix = long_axes > 1 || (sizes.count == 2 && fan_in > 1);
-    tensor->file = source->scratch = source->scratch ? source->scratch : p2b_file_scratch(ctx);
-    tensor->start = tensor->file->size;
-    for (int64_t left = p2b_tensor_bytes(tensor) / (int64_t)p2b_dtypes[dtype].size; left > 0; left -= CHUNK) {
-        int64_t count = left < CHUNK ? left : CHUNK;
-        for (int64_t i = 0; i < count; i++)
-            if (p2b_is_float8(dtype)) /* bits that are small and positive in each such format */
-                ((uint8_t *)chunk)[i] = (uint8_t)(0x10 + p2b_random_bits(&state) % 0x10);
-            else
-                p2b_store(dtype, chunk, i,
-                          p2b_real_number(random_element(tensor, &state, is_matrix ? sqrt(3 / fan_in) : 0)));
-        p2b_file_append(ctx, tensor->file, chunk, (size_t)count * p2b_dtypes[dtype].size);
-    }
+    drawing d = {p2b_random_bits(&(uint64_t){source->seed}) ^ source->tensors_drawn++ << 40,
+                 is_matrix ? sqrt(3 / fan_in) : 0};
+    tensor->kind = P2B_DERIVED;
+    tensor->recipe = (p2b_recipe){draw_block, NULL, p2b_duplicate(source->ctx, &d, 1, sizeof d)};
 }
 
 const p2b_tensor *p2b_literal_tensor(p2b_source *source, const p2b_term *literal, p2b_dtype dtype, p2b_sizes sizes,
@@ -69,6 +72,7 @@ const p2b_tensor *p2b_literal_tensor(p2b_source *source, const p2b_term *literal
     if (!literal->has_values) {
         draw(source, tensor, sizes);
     } else if (literal->tensor) {
+        tensor->kind = P2B_IN_FILE;
         tensor->file = literal->tensor->file;
         tensor->start = literal->tensor->start;
     } else {

@@ -6,6 +6,7 @@
 #include "bridge/base/unicode.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/text/syntax.h"
+#include "bridge/weights/stream.h"
 
 enum {
     MOST_WRITTEN_OUT = 10,

@@ -165,7 +165,7 @@ const p2b_tensor *p2b_scan_bytes(p2b_scanner *s)
 {
     p2b_source *source = s->source;
     p2b_file *file = source->scratch = source->scratch ? source->scratch : p2b_file_scratch(s->ctx);
-    p2b_tensor bytes = {P2B_UINT8, .file = file, .start = file->size};
+    p2b_tensor bytes = {P2B_UINT8, .kind = P2B_IN_FILE, .file = file, .start = file->size};
     const char *mapping = source->end - source->file->size;
     uint8_t decoded[DECODED_BYTES];
     for (size_t count = sizeof decoded; count == sizeof decoded; bytes.count += (int64_t)count) {

@@ -9,6 +9,7 @@
 #include "bridge/formats/pt2/write.h"
 #include "bridge/ir/sym_text.h"
 #include "bridge/text/archive_builder.h"
+#include "bridge/weights/stream.h"
 
 #define FAIL(p, term, ...) p2b_fail_at((p)->source, (term)->at, P2B_INVALID, __VA_ARGS__)
 
@@ -242,8 +243,8 @@ static p2b_rope write_program(program *p, const p2b_statement *facts, size_t out
     }
     P2B_EACH (p2b_sym *, symbol, p->builder.expressions->symbols)
         if (symbol->dtype == P2B_INT64 && !p2b_map_get_for(p->builder.expressions->ranges, symbol))
-            p2b_add_range_record(&p->parts.ranges, (p2b_range){symbol, *symbol->name == 's' ? 0 : INT64_MIN, INT64_MAX},
-                                 NULL);
+            p2b_add_range_record(&p->parts.ranges,
+                                 (p2b_range){symbol, symbol->role == P2B_INPUT_SIZE ? 0 : INT64_MIN, INT64_MAX}, NULL);
     /* PyTorch runs guards only if the archive has example inputs, and this one has none. */
     p->parts.facts =
         p2b_format(ctx, "\"verifiers\":[%s],\"guards_code\":%s", p2b_json_quote(ctx, dialect ? dialect : "TRAINING"),

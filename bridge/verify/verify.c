@@ -269,7 +269,7 @@ static void require_sound_weights(const p2b_model *model)
     if (!model->archive)
         return;
     P2B_EACH (p2b_weight *, weight, model->module->weights)
-        if (weight->value->tensor && weight->value->tensor->blob)
+        if (weight->value->tensor && p2b_blob_of(weight->value->tensor))
             p2b_zip_check(weight->value->tensor->blob, weight->value->tensor->owner);
 }
 

@@ -28,7 +28,7 @@ void p2b_demand_filled_from(const p2b_call *c, const p2b_value *x, int first)
 
 static bool depends_on_data(p2b_sym *size)
 {
-    bool depends = size->kind == P2B_SYM_SYMBOL && size->name[0] != 's';
+    bool depends = size->kind == P2B_SYM_SYMBOL && size->role != P2B_INPUT_SIZE;
     for (size_t i = 0; !depends && i < size->count; i++)
         depends = depends_on_data(size->operands[i]);
     return depends;

@@ -4,6 +4,7 @@
 
 #include "bridge/ir/module.h"
 #include "bridge/options.h"
+#include "bridge/weights/stream.h"
 #include "exporters/builder/rule.h"
 
 /* What is known inside one ONNX graph. */

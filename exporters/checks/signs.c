@@ -1,4 +1,5 @@
 /* Proves that a lowered value has no negative element, which spares an index its check. */
+#include "bridge/weights/stream.h"
 #include "exporters/checks/checks.h"
 
 enum {
@@ -48,7 +49,7 @@ static bool is_constant_without_negative(const p2b_call *c, const p2b_value *x)
     }
     scan s = {lowering->streamer, x->tensor};
     return !p2b_map_get_for(lowering->verdicts, x) && (x->dtype == P2B_INT64 || x->dtype == P2B_INT32) &&
-           x->tensor->blob && x->tensor->blob->size <= LARGEST_SCANNED_BLOB &&
+           p2b_blob_of(x->tensor) && x->tensor->blob->size <= LARGEST_SCANNED_BLOB &&
            p2b_tensor_bytes(x->tensor) <= x->tensor->blob->size && p2b_succeeds(c->ctx, scan_signs, &s) &&
            !s.has_negative;
 }

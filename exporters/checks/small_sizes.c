@@ -14,7 +14,7 @@ static bool has_symbol(p2b_sym *size, const p2b_map *among)
     for (size_t i = 0; i < size->count; i++)
         if (has_symbol(size->operands[i], among))
             return true;
-    return size->name && (among ? p2b_map_get_for(among, size) != NULL : *size->name == '?');
+    return size->name && (among ? p2b_map_get_for(among, size) != NULL : size->role == P2B_FRESH);
 }
 
 /* False if there are too many. */
@@ -23,7 +23,7 @@ static bool find_small_symbols(p2b_sym *sym, symbol_list *found)
     size_t known = 0;
     while (known < found->count && found->at[known] != sym)
         known++;
-    if (sym->name && (*sym->name == 's' || sym->is_widened) && sym->min <= 1 && known == found->count) {
+    if (sym->name && (sym->role == P2B_INPUT_SIZE || sym->is_widened) && sym->min <= 1 && known == found->count) {
         if (known == MOST_TRIED_SYMBOLS)
             return false;
         found->at[found->count++] = sym;
@@ -76,7 +76,7 @@ static bool follows_from_inputs(p2b_sym *size)
     for (size_t i = 0; i < size->count; i++)
         if (!follows_from_inputs(size->operands[i]))
             return false;
-    return !size->name || *size->name == 's';
+    return !size->name || size->role == P2B_INPUT_SIZE;
 }
 
 bool p2b_may_be_negative(const p2b_call *c, p2b_sym *size)

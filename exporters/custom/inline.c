@@ -4,6 +4,7 @@
 
 #include "bridge/formats/onnx/read.h"
 #include "bridge/ops/onnx_schema.h"
+#include "bridge/weights/stream.h"
 #include "exporters/custom/bind.h"
 
 enum {
@@ -19,11 +20,12 @@ static void move_nodes(const inlining *p, p2b_graph *from, p2b_graph *to, int de
 
 static void load_constant(void *ctx, p2b_value *value)
 {
-    if (value->kind != P2B_TENSOR || !value->tensor || !value->tensor->file || value->tensor->elements ||
+    if (value->kind != P2B_TENSOR || !value->tensor || value->tensor->kind != P2B_IN_FILE ||
         !p2b_has_elements(value->dtype) || p2b_tensor_bytes(value->tensor) > LARGEST_LOADED)
         return;
     p2b_tensor *loaded = p2b_duplicate(ctx, value->tensor, 1, sizeof *loaded);
     loaded->elements = (void *)p2b_tensor_load(ctx, value->tensor);
+    loaded->kind = P2B_IN_MEMORY;
     value->tensor = loaded;
 }
 

@@ -49,7 +49,7 @@ static void choose_overload(p2b_call *c)
 /* Counts the minima, maxima and choices that depend on data, and tells whether `size` does. */
 static bool depends_on_data(p2b_sym *size, int *choices)
 {
-    bool depends = size->name && *size->name == '?';
+    bool depends = size->role == P2B_FRESH;
     for (size_t i = 0; i < size->count; i++)
         depends |= depends_on_data(size->operands[i], choices);
     *choices += depends && (size->kind == P2B_SYM_MIN || size->kind == P2B_SYM_MAX || size->kind == P2B_SYM_WHERE);
@@ -79,7 +79,7 @@ static p2b_value *settle(const p2b_call *c, p2b_node *node, p2b_value *type)
             size = result->sizes.at[axis] = manageable(c, size);
             p2b_note_least(c, size, 0);
             p2b_guide_examples(c, p2b_sym_less(p2b_int(c->ctx, 1), size));
-            if (size->name && *size->name != 's' && !p2b_map_get_for(t->defined, size)) {
+            if (size->name && size->role != P2B_INPUT_SIZE && !p2b_map_get_for(t->defined, size)) {
                 p2b_map_put_for(t->defined, size, size);
                 has_new_symbol = true;
             }

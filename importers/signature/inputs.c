@@ -117,7 +117,7 @@ static p2b_value *translate_input(p2b_translation *t, const p2b_port_note *port,
         return given;
     }
     p2b_sym *number = p2b_noted_expression(t, port->number);
-    bool is_number = number && number->name && *number->name == 's' && tensor->dtype == P2B_INT64 && !p2b_rank(tensor);
+    bool is_number = number && number->role == P2B_INPUT_SIZE && tensor->dtype == P2B_INT64 && !p2b_rank(tensor);
     if (is_number) {
         p2b_note_input_symbols(t, number);
         tensor = p2b_tensor_of(&t->boundary, P2B_INT64, tensor->sizes, (p2b_sizes){&number, 1});

@@ -1,6 +1,7 @@
 /* The program's results and mutations. Where our metadata disagrees with the graph, the graph wins. */
 #include "bridge/formats/pt2/identifiers.h"
 #include "bridge/ir/sym_text.h"
+#include "bridge/weights/stream.h"
 #include "importers/driver/translation.h"
 
 static p2b_value *number_output(const p2b_translation *t, const p2b_port_note *port, p2b_value *tensor)

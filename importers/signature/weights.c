@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "bridge/formats/pt2/identifiers.h"
+#include "bridge/weights/stream.h"
 #include "importers/driver/translation.h"
 
 enum {

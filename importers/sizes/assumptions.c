@@ -56,7 +56,7 @@ void p2b_note_least(const p2b_call *c, p2b_sym *size, int64_t least)
 /* Gives each input size in `sym` that may be 0 a shadow that may not. */
 static void make_shadows(p2b_translation *t, p2b_sym *sym)
 {
-    if (sym->name && *sym->name == 's' && sym->min == 0 && sym->max > 1 && !p2b_map_get_for(t->shadows, sym)) {
+    if (sym->role == P2B_INPUT_SIZE && sym->min == 0 && sym->max > 1 && !p2b_map_get_for(t->shadows, sym)) {
         p2b_sym *shadow = p2b_fresh_symbol(t->ctx, P2B_INT64, 1, sym->max);
         p2b_map_put_for(t->shadows, sym, shadow);
         p2b_map_put_for(t->unshadowed, shadow, sym);
@@ -88,7 +88,7 @@ static bool is_from_data(p2b_sym *size)
     for (size_t i = 0; i < size->count; i++)
         if (is_from_data(size->operands[i]))
             return true;
-    return size->name && *size->name != 's';
+    return size->name && size->role != P2B_INPUT_SIZE;
 }
 
 /* Either may be 1, so the result is the larger one, unless the other is 0. Keeping the extremes means that the

@@ -1,4 +1,5 @@
 /* Which tensors have known elements, and turning elements into tensors and back. */
+#include "bridge/weights/stream.h"
 #include "importers/driver/translation.h"
 
 enum {

@@ -12,7 +12,7 @@ static void collect(void *receiver, const void *bytes, size_t size)
     p2b_append_bytes(into->ctx, &into->text, bytes, size);
 }
 
-static void assert_reads(p2b_context *ctx, p2b_rope rope, const char *expected)
+static void assert_reads(p2b_rope rope, const char *expected)
 {
     collector whole = {ctx};
     p2b_produce_rope(ctx, &rope, (p2b_sink){collect, &whole});
@@ -31,7 +31,7 @@ TEST(commas_stand_only_between_items)
     p2b_rope_splice_items(ctx, &list, (p2b_rope){0});
     p2b_rope_splice_items(ctx, &list, second);
     P2B_ROPE_ITEM(ctx, &list, "e");
-    assert_reads(ctx, list, "ab,c,d,e");
+    assert_reads(list, "ab,c,d,e");
 }
 
 TEST(short_and_long_parts_keep_their_order)
@@ -43,7 +43,7 @@ TEST(short_and_long_parts_keep_their_order)
         P2B_ROPE_ADD(ctx, &rope, part, "");
         p2b_append(ctx, &expected, "%s", part);
     }
-    assert_reads(ctx, rope, expected.at);
+    assert_reads(rope, expected.at);
 }
 
 RUN_TESTS(CASE(commas_stand_only_between_items), CASE(short_and_long_parts_keep_their_order))

@@ -1,6 +1,7 @@
 #include <zip.h>
 
 #include "bridge/ir/tensor.h"
+#include "bridge/weights/stream.h"
 #include "tests/unit/support.h"
 
 typedef struct {
@@ -25,7 +26,15 @@ static p2b_tensor view(blob source, p2b_dtype dtype, int rank, const int64_t *si
                        int64_t offset)
 {
     int64_t count = p2b_count_elements(ctx, dtype, rank, sizes);
-    return (p2b_tensor){dtype, rank, sizes, count, NULL, source.entry, strides, offset, "the view"};
+    return (p2b_tensor){dtype,
+                        rank,
+                        sizes,
+                        count,
+                        .kind = P2B_IN_BLOB,
+                        .blob = source.entry,
+                        .strides = strides,
+                        .offset = offset,
+                        .owner = "the view"};
 }
 
 static void collect(void *buffer, const void *bytes, size_t size)
@@ -86,6 +95,31 @@ TEST(checks_the_crc_even_for_a_part_of_a_blob)
                      assert_streams(streamer, source, view(source, P2B_UINT8, 1, &size, (int64_t[]){1}, 0)));
 }
 
+static void widen_and_add_position(const p2b_tensor *derived, int64_t first, int64_t count, const void *source,
+                                   void *block)
+{
+    for (int64_t i = 0; i < count; i++)
+        p2b_store(derived->dtype, block, i,
+                  p2b_integer_number(p2b_load(derived->recipe.operand->dtype, source, i).integer + first + i));
+}
+
+TEST(computes_a_recipe_over_a_transposed_view_and_over_another_recipe)
+{
+    const int64_t rows = 701, columns = 503, sizes[] = {rows, columns}, strides[] = {1, rows};
+    blob source = make_blob("derived.zip", (size_t)(rows * columns) * sizeof(int16_t), ZIP_CM_STORE);
+    p2b_tensor stored = view(source, P2B_INT16, 2, sizes, strides, 0);
+    p2b_tensor once = {
+        P2B_INT32, 2, sizes, stored.count, .kind = P2B_DERIVED, .recipe = {widen_and_add_position, &stored}};
+    p2b_tensor twice = {
+        P2B_INT64, 2, sizes, stored.count, .kind = P2B_DERIVED, .recipe = {widen_and_add_position, &once}};
+    p2b_buffer streamed = {0};
+    p2b_tensor_stream(p2b_streamer_new(ctx), &twice, (p2b_sink){collect, &streamed});
+    assert_int_equal(streamed.count, p2b_tensor_bytes(&twice));
+    for (int64_t i = 0; i < twice.count; i++)
+        assert_int_equal(p2b_load(P2B_INT64, streamed.at, i).integer,
+                         p2b_load(P2B_INT16, source.bytes, i % columns * rows + i / columns).integer + 2 * i);
+}
+
 TEST(sizes_cannot_overflow)
 {
     assert_fails(P2B_INVALID, "negative", p2b_count_elements(ctx, P2B_FLOAT, 2, (int64_t[]){-1, -1}));
@@ -95,4 +129,5 @@ TEST(sizes_cannot_overflow)
 }
 
 RUN_TESTS(CASE(streams_random_views_of_stored_and_deflated_blobs), CASE(streams_views_larger_than_its_buffers),
-          CASE(checks_the_crc_even_for_a_part_of_a_blob), CASE(sizes_cannot_overflow))
+          CASE(checks_the_crc_even_for_a_part_of_a_blob),
+          CASE(computes_a_recipe_over_a_transposed_view_and_over_another_recipe), CASE(sizes_cannot_overflow))

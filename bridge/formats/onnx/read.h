@@ -7,8 +7,6 @@
 
 /* The operator of a node that calls a local function. Its only argument is `body`, a graph that reads outer values. */
 extern const p2b_op p2b_function_call;
-/* A declared dynamic size is a symbol whose name is this and the `dim_param`, or a fresh one if it has none. */
-#define P2B_DIM_PREFIX "$"
 
 /* Nodes come sorted, each with a list of results.
  * Initializers and Constant nodes are the weights. A value has a type only if the model declares it. What no

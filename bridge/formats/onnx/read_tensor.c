@@ -100,6 +100,7 @@ static int64_t read_count(const p2b_tensor_reader *r, const p2b_tensor *tensor, 
 static void locate_external(p2b_tensor_reader *r, const Onnx__TensorProto *message, p2b_tensor *tensor)
 {
     const char *location = "";
+    tensor->kind = P2B_IN_FILE;
     int64_t bytes = p2b_tensor_bytes(tensor), length = 0;
     for (size_t i = 0; i < message->n_external_data; i++) {
         const char *key = message->external_data[i]->key, *value = message->external_data[i]->value;
@@ -139,6 +140,7 @@ static int64_t decode(p2b_tensor_reader *r, p2b_byte_range rest, p2b_tensor *ten
     uint8_t buffer[DECODING_BYTES];
     int64_t total = 0;
     if (p2b_tensor_bytes(tensor) > LARGEST_IN_MEMORY) {
+        tensor->kind = P2B_IN_FILE;
         tensor->file = r->decoded = r->decoded ? r->decoded : p2b_file_scratch(r->ctx);
         tensor->start = r->decoded->size;
     }
@@ -159,7 +161,7 @@ static int64_t decode(p2b_tensor_reader *r, p2b_byte_range rest, p2b_tensor *ten
             }
         }
     }
-    if (tensor->file)
+    if (tensor->kind == P2B_IN_FILE)
         p2b_file_append(r->ctx, r->decoded, buffer, held);
     else
         tensor->elements = p2b_duplicate(r->ctx, buffer, held, 1);
@@ -181,6 +183,7 @@ static void locate_inline(p2b_tensor_reader *r, p2b_byte_range whole, p2b_tensor
         raw = packed;
     int64_t bytes = raw.end - raw.start;
     if (bytes) {
+        tensor->kind = P2B_IN_FILE;
         tensor->file = r->wire->file;
         tensor->start = raw.start;
     } else {

@@ -4,6 +4,7 @@
 #include "bridge/base/progress.h"
 #include "bridge/formats/onnx/external_data.h"
 #include "bridge/formats/onnx/write_message.h"
+#include "bridge/weights/stream.h"
 #include "proto/stream.h"
 
 enum {
@@ -111,6 +112,8 @@ static void refer_to_archive(writer *w, const p2b_file *archive, const char *nam
         if (!is_large(tensor))
             continue;
         p2b_advance(w->ctx, p2b_tensor_bytes(tensor));
+        if (tensor->kind != P2B_IN_BLOB)
+            continue;
         if (tensor->blob->is_stored)
             p2b_zip_locate(tensor->blob, tensor->owner);
         if (tensor->blob->file != archive || !p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides))

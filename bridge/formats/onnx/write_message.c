@@ -89,7 +89,7 @@ static bool has_fresh_symbol(p2b_sym *size)
     for (size_t i = 0; i < size->count; i++)
         if (has_fresh_symbol(size->operands[i]))
             return true;
-    return size->name && *size->name == '?';
+    return size->role == P2B_FRESH;
 }
 
 static const char *size_name(writer *w, p2b_sym *size)

@@ -286,7 +286,7 @@ static statement read_statement(reader *r, p2b_span text)
 static void widen_count_of_boxes(const p2b_value *kept)
 {
     p2b_sym *count = p2b_is_kind(kept, P2B_TENSOR) && p2b_rank(kept) == 1 ? kept->sizes.at[0] : NULL;
-    if (count && count->name && *count->name == 'u' && count->min == P2B_UNENFORCED_LOWER_BOUND)
+    if (count && count->role == P2B_DATA_SIZE && count->min == P2B_UNENFORCED_LOWER_BOUND)
         p2b_sym_widen(count);
 }
 

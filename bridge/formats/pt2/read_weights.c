@@ -40,6 +40,7 @@ static p2b_tensor *locate(reader *r, const char *key, const p2b_value *type, con
                            rank,
                            sizes,
                            p2b_count_elements(ctx, type->dtype, rank, sizes),
+                           .kind = P2B_IN_BLOB,
                            .blob = p2b_archive_find(r->archive, path),
                            .strides = strides,
                            .offset = type->layout->offset->min,

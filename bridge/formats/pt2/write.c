@@ -10,6 +10,7 @@
 #include "bridge/formats/pt2/identifiers.h"
 #include "bridge/formats/pt2/onnx_names.h"
 #include "bridge/formats/pt2/writer.h"
+#include "bridge/weights/stream.h"
 
 #define ROOT "model/"
 

@@ -220,7 +220,7 @@ static bool upsets_loader(p2b_sym *sym)
     for (size_t i = 0; i < sym->count; i++)
         if (upsets_loader(sym->operands[i]))
             return true;
-    return sym->name ? *sym->name != 's' : sym->kind == P2B_SYM_BITWISE_AND;
+    return sym->name ? sym->role != P2B_INPUT_SIZE : sym->kind == P2B_SYM_BITWISE_AND;
 }
 
 /* PyTorch's loader learns from assertions. If one pins a symbol from data, as u0 == 4 does, it replaces the symbol and
@@ -262,7 +262,8 @@ void p2b_assert_new_sizes(p2b_pt2_graph *g, p2b_value *value)
     p2b_sizes sizes = value->kind == P2B_SCALAR ? (p2b_sizes){&value->scalar, 1} : value->sizes;
     for (int i = 0; i < sizes.count; i++) {
         p2b_sym *size = sizes.at[i];
-        if (!size->name || *size->name == 's' || size->dtype != P2B_INT64 || p2b_map_get_for(g->writer->asserted, size))
+        if (!size->name || size->role == P2B_INPUT_SIZE || size->dtype != P2B_INT64 ||
+            p2b_map_get_for(g->writer->asserted, size))
             continue;
         p2b_map_put_for(g->writer->asserted, size, size);
         p2b_range range = p2b_range_of(g->writer, size);

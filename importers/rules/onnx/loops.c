@@ -135,7 +135,7 @@ static bool is_outer(const body *b, p2b_sym *size)
     for (size_t i = 0; i < size->count; i++)
         if (!is_outer(b, size->operands[i]))
             return false;
-    return !size->name || *size->name != '?' || strtoull(size->name + 1, NULL, 10) < b->outer_symbols;
+    return size->role != P2B_FRESH || strtoull(size->name + 1, NULL, 10) < b->outer_symbols;
 }
 
 static bool have_outer_sizes(const body *b, p2b_values values)
