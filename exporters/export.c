@@ -7,6 +7,7 @@
 #include "bridge/formats/pt2/read.h"
 #include "bridge/passes/passes.h"
 #include "exporters/checks/checks.h"
+#include "exporters/lower/lower.h"
 #include "exporters/names/names.h"
 #include "exporters/opsets/opsets.h"
 #include "exporters/targets/onnxruntime/onnxruntime.h"
@@ -20,6 +21,34 @@ static void point_to_rules(p2b_context *ctx, const char *rules)
                 rules ? "no function in the --rules file has this name" : "unknown; --rules FILE can define it";
 }
 
+static void clean(p2b_module *module)
+{
+    p2b_merge_equal_nodes(module);
+    p2b_drop_unused_nodes(module);
+}
+
+/* Each has one of the two functions. */
+static const struct {
+    const char *name;
+    void (*on_module)(p2b_module *module);
+    void (*with_builder)(p2b_exporter *exporter);
+    bool ends_if_refused; /* until then, refusals are collected */
+} PASSES[] = {
+    {"inline", p2b_inline_wrappers},
+    {"functionalize", p2b_functionalize},
+    {"e8m0", p2b_hold_e8m0_as_bits},
+    {"lower", NULL, p2b_lower, true},
+    {"clean", clean},
+    {"sensitive-values", NULL, p2b_protect_sensitive_values},
+    {"equality-checks", NULL, p2b_reduce_equality_checks},
+    {"tie-checks", NULL, p2b_tie_checks},
+    {"unused-weights", NULL, p2b_read_unused_weights},
+    {"missing-kernels", NULL, p2b_fill_runtime_gaps, true},
+    {"opset", NULL, p2b_fit_opset, true},
+    {"clean-again", clean},
+    {"hazards", NULL, p2b_avoid_optimizer_hazards},
+};
+
 void p2b_export_archive(const p2b_conversion *conversion)
 {
     p2b_context *ctx = conversion->ctx;
@@ -31,33 +60,17 @@ void p2b_export_archive(const p2b_conversion *conversion)
     p2b_check_after(module, "reading");
     point_to_rules(ctx, options->rules);
     module->opset = options->opset;
-    p2b_inline_wrappers(module);
-    p2b_check_after(module, "inline");
-    p2b_functionalize(module);
-    p2b_check_after(module, "functionalize");
-    p2b_hold_e8m0_as_bits(module);
-    p2b_lower(module, options);
-    p2b_check_after(module, "lower");
-    p2b_fail_if_refused(ctx);
-    p2b_clean(module);
-    p2b_check_after(module, "clean");
-    p2b_protect_sensitive_values(module);
-    p2b_check_after(module, "sensitive_values");
-    p2b_reduce_equality_checks(module);
-    p2b_tie_checks(module);
-    p2b_read_unused_weights(module);
-    p2b_check_after(module, "tie_checks");
-    p2b_fill_runtime_gaps(module);
-    p2b_check_after(module, "runtime_gaps");
-    p2b_fail_if_refused(ctx);
-    p2b_fit_opset(module);
-    p2b_check_after(module, "opset");
-    p2b_fail_if_refused(ctx);
-    p2b_clean(module);
-    p2b_check_after(module, "clean");
-    p2b_avoid_optimizer_hazards(module);
-    p2b_check_after(module, "hazards");
-    p2b_name_values(module, options);
+    p2b_exporter *exporter = p2b_exporter_new(module, options);
+    for (size_t i = 0; i < P2B_COUNT(PASSES); i++) {
+        if (PASSES[i].on_module)
+            PASSES[i].on_module(module);
+        else
+            PASSES[i].with_builder(exporter);
+        p2b_check_after(module, PASSES[i].name);
+        if (PASSES[i].ends_if_refused)
+            p2b_fail_if_refused(ctx);
+    }
+    p2b_name_values(exporter);
     p2b_name_sizes(module, options);
     p2b_check(module);
     if (conversion->target)

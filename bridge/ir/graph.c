@@ -231,25 +231,68 @@ static void await_producer(void *data, p2b_value *value)
         P2B_PUSH(p->ctx, p->waiting, value->producer);
 }
 
+void p2b_place_node(p2b_context *ctx, p2b_node *last)
+{
+    p2b_node *shallow[32] = {last};
+    placement p = {ctx, {shallow, 1, P2B_COUNT(shallow)}};
+    while (p.waiting.count) {
+        size_t depth = p.waiting.count;
+        p2b_node *node = p.waiting.at[depth - 1];
+        for (size_t i = node->argument_count; !node->is_placed && i--;)
+            p2b_visit(node->arguments[i], await_producer, &p);
+        if (p.waiting.count > depth)
+            continue;
+        if (!node->is_placed) {
+            P2B_PUSH(ctx, node->graph->nodes, node);
+            p2b_count_reads((p2b_values){node->arguments, node->argument_count}, 1);
+        }
+        node->is_placed = true;
+        p.waiting.count--;
+    }
+}
+
+static void place_producer(void *ctx, p2b_value *value)
+{
+    if (value->producer && !value->producer->is_placed)
+        p2b_place_node(ctx, value->producer);
+}
+
 void p2b_place(p2b_context *ctx, p2b_value *value)
 {
-    p2b_node *shallow[32];
-    placement p = {ctx, {shallow, 0, P2B_COUNT(shallow)}};
-    P2B_EACH (p2b_value *, item, p2b_items(&value)) {
-        p2b_visit(item, await_producer, &p);
-        while (p.waiting.count) {
-            size_t depth = p.waiting.count;
-            p2b_node *node = p.waiting.at[depth - 1];
-            for (size_t i = node->argument_count; !node->is_placed && i--;)
-                p2b_visit(node->arguments[i], await_producer, &p);
-            if (p.waiting.count > depth)
-                continue;
-            if (!node->is_placed)
-                P2B_PUSH(ctx, node->graph->nodes, node);
-            node->is_placed = true;
-            p.waiting.count--;
-        }
+    p2b_visit(value, place_producer, ctx);
+}
+
+/* A change of 0 starts the count again. */
+static void count_read(void *change, p2b_value *value)
+{
+    while (value->replacement)
+        value = value->replacement;
+    value->uses = *(int *)change ? value->uses + *(int *)change : 0;
+}
+
+void p2b_count_reads(p2b_values values, int change)
+{
+    P2B_EACH (p2b_value *, value, values)
+        p2b_visit(value, count_read, &change);
+}
+
+static void count_graph(const p2b_graph *graph, int change)
+{
+    p2b_count_reads(change ? (p2b_values){0} : graph->inputs, 0);
+    P2B_EACH (p2b_node *, node, graph->nodes) {
+        p2b_count_reads((p2b_values){node->arguments, node->argument_count}, change);
+        p2b_count_reads((p2b_values){&node->result, !change}, 0);
+        for (size_t i = 0; i < node->argument_count; i++)
+            if (p2b_graph_argument(node, i))
+                count_graph(p2b_graph_argument(node, i), change);
     }
+    p2b_count_reads(graph->outputs, change);
+}
+
+void p2b_count_uses(const p2b_graph *graph)
+{
+    count_graph(graph, 0);
+    count_graph(graph, 1);
 }
 
 const char *p2b_describe_origin(p2b_context *ctx, const p2b_origin *origin)

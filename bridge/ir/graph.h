@@ -10,7 +10,7 @@ typedef struct p2b_node p2b_node;
 typedef struct p2b_graph p2b_graph;
 typedef P2B_VECTOR(p2b_value *) p2b_values;
 
-/* `at` is NULL where the sizes are not known, which is so for some ONNX values. */
+/* `at` is NULL for an ONNX value that is in no graph yet, or whose file or function does not declare its sizes. */
 typedef struct {
     p2b_sym **at;
     int count;
@@ -52,6 +52,7 @@ struct p2b_value {
         p2b_graph *graph;
     };
     p2b_node *producer;
+    int uses;               /* by arguments and outputs. Exact when a pass starts, and perhaps too high later */
     p2b_value *replacement; /* set by a pass; p2b_resolve follows it */
 };
 
@@ -140,6 +141,10 @@ void p2b_resolve_arguments(p2b_node *node);
 /* Appends the unplaced nodes that `value` needs to their graphs, each after its arguments. C leaves the order of
  * nested calls open, so placing nodes as they are made would give other bytes from another compiler. */
 void p2b_place(p2b_context *ctx, p2b_value *value);
+void p2b_place_node(p2b_context *ctx, p2b_node *node);
+/* Sets the `uses` of all values in the graph and its subgraphs; and adds `change` to those of some. */
+void p2b_count_uses(const p2b_graph *graph);
+void p2b_count_reads(p2b_values values, int change);
 /* Calls `visit` on each tensor or scalar in `value`, looking into lists and keywords. */
 void p2b_visit(p2b_value *value, void (*visit)(void *data, p2b_value *leaf), void *data);
 /* The graph of argument `index`, or NULL. */

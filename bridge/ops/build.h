@@ -4,6 +4,8 @@
 
 #include "bridge/ops/call.h"
 
+typedef struct p2b_pass p2b_pass;
+
 /* Where new nodes go. They start unplaced: see p2b_place. */
 struct p2b_builder {
     p2b_graph *graph;
@@ -12,6 +14,8 @@ struct p2b_builder {
     /* The size that two different ones broadcast to. Without this, dynamic ones are taken to be equal, as in PyTorch.
      */
     p2b_sym *(*broadcast)(const p2b_call *call, p2b_sym *first, p2b_sym *second);
+    const p2b_pass *pass;                                                            /* that is running, if any is */
+    void (*enter)(const p2b_call *c, p2b_graph *graph), (*leave)(const p2b_call *c); /* for each graph of a pass */
 };
 
 /* Arguments are values, numbers, expressions, p2b_sizes, strings or NULL, by position or as KEY(c, name, value). */

@@ -119,8 +119,7 @@ static void demand(const p2b_aliases *all, const p2b_call *c, p2b_sym *condition
     p2b_node *check = p2b_node_new(c->ctx, &p2b_ops[ATEN__assert_scalar], c->builder->graph, c->node->origin);
     check->arguments[0] = P2B_VALUE(c, condition);
     check->arguments[1] = p2b_text(c->ctx, p2b_format(c->ctx, "at these sizes, %s", otherwise));
-    check->is_placed = true;
-    P2B_PUSH(c->ctx, check->graph->nodes, check);
+    p2b_place_node(c->ctx, check);
 }
 
 /* Element-wise operators and copies lay out their result like their operands. */

@@ -1,58 +1,64 @@
 #include "bridge/passes/passes.h"
 
-#include "bridge/ops/build.h"
+#include "bridge/rewrite/rewrite.h"
 
-typedef struct {
-    p2b_context *ctx;
-    bool has_met_wrapper;
-    const char *casting_device; /* whose autocast was turned on last, and is still on */
-} pass;
-
-typedef struct {
-    pass *p;
-    p2b_call call;
+/* What holds inside a graph. */
+typedef struct region {
+    struct region *outer;
     bool is_autocast;
+    const char *casting_device; /* whose autocast was turned on last, and is still on */
+} region;
+
+typedef struct {
+    region *region;
+    bool has_met_wrapper;
 } inlining;
 
-static void move_nodes(pass *p, const p2b_graph *from, p2b_graph *to, bool is_autocast);
-
-static void inline_graph(pass *p, p2b_graph *graph, bool is_autocast)
+static void require_match(const p2b_call *c, p2b_values received, p2b_values sent)
 {
-    p2b_graph old = *graph;
-    graph->nodes = (p2b_graph){0}.nodes;
-    move_nodes(p, &old, graph, is_autocast);
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        graph->outputs.at[i] = p2b_resolve(graph->outputs.at[i]);
+    p2b_require(c, received.count == sent.count, "the wrapper does not match its body");
+    P2B_EACH (p2b_value *, value, received)
+        p2b_require(c, !p2b_is_kind(value, P2B_TENSOR) || p2b_is_kind(sent.at[value_index], P2B_TENSOR),
+                    "the wrapper does not match its body");
 }
 
-/* Tensors are replaced. A scalar needs nothing, since its expression is the same inside and outside. */
-static void forward(const p2b_call *c, p2b_values from, p2b_values to)
+static void enter(p2b_call *c, p2b_graph *graph)
 {
-    p2b_require(c, from.count == to.count, "the wrapper does not match its body");
-    for (size_t i = 0; i < from.count; i++)
-        if (p2b_is_kind(from.at[i], P2B_TENSOR)) {
-            p2b_require(c, p2b_is_kind(to.at[i], P2B_TENSOR), "the wrapper does not match its body");
-            from.at[i]->replacement = p2b_resolve(to.at[i]);
-        }
-}
-
-static void inline_wrapper(inlining *task)
-{
-    p2b_call *c = &task->call;
-    p2b_graph *body = p2b_arg_graph(c, "body");
+    inlining *p = p2b_state_of(c);
+    region *outer = p->region, *own = p->region = p2b_duplicate(c->ctx, outer, 1, sizeof *outer);
+    own->outer = outer;
+    if (!c->node->op || (c->node->op->id != ATEN_set_grad_enabled && c->node->op->id != ATEN_autocast))
+        return;
     p2b_value *operands = p2b_any(c, "operands");
-    forward(c, body->inputs, p2b_items(&operands));
+    require_match(c, graph->inputs, p2b_items(&operands));
+    /* A scalar needs nothing, since its expression is the same inside and outside. */
+    P2B_EACH (p2b_value *, input, graph->inputs)
+        if (p2b_is_kind(input, P2B_TENSOR))
+            input->replacement = p2b_items(&operands).at[input_index];
     /* Autocast for one device leaves another's as it was, so a disabled region cannot end an outer one. The recorded
      * dtypes tell what really happened. */
-    const char *device = p2b_arg_text(c, "device", NULL), *outer = task->p->casting_device;
-    if (device)
-        task->p->casting_device = p2b_flag(c, "enabled")                  ? device
-                                  : outer && p2b_same_text(device, outer) ? NULL
-                                                                          : outer;
-    move_nodes(task->p, body, c->builder->graph, task->is_autocast || c->node->op->id == ATEN_autocast);
-    task->p->casting_device = outer;
+    const char *device = p2b_arg_text(c, "device", NULL);
+    own->is_autocast |= c->node->op->id == ATEN_autocast;
+    if (device && p2b_flag(c, "enabled"))
+        own->casting_device = device;
+    else if (device && own->casting_device && p2b_same_text(device, own->casting_device))
+        own->casting_device = NULL;
+}
+
+static void leave(p2b_call *c, p2b_graph *graph)
+{
+    inlining *p = p2b_state_of(c);
+    (void)graph;
+    p->region = p->region->outer;
+}
+
+static p2b_value *inline_wrapper(p2b_call *c)
+{
+    p2b_graph *body = p2b_arg_graph(c, "body");
+    ((inlining *)p2b_state_of(c))->has_met_wrapper = true;
     if (c->node->result)
-        forward(c, p2b_items(&c->node->result), body->outputs);
+        require_match(c, p2b_items(&c->node->result), body->outputs);
+    return p2b_splice(c, body);
 }
 
 static p2b_value *autocast(const p2b_call *c, p2b_value *argument, p2b_dtype dtype)
@@ -95,48 +101,23 @@ static p2b_dtype autocast_dtype(p2b_call *c)
     return p2b_is_half(dtype) && is_lowered ? dtype : P2B_NO_DTYPE;
 }
 
-static void add_autocasts(p2b_call *c)
+static p2b_value *add_autocasts(p2b_call *c)
 {
-    p2b_dtype dtype = autocast_dtype(c);
-    for (size_t i = 0; dtype && i < c->node->argument_count; i++) {
+    const region *own = ((inlining *)p2b_state_of(c))->region;
+    p2b_dtype dtype = own->is_autocast ? autocast_dtype(c) : P2B_NO_DTYPE;
+    for (size_t i = 0; dtype && i < c->node->argument_count; i++)
         c->node->arguments[i] = autocast(c, c->node->arguments[i], dtype);
-        p2b_place(c->ctx, c->node->arguments[i]);
-    }
-}
-
-static void move_node(void *data)
-{
-    inlining *task = data;
-    p2b_call *c = &task->call;
-    p2b_node *node = c->node;
-    p2b_resolve_arguments(node);
-    if (node->op->id == ATEN_set_grad_enabled || node->op->id == ATEN_autocast) {
-        task->p->has_met_wrapper = true;
-        inline_wrapper(task);
-        return;
-    }
-    for (size_t i = 0; i < node->argument_count; i++)
-        if (p2b_graph_argument(node, i))
-            inline_graph(task->p, p2b_graph_argument(node, i), task->is_autocast);
-    if (task->is_autocast)
-        add_autocasts(c);
-    node->graph = c->builder->graph;
-    P2B_PUSH(c->ctx, node->graph->nodes, node);
-    if (task->p->casting_device && p2b_after(node->op->overloads, "linalg_pinv") && p2b_result(c)->dtype == P2B_FLOAT)
+    if (own->casting_device && p2b_after(c->node->op->overloads, "linalg_pinv") && p2b_result(c)->dtype == P2B_FLOAT)
         p2b_refuse(c, "under autocast it gives half floats, but the archive records float32; turn autocast off for it");
-}
-
-static void move_nodes(pass *p, const p2b_graph *from, p2b_graph *to, bool is_autocast)
-{
-    p2b_builder builder = {to};
-    P2B_EACH (p2b_node *, node, from->nodes)
-        p2b_note_if_refused(p->ctx, node, move_node, &(inlining){p, {p->ctx, &builder, node}, is_autocast});
+    return NULL;
 }
 
 void p2b_inline_wrappers(p2b_module *module)
 {
-    pass p = {module->ctx};
-    inline_graph(&p, module->graph, false);
+    static const p2b_rewrite REWRITES[] = {
+        {inline_wrapper, {ATEN_set_grad_enabled, ATEN_autocast}}, {add_autocasts}, {0}};
+    inlining p = {&(region){0}};
+    p2b_run_pass(module->ctx, &(p2b_builder){0}, module->graph, (p2b_pass){REWRITES, &p, enter, leave});
     if (p.has_met_wrapper) /* it may record sizes that its body does not have */
         p2b_update_ranges(module);
 }

@@ -1,6 +1,13 @@
 /* Small compositions that several families of rules use. */
 #include "exporters/builder/rule.h"
 
+p2b_value *p2b_plain_cast(const p2b_call *c, p2b_value *x, p2b_dtype dtype)
+{
+    if (x->dtype == dtype)
+        return x;
+    return ONNX(c, Cast, x, KEY(c, to, dtype), KEY(c, saturate, p2b_float8_overflows(dtype) ? P2B_VALUE(c, 0) : NULL));
+}
+
 p2b_value *p2b_rounded_as(const p2b_call *c, p2b_value *x, p2b_dtype dtype)
 {
     return p2b_cast(c, p2b_cast(c, x, dtype), p2b_is_half(dtype) ? P2B_FLOAT : dtype);

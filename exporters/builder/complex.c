@@ -1,6 +1,6 @@
 #include "exporters/builder/complex.h"
 
-#include "exporters/builder/lowering.h"
+#include "exporters/builder/exporter.h"
 
 /* The arguments that hold elements, as opposed to positions and settings. The `source` of movedim is an axis. */
 #define ELEMENT_ARGUMENTS "self other tensors src source value values fill_value s grad_in prepend append A a like"
@@ -43,12 +43,12 @@ p2b_sizes p2b_pair_sizes(const p2b_call *c, const p2b_value *x)
 
 static void set_contents(const p2b_call *c, const p2b_value *x, contents held)
 {
-    p2b_map_put_for(p2b_lowering_of(c)->complex_contents, x, p2b_duplicate(c->ctx, &held, 1, sizeof held));
+    p2b_map_put_for(p2b_exporter_of(c)->complex_contents, x, p2b_duplicate(c->ctx, &held, 1, sizeof held));
 }
 
 static contents contents_of(const p2b_call *c, const p2b_value *x)
 {
-    const contents *held = p2b_map_get_for(p2b_lowering_of(c)->complex_contents, x);
+    const contents *held = p2b_map_get_for(p2b_exporter_of(c)->complex_contents, x);
     if (held)
         return *held;
     const double *number = x->tensor ? x->tensor->elements : NULL; /* from Python, so its parts promote as numbers */

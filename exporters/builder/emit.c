@@ -2,7 +2,7 @@
 
 #include "bridge/ops/fold.h"
 #include "bridge/ops/onnx_schema.h"
-#include "exporters/builder/lowering.h"
+#include "exporters/builder/exporter.h"
 
 p2b_value *p2b_shaped(p2b_value *value, p2b_sizes sizes)
 {
@@ -14,14 +14,13 @@ p2b_value *p2b_literal(const p2b_call *c, p2b_dtype dtype, int rank, p2b_sizes n
 {
     p2b_context *ctx = c->ctx;
     if (!p2b_has_elements(dtype))
-        return ONNX(c, Cast, p2b_literal(c, P2B_FLOAT, rank, numbers), KEY(c, to, dtype),
-                    KEY(c, saturate, p2b_float8_overflows(dtype) ? P2B_VALUE(c, 0) : NULL));
+        return p2b_plain_cast(c, p2b_literal(c, P2B_FLOAT, rank, numbers), dtype);
     intptr_t key[2 + 2 * P2B_MAX_RANK] = {dtype, rank};
     void *unshared = NULL, **known = &unshared;
     if (numbers.count <= 2 * P2B_MAX_RANK) {
         for (int i = 0; i < numbers.count; i++)
             key[2 + i] = (intptr_t)numbers.at[i];
-        known = p2b_map_slot(p2b_lowering_of(c)->constants, key, (size_t)(2 + numbers.count) * sizeof *key);
+        known = p2b_map_slot(p2b_exporter_of(c)->constants, key, (size_t)(2 + numbers.count) * sizeof *key);
     }
     if (!*known) {
         p2b_tensor *tensor = p2b_tensor_new(ctx, dtype, rank, &(int64_t){numbers.count});
@@ -29,7 +28,7 @@ p2b_value *p2b_literal(const p2b_call *c, p2b_dtype dtype, int rank, p2b_sizes n
             p2b_store(dtype, tensor->elements, i, numbers.at[i]->number);
         *known = p2b_constant(ctx, tensor);
     }
-    return *known;
+    return p2b_resolve(*known);
 }
 
 bool p2b_is_folded(const p2b_value *x)
@@ -113,7 +112,7 @@ static void take_arguments(const p2b_call *c, p2b_node *node, p2b_value *const *
     node->arguments = P2B_NEW(c->ctx, p2b_value *, count);
     for (size_t i = 0; i < count && !p2b_is_kind(arguments[i], P2B_KEYWORD); i++) {
         P2B_ENSURE(c->ctx, !arguments[i] || p2b_signature_letter(p2b_signature_of(node)->inputs, i));
-        node->arguments[i] = arguments[i];
+        node->arguments[i] = p2b_resolve(arguments[i]);
         node->argument_count = arguments[i] ? i + 1 : node->argument_count;
     }
     for (size_t i = 0; i < count; i++)
@@ -140,11 +139,11 @@ static p2b_value *new_result(const p2b_call *c, const p2b_node *node, p2b_dtype 
 
 p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments, size_t count, p2b_value *results)
 {
-    p2b_lowering *lowering = p2b_lowering_of(c);
+    p2b_exporter *exporter = p2b_exporter_of(c);
     p2b_node *node = P2B_NEW(c->ctx, p2b_node, 1);
     *node = (p2b_node){&p2b_ops[op], .origin = c->node->origin, .graph = c->builder->graph};
     if (op == ONNX_Gather || op == ONNX_GatherElements || op == ONNX_ScatterElements)
-        node->demand = lowering->index_demand;
+        node->demand = exporter->index_demand;
     take_arguments(c, node, arguments, count);
     p2b_dtype main = main_dtype(c, node);
     for (size_t i = 0; i < p2b_input_count(node); i++) {
@@ -156,22 +155,22 @@ p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments
     }
     p2b_set_result(node, results ? results : new_result(c, node, main));
 
-    const p2b_tensor *folded = p2b_fold(c->ctx, node, lowering->working_limit);
-    bool is_settled = folded && p2b_tensor_bytes(folded) <= lowering->options->fold_limit;
-    p2b_value *composed = is_settled ? NULL : lowering->compose(c, node);
+    const p2b_tensor *folded = p2b_fold(c->ctx, node, exporter->working_limit);
+    bool is_settled = folded && p2b_tensor_bytes(folded) <= exporter->options->fold_limit;
+    p2b_value *composed = is_settled ? NULL : exporter->compose(c, node);
     if (composed || !folded)
         return composed ? composed : node->result;
     p2b_value *constant = p2b_constant(c->ctx, folded);
     if (!is_settled) {
         p2b_set_result(node, constant);
-        P2B_PUSH(c->ctx, lowering->oversized, constant);
+        P2B_PUSH(c->ctx, exporter->oversized, constant);
     }
     return constant;
 }
 
 int p2b_target_opset(const p2b_call *c)
 {
-    int opset = p2b_lowering_of(c)->module->opset;
+    int opset = p2b_exporter_of(c)->module->opset;
     return opset ? opset : P2B_DEFAULT_OPSET;
 }
 

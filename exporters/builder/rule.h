@@ -10,6 +10,7 @@
 #include "bridge/base/text.h"
 #include "bridge/ops/infer.h"
 #include "bridge/ops/queries.h"
+#include "bridge/rewrite/rewrite.h"
 
 typedef enum {
     P2B_AS_GIVEN,
@@ -75,6 +76,8 @@ bool p2b_may_be_negative(const p2b_call *c, p2b_sym *size);
 /* Stands for the node's result `index`, which cannot be computed. The node is refused only if something reads it. */
 p2b_value *p2b_refused_if_read(const p2b_call *c, size_t index, const char *reason);
 
+/* A Cast and nothing else, whatever the dtypes are. */
+p2b_value *p2b_plain_cast(const p2b_call *c, p2b_value *x, p2b_dtype dtype);
 /* `x` rounded to `dtype`, and in float32 if that is a half float. ONNX Runtime computes a chain of those in float32
  * without rounding between the steps, so a rule asks for the roundings that decide something. */
 p2b_value *p2b_rounded_as(const p2b_call *c, p2b_value *x, p2b_dtype dtype);

@@ -1,7 +1,7 @@
 /* Computes size expressions at run time, from the tensors whose sizes or elements their symbols are. */
 #include "bridge/ir/sym_text.h"
 #include "exporters/builder/complex.h"
-#include "exporters/builder/lowering.h"
+#include "exporters/builder/exporter.h"
 
 /* At most one of `tensor` and `solution` is set; with neither, the expression follows from its operands. */
 typedef struct {
@@ -10,17 +10,46 @@ typedef struct {
     p2b_sym *solution;
 } source;
 
+/* Plain symbols go first, so that a size such as s0 + s1 is computed from them. */
+void p2b_note_sizes_of(const p2b_call *c, p2b_values values, bool are_derived)
+{
+    P2B_EACH (p2b_value *, x, values)
+        for (int axis = 0; p2b_is_kind(x, P2B_TENSOR) && axis < p2b_rank(x); axis++)
+            if (are_derived == (x->sizes.at[axis]->count > 0))
+                p2b_note_source(c, x->sizes.at[axis], p2b_resolve(x), axis);
+}
+
+/* A pass seldom needs a size, so it notes the values of its graphs only then. */
+static void catch_up(const p2b_call *c, p2b_scope *scope)
+{
+    if (!scope)
+        return;
+    catch_up(c, scope->outer);
+    p2b_exporter_of(c)->scope = scope;
+    for (const p2b_graph *graph = scope->graph; graph && scope->noted <= graph->nodes.count; scope->noted++) {
+        p2b_values values = scope->noted ? p2b_items(&graph->nodes.at[scope->noted - 1]->result) : graph->inputs;
+        p2b_note_sizes_of(c, values, false);
+        p2b_note_sizes_of(c, values, true);
+    }
+}
+
 static const source *find_source(const p2b_call *c, p2b_sym *sym)
 {
+    p2b_exporter *exporter = p2b_exporter_of(c);
     const source *found = NULL;
-    for (const p2b_scope *scope = p2b_lowering_of(c)->scope; scope && !found; scope = scope->outer)
+    if (c->builder->pass && !exporter->is_noting) {
+        exporter->is_noting = true;
+        catch_up(c, exporter->scope);
+        exporter->is_noting = false;
+    }
+    for (const p2b_scope *scope = exporter->scope; scope && !found; scope = scope->outer)
         found = p2b_map_get_for(scope->sources, sym);
     return found;
 }
 
 static void add_source(const p2b_call *c, p2b_sym *sym, source added)
 {
-    p2b_map_put_for(p2b_lowering_of(c)->scope->sources, sym, p2b_duplicate(c->ctx, &added, 1, sizeof added));
+    p2b_map_put_for(p2b_exporter_of(c)->scope->sources, sym, p2b_duplicate(c->ctx, &added, 1, sizeof added));
 }
 
 bool p2b_is_computable(const p2b_call *c, p2b_sym *sym)
@@ -84,11 +113,6 @@ p2b_sym *p2b_unbounded(const p2b_call *c, p2b_sym *size)
     p2b_sym *symbol = p2b_fresh_symbol(c->ctx, size->dtype, INT64_MIN, INT64_MAX);
     add_source(c, symbol, (source){.solution = size});
     return symbol;
-}
-
-static p2b_value *converted(const p2b_call *c, p2b_value *x, p2b_dtype dtype)
-{
-    return x->dtype == dtype ? x : ONNX(c, Cast, x, KEY(c, to, dtype));
 }
 
 static p2b_value *vector_of(const p2b_call *c, p2b_sizes numbers);
@@ -162,7 +186,7 @@ static p2b_value *join_vectors(const p2b_call *c, p2b_sizes numbers)
 /* The expressions, which have one dtype, as a tensor of rank 1. */
 static p2b_value *vector_of(const p2b_call *c, p2b_sizes numbers)
 {
-    p2b_scope *own = p2b_lowering_of(c)->scope;
+    p2b_scope *own = p2b_exporter_of(c)->scope;
     p2b_dtype dtype = numbers.count ? numbers.at[0]->dtype : P2B_INT64;
     if (!numbers.count || p2b_sizes_static(numbers, NULL))
         return p2b_literal(c, dtype, 1, numbers);
@@ -171,10 +195,11 @@ static p2b_value *vector_of(const p2b_call *c, p2b_sizes numbers)
     for (const p2b_scope *scope = own; scope && !vector; scope = scope->outer)
         vector = p2b_map_find(scope->tensors, numbers.at, key_size);
     if (!vector) {
-        vector = numbers.count > 1 ? join_vectors(c, numbers) : converted(c, read_or_compute(c, numbers.at[0]), dtype);
+        vector =
+            numbers.count > 1 ? join_vectors(c, numbers) : p2b_plain_cast(c, read_or_compute(c, numbers.at[0]), dtype);
         *p2b_map_slot(own->tensors, numbers.at, key_size) = vector;
     }
-    return vector;
+    return p2b_resolve(vector);
 }
 
 p2b_value *p2b_size_tensor(const p2b_call *c, p2b_sizes sizes)
@@ -185,10 +210,11 @@ p2b_value *p2b_size_tensor(const p2b_call *c, p2b_sizes sizes)
 p2b_value *p2b_number_tensor(const p2b_call *c, p2b_sym *number, p2b_dtype dtype)
 {
     p2b_sizes alone = {&number, 1};
-    const source *found = find_source(c, number);
     if (p2b_is_static(number))
         return p2b_literal(c, dtype, 0, alone);
+    const source *found = find_source(c, number);
     if (found && found->tensor && found->axis < 0 && found->tensor->sizes.at && !p2b_rank(found->tensor))
-        return converted(c, found->tensor, dtype);
-    return converted(c, p2b_shaped(ONNX(c, Squeeze, vector_of(c, alone), LIST(c, 0)), p2b_sizes_new(c->ctx, 0)), dtype);
+        return p2b_plain_cast(c, found->tensor, dtype);
+    return p2b_plain_cast(c, p2b_shaped(ONNX(c, Squeeze, vector_of(c, alone), LIST(c, 0)), p2b_sizes_new(c->ctx, 0)),
+                          dtype);
 }

@@ -10,14 +10,14 @@
 static p2b_sym *stand_in(const p2b_call *c, p2b_sym *size)
 {
     p2b_sym *unbounded = p2b_unbounded(c, size);
-    p2b_map *words = p2b_lowering_of(c)->size_words;
+    p2b_map *words = p2b_exporter_of(c)->size_words;
     p2b_map_put_for(words, unbounded, p2b_sym_print_briefly(size, words));
     return unbounded;
 }
 
 static void check_range(const p2b_call *c, p2b_sym *symbol, bool is_size)
 {
-    const p2b_range *recorded = p2b_map_get_for(p2b_lowering_of(c)->ranges, symbol);
+    const p2b_range *recorded = p2b_map_get_for(p2b_exporter_of(c)->ranges, symbol);
     if (!recorded || symbol->dtype != P2B_INT64)
         return;
     p2b_sym *number = stand_in(c, symbol);
@@ -31,7 +31,7 @@ static void check_range(const p2b_call *c, p2b_sym *symbol, bool is_size)
 void p2b_check_found(const p2b_call *c, p2b_value *result, int axis, p2b_sym *recorded, bool was_known)
 {
     if (!was_known) {
-        p2b_map_put_for(p2b_lowering_of(c)->size_words, recorded,
+        p2b_map_put_for(p2b_exporter_of(c)->size_words, recorded,
                         axis < 0 ? c->node->origin->node_name
                                  : p2b_format(c->ctx, "%s.size(%d)", c->node->origin->node_name, axis));
         if (recorded->name)
@@ -48,7 +48,7 @@ void p2b_check_found(const p2b_call *c, p2b_value *result, int axis, p2b_sym *re
         p2b_note_source(c, found, result, -1);
     p2b_demand_sizes(c, p2b_sym_equal(found, recorded),
                      p2b_format(c->ctx, axis < 0 ? "%s == %s" : "the size of %s == %s", c->node->origin->node_name,
-                                p2b_sym_print_briefly(recorded, p2b_lowering_of(c)->size_words)));
+                                p2b_sym_print_briefly(recorded, p2b_exporter_of(c)->size_words)));
 }
 
 typedef struct {
@@ -73,7 +73,7 @@ static int check_new_symbols(const inputs_seen *seen, p2b_sym *size, bool is_axi
 static void check_size(const inputs_seen *seen, p2b_sym *size, p2b_value *input, int axis, const char *word)
 {
     const p2b_call *c = seen->c;
-    p2b_map *words = p2b_lowering_of(c)->size_words;
+    p2b_map *words = p2b_exporter_of(c)->size_words;
     int64_t scale = 0, shift;
     if (size->name && !p2b_map_get_for(words, size))
         p2b_map_put_for(words, size, word);

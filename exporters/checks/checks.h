@@ -2,7 +2,7 @@
 #ifndef P2B_CHECKS_H
 #define P2B_CHECKS_H
 
-#include "exporters/builder/lowering.h"
+#include "exporters/builder/exporter.h"
 
 /* bounds.c */
 
@@ -48,11 +48,11 @@ void p2b_demand_unsqueezed(void *call, p2b_value *recorded);
 /* equalities.c */
 
 /* After cleaning. */
-void p2b_reduce_equality_checks(p2b_module *module);
+void p2b_reduce_equality_checks(p2b_exporter *exporter);
 
 /* ties.c */
 
 /* After cleaning: gives each check a reader, since a runtime may skip a node that has none. */
-void p2b_tie_checks(p2b_module *module);
+void p2b_tie_checks(p2b_exporter *exporter);
 
 #endif

@@ -3,7 +3,6 @@
 #include "bridge/base/unicode.h"
 #include "bridge/ir/sym_text.h"
 #include "exporters/builder/complex.h"
-#include "exporters/builder/late_nodes.h"
 #include "exporters/checks/checks.h"
 
 enum {
@@ -12,7 +11,7 @@ enum {
 
 bool p2b_trusts_inputs(const p2b_call *c)
 {
-    return p2b_lowering_of(c)->options->assumes_valid_inputs;
+    return p2b_exporter_of(c)->options->assumes_valid_inputs;
 }
 
 /* Runtimes print a node's name as it is. */
@@ -28,14 +27,14 @@ static const char *printable(p2b_context *ctx, const char *what)
 /* `is_broken` is a bool vector of one element. */
 static p2b_value *add_check(const p2b_call *c, p2b_value *is_broken, const char *what)
 {
-    p2b_sizes one = p2b_repeated(c, 1, 1);
-    p2b_value *arguments[] = {p2b_literal(c, P2B_INT64, 1, one), ONNX(c, Cast, is_broken, KEY(c, to, P2B_INT64))};
-    p2b_node *check = p2b_node_beside(c->ctx, &(p2b_node){.origin = c->node->origin, .graph = c->builder->graph},
-                                      ONNX_Gather, (p2b_values){arguments, 2}, p2b_typed(c->ctx, P2B_INT64, one));
-    check->demand = printable(c->ctx, what);
-    check->must_stay = true;
-    p2b_place(c->ctx, check->result);
-    return check->result;
+    p2b_value *check =
+        ONNX(c, Gather, p2b_literal(c, P2B_INT64, 1, p2b_repeated(c, 1, 1)), p2b_plain_cast(c, is_broken, P2B_INT64));
+    if (!check->producer)
+        return NULL;
+    check->producer->demand = printable(c->ctx, what);
+    check->producer->must_stay = true;
+    p2b_place(c->ctx, p2b_shaped(check, p2b_repeated(c, 1, 1)));
+    return check;
 }
 
 p2b_value *p2b_demand(const p2b_call *c, p2b_value *holds, const char *what)
@@ -54,18 +53,16 @@ p2b_value *p2b_demand(const p2b_call *c, p2b_value *holds, const char *what)
 
 p2b_value *p2b_demand_sizes(const p2b_call *c, p2b_sym *condition, const char *what)
 {
-    p2b_lowering *lowering = p2b_lowering_of(c);
+    p2b_exporter *exporter = p2b_exporter_of(c);
     p2b_sym *is_broken = p2b_sym_not(condition);
     if (p2b_trusts_inputs(c) || p2b_is(is_broken, false))
         return NULL;
-    for (const p2b_scope *scope = lowering->scope; scope; scope = scope->outer)
+    for (const p2b_scope *scope = exporter->scope; scope; scope = scope->outer)
         if (p2b_map_get_for(scope->checks, is_broken))
-            return p2b_map_get_for(scope->checks, is_broken);
+            return p2b_resolve(p2b_map_get_for(scope->checks, is_broken));
     p2b_value *verdict = p2b_size_tensor(c, (p2b_sizes){&is_broken, 1});
-    if (p2b_is_folded(verdict) && !p2b_load(P2B_BOOL, verdict->tensor->elements, 0).integer)
-        return NULL;
-    p2b_value *check = add_check(c, verdict, what ? what : p2b_sym_print_condition(condition, lowering->size_words));
-    p2b_map_put_for(lowering->scope->checks, is_broken, check);
+    p2b_value *check = add_check(c, verdict, what ? what : p2b_sym_print_condition(condition, exporter->size_words));
+    p2b_map_put_for(exporter->scope->checks, is_broken, check);
     return check;
 }
 
@@ -74,14 +71,17 @@ p2b_value *p2b_assume_filled(const p2b_call *c, p2b_sym *size)
     return p2b_demand_sizes(c, p2b_sym_less(p2b_int(c->ctx, 0), size), NULL);
 }
 
+/* A product, since tract loads no Reshape or Expand with such a shape. */
 p2b_value *p2b_after_check(const p2b_call *c, p2b_value *x, p2b_value *check)
 {
     if (!check)
         return x;
     if (p2b_is_complex(x))
         return p2b_from_pairs(c, p2b_after_check(c, p2b_as_pairs(c, x), check));
-    return p2b_tied(c->ctx, &(p2b_node){.origin = c->node->origin, .graph = c->builder->graph},
-                    p2b_cast(c, x, x->dtype), check);
+    x = p2b_cast(c, x, x->dtype);
+    check = x->sizes.count ? check : p2b_shaped(ONNX(c, Squeeze, check), p2b_sizes_new(c->ctx, 0));
+    return p2b_emit(c, x->dtype == P2B_BOOL ? ONNX_And : ONNX_Mul, P2B_VALUES(c, x, p2b_plain_cast(c, check, x->dtype)),
+                    p2b_type_of(c->ctx, x));
 }
 
 static p2b_value *assert_scalar(p2b_call *c)

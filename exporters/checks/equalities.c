@@ -1,7 +1,6 @@
 /* Checks of equal sizes: drops those that the cleaned graph makes needless, and merges those of neighbouring axes. */
 #include "bridge/ops/fold.h"
 #include "bridge/passes/passes.h"
-#include "exporters/builder/late_nodes.h"
 #include "exporters/checks/checks.h"
 
 /* A size as a key: the tensor and the axis that a run reads it from. */
@@ -66,59 +65,42 @@ static bool compares_later_axes(const p2b_node *equality, const p2b_node *first,
     return true;
 }
 
-static p2b_value *append(p2b_context *ctx, const p2b_node *check, p2b_op_id op, int64_t length, p2b_values arguments)
+/* The checks of neighbouring axes so far. The last stands for all. */
+typedef struct {
+    p2b_node *last;
+    const p2b_node *first_equality;
+    int64_t axes;
+    bool has_merged;
+} neighbours;
+
+static p2b_value *compared_shape(const p2b_call *c, const neighbours *run, size_t side)
 {
-    p2b_sizes sizes = p2b_sizes_insert(ctx, p2b_sizes_new(ctx, 0), 0, p2b_int(ctx, length));
-    p2b_node *node = p2b_node_beside(ctx, check, op, arguments, p2b_typed(ctx, P2B_INT64, sizes));
-    P2B_PUSH(ctx, check->graph->nodes, node);
-    return node->result;
+    const p2b_value *size = run->first_equality->arguments[side];
+    int64_t start = place_of(size).axis;
+    return ONNX(c, Shape, size->producer->arguments[0], KEY(c, start, start), KEY(c, end, start + run->axes));
 }
 
 /* The distance between the two shapes is the index. That takes half the nodes, which a small model feels. */
-static void compare_shapes(p2b_context *ctx, p2b_node *check, int64_t axes)
+static p2b_value *absorb_neighbour(p2b_call *c)
 {
-    p2b_value *shapes[2];
-    for (size_t side = 0; side < 2; side++) {
-        const p2b_value *size = equality_of(check)->arguments[side];
-        p2b_value *arguments[] = {size->producer->arguments[0],
-                                  p2b_keyword(ctx, "start", p2b_value_of_integer(ctx, place_of(size).axis)),
-                                  p2b_keyword(ctx, "end", p2b_value_of_integer(ctx, place_of(size).axis + axes))};
-        shapes[side] = append(ctx, check, ONNX_Shape, axes, (p2b_values){arguments, P2B_COUNT(arguments)});
+    neighbours *run = p2b_state_of(c);
+    p2b_node *check = c->node, *last = run->last;
+    const p2b_node *equality = equality_of(check);
+    if (!check->must_stay)
+        return NULL;
+    run->last = equality ? check : NULL;
+    if (!equality || !last || last->graph != check->graph ||
+        !compares_later_axes(equality, run->first_equality, run->axes++)) {
+        run->first_equality = equality;
+        run->axes = 1;
+        return NULL;
     }
-    p2b_value *difference = append(ctx, check, ONNX_Sub, axes, (p2b_values){shapes, 2});
-    check->arguments[1] = append(ctx, check, ONNX_ReduceL1, 1, (p2b_values){&difference, 1});
-}
-
-/* Lets the check at `position` stand for those that follow it on the next axes, and returns how many axes it covers. */
-static int64_t absorb_neighbours(p2b_context *ctx, const p2b_graph *graph, size_t position)
-{
-    p2b_node *check = graph->nodes.at[position];
-    int64_t axes = 1;
-    while (++position < graph->nodes.count) {
-        p2b_node *next = graph->nodes.at[position];
-        if (!next->must_stay)
-            continue;
-        if (!equality_of(next) || !compares_later_axes(equality_of(next), equality_of(check), axes))
-            break;
-        if (!p2b_same_text(check->demand, next->demand))
-            check->demand = p2b_format(ctx, "%s and %s", check->demand, next->demand);
-        next->must_stay = false;
-        axes++;
-    }
-    return axes;
-}
-
-static bool merge_neighbours(p2b_context *ctx, p2b_graph *graph)
-{
-    p2b_graph older = *graph;
-    *graph = (p2b_graph){older.inputs, older.outputs};
-    P2B_EACH (p2b_node *, node, older.nodes) {
-        int64_t axes = equality_of(node) ? absorb_neighbours(ctx, &older, node_index) : 1;
-        if (axes > 1)
-            compare_shapes(ctx, node, axes);
-        P2B_PUSH(ctx, graph->nodes, node);
-    }
-    return graph->nodes.count > older.nodes.count;
+    if (!p2b_same_text(last->demand, check->demand))
+        check->demand = p2b_format(c->ctx, "%s and %s", last->demand, check->demand);
+    check->arguments[1] = ONNX(c, ReduceL1, ONNX(c, Sub, compared_shape(c, run, 0), compared_shape(c, run, 1)));
+    last->must_stay = false;
+    run->has_merged = true;
+    return NULL;
 }
 
 static bool release_needless(p2b_context *scratch, p2b_graph *graph)
@@ -139,11 +121,14 @@ static bool release_needless(p2b_context *scratch, p2b_graph *graph)
     return has_any;
 }
 
-void p2b_reduce_equality_checks(p2b_module *module)
+void p2b_reduce_equality_checks(p2b_exporter *exporter)
 {
-    p2b_context *scratch = p2b_context_within(module->ctx);
-    bool has_any = release_needless(scratch, module->graph);
+    static const p2b_rewrite REWRITES[] = {{absorb_neighbour, {ONNX_Gather}}, {0}};
+    p2b_context *scratch = p2b_context_within(exporter->module->ctx);
+    bool has_released = release_needless(scratch, exporter->module->graph);
+    neighbours run = {0};
     p2b_context_close(scratch);
-    if (merge_neighbours(module->ctx, module->graph) || has_any)
-        p2b_clean(module);
+    p2b_rewrite_model(exporter, (p2b_pass){REWRITES, &run});
+    if (has_released || run.has_merged)
+        p2b_drop_unused_nodes(exporter->module);
 }

@@ -46,7 +46,7 @@ static void reject_negative_index(p2b_call *c, const p2b_node *recorded)
         return;
     c->node->arguments[place] =
         plain ? plain : ATEN(c, where, ATEN(c, lt, index, 0), p2b_highest_integer(index->dtype), index);
-    p2b_lowering_of(c)->index_demand = p2b_trusts_inputs(c) ? NULL : "each index is in range";
+    p2b_exporter_of(c)->index_demand = p2b_trusts_inputs(c) ? NULL : "each index is in range";
 }
 
 static void demand_not_negative(p2b_call *c, const char *names, const char *what)
@@ -221,7 +221,7 @@ void p2b_check_operands(const p2b_call *c, const p2b_node *recorded)
     static const char NEVER_FROM_THE_END[] = "embedding gather index_add index_copy index_reduce index_select scatter "
                                              "scatter_add scatter_reduce scatter_value";
     p2b_call probe = *c; /* what is read here is not handled yet */
-    p2b_lowering_of(c)->index_demand = NULL;
+    p2b_exporter_of(c)->index_demand = NULL;
     if (c->node->op->id && p2b_has_word(NEVER_FROM_THE_END, c->node->op->name))
         reject_negative_index(&probe, recorded);
     else if (DEMANDS[c->node->op->id] && !p2b_trusts_inputs(c))

@@ -40,15 +40,15 @@ static void scan_signs(void *data)
 /* Such as a table of positions. State proves nothing, since users may replace it. */
 static bool is_constant_without_negative(const p2b_call *c, const p2b_value *x)
 {
-    p2b_lowering *lowering = p2b_lowering_of(c);
-    if (!lowering->streamer) {
-        lowering->streamer = p2b_streamer_new(c->ctx);
-        P2B_EACH (p2b_weight *, weight, lowering->module->weights)
+    p2b_exporter *exporter = p2b_exporter_of(c);
+    if (!exporter->streamer) {
+        exporter->streamer = p2b_streamer_new(c->ctx);
+        P2B_EACH (p2b_weight *, weight, exporter->module->weights)
             if (p2b_is_state(weight))
-                p2b_map_put_for(lowering->verdicts, weight->value, p2b_bool(c->ctx, false));
+                p2b_map_put_for(exporter->verdicts, weight->value, p2b_bool(c->ctx, false));
     }
-    scan s = {lowering->streamer, x->tensor};
-    return !p2b_map_get_for(lowering->verdicts, x) && (x->dtype == P2B_INT64 || x->dtype == P2B_INT32) &&
+    scan s = {exporter->streamer, x->tensor};
+    return !p2b_map_get_for(exporter->verdicts, x) && (x->dtype == P2B_INT64 || x->dtype == P2B_INT32) &&
            p2b_blob_of(x->tensor) && x->tensor->blob->size <= LARGEST_SCANNED_BLOB &&
            p2b_tensor_bytes(x->tensor) <= x->tensor->blob->size && p2b_succeeds(c->ctx, scan_signs, &s) &&
            !s.has_negative;
@@ -79,7 +79,7 @@ static bool makes_no_negative(const p2b_call *c, const p2b_value *x, int depth)
 
 static bool is_never_negative(const p2b_call *c, const p2b_value *x, int depth)
 {
-    p2b_map *verdicts = p2b_lowering_of(c)->verdicts;
+    p2b_map *verdicts = p2b_exporter_of(c)->verdicts;
     if (x->dtype == P2B_BOOL || x->dtype == P2B_UINT8)
         return true;
     p2b_sym *known = p2b_map_get_for(verdicts, x);

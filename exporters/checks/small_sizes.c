@@ -50,12 +50,12 @@ static bool fails_at_a_small_size(p2b_sym *condition)
 
 static bool may_fail(const p2b_call *c, p2b_sym *condition)
 {
-    const p2b_lowering *lowering = p2b_lowering_of(c);
+    const p2b_exporter *exporter = p2b_exporter_of(c);
     if (p2b_is_static(condition))
         return p2b_is(condition, false);
-    void **known = p2b_map_slot(lowering->verdicts, (const void *)&condition, sizeof(p2b_sym *));
+    void **known = p2b_map_slot(exporter->verdicts, (const void *)&condition, sizeof(p2b_sym *));
     if (!*known)
-        *known = (void *)p2b_bool(c->ctx, has_symbol(condition, lowering->loose_sizes) ||
+        *known = (void *)p2b_bool(c->ctx, has_symbol(condition, exporter->loose_sizes) ||
                                               (!has_symbol(condition, NULL) && fails_at_a_small_size(condition)));
     return p2b_is(*known, true);
 }
@@ -87,7 +87,7 @@ bool p2b_may_be_negative(const p2b_call *c, p2b_sym *size)
 
 bool p2b_is_from_data(const p2b_call *c, p2b_sym *size)
 {
-    return has_symbol(size, NULL) && !has_symbol(size, p2b_lowering_of(c)->loose_sizes);
+    return has_symbol(size, NULL) && !has_symbol(size, p2b_exporter_of(c)->loose_sizes);
 }
 
 p2b_sizes p2b_true_sizes(const p2b_call *c, p2b_sizes ours, p2b_sizes recorded)
@@ -143,7 +143,7 @@ static void survey_operand(void *data, p2b_value *recorded)
 void p2b_loosen_axis(const p2b_call *c, p2b_value *type, int axis)
 {
     p2b_sym *loose = p2b_fresh_symbol(c->ctx, P2B_INT64, 0, INT64_MAX);
-    p2b_map_put_for(p2b_lowering_of(c)->loose_sizes, loose, loose);
+    p2b_map_put_for(p2b_exporter_of(c)->loose_sizes, loose, loose);
     type->sizes = p2b_sizes_with(c->ctx, type->sizes, axis, loose);
 }
 
@@ -216,12 +216,12 @@ static void apply_to_copy(void *data)
             loosen(&c, type, a->first_if_untrue);
     }
     p2b_check_operands(&c, a->c->node);
-    a->result = p2b_apply_rule(&c);
+    a->result = c.builder->lower(&c);
 }
 
 p2b_value *p2b_apply_at_true_sizes(const p2b_call *c)
 {
-    p2b_lowering *lowering = p2b_lowering_of(c), before = *lowering;
+    p2b_exporter *exporter = p2b_exporter_of(c), before = *exporter;
     survey operands = {c};
     bool has_body = false;
     for (size_t i = 0; i < c->node->argument_count; i++) {
@@ -230,11 +230,11 @@ p2b_value *p2b_apply_at_true_sizes(const p2b_call *c)
     }
     attempt exact = {c, operands.first}, plain = {c};
     if (operands.is_untrue && !has_body && (!operands.has_untrue_one || takes_untrue_one(c->node))) {
-        lowering->builder.broadcast = broadcast_exactly;
+        exporter->builder.broadcast = broadcast_exactly;
         bool has_succeeded = p2b_succeeds(c->ctx, apply_to_copy, &exact);
-        lowering->builder = before.builder;
-        lowering->scope = before.scope;
-        lowering->rule_depth = before.rule_depth;
+        exporter->builder = before.builder;
+        exporter->scope = before.scope;
+        exporter->rule_depth = before.rule_depth;
         if (has_succeeded)
             return exact.result;
     }

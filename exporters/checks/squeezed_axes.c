@@ -5,7 +5,7 @@
 /* The axes of a recorded value that PyTorch would lack at size 1. */
 static p2b_axes doubtful_axes(const p2b_call *c, const p2b_value *x)
 {
-    const p2b_axes *axes = p2b_map_get_for(p2b_lowering_of(c)->squeezed_axes, x);
+    const p2b_axes *axes = p2b_map_get_for(p2b_exporter_of(c)->squeezed_axes, x);
     return axes ? *axes : 0;
 }
 
@@ -150,7 +150,7 @@ void p2b_follow_squeezed_axes(const p2b_call *call)
     p2b_call c = *call;
     p2b_node *node = c.node;
     bool is_squeeze = node->op->id == ATEN_squeeze;
-    if (p2b_trusts_inputs(&c) || !(is_squeeze || p2b_lowering_of(&c)->has_squeezed_axes))
+    if (p2b_trusts_inputs(&c) || !(is_squeeze || p2b_exporter_of(&c)->has_squeezed_axes))
         return;
     operands all = {&c};
     for (size_t i = 0; i < node->argument_count; i++)
@@ -165,8 +165,8 @@ void p2b_follow_squeezed_axes(const p2b_call *call)
     passed = is_squeeze ? after_squeeze(&c, is_safe ? doubtful_axes(&c, p2b_self(&c)) : 0) : is_safe ? passed : 0;
     P2B_EACH (p2b_value *, result, results)
         if (passed && p2b_is_kind(result, P2B_TENSOR) && p2b_rank(result) == rank) {
-            p2b_map_put_for(p2b_lowering_of(&c)->squeezed_axes, result,
+            p2b_map_put_for(p2b_exporter_of(&c)->squeezed_axes, result,
                             p2b_duplicate(c.ctx, &passed, 1, sizeof passed));
-            p2b_lowering_of(&c)->has_squeezed_axes = true;
+            p2b_exporter_of(&c)->has_squeezed_axes = true;
         }
 }

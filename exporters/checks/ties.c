@@ -2,14 +2,13 @@
  * smallest output. Nothing comes between the nodes that a runtime would fuse. */
 #include <float.h>
 
-#include "exporters/builder/late_nodes.h"
 #include "exporters/checks/checks.h"
 
 typedef struct {
-    p2b_context *ctx;
-    p2b_graph *graph;
     p2b_map *read;       /* values whose elements a node or an output needs */
     p2b_map *from_sizes; /* values that follow from the inputs' sizes and constants alone */
+    p2b_values early;    /* the checks among those */
+    p2b_value *input, *tied_input;
 } tying;
 
 static void note_reads(p2b_map *read, const p2b_graph *graph)
@@ -57,78 +56,75 @@ static p2b_value **smallest(const tying *p, p2b_values values)
     return found;
 }
 
-/* Each check takes its 1 from the one before, so only the last needs a reader. */
-static p2b_value *tie_all(const tying *p, p2b_value *x, p2b_values checks)
+static bool needs_reader(const tying *p, const p2b_node *node)
 {
-    p2b_node beside = {.origin = checks.at[0]->producer->origin, .graph = p->graph};
-    for (size_t i = 1; i < checks.count; i++)
-        checks.at[i]->producer->arguments[0] = checks.at[i - 1];
-    x = p2b_tied(p->ctx, &beside, x, checks.at[checks.count - 1]);
-    p2b_place(p->ctx, x);
+    return node->must_stay && node->demand && !p2b_map_get_for(p->read, node->result);
+}
+
+/* Each check takes its 1 from the one before, so only the last needs a reader. */
+static p2b_value *tie_all(const p2b_call *c, p2b_value *x, p2b_values checks)
+{
+    const tying *p = p2b_state_of(c);
+    P2B_EACH (p2b_value *, check, checks) {
+        check->producer->arguments[0] = check_index ? checks.at[check_index - 1] : check->producer->arguments[0];
+        p2b_map_put_for(p->read, check, check);
+    }
+    x = p2b_after_check(&(p2b_call){c->ctx, c->builder, checks.at[0]->producer}, x, checks.at[checks.count - 1]);
+    p2b_map_put_for(p->read, x, x);
+    p2b_place(c->ctx, x);
     return x;
 }
 
-static void reroute(p2b_graph *graph, size_t first_node, const p2b_value *old, p2b_value *tied)
+/* That moves the checks and what they are made of to the front. */
+static void tie_to_input(p2b_call *c, p2b_graph *graph)
 {
-    for (size_t position = first_node; position < graph->nodes.count; position++) {
-        p2b_node *node = graph->nodes.at[position];
-        for (size_t i = 0; node->op->id != ONNX_Shape && i < node->argument_count; i++)
-            if (p2b_graph_argument(node, i))
-                reroute(p2b_graph_argument(node, i), 0, old, tied);
-            else if (node->arguments[i] == old)
-                node->arguments[i] = tied;
-    }
-    P2B_EACH (p2b_value *, output, graph->outputs)
-        graph->outputs.at[output_index] = output == old ? tied : output;
+    tying *p = p2b_state_of(c);
+    (void)graph;
+    if (!c->node->op && p->early.count)
+        p->tied_input = tie_all(c, p->input, p->early);
 }
 
-/* The checks and what they are made of move to the front. */
-static void tie_to_input(const tying *p, p2b_value *input, p2b_values checks)
+static void reroute(const tying *p, p2b_values values)
 {
-    p2b_graph *graph = p->graph, older = *graph;
-    *graph = (p2b_graph){older.inputs, older.outputs};
-    P2B_EACH (p2b_node *, node, older.nodes)
-        node->is_placed = false;
-    p2b_value *tied = tie_all(p, input, checks);
-    size_t front = graph->nodes.count;
-    P2B_EACH (p2b_node *, node, older.nodes) {
-        if (!node->is_placed)
-            P2B_PUSH(p->ctx, graph->nodes, node);
-        node->is_placed = true;
-    }
-    reroute(graph, front, input, tied);
+    P2B_EACH (p2b_value *, value, values)
+        values.at[value_index] = p->tied_input && value == p->input ? p->tied_input : value;
 }
 
-static void tie_graph(tying p, bool is_main)
+static p2b_value *read_tied_input(p2b_call *c)
 {
-    p2b_value **input = is_main ? smallest(&p, p.graph->inputs) : NULL, **output = smallest(&p, p.graph->outputs);
-    p2b_values early = {0}, late = {0};
-    P2B_EACH (p2b_node *, node, p.graph->nodes) {
-        node->is_placed = true;
-        for (size_t i = 0; i < node->argument_count; i++)
-            if (p2b_graph_argument(node, i))
-                tie_graph((tying){p.ctx, p2b_graph_argument(node, i), p.read}, false);
-        bool is_early = input && follows_from_sizes(&p, node);
-        if (is_early)
-            p2b_map_put_for(p.from_sizes, node->result, node);
-        if (!node->must_stay || !node->demand || p2b_map_get_for(p.read, node->result))
-            continue;
-        if (is_early)
-            P2B_PUSH(p.ctx, early, node->result);
-        else
-            P2B_PUSH(p.ctx, late, node->result);
-    }
-    if (input && early.count)
-        tie_to_input(&p, *input, early);
+    if (c->node->op->id != ONNX_Shape)
+        reroute(p2b_state_of(c), (p2b_values){c->node->arguments, c->node->argument_count});
+    return NULL;
+}
+
+static void tie_to_output(p2b_call *c, p2b_graph *graph)
+{
+    const tying *p = p2b_state_of(c);
+    p2b_values late = {0};
+    reroute(p, graph->outputs);
+    P2B_EACH (p2b_node *, node, graph->nodes)
+        if (needs_reader(p, node))
+            P2B_PUSH(c->ctx, late, node->result);
+    p2b_value **output = smallest(p, graph->outputs);
     if (output && late.count)
-        *output = tie_all(&p, *output, late);
+        *output = tie_all(c, *output, late);
 }
 
-void p2b_tie_checks(p2b_module *module)
+void p2b_tie_checks(p2b_exporter *exporter)
 {
-    p2b_context *scratch = p2b_context_within(module->ctx);
-    tying p = {module->ctx, module->graph, p2b_map_new(scratch), p2b_map_new(scratch)};
-    note_reads(p.read, module->graph);
-    tie_graph(p, true);
+    static const p2b_rewrite REWRITES[] = {{read_tied_input}, {0}};
+    const p2b_graph *graph = exporter->module->graph;
+    p2b_context *scratch = p2b_context_within(exporter->module->ctx);
+    tying p = {p2b_map_new(scratch), p2b_map_new(scratch)};
+    note_reads(p.read, graph);
+    p2b_value **input = smallest(&p, graph->inputs);
+    p.input = input ? *input : NULL;
+    P2B_EACH (p2b_node *, node, graph->nodes)
+        if (input && follows_from_sizes(&p, node)) {
+            p2b_map_put_for(p.from_sizes, node->result, node);
+            if (needs_reader(&p, node))
+                P2B_PUSH(scratch, p.early, node->result);
+        }
+    p2b_rewrite_model(exporter, (p2b_pass){p.early.count ? REWRITES : NULL, &p, tie_to_input, tie_to_output});
     p2b_context_close(scratch);
 }

@@ -12,11 +12,10 @@ enum {
 };
 
 typedef struct {
-    const p2b_call *c;
+    const p2b_call *caller;
     p2b_map *adopted;
+    int depth;
 } inlining;
-
-static void move_nodes(const inlining *p, p2b_graph *from, p2b_graph *to, int depth);
 
 static void load_constant(void *ctx, p2b_value *value)
 {
@@ -43,24 +42,28 @@ static const p2b_onnx_schema *schema_of(const p2b_call *c, const p2b_node *node)
     return schema;
 }
 
-static void claim(const inlining *p, const p2b_graph *graph)
+static bool is_attribute(const p2b_call *c)
 {
-    if (p2b_map_get_for(p->adopted, graph))
-        p2b_refuse(p->c, "its function uses one graph attribute twice");
-    p2b_map_put_for(p->adopted, graph, graph);
+    return c->node->op && c->node->op != &p2b_function_call;
 }
 
 /* Of the sizes that a subgraph declares, only a rank of 0 is sure to hold for every call. */
-static void adopt_subgraph(const inlining *p, p2b_graph *graph, int depth)
+static void adopt_graph(p2b_call *c, p2b_graph *graph)
 {
-    claim(p, graph);
-    if (depth > P2B_MAX_GRAPH_DEPTH)
-        p2b_fail(p->c->ctx, P2B_INVALID, "graphs are nested past the limit of %d levels", P2B_MAX_GRAPH_DEPTH);
+    inlining *p = p2b_state_of(c);
+    if (p2b_map_get_for(p->adopted, graph))
+        p2b_refuse(c, "its function uses one graph attribute twice");
+    p2b_map_put_for(p->adopted, graph, graph);
+    if ((p->depth += is_attribute(c)) > P2B_MAX_GRAPH_DEPTH)
+        p2b_fail(c->ctx, P2B_INVALID, "graphs are nested past the limit of %d levels", P2B_MAX_GRAPH_DEPTH);
     P2B_EACH (p2b_value *, input, graph->inputs)
         input->sizes = input->sizes.count ? (p2b_sizes){0} : input->sizes;
-    p2b_graph old = *graph;
-    *graph = (p2b_graph){old.inputs, old.outputs};
-    move_nodes(p, &old, graph, depth);
+}
+
+static void leave_graph(p2b_call *c, p2b_graph *graph)
+{
+    (void)graph;
+    ((inlining *)p2b_state_of(c))->depth -= is_attribute(c);
 }
 
 /* An output that is left out before a later one is computed all the same. */
@@ -79,16 +82,12 @@ static void type_results(const p2b_call *c, p2b_node *node, const p2b_onnx_schem
         p2b_refuse(c, "its function casts to a dtype that no archive has");
 }
 
-static void adopt_node(const inlining *p, p2b_node *node, int depth)
+static p2b_value *adopt_node(p2b_call *c)
 {
-    const p2b_call *c = p->c;
+    p2b_node *node = c->node;
     const p2b_onnx_schema *schema = schema_of(c, node);
-    p2b_resolve_arguments(node);
-    for (size_t i = 0; i < node->argument_count; i++) {
+    for (size_t i = 0; i < node->argument_count; i++)
         p2b_visit(node->arguments[i], load_constant, c->ctx);
-        if (p2b_graph_argument(node, i))
-            adopt_subgraph(p, p2b_graph_argument(node, i), depth + 1);
-    }
     type_results(c, node, schema);
     const char *violation = p2b_schema_violation(c->ctx, schema, node);
     if (violation)
@@ -96,36 +95,29 @@ static void adopt_node(const inlining *p, p2b_node *node, int depth)
     p2b_op *opaque = p2b_duplicate(c->ctx, node->op, 1, sizeof *opaque);
     opaque->id = P2B_NO_OP; /* so that no rewrite takes it for one of ours */
     node->op = opaque;
-    node->origin = c->node->origin;
+    node->origin = ((inlining *)p2b_state_of(c))->caller->node->origin;
+    return NULL;
 }
 
-static void inline_call(const inlining *p, p2b_node *call, p2b_graph *to, int depth)
+static p2b_value *inline_call(p2b_call *c)
 {
-    p2b_graph *body = p2b_graph_argument(call, 0);
-    p2b_require(p->c, body->outputs.count == call->result->count, "a call does not match its function");
-    claim(p, body);
-    move_nodes(p, body, to, depth);
-    P2B_EACH (p2b_value *, result, p2b_items(&call->result))
-        if (result && !(result->replacement = body->outputs.at[result_index]))
-            p2b_refuse(p->c, "a function that its function calls returns an input that is left out");
-}
-
-static void move_nodes(const inlining *p, p2b_graph *from, p2b_graph *to, int depth)
-{
-    P2B_EACH (p2b_node *, node, from->nodes) {
-        if (node->op == &p2b_function_call) {
-            inline_call(p, node, to, depth);
-            continue;
-        }
-        adopt_node(p, node, depth);
-        node->graph = to;
-        P2B_PUSH(p->c->ctx, to->nodes, node);
+    if (c->node->op != &p2b_function_call)
+        return NULL;
+    p2b_graph *body = p2b_graph_argument(c->node, 0);
+    p2b_require(c, body->outputs.count == c->node->result->count, "a call does not match its function");
+    P2B_EACH (p2b_value *, result, p2b_items(&c->node->result)) {
+        if (result && !body->outputs.at[result_index])
+            p2b_refuse(c, "a function that its function calls returns an input that is left out");
+        if (result)
+            result->name = NULL;
     }
-    for (size_t i = 0; i < from->outputs.count; i++)
-        from->outputs.at[i] = p2b_resolve(from->outputs.at[i]);
+    return p2b_splice(c, body);
 }
 
 void p2b_inline_body(const p2b_call *c, p2b_graph *body)
 {
-    move_nodes(&(inlining){c, p2b_map_new(c->ctx)}, body, c->builder->graph, 0);
+    static const p2b_rewrite REWRITES[] = {{inline_call}, {adopt_node}, {0}};
+    p2b_pass pass = {REWRITES, &(inlining){c, p2b_map_new(c->ctx)}, adopt_graph, leave_graph, .stops_at_refusal = true};
+    p2b_run_pass(c->ctx, &(p2b_builder){0}, body, pass);
+    p2b_splice(c, body);
 }

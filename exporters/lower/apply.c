@@ -4,6 +4,7 @@
 #include "bridge/ops/promote.h"
 #include "exporters/builder/complex.h"
 #include "exporters/checks/checks.h"
+#include "exporters/lower/lower.h"
 
 static const char *describe_type(p2b_context *ctx, const p2b_value *x)
 {
@@ -180,7 +181,7 @@ static p2b_value *conform(const p2b_call *c, p2b_value *result, const p2b_value 
 
 static const p2b_rule *find_complex_rule(const p2b_call *c, const p2b_rule *usual)
 {
-    const p2b_rule *own = p2b_lowering_of(c)->complex_rules[c->node->op->id];
+    const p2b_rule *own = p2b_exporter_of(c)->complex_rules[c->node->op->id];
     if (!own && !(usual && usual->precision == P2B_ALSO_COMPLEX))
         p2b_refuse(c, "it is not supported for complex tensors");
     return own && own->lower ? own : usual;
@@ -189,7 +190,7 @@ static const p2b_rule *find_complex_rule(const p2b_call *c, const p2b_rule *usua
 static p2b_value *apply_rule(p2b_call *c)
 {
     p2b_node *node = c->node;
-    const p2b_rule *rule = p2b_lowering_of(c)->rules[node->op->id];
+    const p2b_rule *rule = p2b_exporter_of(c)->rules[node->op->id];
     p2b_value *recorded = node->result;
     bool is_complex = p2b_has_complex(c);
     if (is_complex)
@@ -217,13 +218,13 @@ static p2b_value *apply_rule(p2b_call *c)
 /* A rule may call itself on simpler operands, but one of the wrong kind, such as a complex stride, gets no simpler. */
 p2b_value *p2b_apply_rule(p2b_call *c)
 {
-    int depth = p2b_lowering_of(c)->rule_depth++;
+    int depth = p2b_exporter_of(c)->rule_depth++;
     if (depth >= P2B_MAX_RULE_DEPTH)
         p2b_fail(c->ctx, P2B_INVALID,
                  "its arguments do not fit the operator, so its rule nests past the limit of %d levels",
                  P2B_MAX_RULE_DEPTH);
     p2b_value *result = apply_rule(c);
-    p2b_lowering_of(c)->rule_depth = depth;
+    p2b_exporter_of(c)->rule_depth = depth;
     return result;
 }
 

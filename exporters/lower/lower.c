@@ -1,4 +1,5 @@
 /* Walks the ATen graphs, and puts each node's ONNX results in the place of its own. */
+#include "exporters/lower/lower.h"
 #include "bridge/passes/passes.h"
 #include "exporters/builder/complex.h"
 #include "exporters/checks/checks.h"
@@ -29,9 +30,9 @@ static void check_dtype(void *call, p2b_value *value)
         p2b_refuse(call, "it has a sparse tensor, or a dtype that ONNX lacks");
 }
 
-static int64_t working_limit(const p2b_lowering *lowering, p2b_value *result)
+static int64_t working_limit(const p2b_exporter *exporter, p2b_value *result)
 {
-    int64_t limit = lowering->options->fold_limit;
+    int64_t limit = exporter->options->fold_limit;
     P2B_EACH (p2b_value *, item, p2b_items(&result)) {
         double bytes = item ? (double)p2b_dtypes[item->dtype].size : 0;
         for (int axis = 0; item && axis < p2b_rank(item); axis++)
@@ -55,7 +56,7 @@ static void take_result(const p2b_call *c, p2b_value *old, p2b_value *lowered, p
 {
     if (old->kind == P2B_SCALAR) {
         if ((old->scalar->name || old->dtype == P2B_INT64) && lowered->kind == P2B_TENSOR)
-            P2B_PUSH(c->ctx, p2b_lowering_of(c)->module->numbers, ((p2b_boxed_number){lowered, old->scalar}));
+            P2B_PUSH(c->ctx, p2b_exporter_of(c)->module->numbers, ((p2b_boxed_number){lowered, old->scalar}));
         p2b_check_found(c, lowered, -1, old->scalar, known);
         return;
     }
@@ -71,23 +72,23 @@ static void take_result(const p2b_call *c, p2b_value *old, p2b_value *lowered, p
 static void lower_node(void *data)
 {
     p2b_call *c = data;
-    p2b_lowering *lowering = p2b_lowering_of(c);
+    p2b_exporter *exporter = p2b_exporter_of(c);
     p2b_values recorded = p2b_items(&c->node->result);
     p2b_visit(c->node->result, check_dtype, c);
     for (size_t i = 0; i < c->node->argument_count; i++)
         p2b_visit(c->node->arguments[i], check_dtype, c);
     if (c->node->op->id == ATEN__assert_scalar && !p2b_is_in_subgraph(c) && p2b_is_kind(p2b_self(c), P2B_SCALAR))
-        P2B_PUSH(c->ctx, lowering->module->checks, p2b_self(c)->scalar);
+        P2B_PUSH(c->ctx, exporter->module->checks, p2b_self(c)->scalar);
     p2b_axes *known = P2B_NEW(c->ctx, p2b_axes, recorded.count);
     P2B_EACH (p2b_value *, old, recorded)
         known[old_index] = known_sizes(c, old);
-    lowering->working_limit = working_limit(lowering, c->node->result);
-    lowering->rule_depth = 0;
+    exporter->working_limit = working_limit(exporter, c->node->result);
+    exporter->rule_depth = 0;
     p2b_follow_squeezed_axes(c);
     p2b_value *result = p2b_apply_at_true_sizes(c);
-    P2B_EACH (p2b_value *, folded, lowering->oversized)
+    P2B_EACH (p2b_value *, folded, exporter->oversized)
         folded->tensor = NULL;
-    lowering->oversized.count = 0;
+    exporter->oversized.count = 0;
     p2b_place(c->ctx, result);
     P2B_EACH (p2b_value *, old, recorded)
         if (old)
@@ -97,37 +98,14 @@ static void lower_node(void *data)
 static void lower_nodes(const p2b_call *c, const p2b_graph *graph)
 {
     P2B_EACH (p2b_node *, node, graph->nodes) {
-        p2b_lowering *lowering = p2b_lowering_of(c);
-        p2b_graph *open = lowering->builder.graph;
-        p2b_scope *scope = lowering->scope;
+        p2b_exporter *exporter = p2b_exporter_of(c);
+        p2b_graph *open = exporter->builder.graph;
+        p2b_scope *scope = exporter->scope;
         p2b_note_if_refused(c->ctx, node, lower_node, &(p2b_call){c->ctx, c->builder, node});
         /* A refusal may have left a subgraph open. */
-        lowering->builder.graph = open;
-        lowering->scope = scope;
+        exporter->builder.graph = open;
+        exporter->scope = scope;
     }
-}
-
-p2b_graph *p2b_open_graph(const p2b_call *c)
-{
-    p2b_lowering *lowering = p2b_lowering_of(c);
-    p2b_scope scope = {lowering->scope, p2b_map_new(c->ctx), p2b_map_new(c->ctx), p2b_map_new(c->ctx)};
-    lowering->scope = p2b_duplicate(c->ctx, &scope, 1, sizeof scope);
-    return lowering->builder.graph = P2B_NEW(c->ctx, p2b_graph, 1);
-}
-
-void p2b_close_graph(const p2b_call *c, p2b_graph *outer, p2b_values outputs)
-{
-    p2b_lowering *lowering = p2b_lowering_of(c);
-    /* Passes change this list in place, so it must be the graph's own. */
-    lowering->builder.graph->outputs = p2b_values_join(c, outputs, (p2b_values){0});
-    p2b_place(c->ctx, p2b_list(c->ctx, outputs.at, outputs.count));
-    lowering->builder.graph = outer;
-    lowering->scope = lowering->scope->outer;
-}
-
-bool p2b_is_in_subgraph(const p2b_call *c)
-{
-    return p2b_lowering_of(c)->scope->outer;
 }
 
 p2b_values p2b_lower_body(const p2b_call *c, p2b_graph *body, p2b_values operands)
@@ -179,15 +157,6 @@ static p2b_value *lower_output(const p2b_call *c, p2b_value *output)
     return pairs;
 }
 
-/* Plain symbols go first, so that a size such as s0 + s1 is computed from them. */
-static void note_input_sizes(const p2b_call *c, p2b_values inputs, bool are_derived)
-{
-    P2B_EACH (p2b_value *, input, inputs)
-        for (int axis = 0; p2b_is_kind(input, P2B_TENSOR) && axis < p2b_rank(input); axis++)
-            if (are_derived == (input->sizes.at[axis]->count > 0))
-                p2b_note_source(c, input->sizes.at[axis], p2b_resolve(input), axis);
-}
-
 static void lower_inputs(const p2b_call *c, p2b_module *module, p2b_graph *lowered)
 {
     P2B_EACH (p2b_value *, input, module->graph->inputs)
@@ -196,7 +165,7 @@ static void lower_inputs(const p2b_call *c, p2b_module *module, p2b_graph *lower
             pairs->name = input->name;
             input->replacement = p2b_from_pairs(c, pairs);
         }
-    note_input_sizes(c, module->graph->inputs, false);
+    p2b_note_sizes_of(c, module->graph->inputs, false);
     P2B_EACH (p2b_value *, input, module->graph->inputs) {
         if (p2b_is_kind(input, P2B_TENSOR) && !input->dtype)
             p2b_refuse(c, "the input `%s` is sparse, or has a dtype that ONNX lacks", input->name);
@@ -208,39 +177,51 @@ static void lower_inputs(const p2b_call *c, p2b_module *module, p2b_graph *lower
         }
         P2B_PUSH(c->ctx, lowered->inputs, p2b_as_pairs(c, p2b_resolve(input)));
     }
-    note_input_sizes(c, module->graph->inputs, true);
+    p2b_note_sizes_of(c, module->graph->inputs, true);
 }
 
-void p2b_lower(p2b_module *module, const p2b_options *options)
+p2b_exporter *p2b_exporter_new(p2b_module *module, const p2b_options *options)
 {
-    static const p2b_origin BOUNDARY = {"output", "output"}, INPUTS = {"input", "input"};
     p2b_context *ctx = module->ctx;
-    p2b_lowering *lowering = P2B_NEW(ctx, p2b_lowering, 1);
-    *lowering = (p2b_lowering){{.lower = p2b_apply_rule}, module, options, .compose = p2b_compose_for_opset};
-    p2b_map **maps[] = {&lowering->constants,    &lowering->complex_contents, &lowering->ranges,
-                        &lowering->size_words,   &lowering->loose_sizes,      &lowering->verdicts,
-                        &lowering->squeezed_axes};
+    p2b_exporter *exporter = P2B_NEW(ctx, p2b_exporter, 1);
+    *exporter = (p2b_exporter){{.lower = p2b_apply_rule, .enter = p2b_open_scope, .leave = p2b_close_scope},
+                               module,
+                               options,
+                               .compose = p2b_compose_for_opset,
+                               .working_limit = options->fold_limit};
+    p2b_map **maps[] = {&exporter->constants,    &exporter->complex_contents, &exporter->ranges,
+                        &exporter->size_words,   &exporter->loose_sizes,      &exporter->verdicts,
+                        &exporter->squeezed_axes};
     for (size_t i = 0; i < P2B_COUNT(maps); i++)
         *maps[i] = p2b_map_new(ctx);
-    for (size_t i = 0; i < module->ranges.count; i++)
-        p2b_map_put_for(lowering->ranges, module->ranges.at[i].size, &module->ranges.at[i]);
-    lowering->rules[P2B_NO_OP] = &p2b_user_rule;
-    index_rules(lowering->rules, FAMILIES, P2B_COUNT(FAMILIES));
-    index_rules(lowering->complex_rules, COMPLEX_FAMILIES, P2B_COUNT(COMPLEX_FAMILIES));
+    exporter->rules[P2B_NO_OP] = &p2b_user_rule;
+    index_rules(exporter->rules, FAMILIES, P2B_COUNT(FAMILIES));
+    index_rules(exporter->complex_rules, COMPLEX_FAMILIES, P2B_COUNT(COMPLEX_FAMILIES));
+    return exporter;
+}
 
-    p2b_call c = {ctx, &lowering->builder, &(p2b_node){.origin = &BOUNDARY}};
+void p2b_lower(p2b_exporter *exporter)
+{
+    static const p2b_origin INPUTS = {"input", "input"};
+    p2b_module *module = exporter->module;
+    p2b_context *ctx = module->ctx;
+    for (size_t i = 0; i < module->ranges.count; i++)
+        p2b_map_put_for(exporter->ranges, module->ranges.at[i].size, &module->ranges.at[i]);
+    p2b_call c = {ctx, &exporter->builder, &(p2b_node){.origin = &P2B_BOUNDARY}};
     p2b_graph *lowered = p2b_open_graph(&c);
     p2b_values outputs = {0};
     p2b_pair_weights(&c, module);
     lower_inputs(&c, module, lowered);
     p2b_check_inputs(&(p2b_call){ctx, c.builder, &(p2b_node){.origin = &INPUTS}}, module);
     lower_nodes(&c, module->graph);
-    lowering->working_limit = options->fold_limit;
+    exporter->working_limit = exporter->options->fold_limit;
+    exporter->index_demand = NULL;
     P2B_EACH (p2b_value *, output, module->graph->outputs)
         P2B_PUSH(ctx, outputs, lower_output(&c, output));
     p2b_close_graph(&c, NULL, outputs);
     module->arguments = module->graph->inputs;
     module->results = module->graph->outputs;
     module->graph = lowered;
+    p2b_rewrite_model(exporter, (p2b_pass){0}); /* which infers the sizes that the rules left out */
     p2b_update_ranges(module);
 }

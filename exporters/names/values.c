@@ -2,11 +2,11 @@
 #include "bridge/base/names.h"
 #include "bridge/ops/op.h"
 #include "bridge/passes/passes.h"
-#include "exporters/builder/late_nodes.h"
 #include "exporters/names/names.h"
 
 typedef struct {
     p2b_context *ctx;
+    p2b_builder *builder;
     p2b_map *taken, *named;
 } naming;
 
@@ -57,15 +57,15 @@ static void name_inputs(naming *p, const p2b_module *module, p2b_strings chosen)
 /* An output must be made by a node of its own graph, and have no other name. */
 static p2b_value *own_output(naming *p, p2b_graph *graph, size_t index, bool is_main)
 {
-    static const p2b_origin BOUNDARY = {"output", "output"};
     p2b_value *output = graph->outputs.at[index];
     bool is_local = output->producer ? output->producer->graph == graph : is_main && output->tensor;
     if (is_local && !p2b_map_get_for(p->named, output))
         return output;
-    p2b_node *identity = p2b_node_beside(p->ctx, &(p2b_node){.origin = &BOUNDARY, .graph = graph}, ONNX_Identity,
-                                         (p2b_values){&output, 1}, p2b_type_of(p->ctx, output));
-    P2B_PUSH(p->ctx, graph->nodes, identity);
-    return graph->outputs.at[index] = identity->result;
+    p2b_call c = {p->ctx, p->builder, &(p2b_node){.origin = &P2B_BOUNDARY}};
+    p->builder->graph = graph;
+    output = graph->outputs.at[index] = p2b_shaped(ONNX(&c, Identity, output), output->sizes);
+    p2b_place(p->ctx, output);
+    return output;
 }
 
 static const char *default_output_name(const naming *p, const p2b_module *module, size_t index)
@@ -145,10 +145,12 @@ static void name_nodes(naming *p, p2b_graph *graph)
         p2b_visit(output, name_constant, p);
 }
 
-void p2b_name_values(p2b_module *module, const p2b_options *options)
+void p2b_name_values(p2b_exporter *exporter)
 {
+    p2b_module *module = exporter->module;
+    const p2b_options *options = exporter->options;
     p2b_context *ctx = module->ctx;
-    naming p = {ctx, p2b_map_new(ctx), p2b_map_new(ctx)};
+    naming p = {ctx, &exporter->builder, p2b_map_new(ctx), p2b_map_new(ctx)};
     P2B_EACH (p2b_weight *, weight, module->weights)
         if (p2b_is_state(weight) && !weight->tied_to)
             give_unique(&p, weight->value, restored(module->onnx_keys, weight->key));

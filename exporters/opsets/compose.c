@@ -55,7 +55,8 @@ static p2b_value *bit_by_bit(const p2b_call *c, const p2b_node *node)
                                                          : ONNX_Xor;
     p2b_value *first = bits_of(c, node->arguments[0], places), *second = bits_of(c, node->arguments[1], places);
     p2b_value *bits = ONNX(c, Cast, p2b_emit(c, logical, P2B_VALUES(c, first, second), NULL), KEY(c, to, P2B_INT64));
-    return ONNX(c, Cast, ONNX(c, MatMul, bits, p2b_literal(c, P2B_INT64, 1, worths)), KEY(c, to, dtype));
+    p2b_value *sum = ONNX(c, MatMul, bits, p2b_literal(c, P2B_INT64, 1, worths));
+    return p2b_plain_cast(c, p2b_shaped(sum, node->result->sizes), dtype);
 }
 
 static p2b_value *all_bits_minus(const p2b_call *c, const p2b_node *node)
@@ -87,7 +88,7 @@ static p2b_value *scatter_in_layers(const p2b_call *c, const p2b_node *node)
                                    P2B_VALUES(c, p2b_shaped(ONNX(c, GatherElements, so_far, places, along), layer),
                                               p2b_shaped(ONNX(c, Gather, source, position, along), layer)));
     p2b_value *next = ONNX(c, ScatterElements, so_far, places, reduced, along);
-    return p2b_end_loop(c, &loop, p2b_items(&next), p2b_typed(ctx, x->dtype, (p2b_sizes){0}));
+    return p2b_end_loop(c, &loop, p2b_items(&next), p2b_type_of(ctx, x));
 }
 
 static const struct {

@@ -19,18 +19,13 @@ static void replace_attribute(const p2b_call *c, const char *name, p2b_value *ad
     node->argument_count = arguments.count;
 }
 
-static p2b_value *input_at(const p2b_call *c, size_t index)
-{
-    return index < p2b_input_count(c->node) ? c->node->arguments[index] : NULL;
-}
-
 /* Makes `last` input `index`, and drops those after it. */
 static void end_inputs(const p2b_call *c, size_t index, p2b_value *last)
 {
     p2b_node *node = c->node;
     p2b_values arguments = {0};
     for (size_t i = 0; i <= index; i++)
-        P2B_PUSH(c->ctx, arguments, i < index ? input_at(c, i) : last);
+        P2B_PUSH(c->ctx, arguments, i < index ? p2b_input(c->node, i) : last);
     while (arguments.count && !arguments.at[arguments.count - 1])
         arguments.count--;
     for (size_t i = p2b_input_count(node); i < node->argument_count; i++)
@@ -64,7 +59,7 @@ static const char *attribute_to_input(const p2b_call *c, const char *name, size_
 
 static const char *input_to_attribute(const p2b_call *c, size_t index, const char *name, bool is_list)
 {
-    const p2b_value *input = input_at(c, index);
+    const p2b_value *input = p2b_input(c->node, index);
     const p2b_tensor *tensor = input ? input->tensor : NULL;
     if (input && !(tensor && tensor->elements && tensor->dtype == P2B_INT64 && tensor->count <= P2B_MAX_RANK))
         return p2b_format(c->ctx, "takes only constant `%s`", name);
@@ -91,7 +86,7 @@ static const char *axes_to_attribute(const p2b_call *c)
 
 static const char *count_pieces(const p2b_call *c)
 {
-    if (!input_at(c, 1))
+    if (!p2b_input(c->node, 1))
         replace_attribute(c, "num_outputs", P2B_VALUE(c, (int64_t)p2b_items(&c->node->result).count));
     return NULL;
 }
@@ -118,7 +113,7 @@ static const char *name_modes_for_images(const p2b_call *c)
 {
     if (says(c, "mode", "linear cubic"))
         replace_attribute(c, "mode", P2B_VALUE(c, says(c, "mode", "cubic") ? "bicubic" : "bilinear"));
-    return p2b_rank(input_at(c, 0)) == 4 || p2b_rank(input_at(c, 1)) == 4 ? NULL : "takes only images";
+    return p2b_rank(p2b_input(c->node, 0)) == 4 || p2b_rank(p2b_input(c->node, 1)) == 4 ? NULL : "takes only images";
 }
 
 static const char *keep_boxes_unshifted(const p2b_call *c)
@@ -156,7 +151,7 @@ static const char *expect_no_extreme(const p2b_call *c)
 
 static const char *cast_to_known_dtype(const p2b_call *c)
 {
-    p2b_dtype dtype = input_at(c, 1)->dtype;
+    p2b_dtype dtype = p2b_input(c->node, 1)->dtype;
     if (dtype) {
         c->node->op = &p2b_ops[ONNX_Cast];
         end_inputs(c, 1, NULL);

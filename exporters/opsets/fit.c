@@ -3,11 +3,6 @@
 #include "bridge/base/report.h"
 #include "exporters/opsets/opsets.h"
 
-typedef struct {
-    p2b_context *ctx;
-    int opset;
-} fitting;
-
 /* The first opset from `least` on that has the node, or 0. */
 static int first_fit(p2b_context *ctx, const p2b_node *node, int least)
 {
@@ -29,68 +24,49 @@ static bool can_pass_outputs(const p2b_graph *graph, int opset)
     return true;
 }
 
-static void raise_opset(fitting *f, const p2b_graph *graph)
+static int needed_opset(p2b_context *ctx, const p2b_graph *graph, int opset)
 {
     P2B_EACH (p2b_node *, node, graph->nodes) {
-        int needed = first_fit(f->ctx, node, f->opset);
-        f->opset = needed ? needed : f->opset;
+        int needed = first_fit(ctx, node, opset);
+        opset = needed ? needed : opset;
         for (size_t i = 0; i < node->argument_count; i++)
             if (p2b_graph_argument(node, i))
-                raise_opset(f, p2b_graph_argument(node, i));
+                opset = needed_opset(ctx, p2b_graph_argument(node, i), opset);
     }
-    while (f->opset < P2B_NEWEST_OPSET && !can_pass_outputs(graph, f->opset))
-        f->opset++;
+    while (opset < P2B_NEWEST_OPSET && !can_pass_outputs(graph, opset))
+        opset++;
+    return opset;
 }
 
-static void refuse(const fitting *f, const p2b_node *node, const char *obstacle)
+static p2b_value *fit_node(p2b_call *c)
 {
-    int needed = first_fit(f->ctx, node, f->opset + 1);
-    p2b_note_refusal(f->ctx, node->origin->operator_name,
-                     p2b_format(f->ctx, "at opset %d, %s %s%s", f->opset, node->op->name, obstacle,
-                                needed ? p2b_format(f->ctx, "; it needs --opset %d or later", needed) : ""),
-                     p2b_describe_origin(f->ctx, node->origin));
-}
-
-static void fit_node(const fitting *f, p2b_node *node)
-{
-    p2b_node given = *node;
-    const char *obstacle = p2b_convert_version(f->ctx, node, p2b_opset_of(node), f->opset);
-    const p2b_onnx_schema *schema = p2b_onnx_schema_at(node->op, f->opset);
+    int opset = p2b_target_opset(c);
+    p2b_node *node = c->node, given = *node;
+    const char *obstacle = p2b_convert_version(c->ctx, node, p2b_opset_of(node), opset);
+    int needed = obstacle ? first_fit(c->ctx, &given, opset + 1) : 0;
     if (obstacle)
-        refuse(f, &given, obstacle);
-    else if (!schema->has_kernel)
-        p2b_note_refusal(f->ctx, node->origin->operator_name,
-                         p2b_format(f->ctx, "at opset %d, ONNX Runtime has no %s; it needs --opset %d or earlier",
-                                    f->opset, node->op->name, schema->since - 1),
-                         p2b_describe_origin(f->ctx, node->origin));
+        p2b_refuse(c, "at opset %d, %s %s%s", opset, given.op->name, obstacle,
+                   needed ? p2b_format(c->ctx, "; it needs --opset %d or later", needed) : "");
+    const p2b_onnx_schema *schema = p2b_onnx_schema_at(node->op, opset);
+    if (!schema->has_kernel)
+        p2b_refuse(c, "at opset %d, ONNX Runtime has no %s; it needs --opset %d or earlier", opset, node->op->name,
+                   schema->since - 1);
+    return NULL;
 }
 
-static void fit_graph(const fitting *f, p2b_graph *graph)
+static void check_outputs(p2b_call *c, p2b_graph *graph)
 {
-    p2b_graph older = *graph;
-    *graph = (p2b_graph){older.inputs, older.outputs};
-    P2B_EACH (p2b_node *, node, older.nodes) {
-        for (size_t i = 0; i < node->argument_count; i++)
-            if (p2b_graph_argument(node, i))
-                fit_graph(f, p2b_graph_argument(node, i));
-        bool is_control = node->op->id == ONNX_If || node->op->id == ONNX_Loop;
-        if (is_control && !p2b_opset_allows(f->opset, node->op, P2B_BFLOAT16))
-            p2b_append_without_bfloat16(f->ctx, graph, node);
-        else
-            P2B_PUSH(f->ctx, graph->nodes, node);
-        fit_node(f, node);
-    }
-    if (!can_pass_outputs(graph, f->opset))
-        p2b_note_refusal(f->ctx, "output",
-                         p2b_format(f->ctx, "at opset %d, Identity does not take its dtype", f->opset),
+    if (!can_pass_outputs(graph, p2b_target_opset(c)))
+        p2b_note_refusal(c->ctx, "output",
+                         p2b_format(c->ctx, "at opset %d, Identity does not take its dtype", p2b_target_opset(c)),
                          "that passes on an input or a weight");
 }
 
-void p2b_fit_opset(p2b_module *module)
+void p2b_fit_opset(p2b_exporter *exporter)
 {
-    fitting f = {module->ctx, module->opset ? module->opset : P2B_DEFAULT_OPSET};
-    if (!module->opset)
-        raise_opset(&f, module->graph);
-    fit_graph(&f, module->graph);
-    module->opset = f.opset;
+    static const p2b_rewrite REWRITES[] = {{fit_node}, {0}};
+    p2b_module *module = exporter->module;
+    p2b_widen_control_flow(exporter);
+    module->opset = module->opset ? module->opset : needed_opset(module->ctx, module->graph, P2B_DEFAULT_OPSET);
+    p2b_rewrite_model(exporter, (p2b_pass){REWRITES, .leave = check_outputs});
 }

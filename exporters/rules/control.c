@@ -119,6 +119,11 @@ static p2b_value *while_loop(p2b_call *c)
     loop.goes_on = truth(c, answers.at[0]);
     p2b_graph *work = branch(c, p2b_arg_graph(c, "body"), operands);
     p2b_value *next = emit_if(c, loop.goes_on, work, branch(c, NULL, carried(&loop)));
+    P2B_EACH (p2b_value *, state, p2b_items(&next)) {
+        state->sizes = p2b_sizes_new(c->ctx, p2b_rank(loop.state[state_index]));
+        for (int axis = 0; axis < p2b_rank(state); axis++)
+            state->sizes.at[axis] = p2b_fresh_symbol(c->ctx, P2B_INT64, 0, INT64_MAX);
+    }
     return close_loop(c, &loop, p2b_items(&next));
 }
 

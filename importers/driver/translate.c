@@ -3,7 +3,7 @@
 
 #include "bridge/base/report.h"
 #include "bridge/formats/onnx/read.h"
-#include "bridge/passes/passes.h"
+#include "bridge/rewrite/rewrite.h"
 #include "importers/driver/translation.h"
 
 enum {

@@ -30,7 +30,7 @@ static p2b_value *convert(p2b_call *c)
     if (x->dtype == dtype)
         return x;
     x = dtype == P2B_FLOAT8_E5M2 ? overflowed_for_e5m2(c, x) : x;
-    return ONNX(c, Cast, x, KEY(c, to, dtype), KEY(c, saturate, p2b_float8_overflows(dtype) ? P2B_VALUE(c, 0) : NULL));
+    return p2b_plain_cast(c, x, dtype);
 }
 
 static p2b_value *copy(p2b_call *c)

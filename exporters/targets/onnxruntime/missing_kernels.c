@@ -1,11 +1,7 @@
 /* A valid model may still have no kernel, so such a node runs in another dtype that holds the same values. */
 #include <string.h>
 
-#include "bridge/base/report.h"
-#include "bridge/ops/call.h"
-#include "bridge/ops/fold.h"
 #include "bridge/ops/onnx_schema.h"
-#include "exporters/builder/late_nodes.h"
 #include "exporters/targets/onnxruntime/onnxruntime.h"
 
 enum {
@@ -31,14 +27,9 @@ static const int RUNNABLE[P2B_OP_COUNT] = {
 #include "exporters/targets/onnxruntime/kernels.def"
 };
 
-typedef struct {
-    p2b_context *ctx;
-    int opset;
-} filling;
-
-static bool runs(const filling *p, const p2b_op *op, p2b_dtype dtype)
+static bool runs(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
 {
-    return RUNNABLE[op->id] >> dtype & 1 && p2b_opset_allows(p->opset, op, dtype);
+    return RUNNABLE[op->id] >> dtype & 1 && p2b_opset_allows(p2b_target_opset(c), op, dtype);
 }
 
 static bool holds_exactly(p2b_dtype wide, p2b_dtype narrow)
@@ -47,13 +38,13 @@ static bool holds_exactly(p2b_dtype wide, p2b_dtype narrow)
     return narrow == P2B_BOOL || outer->size > inner->size;
 }
 
-static p2b_dtype stand_in(const filling *p, const p2b_op *op, p2b_dtype dtype)
+static p2b_dtype stand_in(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
 {
     static const p2b_dtype CANDIDATES[] = {P2B_INT32, P2B_INT64, P2B_FLOAT, P2B_DOUBLE};
     if (op->id == ONNX_NonZero)
         return P2B_BOOL;
     if (p2b_is_real(dtype))
-        return holds_exactly(P2B_FLOAT, dtype) && runs(p, op, P2B_FLOAT) ? P2B_FLOAT : P2B_NO_DTYPE;
+        return holds_exactly(P2B_FLOAT, dtype) && runs(c, op, P2B_FLOAT) ? P2B_FLOAT : P2B_NO_DTYPE;
     if (dtype == P2B_BOOL && op->id == ONNX_Where)
         return P2B_UINT8;
     /* These give the same bits whether the top one is a sign or not. */
@@ -62,80 +53,49 @@ static p2b_dtype stand_in(const filling *p, const p2b_op *op, p2b_dtype dtype)
     /* Arithmetic on reals would round where integers wrap, so only an operator that picks elements may use them. */
     bool only_picks = p2b_has_word("MaxPool Resize Relu", op->name);
     for (size_t i = 0; i < P2B_COUNT(CANDIDATES); i++)
-        if (runs(p, op, CANDIDATES[i]) && holds_exactly(CANDIDATES[i], dtype) &&
+        if (runs(c, op, CANDIDATES[i]) && holds_exactly(CANDIDATES[i], dtype) &&
             (only_picks || !p2b_is_real(CANDIDATES[i])))
             return CANDIDATES[i];
     return P2B_NO_DTYPE;
 }
 
-static void cast_inputs(p2b_context *ctx, p2b_graph *graph, p2b_node *node, p2b_dtype dtype)
+static p2b_value *run_in_other_dtype(p2b_call *c)
 {
-    p2b_dtype own = node->arguments[strcspn(p2b_signature_of(node)->inputs, "T")]->dtype;
+    p2b_node *node = c->node;
+    if (!RUNNABLE[node->op->id])
+        return NULL;
+    const p2b_onnx_schema *signature = p2b_signature_of(node);
+    p2b_dtype own = node->arguments[strcspn(signature->inputs, "T")]->dtype;
+    if (!own || runs(c, node->op, own))
+        return NULL;
+    p2b_dtype other = stand_in(c, node->op, own);
+    if (!other)
+        p2b_refuse(c, "ONNX Runtime has no %s for %s", node->op->name, p2b_dtypes[own].name);
     for (size_t i = 0; i < p2b_input_count(node); i++) {
         p2b_value *input = node->arguments[i];
-        char letter = p2b_signature_letter(p2b_signature_of(node)->inputs, i);
-        if (!input || !(letter == 'T' || (letter == 'X' && input->dtype == own && p2b_is_real(own))))
-            continue;
-        p2b_node *cast = p2b_cast_beside(ctx, node, input, p2b_typed(ctx, dtype, input->sizes));
-        const p2b_tensor *folded = p2b_fold(ctx, cast, (int64_t)p2b_dtypes[dtype].size);
-        node->arguments[i] = folded ? p2b_constant(ctx, folded) : cast->result;
-        if (!folded)
-            P2B_PUSH(ctx, graph->nodes, cast);
+        char letter = p2b_signature_letter(signature->inputs, i);
+        if (input && (letter == 'T' || (letter == 'X' && input->dtype == own && p2b_is_real(own))))
+            node->arguments[i] = p2b_plain_cast(c, input, other);
     }
+    p2b_value *made = p2b_own_results(c), *results = p2b_list(c->ctx, p2b_items(&made).at, p2b_items(&made).count);
+    P2B_EACH (p2b_value *, result, p2b_items(&made))
+        if (p2b_signature_letter(signature->outputs, result_index) == 'T') {
+            result->dtype = other;
+            results->items[result_index] = p2b_plain_cast(c, result, own);
+        }
+    return results;
 }
 
-/* Later nodes keep reading the same values, which casts now make. */
-static void cast_results(p2b_context *ctx, p2b_graph *graph, p2b_node *node, p2b_dtype dtype)
+/* See p2b_refused_if_read. */
+static p2b_value *refuse_if_marked(p2b_call *c)
 {
-    p2b_values results = p2b_items(&node->result);
-    P2B_EACH (p2b_value *, result, results) {
-        if (p2b_signature_letter(p2b_signature_of(node)->outputs, result_index) != 'T')
-            continue;
-        results.at[result_index] = p2b_typed(ctx, dtype, result->sizes);
-        results.at[result_index]->producer = node;
-        p2b_node *cast = p2b_cast_beside(ctx, node, results.at[result_index], result);
-        P2B_PUSH(ctx, graph->nodes, cast);
-    }
+    if (p2b_attribute(c->node, "refusal"))
+        p2b_refuse(c, "%s", p2b_attribute(c->node, "refusal")->text);
+    return NULL;
 }
 
-/* The dtype that the node must run in, if that is not its own. */
-static p2b_dtype choose_dtype(const filling *p, const p2b_node *node)
+void p2b_fill_runtime_gaps(p2b_exporter *exporter)
 {
-    p2b_dtype own = P2B_NO_DTYPE;
-    for (size_t i = 0; !own && RUNNABLE[node->op->id] && i < p2b_input_count(node); i++)
-        if (node->arguments[i] && p2b_signature_letter(p2b_signature_of(node)->inputs, i) == 'T')
-            own = node->arguments[i]->dtype;
-    if (!own || runs(p, node->op, own))
-        return P2B_NO_DTYPE;
-    p2b_dtype other = stand_in(p, node->op, own);
-    if (!other)
-        p2b_note_refusal(p->ctx, node->origin->operator_name,
-                         p2b_format(p->ctx, "ONNX Runtime has no %s for %s", node->op->name, p2b_dtypes[own].name),
-                         p2b_describe_origin(p->ctx, node->origin));
-    return other;
-}
-
-static void fill_graph(const filling *p, p2b_graph *graph)
-{
-    p2b_graph older = *graph;
-    *graph = (p2b_graph){older.inputs, older.outputs};
-    P2B_EACH (p2b_node *, node, older.nodes) {
-        for (size_t i = 0; i < node->argument_count; i++)
-            if (p2b_graph_argument(node, i))
-                fill_graph(p, p2b_graph_argument(node, i));
-        if (node->op->id == ONNX_Identity && p2b_attribute(node, "refusal"))
-            p2b_note_refusal(p->ctx, node->origin->operator_name, p2b_attribute(node, "refusal")->text,
-                             p2b_describe_origin(p->ctx, node->origin));
-        p2b_dtype dtype = choose_dtype(p, node);
-        if (dtype)
-            cast_inputs(p->ctx, graph, node, dtype);
-        P2B_PUSH(p->ctx, graph->nodes, node);
-        if (dtype)
-            cast_results(p->ctx, graph, node, dtype);
-    }
-}
-
-void p2b_fill_runtime_gaps(p2b_module *module)
-{
-    fill_graph(&(filling){module->ctx, module->opset ? module->opset : P2B_DEFAULT_OPSET}, module->graph);
+    static const p2b_rewrite REWRITES[] = {{refuse_if_marked, {ONNX_Identity}}, {run_in_other_dtype}, {0}};
+    p2b_rewrite_model(exporter, (p2b_pass){REWRITES});
 }

@@ -5,8 +5,6 @@
 #include <math.h>
 
 #include "bridge/ops/fold.h"
-#include "exporters/builder/late_nodes.h"
-#include "exporters/builder/rule.h"
 #include "exporters/targets/onnxruntime/onnxruntime.h"
 
 /* What its readers need of a value. */
@@ -124,7 +122,7 @@ static bool only_picks(const p2b_node *node)
                         node->op->name);
 }
 
-/* What append_rounding made `x` from, in an export that has been imported since. Otherwise NULL. */
+/* What rounded made `x` from, in an export that has been imported since. Otherwise NULL. */
 static const p2b_value *before_rounding(const p2b_value *x)
 {
     for (int i = 0; i < 2 && x; i++)
@@ -195,97 +193,44 @@ static void find_needs(const walk *w, const p2b_graph *graph)
     }
 }
 
-/* Appends nodes to a graph, each reading the one before. */
-typedef struct {
-    p2b_context *ctx;
-    p2b_graph *graph;
-    p2b_node *beside;
-    p2b_value *last;
-} chain;
-
-static void append(chain *h, p2b_node *node)
-{
-    P2B_PUSH(h->ctx, h->graph->nodes, node);
-    h->last = node->result;
-}
-
-static void apply(chain *h, p2b_op_id op, p2b_value *other)
-{
-    p2b_values arguments = {(p2b_value *[]){h->last, other}, other ? 2 : 1};
-    append(h, p2b_node_beside(h->ctx, h->beside, op, arguments, p2b_type_of(h->ctx, h->last)));
-}
-
-static void convert(chain *h, p2b_dtype dtype)
-{
-    if (h->last->dtype != dtype)
-        append(h, p2b_cast_beside(h->ctx, h->beside, h->last, p2b_typed(h->ctx, dtype, h->last->sizes)));
-}
-
 /* As PyTorch computes it. */
-static void append_sigmoid(chain *h)
+static p2b_value *exact_sigmoid(const p2b_call *c, p2b_value *x)
 {
-    p2b_tensor *one = p2b_tensor_new(h->ctx, P2B_FLOAT, 0, (int64_t[]){0});
-    p2b_store(P2B_FLOAT, one->elements, 0, p2b_real_number(1));
-    convert(h, P2B_FLOAT);
-    apply(h, ONNX_Neg, NULL);
-    apply(h, ONNX_Exp, NULL);
-    apply(h, ONNX_Add, p2b_constant(h->ctx, one));
-    apply(h, ONNX_Reciprocal, NULL);
+    return ONNX(c, Reciprocal, ONNX(c, Add, ONNX(c, Exp, ONNX(c, Neg, p2b_plain_cast(c, x, P2B_FLOAT))), 1));
 }
 
 /* ONNX Runtime keeps only a cast to float16 and back that stands between two nodes of float32. */
-static void append_rounding(chain *h)
+static p2b_value *rounded(const p2b_call *c, p2b_value *x)
 {
-    for (int i = 0; i < 2; i++) {
-        convert(h, P2B_FLOAT);
-        apply(h, ONNX_Neg, NULL);
-        convert(h, P2B_HALF);
-    }
+    for (int i = 0; i < 2; i++)
+        x = p2b_plain_cast(c, ONNX(c, Neg, p2b_plain_cast(c, x, P2B_FLOAT)), P2B_HALF);
+    return x;
 }
 
-static void append_node(const walk *w, p2b_graph *graph, p2b_node *node)
+static p2b_value *meet_needs(p2b_call *c)
 {
-    p2b_value *result = node->result;
-    int needs = needs_of(w, result);
-    bool is_refined = needs & (DIGITS | PLAIN_DIGITS) && result->dtype != P2B_DOUBLE;
-    chain h = {w->ctx, graph, node, node->arguments[0]};
-    if (is_refined && node->op->id == ONNX_Sigmoid) {
-        append_sigmoid(&h);
-    } else if (is_refined && node->op->id == ONNX_Tanh) {
-        convert(&h, P2B_DOUBLE);
-        apply(&h, ONNX_Tanh, NULL);
-    } else {
-        append(&h, node);
-    }
-    convert(&h, result->dtype);
-    if (result->dtype == P2B_HALF &&
-        (needs & ROUNDING ? !only_picks(node) : needs & RANGE && readily_overflows(node))) {
-        if (h.last == result)
-            p2b_set_result(node, h.last = p2b_type_of(w->ctx, result));
-        append_rounding(&h);
-    }
-    if (h.last != result)
-        p2b_set_result(h.last->producer, result);
+    const walk *w = p2b_state_of(c);
+    p2b_node *node = c->node;
+    p2b_dtype dtype = node->result->dtype;
+    int needs = needs_of(w, node->result);
+    if (!needs || p2b_map_get_for(w->roundings, node))
+        return NULL;
+    p2b_value *y = NULL;
+    bool is_refined = needs & (DIGITS | PLAIN_DIGITS) && dtype != P2B_DOUBLE;
+    if (is_refined && node->op->id == ONNX_Sigmoid)
+        y = p2b_plain_cast(c, exact_sigmoid(c, node->arguments[0]), dtype);
+    if (is_refined && node->op->id == ONNX_Tanh)
+        y = p2b_plain_cast(c, ONNX(c, Tanh, p2b_plain_cast(c, node->arguments[0], P2B_DOUBLE)), dtype);
+    if (dtype == P2B_HALF && (needs & ROUNDING ? !only_picks(node) : needs & RANGE && readily_overflows(node)))
+        y = rounded(c, y ? y : p2b_own_results(c));
+    return y;
 }
 
-static void rewrite(const walk *w, p2b_graph *graph)
+void p2b_protect_sensitive_values(p2b_exporter *exporter)
 {
-    p2b_graph older = *graph;
-    *graph = (p2b_graph){older.inputs, older.outputs};
-    P2B_EACH (p2b_node *, node, older.nodes) {
-        for (size_t i = 0; i < node->argument_count; i++)
-            if (p2b_graph_argument(node, i))
-                rewrite(w, p2b_graph_argument(node, i));
-        if (needs_of(w, node->result) && !p2b_map_get_for(w->roundings, node))
-            append_node(w, graph, node);
-        else
-            P2B_PUSH(w->ctx, graph->nodes, node);
-    }
-}
-
-void p2b_protect_sensitive_values(p2b_module *module)
-{
-    walk w = {module->ctx, p2b_map_new(module->ctx), p2b_map_new(module->ctx)};
-    find_needs(&w, module->graph);
-    rewrite(&w, module->graph);
+    static const p2b_rewrite REWRITES[] = {{meet_needs}, {0}};
+    p2b_context *ctx = exporter->module->ctx;
+    walk w = {ctx, p2b_map_new(ctx), p2b_map_new(ctx)};
+    find_needs(&w, exporter->module->graph);
+    p2b_rewrite_model(exporter, (p2b_pass){REWRITES, &w});
 }

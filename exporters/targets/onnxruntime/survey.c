@@ -106,7 +106,6 @@ static void survey_node(const p2b_survey *s, p2b_node *node)
     for (size_t i = 0; i < p2b_input_count(node); i++)
         if (node->arguments[i]) {
             p2b_facts *input = facts_for(s, node->arguments[i]);
-            input->readers++;
             input->is_divisor |= op == ONNX_Reciprocal || (op == ONNX_Div && i == 1);
             found.is_constant &= input->is_constant && op != ONNX_If && op != ONNX_Loop;
         }
@@ -130,10 +129,8 @@ static void survey_nodes(const p2b_survey *s, const p2b_graph *graph)
         survey_node(s, node);
     }
     P2B_EACH (p2b_value *, output, graph->outputs)
-        if (output) {
+        if (output)
             facts_for(s, output)->is_output = true;
-            facts_for(s, output)->readers++;
-        }
 }
 
 p2b_survey p2b_survey_graph(p2b_context *ctx, const p2b_graph *graph)

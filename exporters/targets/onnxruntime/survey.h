@@ -16,7 +16,6 @@ typedef enum {
 
 typedef struct {
     const p2b_node *makers[P2B_TRAIL_COUNT];
-    size_t readers;
     bool is_output, is_divisor;
     bool is_constant;        /* it does not depend on an input, so the optimiser computes it ahead */
     bool is_scaled;          /* on its P2B_PAST_REMOVABLE trail, by a factor that a product's `alpha` would spoil */

@@ -1,6 +1,6 @@
 /* The state of turning one ATen module into ONNX. Rules need only rule.h. */
-#ifndef P2B_BUILDER_LOWERING_H
-#define P2B_BUILDER_LOWERING_H
+#ifndef P2B_BUILDER_EXPORTER_H
+#define P2B_BUILDER_EXPORTER_H
 
 #include "bridge/ir/module.h"
 #include "bridge/options.h"
@@ -10,9 +10,11 @@
 /* What is known inside one ONNX graph. */
 typedef struct p2b_scope {
     struct p2b_scope *outer;
-    p2b_map *sources; /* by expression: where a run finds it */
-    p2b_map *tensors; /* by list of expressions: the vector that holds them */
-    p2b_map *checks;  /* by the condition on sizes under which they fail */
+    p2b_map *sources;       /* by expression: where a run finds it */
+    p2b_map *tensors;       /* by list of expressions: the vector that holds them */
+    p2b_map *checks;        /* by the condition on sizes under which they fail */
+    const p2b_graph *graph; /* in a pass: its values become sources when one is missing */
+    size_t noted;           /* how many have: first the inputs, as one, and then each node */
 } p2b_scope;
 
 typedef struct {
@@ -26,6 +28,7 @@ typedef struct {
     /* A node whose results are within the limit may fold through larger steps, such as doubles before a cast. */
     int64_t working_limit;
     p2b_values oversized;
+    bool is_noting;
     int rule_depth; /* how many rules are waiting for another, since the latest node of the program */
 
     /* For checks/ */
@@ -36,21 +39,21 @@ typedef struct {
     bool has_squeezed_axes;
     p2b_streamer *streamer;   /* made when a constant is first read */
     const char *index_demand; /* for the names of the nodes that read the current node's index */
-} p2b_lowering;
+} p2b_exporter;
 
-static inline p2b_lowering *p2b_lowering_of(const p2b_call *c)
+static inline p2b_exporter *p2b_exporter_of(const p2b_call *c)
 {
-    return (p2b_lowering *)c->builder;
+    return (p2b_exporter *)c->builder;
 }
 
-/* Replaces the module's graph, which has no writes or wrappers, by an ONNX one. Refusals are noted, not raised. */
-void p2b_lower(p2b_module *module, const p2b_options *options);
-
-/* Applies the rule for the call's node: see rule.h for what happens around it. */
-p2b_value *p2b_apply_rule(p2b_call *c);
+/* Runs a pass over the ONNX graph, whose rewrites build as rules do. */
+void p2b_rewrite_model(p2b_exporter *exporter, p2b_pass pass);
+void p2b_open_scope(const p2b_call *c, p2b_graph *graph);
+void p2b_close_scope(const p2b_call *c);
 
 /* Notes that a run can read `size` from an axis of `tensor`, or with an axis of -1, from its only element. */
 void p2b_note_source(const p2b_call *c, p2b_sym *size, p2b_value *tensor, int axis);
+void p2b_note_sizes_of(const p2b_call *c, p2b_values values, bool are_derived);
 /* The same for a rule's result, whose own size may tell it sooner. */
 void p2b_note_result_size(const p2b_call *c, p2b_sym *size, p2b_value *result, int axis);
 /* Whether a run can compute `size` from what has been noted. */

@@ -1,0 +1,58 @@
+/* Dead code. */
+#include <string.h>
+
+#include "bridge/passes/passes.h"
+
+static void release(const p2b_node *node)
+{
+    p2b_count_reads((p2b_values){node->arguments, node->argument_count}, -1);
+    for (size_t i = 0; i < node->argument_count; i++) {
+        const p2b_graph *body = p2b_graph_argument(node, i);
+        for (size_t position = 0; body && position < body->nodes.count; position++)
+            release(body->nodes.at[position]);
+        p2b_count_reads(body ? body->outputs : (p2b_values){0}, -1);
+    }
+}
+
+static bool is_needed(p2b_node *node)
+{
+    P2B_EACH (p2b_value *, result, p2b_items(&node->result))
+        if (result && result->uses)
+            return true;
+    return node->must_stay;
+}
+
+static void sweep(p2b_graph *graph)
+{
+    size_t kept = graph->nodes.count;
+    for (size_t position = graph->nodes.count; position--;) {
+        p2b_node *node = graph->nodes.at[position];
+        if (!is_needed(node)) {
+            release(node);
+            continue;
+        }
+        graph->nodes.at[--kept] = node;
+        for (size_t i = 0; i < node->argument_count; i++)
+            if (p2b_graph_argument(node, i))
+                sweep(p2b_graph_argument(node, i));
+    }
+    graph->nodes.count -= kept;
+    if (graph->nodes.count)
+        memmove(graph->nodes.at, graph->nodes.at + kept, graph->nodes.count * sizeof(p2b_node *));
+}
+
+/* Import can only restore a check on a number if the graph still computes it. */
+static bool may_be_checked(const p2b_module *module, p2b_sym *number)
+{
+    return number->dtype == P2B_INT64 &&
+           (!number->name || number->min != INT64_MIN || number->max != INT64_MAX || module->checks.count);
+}
+
+void p2b_drop_unused_nodes(p2b_module *module)
+{
+    p2b_count_uses(module->graph);
+    for (size_t i = 0; i < module->numbers.count; i++)
+        p2b_resolve(module->numbers.at[i].tensor)->uses += may_be_checked(module, module->numbers.at[i].number);
+    sweep(module->graph);
+    p2b_update_ranges(module);
+}
