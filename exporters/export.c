@@ -10,6 +10,7 @@
 #include "exporters/lower/lower.h"
 #include "exporters/names/names.h"
 #include "exporters/opsets/opsets.h"
+#include "exporters/optimize/simplify.h"
 #include "exporters/targets/onnxruntime/onnxruntime.h"
 
 /* The reader gives no reason for an operator that it does not know. */
@@ -38,11 +39,14 @@ static const struct {
     {"functionalize", p2b_functionalize},
     {"e8m0", p2b_hold_e8m0_as_bits},
     {"lower", NULL, p2b_lower, true},
+    {"simplify", NULL, p2b_simplify},
+    {"kernel-faults", NULL, p2b_avoid_kernel_faults, true},
     {"clean", clean},
     {"sensitive-values", NULL, p2b_protect_sensitive_values},
     {"equality-checks", NULL, p2b_reduce_equality_checks},
     {"tie-checks", NULL, p2b_tie_checks},
     {"unused-weights", NULL, p2b_read_unused_weights},
+    {"compose", NULL, p2b_compose_for_opset},
     {"missing-kernels", NULL, p2b_fill_runtime_gaps, true},
     {"opset", NULL, p2b_fit_opset, true},
     {"clean-again", clean},
@@ -60,7 +64,7 @@ void p2b_export_archive(const p2b_conversion *conversion)
     p2b_check_after(module, "reading");
     point_to_rules(ctx, options->rules);
     module->opset = options->opset;
-    p2b_exporter *exporter = p2b_exporter_new(module, options);
+    p2b_exporter *exporter = p2b_exporter_new(module, options, &p2b_onnxruntime);
     for (size_t i = 0; i < P2B_COUNT(PASSES); i++) {
         if (PASSES[i].on_module)
             PASSES[i].on_module(module);

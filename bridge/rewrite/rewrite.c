@@ -86,6 +86,10 @@ static void replace(p2b_value *old, p2b_value *value)
     }
     old->replacement = value = p2b_resolve(value);
     value->uses += old->uses;
+    if (!value->name && old->name && value->producer && value->producer->graph == old->producer->graph) {
+        value->name = old->name;
+        value->sizes = old->sizes;
+    }
 }
 
 static void replace_results(p2b_context *ctx, p2b_values olds, p2b_value *replacement)

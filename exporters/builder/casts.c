@@ -13,6 +13,14 @@ p2b_value *p2b_rounded_as(const p2b_call *c, p2b_value *x, p2b_dtype dtype)
     return p2b_cast(c, p2b_cast(c, x, dtype), p2b_is_half(dtype) ? P2B_FLOAT : dtype);
 }
 
+p2b_value *p2b_reduce(const p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes, bool keeps_axes)
+{
+    if (!axes)
+        return x;
+    p2b_value *y = p2b_emit(c, op, P2B_VALUES(c, x, p2b_axis_list(c->ctx, axes), KEY(c, keepdims, keeps_axes)), NULL);
+    return p2b_shaped(y, p2b_reduced_sizes(c, x->sizes, axes, keeps_axes));
+}
+
 p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *positions)
 {
     p2b_sizes before = p2b_sizes_part(c->ctx, x->sizes, 0, axis),

@@ -143,7 +143,7 @@ p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments
     p2b_node *node = P2B_NEW(c->ctx, p2b_node, 1);
     *node = (p2b_node){&p2b_ops[op], .origin = c->node->origin, .graph = c->builder->graph};
     if (op == ONNX_Gather || op == ONNX_GatherElements || op == ONNX_ScatterElements)
-        node->demand = exporter->index_demand;
+        node->demand = c->node->demand ? c->node->demand : exporter->index_demand;
     take_arguments(c, node, arguments, count);
     p2b_dtype main = main_dtype(c, node);
     for (size_t i = 0; i < p2b_input_count(node); i++) {
@@ -156,12 +156,10 @@ p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments
     p2b_set_result(node, results ? results : new_result(c, node, main));
 
     const p2b_tensor *folded = p2b_fold(c->ctx, node, exporter->working_limit);
-    bool is_settled = folded && p2b_tensor_bytes(folded) <= exporter->options->fold_limit;
-    p2b_value *composed = is_settled ? NULL : exporter->compose(c, node);
-    if (composed || !folded)
-        return composed ? composed : node->result;
+    if (!folded)
+        return node->result;
     p2b_value *constant = p2b_constant(c->ctx, folded);
-    if (!is_settled) {
+    if (p2b_tensor_bytes(folded) > exporter->options->fold_limit) {
         p2b_set_result(node, constant);
         P2B_PUSH(c->ctx, exporter->oversized, constant);
     }
@@ -179,8 +177,12 @@ bool p2b_has_operator(const p2b_call *c, p2b_op_id op)
     return p2b_onnx_schema_at(&p2b_ops[op], p2b_target_opset(c));
 }
 
+bool p2b_has_kernel(const p2b_call *c, p2b_op_id op, p2b_dtype dtype)
+{
+    return p2b_exporter_of(c)->target->has_kernel(c, op, dtype);
+}
+
 bool p2b_prefers_native(const p2b_call *c, p2b_op_id op, const p2b_value *x)
 {
-
     return x->dtype == P2B_FLOAT && !p2b_is_folded(x) && !p2b_is_empty(c, x) && p2b_has_operator(c, op);
 }

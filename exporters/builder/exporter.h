@@ -17,12 +17,18 @@ typedef struct p2b_scope {
     size_t noted;           /* how many have: first the inputs, as one, and then each node */
 } p2b_scope;
 
+/* What lowering has to know of the runtime that the model is for. */
+typedef struct {
+    const p2b_rewrite *formulas; /* for ATen nodes, in place of their rules */
+    bool (*has_kernel)(const p2b_call *c, p2b_op_id op, p2b_dtype dtype);
+} p2b_target;
+
 typedef struct {
     p2b_builder builder;
     p2b_module *module;
     const p2b_options *options;
     const p2b_rule *rules[P2B_OP_COUNT], *complex_rules[P2B_OP_COUNT];
-    p2b_value *(*compose)(const p2b_call *c, const p2b_node *node); /* what the opset lacks */
+    const p2b_target *target;
     p2b_scope *scope;
     p2b_map *constants, *complex_contents;
     /* A node whose results are within the limit may fold through larger steps, such as doubles before a cast. */

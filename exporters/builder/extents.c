@@ -42,14 +42,6 @@ bool p2b_may_select_nothing(const p2b_value *x, int first)
     return false;
 }
 
-bool p2b_is_long_sum(const p2b_sym *count)
-{
-    enum {
-        MOST_TERMS = 512 * 512
-    };
-    return count->min > MOST_TERMS;
-}
-
 p2b_value *p2b_never_empty(const p2b_call *c, p2b_value *x, int axis)
 {
     p2b_sym *size = x->sizes.at[axis], *filled = p2b_sym_max(size, p2b_int(c->ctx, 1));

@@ -11,8 +11,6 @@ void p2b_demand_filled_from(const p2b_call *c, const p2b_value *x, int first);
 
 /* Whether an axis from `first` on is empty, or has a size that depends on data and may be 0. */
 bool p2b_may_select_nothing(const p2b_value *x, int first);
-/* Whether a layer's kernel, which adds float32 term after term, is sure to get enough terms to drift. */
-bool p2b_is_long_sum(const p2b_sym *count);
 
 /* `x`, with one slice of zeros in place of none along `axis`. */
 p2b_value *p2b_never_empty(const p2b_call *c, p2b_value *x, int axis);

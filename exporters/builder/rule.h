@@ -45,6 +45,8 @@ p2b_value *p2b_literal(const p2b_call *c, p2b_dtype dtype, int rank, p2b_sizes n
 /* Rules write opset 18, and exporters/opsets/ rewrites that. These are for a rule that has two ways to choose from. */
 int p2b_target_opset(const p2b_call *c);
 bool p2b_has_operator(const p2b_call *c, p2b_op_id op);
+/* Whether the runtime can run `op` on that dtype, if need be in a wider one. */
+bool p2b_has_kernel(const p2b_call *c, p2b_op_id op, p2b_dtype dtype);
 /* Whether to give `x` to `op` whole: the opset has it, and `x` is float32, not empty, and no constant to fold. */
 bool p2b_prefers_native(const p2b_call *c, p2b_op_id op, const p2b_value *x);
 
@@ -82,6 +84,8 @@ p2b_value *p2b_plain_cast(const p2b_call *c, p2b_value *x, p2b_dtype dtype);
  * without rounding between the steps, so a rule asks for the roundings that decide something. */
 p2b_value *p2b_rounded_as(const p2b_call *c, p2b_value *x, p2b_dtype dtype);
 
+/* One of the Reduce operators. Without axes, `x` itself. */
+p2b_value *p2b_reduce(const p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes, bool keeps_axes);
 /* `x` with `axis` replaced by the axes of `positions`, which pick along it. */
 p2b_value *p2b_take_along(const p2b_call *c, p2b_value *x, int axis, p2b_value *positions);
 /* The weight of a tap of Keys' cubic filter at `distance`, which lies between 0 and 1, or with `is_far`, between 1 and

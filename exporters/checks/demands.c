@@ -46,9 +46,7 @@ p2b_value *p2b_demand(const p2b_call *c, p2b_value *holds, const char *what)
     holds = p2b_is_single(c, holds) ? holds : ATEN(c, all, holds);
     if (p2b_known_number(ATEN(c, view, holds, p2b_sizes_new(c->ctx, 0)), &known) && known.integer)
         return NULL;
-    p2b_value *opposite = p2b_operand_of(holds, ONNX_Not, 0);
-    p2b_value *is_broken = opposite ? p2b_shaped(opposite, holds->sizes) : ATEN(c, logical_not, holds);
-    return add_check(c, p2b_flatten(c, is_broken), what);
+    return add_check(c, p2b_flatten(c, ATEN(c, logical_not, holds)), what);
 }
 
 p2b_value *p2b_demand_sizes(const p2b_call *c, p2b_sym *condition, const char *what)

@@ -147,20 +147,6 @@ static p2b_value *emit_twin(p2b_call *c)
     return p2b_emit(c, c->node->op->twin, c->node->arguments, c->node->argument_count, NULL);
 }
 
-/* ONNX Runtime takes arithmetic with an empty constant for idle, and drops it or fails. None is needed. */
-static p2b_value *empty_result(p2b_call *c)
-{
-    if (c->node->op->infer != p2b_infer_broadcast)
-        return NULL;
-    p2b_value *type = p2b_result(c);
-    for (int axis = 0; axis < p2b_rank(type); axis++)
-        if (p2b_is(type->sizes.at[axis], 0)) {
-            c->read = UINT32_MAX;
-            return ATEN(c, zeros, type->sizes, type->dtype);
-        }
-    return NULL;
-}
-
 /* Gives a rule's result the expected type, and notes where a run finds the sizes that are new in it. */
 static p2b_value *conform(const p2b_call *c, p2b_value *result, const p2b_value *expected, bool may_cast)
 {
@@ -199,7 +185,7 @@ static p2b_value *apply_rule(p2b_call *c)
         infer_result(c);
     p2b_value *expected = recorded ? recorded : node->result;
     p2b_dtype narrow = is_complex ? P2B_NO_DTYPE : prepare_operands(c, rule ? rule->precision : P2B_AS_GIVEN);
-    p2b_value *result = is_complex ? NULL : empty_result(c);
+    p2b_value *result = is_complex ? NULL : p2b_apply_rewrites(c, p2b_exporter_of(c)->target->formulas);
     if (!result)
         result = rule ? rule->lower(c) : emit_twin(c);
     if (p2b_unread_argument(c))

@@ -4,7 +4,6 @@
 #include "exporters/builder/complex.h"
 #include "exporters/checks/checks.h"
 #include "exporters/custom/bind.h"
-#include "exporters/opsets/opsets.h"
 
 enum {
     WORKING_FACTOR = 8
@@ -180,14 +179,14 @@ static void lower_inputs(const p2b_call *c, p2b_module *module, p2b_graph *lower
     p2b_note_sizes_of(c, module->graph->inputs, true);
 }
 
-p2b_exporter *p2b_exporter_new(p2b_module *module, const p2b_options *options)
+p2b_exporter *p2b_exporter_new(p2b_module *module, const p2b_options *options, const p2b_target *target)
 {
     p2b_context *ctx = module->ctx;
     p2b_exporter *exporter = P2B_NEW(ctx, p2b_exporter, 1);
     *exporter = (p2b_exporter){{.lower = p2b_apply_rule, .enter = p2b_open_scope, .leave = p2b_close_scope},
                                module,
                                options,
-                               .compose = p2b_compose_for_opset,
+                               .target = target,
                                .working_limit = options->fold_limit};
     p2b_map **maps[] = {&exporter->constants,    &exporter->complex_contents, &exporter->ranges,
                         &exporter->size_words,   &exporter->loose_sizes,      &exporter->verdicts,

@@ -1,7 +1,6 @@
 /* What an opset lacks, from what it has. Each function gives NULL for a node that needs no help. */
 #include <limits.h>
 
-#include "bridge/ops/fold.h"
 #include "exporters/builder/loop.h"
 #include "exporters/opsets/compose.h"
 #include "exporters/opsets/opsets.h"
@@ -12,18 +11,20 @@ bool p2b_attribute_is(const p2b_node *node, const char *name, const char *text)
     return value && p2b_same_text(value->text, text);
 }
 
-static p2b_value *part_of_shape(const p2b_call *c, const p2b_node *node)
+static p2b_value *part_of_shape(p2b_call *c)
 {
-    if (node->argument_count == 1)
+    const p2b_node *node = c->node;
+    if (p2b_target_opset(c) >= 15 || node->argument_count == 1)
         return NULL;
     return ONNX(c, Slice, ONNX(c, Shape, node->arguments[0]), LIST(c, p2b_integer_attribute(node, "start", 0)),
                 LIST(c, p2b_integer_attribute(node, "end", INT64_MAX)), LIST(c, 0));
 }
 
 /* A 0 in the target would copy a size. So the elements are filled up to sizes of at least 1, and cut back. */
-static p2b_value *reshape_to_zeros(const p2b_call *c, const p2b_node *node)
+static p2b_value *reshape_to_zeros(p2b_call *c)
 {
-    if (!p2b_integer_attribute(node, "allowzero", 0))
+    const p2b_node *node = c->node;
+    if (p2b_target_opset(c) >= 14 || !p2b_integer_attribute(node, "allowzero", 0))
         return NULL;
     p2b_value *x = node->arguments[0], *target = node->arguments[1];
     p2b_value *roomy = ONNX(c, Add, target, ONNX(c, Cast, ONNX(c, Equal, target, 0), KEY(c, to, P2B_INT64)));
@@ -43,9 +44,14 @@ static p2b_value *bits_of(const p2b_call *c, p2b_value *x, p2b_sizes places)
     return ONNX(c, Cast, ONNX(c, Mod, shifted, 2), KEY(c, to, P2B_BOOL));
 }
 
-static p2b_value *bit_by_bit(const p2b_call *c, const p2b_node *node)
+static p2b_value *bit_by_bit(p2b_call *c)
 {
+    const p2b_node *node = c->node;
     p2b_dtype dtype = node->result->dtype;
+    if (p2b_has_operator(c, node->op->id))
+        return NULL;
+    if (node->op->id == ONNX_BitwiseNot)
+        return ONNX(c, Sub, -1, node->arguments[0]);
     p2b_sizes places = p2b_axis_list(c->ctx, p2b_axis_range(0, CHAR_BIT * (int)p2b_dtypes[dtype].size));
     p2b_sizes worths = p2b_sizes_new(c->ctx, places.count);
     for (int i = 0; i < worths.count; i++)
@@ -59,14 +65,10 @@ static p2b_value *bit_by_bit(const p2b_call *c, const p2b_node *node)
     return p2b_plain_cast(c, p2b_shaped(sum, node->result->sizes), dtype);
 }
 
-static p2b_value *all_bits_minus(const p2b_call *c, const p2b_node *node)
-{
-    return ONNX(c, Sub, -1, node->arguments[0]);
-}
-
 /* Within one layer across the axis no two elements have the same place, so a loop scatters a layer a round. */
-static p2b_value *scatter_in_layers(const p2b_call *c, const p2b_node *node)
+static p2b_value *scatter_in_layers(p2b_call *c)
 {
+    const p2b_node *node = c->node;
     p2b_context *ctx = c->ctx;
     p2b_op_id reduction = p2b_attribute_is(node, "reduction", "add")   ? ATEN_add
                           : p2b_attribute_is(node, "reduction", "mul") ? ATEN_mul
@@ -74,7 +76,7 @@ static p2b_value *scatter_in_layers(const p2b_call *c, const p2b_node *node)
                           : p2b_attribute_is(node, "reduction", "min") ? ATEN_minimum
                                                                        : P2B_NO_OP;
     bool is_arithmetic = reduction == ATEN_add || reduction == ATEN_mul;
-    if (!reduction || (is_arithmetic && p2b_target_opset(c) >= 16))
+    if (!reduction || p2b_target_opset(c) >= (is_arithmetic ? 16 : 18))
         return NULL;
     p2b_value *x = node->arguments[0], *index = node->arguments[1], *source = node->arguments[2];
     int axis = p2b_axis(c, p2b_integer_attribute(node, "axis", 0), p2b_rank(index));
@@ -91,25 +93,44 @@ static p2b_value *scatter_in_layers(const p2b_call *c, const p2b_node *node)
     return p2b_end_loop(c, &loop, p2b_items(&next), p2b_type_of(ctx, x));
 }
 
-static const struct {
-    int needless_from;
-    p2b_composition *compose;
-} COMPOSITIONS[P2B_OP_COUNT] = {
-    [ONNX_Reshape] = {14, reshape_to_zeros},
-    [ONNX_Shape] = {15, part_of_shape},
-    [ONNX_GridSample] = {16, p2b_sample_grid},
-    [ONNX_BitwiseAnd] = {18, bit_by_bit},
-    [ONNX_BitwiseOr] = {18, bit_by_bit},
-    [ONNX_BitwiseXor] = {18, bit_by_bit},
-    [ONNX_BitwiseNot] = {18, all_bits_minus},
-    [ONNX_ScatterElements] = {18, scatter_in_layers},
-    [ONNX_RoiAlign] = {INT_MAX, p2b_align_regions},
+int p2b_first_normalized_axis(const p2b_call *c)
+{
+    bool is_by_instance = c->node->op->id == ONNX_InstanceNormalization;
+    return p2b_axis(c, p2b_integer_attribute(c->node, "axis", is_by_instance ? 2 : -1), p2b_rank(c->node->result));
+}
+
+/* In the order in which runtimes recognize it. */
+p2b_value *p2b_spell_norm(p2b_call *c)
+{
+    const p2b_node *node = c->node;
+    p2b_value *x = p2b_widened(c, node->arguments[0]), *affine[] = {node->arguments[1], p2b_input(node, 2)};
+    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(p2b_first_normalized_axis(c), p2b_rank(x)));
+    for (size_t i = 0; node->op->id == ONNX_InstanceNormalization && i < P2B_COUNT(affine); i++)
+        affine[i] = p2b_along(c, affine[i], 1, p2b_rank(x));
+    x = node->op->id == ONNX_RMSNormalization ? x : ATEN(c, sub, x, ATEN(c, mean, x, axes, true));
+    p2b_value *variance = ATEN(c, mean, ATEN(c, pow, x, 2), axes, true);
+    x = ATEN(c, mul, ATEN(c, div, x, ATEN(c, sqrt, ATEN(c, add, variance, p2b_attribute(node, "epsilon")))), affine[0]);
+    return p2b_cast(c, affine[1] ? ATEN(c, add, x, affine[1]) : x, node->result->dtype);
+}
+
+static p2b_value *spell_if_missing(p2b_call *c)
+{
+    if (p2b_has_operator(c, c->node->op->id))
+        return NULL;
+    return c->node->op->id == ONNX_GridSample ? p2b_sample_grid(c) : p2b_spell_norm(c);
+}
+
+static const p2b_rewrite COMPOSITIONS[] = {
+    {reshape_to_zeros, {ONNX_Reshape}},
+    {part_of_shape, {ONNX_Shape}},
+    {spell_if_missing, {ONNX_GridSample, ONNX_LayerNormalization}},
+    {bit_by_bit, {ONNX_BitwiseAnd, ONNX_BitwiseOr, ONNX_BitwiseXor, ONNX_BitwiseNot}},
+    {scatter_in_layers, {ONNX_ScatterElements}},
+    {p2b_align_regions, {ONNX_RoiAlign}},
+    {0},
 };
 
-p2b_value *p2b_compose_for_opset(const p2b_call *c, const p2b_node *node)
+void p2b_compose_for_opset(p2b_exporter *exporter)
 {
-    if (p2b_target_opset(c) >= COMPOSITIONS[node->op->id].needless_from)
-        return NULL;
-    p2b_value *result = COMPOSITIONS[node->op->id].compose(c, node);
-    return result ? p2b_shaped(result, node->result->sizes) : NULL;
+    p2b_rewrite_model(exporter, (p2b_pass){COMPOSITIONS, .revisits = true});
 }

@@ -54,8 +54,9 @@ static taps taps_along(const p2b_call *c, const p2b_node *node, p2b_value *coord
     return t;
 }
 
-p2b_value *p2b_sample_grid(const p2b_call *c, const p2b_node *node)
+p2b_value *p2b_sample_grid(p2b_call *c)
 {
+    const p2b_node *node = c->node;
     p2b_value *x = node->arguments[0], *grid = node->arguments[1], *sum = NULL;
     if (p2b_rank(x) != 4 || p2b_rank(grid) != 4)
         return NULL;

@@ -5,8 +5,8 @@
 #include "bridge/ops/onnx_schema.h"
 #include "exporters/builder/exporter.h"
 
-/* For a new node that the opset cannot say or run: its result, from nodes that it can. NULL for any other. */
-p2b_value *p2b_compose_for_opset(const p2b_call *c, const p2b_node *node);
+/* Replaces the nodes that the opset cannot say or run by nodes that it can. */
+void p2b_compose_for_opset(p2b_exporter *exporter);
 
 /* Rewrites a valid node of the opset `from` for `to`. Returns why that is impossible, as words that follow the
  * operator's name, or NULL. The node's old list of arguments is left as it was. */

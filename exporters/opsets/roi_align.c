@@ -51,8 +51,9 @@ static p2b_value *crossed(const p2b_call *c, p2b_op_id op, p2b_value *of_rows, p
                                 ATEN(c, unsqueeze, ATEN(c, unsqueeze, of_columns, 1), 1)));
 }
 
-p2b_value *p2b_align_regions(const p2b_call *c, const p2b_node *node)
+p2b_value *p2b_align_regions(p2b_call *c)
 {
+    const p2b_node *node = c->node;
     int opset = p2b_target_opset(c);
     bool can_say = opset >= 16 || p2b_attribute_is(node, "coordinate_transformation_mode", "output_half_pixel");
     if ((can_say && p2b_onnx_schema_at(node->op, opset)->has_kernel) || p2b_attribute(node, "mode") ||

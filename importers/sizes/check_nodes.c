@@ -50,7 +50,7 @@ static bool insists_on_flag(p2b_call *c, const p2b_value *index, const char *mes
 static p2b_sizes compared_shape(const p2b_call *c, const p2b_value *difference, size_t side)
 {
     const p2b_value *shape = difference ? source_input(difference->producer, "Sub", side) : NULL;
-    return shape && source_input(shape->producer, "Shape", 0) ? p2b_elements(c, translated(c, shape)) : (p2b_sizes){0};
+    return translated(c, shape) ? p2b_elements(c, translated(c, shape)) : (p2b_sizes){0};
 }
 
 static bool insists_on_shapes(p2b_call *c, const p2b_value *index, const char *message)

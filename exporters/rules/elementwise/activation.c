@@ -37,12 +37,11 @@ static p2b_value *leaky_relu(p2b_call *c)
     return x->dtype == P2B_DOUBLE ? leaking(c, x, P2B_VALUE(c, slope)) : ONNX(c, LeakyRelu, x, KEY(c, alpha, slope));
 }
 
-/* ONNX Runtime's PRelu multiplies each side by a mask, which makes NaN of infinity. */
 static p2b_value *prelu(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *slope = p2b_arg(c, "weight");
     slope = p2b_rank(x) > 1 ? p2b_along(c, slope, 1, p2b_rank(x)) : ATEN(c, view, slope, p2b_sizes_new(c->ctx, 0));
-    return leaking(c, x, slope);
+    return like(x, ONNX(c, PRelu, x, slope));
 }
 
 static p2b_value *elu(p2b_call *c)
@@ -66,7 +65,7 @@ static p2b_value *celu(p2b_call *c)
     return ATEN(c, elu, p2b_self(c), p2b_arg(c, "alpha"), 1, 1 / p2b_arg_real(c, "alpha"));
 }
 
-/* Without Gelu, both forms are spelled as ONNX Runtime expects them, so that it fuses them. */
+/* Without Gelu, both forms are spelled as runtimes expect them, so that they fuse them. */
 static p2b_value *gelu(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *step;
@@ -80,17 +79,9 @@ static p2b_value *gelu(p2b_call *c)
         step = ATEN(c, tanh, ATEN(c, mul, cubic, sqrt(2 / M_PI)));
     } else {
         p2b_value *scaled = ATEN(c, div, x, M_SQRT2);
-        step = x->dtype == P2B_DOUBLE ? ATEN(c, erf, scaled) : ONNX(c, Erf, scaled);
+        step = p2b_has_kernel(c, ONNX_Erf, x->dtype) ? ONNX(c, Erf, scaled) : ATEN(c, erf, scaled);
     }
     return ATEN(c, mul, ATEN(c, mul, x, 0.5), ATEN(c, add, step, 1));
-}
-
-/* ONNX Runtime fuses x * Sigmoid(x) into an operator that it lacks for float64. */
-static p2b_value *sigmoid(p2b_call *c)
-{
-    p2b_value *x = p2b_self(c);
-    return x->dtype == P2B_DOUBLE ? ATEN(c, reciprocal, ATEN(c, add, ATEN(c, exp, ATEN(c, neg, x)), 1))
-                                  : ONNX(c, Sigmoid, x);
 }
 
 static p2b_value *hardsigmoid(p2b_call *c)
@@ -102,10 +93,10 @@ static p2b_value *hardsigmoid(p2b_call *c)
 
 static p2b_value *log_one_plus_exp(p2b_call *c, p2b_value *x)
 {
-    return x->dtype == P2B_DOUBLE ? ATEN(c, logaddexp, x, 0) : like(x, ONNX(c, Softplus, x));
+    return p2b_has_kernel(c, ONNX_Softplus, x->dtype) ? like(x, ONNX(c, Softplus, x)) : ATEN(c, logaddexp, x, 0);
 }
 
-/* x times a gate that x itself opens. ONNX Runtime has Swish only at opset 24. */
+/* x times a gate that x itself opens. */
 static p2b_value *self_gated(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
@@ -154,13 +145,6 @@ static p2b_value *glu(p2b_call *c)
                 ATEN(c, sigmoid, ATEN(c, slice, x, axis, half, p2b_sym_times(half, 2))));
 }
 
-/* ONNX Runtime takes the logarithm in float32, and drops a NaN there. */
-static p2b_value *log_softmax_of_doubles(p2b_call *c, p2b_value *x, p2b_value *axis)
-{
-    x = ATEN(c, sub, x, ATEN(c, amax, x, axis, true));
-    return ATEN(c, sub, x, ATEN(c, log, ATEN(c, sum, ATEN(c, exp, x), axis, true)));
-}
-
 static p2b_value *softmax(p2b_call *c)
 {
     p2b_op_id op = c->node->op->id;
@@ -168,8 +152,6 @@ static p2b_value *softmax(p2b_call *c)
     p2b_value *axis = KEY(c, axis, p2b_arg_axis(c, "dim", p2b_rank(x)));
     p2b_ignore(c, "dtype half_to_float");
     bool is_log = op == ATEN_log_softmax || op == ATEN__log_softmax;
-    if (is_log && x->dtype == P2B_DOUBLE && !p2b_is_empty(c, x))
-        return log_softmax_of_doubles(c, x, p2b_any(c, "dim"));
     return ATEN(c, view, like(rows, is_log ? ONNX(c, LogSoftmax, rows, axis) : ONNX(c, Softmax, rows, axis)), x->sizes);
 }
 
@@ -198,7 +180,6 @@ const p2b_rule p2b_activation_rules[] = {
     {ATEN_selu, selu},
     {ATEN_celu, celu},
     {ATEN_gelu, gelu, P2B_WIDENED},
-    {ATEN_sigmoid, sigmoid},
     {ATEN_hardsigmoid, hardsigmoid},
     {ATEN_hardswish, self_gated, P2B_WIDENED},
     {ATEN_silu, self_gated, P2B_WIDENED},

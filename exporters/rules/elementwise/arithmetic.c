@@ -1,5 +1,3 @@
-#include <limits.h>
-
 #include "exporters/builder/rule.h"
 
 static p2b_value *scaled(p2b_call *c, p2b_value *x, const char *name)
@@ -26,49 +24,15 @@ static p2b_value *subtract_from(p2b_call *c)
 
 static p2b_value *multiply(p2b_call *c)
 {
-    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other"), *divisor = p2b_operand_of(y, ONNX_Reciprocal, 0);
-    if (p2b_is_number(y, 1))
-        return x;
-    if (p2b_operand_of(divisor, ONNX_Sqrt, 0)) /* runtimes fuse an RMS norm only if it divides */
-        return ONNX(c, Div, x, divisor);
+    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
     return x->dtype == P2B_BOOL ? ONNX(c, And, x, y) : ONNX(c, Mul, x, y);
-}
-
-static p2b_value *power_by_squaring(p2b_call *c, p2b_value *x, int64_t exponent)
-{
-    if (exponent <= 1)
-        return exponent ? x : ATEN(c, ones_like, x);
-    p2b_value *even = power_by_squaring(c, ATEN(c, mul, x, x), exponent / 2);
-    return exponent % 2 ? ATEN(c, mul, even, x) : even;
-}
-
-/* ONNX Runtime raises integers through doubles, which neither keeps digits nor wraps. Squaring takes the lower half of
- * the exponent's bits. By then the base has wrapped to 0, or to 1 + t with t * t = 0, whose power n is 1 + n * t. */
-static p2b_value *integer_power(p2b_call *c, p2b_value *base, p2b_value *exponent)
-{
-    int steps = CHAR_BIT * (int)p2b_dtypes[base->dtype].size / 2 - 1;
-    p2b_value *is_negative = ATEN(c, lt, exponent, 0), *power = p2b_cast(c, P2B_VALUE(c, 1), base->dtype);
-    p2b_value *vanishes = ATEN(c, logical_and, is_negative, ATEN(c, ne, ATEN(c, abs, base), 1));
-    p2b_value *bits = ATEN(c, where, is_negative, ONNX(c, Mod, exponent, 2), exponent);
-    for (int i = 0; i < steps && !p2b_is_number(base, 0); i++) {
-        power = ATEN(c, mul, ATEN(c, where, ONNX(c, Mod, bits, 2), base, 1), power);
-        bits = ONNX(c, Div, bits, 2);
-        base = ATEN(c, mul, base, base);
-    }
-    p2b_value *rest = ATEN(c, where, ATEN(c, eq, base, 0), ATEN(c, eq, bits, 0),
-                           ATEN(c, add, ATEN(c, mul, bits, ATEN(c, sub, base, 1)), 1));
-    return ATEN(c, where, vanishes, 0, ATEN(c, mul, power, rest));
 }
 
 static p2b_value *power(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *y = p2b_arg(c, "exponent");
-    p2b_number exponent;
     if (x->dtype == P2B_BOOL)
         return ATEN(c, logical_or, x, ATEN(c, logical_not, y));
-    if (!p2b_is_real(x->dtype))
-        return p2b_known_number(y, &exponent) && exponent.integer >= 0 ? power_by_squaring(c, x, exponent.integer)
-                                                                       : integer_power(c, x, y);
     return p2b_is_number(y, 0.5) ? ATEN(c, sqrt, x) : p2b_is_number(y, -0.5) ? ATEN(c, rsqrt, x) : ONNX(c, Pow, x, y);
 }
 
@@ -80,16 +44,6 @@ static p2b_value *float_power(p2b_call *c)
 static p2b_value *square(p2b_call *c)
 {
     return ATEN(c, pow, p2b_self(c), 2);
-}
-
-/* ONNX Runtime's Max, Min and Clip misjudge two int64 numbers that differ first in bit 31. */
-static p2b_value *extreme(p2b_call *c)
-{
-    p2b_value *x = p2b_self(c), *y = p2b_arg(c, "other");
-    bool is_max = c->node->op->id == ATEN_maximum;
-    if (x->dtype == P2B_INT64)
-        return ATEN(c, where, is_max ? ATEN(c, gt, x, y) : ATEN(c, lt, x, y), x, y);
-    return is_max ? ONNX(c, Max, x, y) : ONNX(c, Min, x, y);
 }
 
 static p2b_value *extreme_without_nan(p2b_call *c)
@@ -104,9 +58,8 @@ static p2b_value *clamp(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *low = p2b_optional(c, "min"), *high = p2b_optional(c, "max");
     p2b_number least, most;
-    /* ONNX Runtime fails to load a Relu and then a Clip of float64. */
-    bool clips = x->dtype != P2B_BOOL && x->dtype != P2B_INT64 && x->dtype != P2B_DOUBLE;
-    if (clips && p2b_known_number(low, &least) && p2b_known_number(high, &most) && least.real <= most.real)
+    if (x->dtype != P2B_BOOL && p2b_known_number(low, &least) && p2b_known_number(high, &most) &&
+        least.real <= most.real)
         return ONNX(c, Clip, x, low, high);
     x = low ? ATEN(c, maximum, x, low) : x;
     return high ? ATEN(c, minimum, x, high) : x;
@@ -182,8 +135,6 @@ const p2b_rule p2b_arithmetic_rules[] = {
     {ATEN_pow, power},
     {ATEN_float_power, float_power},
     {ATEN_square, square},
-    {ATEN_maximum, extreme},
-    {ATEN_minimum, extreme},
     {ATEN_fmax, extreme_without_nan},
     {ATEN_fmin, extreme_without_nan},
     {ATEN_clamp, clamp},

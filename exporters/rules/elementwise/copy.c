@@ -14,22 +14,11 @@ static p2b_value *item(p2b_call *c)
     return p2b_is_in_subgraph(c) ? p2b_shaped(ONNX(c, Identity, x), x->sizes) : x;
 }
 
-/* ONNX Runtime gives NaN for a number that only rounding takes past the largest e5m2. */
-static p2b_value *overflowed_for_e5m2(p2b_call *c, p2b_value *x)
-{
-    const double halfway_to_infinity = 0x1.ep15;
-    x = p2b_cast(c, x, P2B_FLOAT);
-    return ATEN(c, where, ATEN(c, ge, ATEN(c, abs, x), halfway_to_infinity), ATEN(c, mul, x, INFINITY), x);
-}
-
 static p2b_value *convert(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *model = p2b_optional(c, "other");
     p2b_dtype dtype = p2b_arg_dtype(c, model ? model->dtype : x->dtype);
     p2b_ignore(c, "copy");
-    if (x->dtype == dtype)
-        return x;
-    x = dtype == P2B_FLOAT8_E5M2 ? overflowed_for_e5m2(c, x) : x;
     return p2b_plain_cast(c, x, dtype);
 }
 

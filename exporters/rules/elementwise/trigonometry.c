@@ -1,5 +1,4 @@
-/* The circular and hyperbolic functions. For float64, ONNX Runtime has only Sin and Tanh, so the others are formulas.
- */
+/* The circular and hyperbolic functions, with formulas in Sin and Tanh for where the runtime has no kernel. */
 #include "exporters/rules/special/series.h"
 
 static p2b_value *with_sign_of(p2b_call *c, p2b_value *x, p2b_value *size)
@@ -101,7 +100,8 @@ static p2b_value *(*const FORMULAS[P2B_OP_COUNT])(p2b_call *c, p2b_value *x) = {
 static p2b_value *twin_or_formula(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
-    return x->dtype == P2B_DOUBLE ? FORMULAS[c->node->op->id](c, x) : p2b_emit(c, c->node->op->twin, &x, 1, NULL);
+    const p2b_op *op = c->node->op;
+    return p2b_has_kernel(c, op->twin, x->dtype) ? p2b_emit(c, op->twin, &x, 1, NULL) : FORMULAS[op->id](c, x);
 }
 
 const p2b_rule p2b_trigonometry_rules[] = {

@@ -69,10 +69,8 @@ static p2b_value *native_attention(p2b_call *c, p2b_value *bias)
 {
     p2b_value *query = p2b_self(c), *key = p2b_arg(c, "key"), *value = p2b_arg(c, "value");
     p2b_value *scale = p2b_any(c, "scale") ? P2B_VALUE(c, p2b_arg_real(c, "scale")) : NULL;
-    /* ONNX Runtime ignores `is_causal` for a single query, which then sees all keys. A dynamic length can be 1. */
     p2b_sym *queries = p2b_size(c, query, -2);
-    bool trusts_flag = queries == p2b_size(c, key, -2) || (p2b_is_static(queries) && queries->min > 1);
-    p2b_value *mask = bias && (p2b_optional(c, "attn_mask") || !trusts_flag) ? with_heads(c, bias) : NULL;
+    p2b_value *mask = p2b_optional(c, "attn_mask") ? with_heads(c, bias) : NULL;
     p2b_ignore(c, "enable_gqa"); /* the numbers of heads tell */
     /* A mask that is too short along its last two axes would be padded or rejected, not broadcast. */
     if (mask)

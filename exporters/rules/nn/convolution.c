@@ -67,7 +67,7 @@ static p2b_value *convolution(p2b_call *c)
     p2b_demand_filled_from(c, weight, 0);
     for (int i = 0; i < count; i++)
         p2b_demand_extent(c, p2b_result(c)->sizes.at[i + 2], p2b_int(c->ctx, 1), "the kernel fits the input");
-    if (!p2b_is_real(x->dtype) || x->dtype == P2B_DOUBLE || !p2b_is_static(p2b_arg_size(c, "groups")))
+    if (!p2b_has_kernel(c, ONNX_Conv, x->dtype) || !p2b_is_static(p2b_arg_size(c, "groups")))
         return convolve_by_product(c, kernel, stride, padding);
     p2b_value *extra = is_transposed ? take_output_padding(c, &x, stride) : NULL;
     return p2b_emit(c, is_transposed ? ONNX_ConvTranspose : ONNX_Conv,

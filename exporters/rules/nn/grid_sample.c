@@ -1,6 +1,5 @@
 /* Sampling images and volumes at given points. ONNX's GridSample takes only images before opset 20. */
 #include "exporters/builder/extents.h"
-#include "exporters/opsets/compose.h"
 
 enum {
     AXES = 3
@@ -103,8 +102,6 @@ static p2b_value *grid_sample(p2b_call *c)
     p2b_value *y =
         ONNX(c, GridSample, p2b_cast(c, x, grid->dtype), grid, KEY(c, align_corners, p2b_flag(c, "align_corners")),
              KEY(c, mode, MODES[mode]), KEY(c, padding_mode, PADDINGS[padding]));
-    if (x->dtype == P2B_DOUBLE && p2b_has_operator(c, ONNX_GridSample)) /* otherwise it is spelled out already */
-        return p2b_sample_grid(c, y->producer);
     p2b_sizes sizes =
         p2b_sizes_join(c->ctx, p2b_sizes_part(c->ctx, x->sizes, 0, 2), p2b_sizes_part(c->ctx, grid->sizes, 1, 3));
     return p2b_cast(c, p2b_shaped(y, sizes), x->dtype);

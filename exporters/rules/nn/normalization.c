@@ -1,6 +1,5 @@
 /* Normalization layers. ONNX holds an epsilon in float32, so for float64 all are spelled out. */
 #include "exporters/builder/extents.h"
-#include "exporters/targets/onnxruntime/conditioning.h"
 
 /* Half-precision inputs may come with float32 weights; then all is computed in float32. */
 static p2b_value *input_of(p2b_call *c)
@@ -124,12 +123,9 @@ static p2b_value *batch_norm(p2b_call *c)
                                moving_average(c, "running_var", unbiased, count)));
 }
 
-/* Whether a norm's own operator serves for statistics over the axes from `first` on. Long sums without it take twice as
- * long, which the inner layers of a network are spared. */
-static bool suits_kernel(p2b_call *c, const p2b_value *x, int first)
+static bool suits_operator(p2b_call *c, const p2b_value *x)
 {
-    bool drifts = p2b_is_long_sum(p2b_reduced_count(c, x, p2b_axis_range(first, p2b_rank(x))));
-    return x->dtype != P2B_DOUBLE && !p2b_is_empty(c, x) && (!drifts || p2b_has_small_mean(x));
+    return x->dtype != P2B_DOUBLE && !p2b_is_empty(c, x);
 }
 
 static int first_normalized_axis(p2b_call *c)
@@ -139,35 +135,10 @@ static int first_normalized_axis(p2b_call *c)
     return axis;
 }
 
-static p2b_value *centred_rows(p2b_call *c, p2b_value *x, p2b_sizes axes)
-{
-    p2b_value *mean = ONNX(c, ReduceMean, x, axes);
-    return p2b_shaped(ONNX(c, Sub, x, mean), x->sizes);
-}
-
-/* Taking the mean out first costs a transformer up to 15%, so only rows that may be raw data get that. */
-static p2b_value *conditioned_rows(p2b_call *c, p2b_value *x, p2b_sizes axes)
-{
-    return p2b_has_small_mean(x) ? x : centred_rows(c, p2b_widened(c, x), axes);
-}
-
-/* In the order in which runtimes recognize it. */
-static p2b_value *spelled_layer_norm(p2b_call *c, p2b_value *x, p2b_sizes axes, p2b_value *weight, p2b_value *bias)
-{
-    p2b_value *centred = centred_rows(c, x, axes);
-    p2b_value *variance = ATEN(c, mean, ATEN(c, pow, centred, 2), axes, true);
-    p2b_value *y = ATEN(c, div, centred, ATEN(c, sqrt, ATEN(c, add, variance, p2b_arg(c, "eps"))));
-    return scaled_and_shifted(c, y, weight, bias);
-}
-
 static p2b_value *standard_layer_norm(p2b_call *c, p2b_value *x, int axis)
 {
-    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(axis, p2b_rank(x)));
-    x = conditioned_rows(c, x, axes);
     p2b_value *weight = or_filled(c, "weight", x, p2b_sizes_part(c->ctx, x->sizes, axis, p2b_rank(x)), 1);
     p2b_value *bias = p2b_cast(c, p2b_optional(c, "bias"), x->dtype);
-    if (!p2b_has_operator(c, ONNX_LayerNormalization))
-        return spelled_layer_norm(c, p2b_widened(c, x), axes, weight, bias);
     return p2b_shaped(ONNX(c, LayerNormalization, x, weight, bias, KEY(c, axis, axis - p2b_rank(x)),
                            KEY(c, epsilon, p2b_arg_real(c, "eps"))),
                       x->sizes);
@@ -179,8 +150,7 @@ static p2b_value *layer_norm(p2b_call *c)
     int axis = first_normalized_axis(c);
     p2b_ignore(c, "cudnn_enable");
     statistics s = statistics_over(c, x, p2b_axis_range(axis, p2b_rank(x)));
-    bool is_standard = suits_kernel(c, x, axis) && !p2b_may_select_nothing(x, axis);
-    p2b_value *y = is_standard
+    p2b_value *y = suits_operator(c, x)
                        ? standard_layer_norm(c, x, axis)
                        : scaled_and_shifted(c, s.standardized, p2b_optional(c, "weight"), p2b_optional(c, "bias"));
     return as_recorded(c, LIST(c, y, s.mean, s.inverse_deviation));
@@ -191,31 +161,21 @@ static p2b_value *rms_norm(p2b_call *c)
     p2b_value *x = p2b_self(c), *weight = p2b_optional(c, "weight");
     int axis = first_normalized_axis(c);
     double epsilon = p2b_real_or(c, "eps", p2b_dtypes[x->dtype].epsilon);
-    if (p2b_prefers_native(c, ONNX_RMSNormalization, x) && suits_kernel(c, x, axis)) {
+    if (p2b_prefers_native(c, ONNX_RMSNormalization, x)) {
         weight = or_filled(c, "weight", x, p2b_sizes_part(c->ctx, x->sizes, axis, p2b_rank(x)), 1);
         return ONNX(c, RMSNormalization, x, weight, KEY(c, axis, axis - p2b_rank(x)), KEY(c, epsilon, epsilon));
     }
     p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(axis, p2b_rank(x)));
-    /* With a Pow, ONNX Runtime fuses these nodes, and rounds the epsilon to float32. */
-    p2b_value *squares = x->dtype == P2B_DOUBLE ? ATEN(c, mul, x, x) : ATEN(c, pow, x, 2);
-    p2b_value *power = ATEN(c, add, ATEN(c, mean, squares, axes, true), epsilon);
+    p2b_value *power = ATEN(c, add, ATEN(c, mean, ATEN(c, pow, x, 2), axes, true), epsilon);
     p2b_value *y = ATEN(c, div, x, ATEN(c, sqrt, power));
     return as_recorded(c, LIST(c, weight ? ATEN(c, mul, y, weight) : y));
 }
 
 /* Each group of channels is one instance. GroupNormalization is defined by the mean square minus the squared mean,
- * which loses all digits where the mean is large. Instances without elements end ONNX Runtime's process, so an empty
- * selection becomes an empty batch. */
+ * which loses all digits where the mean is large. */
 static p2b_value *standardized_groups(p2b_call *c, p2b_value *x, p2b_sym *count, p2b_sym *length)
 {
-    p2b_sym *one = p2b_int(c->ctx, 1), *batch = p2b_size(c, x, 0);
-    if (p2b_may_select_nothing(x, 1)) {
-        batch = p2b_sym_mul(batch, p2b_sym_min(length, one));
-        length = p2b_sym_max(length, one);
-    } else {
-        p2b_demand_filled_from(c, x, 1);
-    }
-    p2b_value *groups = ATEN(c, view, x, LIST(c, batch, count, length));
+    p2b_value *groups = ATEN(c, view, x, LIST(c, p2b_size(c, x, 0), count, length));
     return p2b_shaped(ONNX(c, InstanceNormalization, groups, ATEN(c, ones, count, x->dtype),
                            ATEN(c, zeros, count, x->dtype), KEY(c, epsilon, p2b_arg_real(c, "eps"))),
                       groups->sizes);
@@ -227,8 +187,8 @@ static p2b_value *normalize_groups(p2b_call *c, p2b_sym *count)
     p2b_value *groups = ATEN(c, unflatten, x, 1, LIST(c, count, p2b_sym_floordiv(p2b_size(c, x, 1), count)));
     p2b_axes axes = p2b_axis_range(2, p2b_rank(groups));
     statistics s = statistics_over(c, groups, axes);
-    p2b_value *y = suits_kernel(c, groups, 2) ? standardized_groups(c, x, count, p2b_reduced_count(c, groups, axes))
-                                              : s.standardized;
+    p2b_value *y = suits_operator(c, groups) ? standardized_groups(c, x, count, p2b_reduced_count(c, groups, axes))
+                                             : s.standardized;
     return as_recorded(c, LIST(c, scale_channels(c, ATEN(c, view, y, x->sizes)), s.mean, s.inverse_deviation));
 }
 

@@ -125,7 +125,7 @@ static p2b_value *average_pool(p2b_call *c)
     p2b_pool w = p2b_read_pool(c, x);
     for (int i = 0; w.count == MOST_AXES && i < w.count; i++) /* for volumes, padding does not count */
         p2b_demand_extent(c, x->sizes.at[i + 2], w.kernel.at[i], "the window fits the input");
-    bool has_kernel = p2b_is_real(x->dtype) && x->dtype != P2B_DOUBLE;
+    bool has_kernel = p2b_has_kernel(c, ONNX_AveragePool, x->dtype);
     return p2b_batched_like_self(
         c, (has_kernel ? average_by_operator : average_by_sums)(c, x, &w, p2b_optional(c, "divisor_override"),
                                                                 p2b_flag(c, "count_include_pad")));
@@ -165,16 +165,6 @@ static bool as_window(p2b_call *c, const p2b_value *x, p2b_sizes counts, p2b_poo
     return true;
 }
 
-/* PyTorch takes a mean here, so any axis may be empty. GlobalAveragePool allows that only of the batch. */
-static p2b_value *global_average(p2b_call *c, p2b_value *x, const p2b_pool *w)
-{
-    p2b_axes plane = p2b_axis_range(2, p2b_rank(x));
-    if (x->dtype == P2B_DOUBLE || p2b_may_select_nothing(x, 1) || p2b_is_long_sum(p2b_reduced_count(c, x, plane)))
-        return ATEN(c, mean, x, p2b_axis_list(c->ctx, plane), true);
-    p2b_demand_filled_from(c, x, 1);
-    return p2b_shaped(ONNX(c, GlobalAveragePool, x), w->sizes);
-}
-
 static p2b_value *adaptive_average_pool(p2b_call *c)
 {
     p2b_value *x = p2b_batched_self(c);
@@ -184,9 +174,9 @@ static p2b_value *adaptive_average_pool(p2b_call *c)
         return ATEN(c, new_zeros, x, p2b_result(c)->sizes);
     bool is_regular = as_window(c, x, counts, &w);
     if (p2b_is(p2b_sizes_product(c->ctx, counts), 1))
-        return p2b_batched_like_self(c, global_average(c, x, &w));
+        return p2b_batched_like_self(c, p2b_shaped(ONNX(c, GlobalAveragePool, x), w.sizes));
     p2b_demand_filled_from(c, x, 2);
-    if (is_regular && x->dtype != P2B_DOUBLE && x->sizes.at[1]->min > 0)
+    if (is_regular && p2b_has_kernel(c, ONNX_AveragePool, x->dtype) && x->sizes.at[1]->min > 0)
         return p2b_batched_like_self(c, p2b_sizes_equal(x->sizes, w.sizes) ? x : average(c, x, &w, NULL, true));
     for (int i = 0; i < counts.count; i++) {
         p2b_value *rows = p2b_move_axis(c, x, i + 2, -1);

@@ -21,12 +21,14 @@ p2b_value *p2b_batched_self(p2b_call *c);
 p2b_value *p2b_batched_like_self(p2b_call *c, p2b_value *y);
 
 p2b_pool p2b_read_pool(p2b_call *c, const p2b_value *x);
-/* The attribute `pads`, or NULL if ONNX Runtime does not take them, so that a node must pad. */
+/* The attribute `pads`, or NULL if runtimes do not take them, so that a node must pad. */
 p2b_value *p2b_pool_pads(const p2b_call *c, const p2b_pool *w);
 /* Pads the last axes. `before` may be empty. */
 p2b_value *p2b_padded_planes(const p2b_call *c, p2b_value *x, p2b_sizes before, p2b_sizes after, p2b_value *fill);
 /* Averages in which padding and overhang count as zeros. It does not dilate. */
 p2b_value *p2b_padded_averages(const p2b_call *c, p2b_value *x, const p2b_pool *w);
+/* Result 0 has the maxima, and result 1 their positions in the whole of `x`, with its padding if a node adds that. */
+p2b_value *p2b_emit_max_pool(const p2b_call *c, p2b_value *x, const p2b_pool *w, size_t result);
 
 p2b_sizes p2b_bin_counts(p2b_call *c);
 p2b_bins p2b_bins_of(const p2b_call *c, p2b_sym *size, p2b_sym *count);

@@ -134,7 +134,7 @@ static p2b_value *looped_steps(p2b_call *c, const cell *weights, p2b_value *x, s
     return steps;
 }
 
-/* ONNX's LSTM has no projection, and ONNX Runtime has no recurrent layer for float64. */
+/* ONNX's LSTM has no projection, and a runtime may have no kernel for the dtype. */
 static p2b_value *spell_layer(p2b_call *c, const cell *cells, int directions, p2b_value *x, state *s)
 {
     p2b_context *ctx = c->ctx;
@@ -170,13 +170,6 @@ static cell *read_cells(p2b_call *c, int64_t count)
     return cells;
 }
 
-/* Reshape cannot infer a size beside an empty one, and fails. That costs a small network far less than a check. */
-static p2b_value *failing_if_empty(p2b_call *c, p2b_value *x)
-{
-    p2b_value *same = ONNX(c, Reshape, x, LIST(c, -1, 0, 0));
-    return p2b_shaped(same, x->sizes);
-}
-
 static p2b_value *layers(p2b_call *c)
 {
     int directions = p2b_flag(c, "bidirectional") ? 2 : 1, time_axis = p2b_flag(c, "batch_first");
@@ -186,17 +179,8 @@ static p2b_value *layers(p2b_call *c)
     p2b_value *x = p2b_swap_axes(c, p2b_self(c), 0, time_axis);
     p2b_value *hiddens = p2b_list(c->ctx, NULL, (size_t)count), *memories = p2b_list(c->ctx, NULL, (size_t)count);
     state initial = initial_state(c);
-    p2b_sym *batch = p2b_size(c, x, 1);
-    bool is_spelled = cells->projection || x->dtype == P2B_DOUBLE;
-    /* ONNX Runtime's kernels end the process on an empty sequence or batch. */
-    x = p2b_after_check(c, x, p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty"));
-    if (p2b_may_select_nothing(x, 1)) {
-        x = p2b_never_empty(c, x, 1);
-        initial.hidden = p2b_never_empty(c, initial.hidden, 1);
-        initial.memory = initial.memory ? p2b_never_empty(c, initial.memory, 1) : NULL;
-    } else if (batch->min <= 0 && !is_spelled && kind_of(c) <= GRU) {
-        x = failing_if_empty(c, x);
-    }
+    bool is_spelled = cells->projection || !p2b_has_kernel(c, ONNX_LSTM, x->dtype);
+    p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty");
     p2b_ignore(c, "dropout train"); /* with one layer */
     for (int64_t layer = 0, first = 0; layer < count; layer++, first += directions) {
         state s = {ATEN(c, narrow, initial.hidden, 0, first, directions),
@@ -206,9 +190,9 @@ static p2b_value *layers(p2b_call *c)
         hiddens->items[layer] = s.hidden;
         memories->items[layer] = s.memory;
     }
-    x = p2b_swap_axes(c, p2b_cut_back(c, x, 1, batch), 0, time_axis);
-    p2b_value *hidden = p2b_cut_back(c, ATEN(c, cat, hiddens), 1, batch);
-    return initial.memory ? LIST(c, x, hidden, p2b_cut_back(c, ATEN(c, cat, memories), 1, batch)) : LIST(c, x, hidden);
+    x = p2b_swap_axes(c, x, 0, time_axis);
+    return initial.memory ? LIST(c, x, ATEN(c, cat, hiddens), ATEN(c, cat, memories))
+                          : LIST(c, x, ATEN(c, cat, hiddens));
 }
 
 const p2b_rule p2b_recurrent_rules[] = {

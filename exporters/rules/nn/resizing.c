@@ -121,7 +121,7 @@ static p2b_value *nearest(p2b_call *c)
     p2b_value *x = t.x, *scales = whole_scales(c, &t);
     bool is_centred =
         c->node->op->id == ATEN_upsample_nearest_exact || c->node->op->id == ATEN__upsample_nearest_exact2d;
-    if (scales && x->dtype != P2B_DOUBLE)
+    if (scales && p2b_has_kernel(c, ONNX_Resize, x->dtype))
         return ONNX(c, Resize, x, NULL, scales, KEY(c, coordinate_transformation_mode, "asymmetric"),
                     KEY(c, nearest_mode, "floor"));
     for (int i = 0; i < t.count; i++) {

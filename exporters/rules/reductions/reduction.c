@@ -6,65 +6,9 @@ static p2b_axes reduced_axes(p2b_call *c)
     return p2b_arg_axes(c, "dim", p2b_rank(p2b_self(c)));
 }
 
-static p2b_value *reduce_keeping(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes, bool keeps_axes)
-{
-    if (!axes)
-        return x;
-    p2b_value *y = p2b_emit(c, op, P2B_VALUES(c, x, p2b_axis_list(c->ctx, axes), KEY(c, keepdims, keeps_axes)), NULL);
-    return p2b_shaped(y, p2b_reduced_sizes(c, x->sizes, axes, keeps_axes));
-}
-
 static p2b_value *reduce(p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes)
 {
-    return reduce_keeping(c, op, x, axes, p2b_flag(c, "keepdim"));
-}
-
-/* ONNX Runtime adds float32 term after term, which drifts by 1% in a million, where PyTorch adds in a tree. Neighbours
- * in memory go to several running sums at once. Within these lengths the drift stays below 1e-4. */
-static bool may_drift(p2b_call *c, const p2b_value *x, p2b_axes axes)
-{
-    enum {
-        MOST_APART = 1 << 12,
-        MOST_ADJACENT = 1 << 16
-    };
-    int first = p2b_rank(x);
-    while (first && (p2b_has_axis(axes, first - 1) || p2b_is(x->sizes.at[first - 1], 1)))
-        first--;
-    return p2b_is_real(x->dtype) && x->dtype != P2B_DOUBLE &&
-           p2b_reduced_count(c, x, axes)->max > (axes & p2b_axis_range(0, first) ? MOST_APART : MOST_ADJACENT);
-}
-
-/* Whether this pools each channel of images of a dynamic size, as many models do in every block. */
-static bool pools_images(const p2b_value *x, p2b_axes axes)
-{
-    int rank = p2b_rank(x);
-    return rank == 4 && axes == p2b_axis_range(2, rank) && !p2b_is_static(x->sizes.at[2]) &&
-           !p2b_is_static(x->sizes.at[3]);
-}
-
-/* Whether the rows along the last axis can be summed first, which leaves far fewer terms. */
-static bool has_short_rows(p2b_call *c, const p2b_value *x, p2b_axes axes)
-{
-    enum {
-        LEAST_WORTHWHILE = 16
-    };
-    int last = p2b_rank(x) - 1;
-    return p2b_has_axis(axes, last) && x->sizes.at[last]->min >= LEAST_WORTHWHILE &&
-           !may_drift(c, x, p2b_axis_range(last, last + 1));
-}
-
-static p2b_value *row_sums(p2b_call *c, p2b_value *x)
-{
-    return reduce_keeping(c, ONNX_ReduceSum, p2b_widened(c, x), p2b_axis_range(p2b_rank(x) - 1, p2b_rank(x)), true);
-}
-
-/* float64 takes four times as long, which images are spared: each of their sides is short enough on its own. */
-static p2b_value *add_up(p2b_call *c, p2b_value *x, p2b_axes axes)
-{
-    if (may_drift(c, x, axes))
-        x = pools_images(x, axes) ? row_sums(c, x)
-                                  : p2b_cast(c, has_short_rows(c, x, axes) ? row_sums(c, x) : x, P2B_DOUBLE);
-    return reduce(c, ONNX_ReduceSum, x, axes);
+    return p2b_reduce(c, op, x, axes, p2b_flag(c, "keepdim"));
 }
 
 static p2b_value *total(p2b_call *c)
@@ -74,20 +18,8 @@ static p2b_value *total(p2b_call *c)
         return p2b_build(c, c->node->op->id == ATEN_sum ? ATEN_any : ATEN_all,
                          P2B_VALUES(c, x, p2b_axis_list(c->ctx, reduced_axes(c)), p2b_flag(c, "keepdim")));
     p2b_value *wide = p2b_is_real(x->dtype) ? x : p2b_cast(c, x, P2B_INT64); /* narrower ones then wrap in the cast */
-    p2b_axes axes = reduced_axes(c);
-    return p2b_cast(c, c->node->op->id == ATEN_sum ? add_up(c, wide, axes) : reduce(c, ONNX_ReduceProd, wide, axes),
-                    x->dtype);
-}
-
-/* ONNX Runtime takes the ReduceMean of any Pow for part of a normalization, and fuses that as if the exponent were 2
- * and, in any dtype but float32, as if epsilon were 1e-5. */
-static bool would_fuse_wrongly(const p2b_value *x)
-{
-    const p2b_value *power = x;
-    while (p2b_operand_of(power, ONNX_Cast, 0))
-        power = p2b_operand_of(power, ONNX_Cast, 0);
-    const p2b_value *exponent = p2b_operand_of(power, ONNX_Pow, 1);
-    return exponent && !(x->dtype == P2B_FLOAT && p2b_is_number(exponent, 2));
+    p2b_op_id op = c->node->op->id == ATEN_sum ? ONNX_ReduceSum : ONNX_ReduceProd;
+    return p2b_cast(c, reduce(c, op, wide, reduced_axes(c)), x->dtype);
 }
 
 /* The mean of nothing is NaN, which ReduceMean does not give. */
@@ -95,10 +27,10 @@ static p2b_value *mean(p2b_call *c)
 {
     p2b_value *x = p2b_self_as_result(c);
     p2b_sym *count = p2b_reduced_count(c, x, reduced_axes(c));
-    if (count->min > 0 && !may_drift(c, x, reduced_axes(c)) && !would_fuse_wrongly(x))
+    if (count->min > 0)
         return reduce(c, ONNX_ReduceMean, x, reduced_axes(c));
     p2b_value *wide = p2b_widened(c, x);
-    return p2b_cast(c, ATEN(c, div, add_up(c, wide, reduced_axes(c)), count), x->dtype);
+    return p2b_cast(c, ATEN(c, div, reduce(c, ONNX_ReduceSum, wide, reduced_axes(c)), count), x->dtype);
 }
 
 static p2b_value *any_along(p2b_call *c, p2b_value *is_set, p2b_axes axes)
@@ -123,18 +55,6 @@ static p2b_value *count_nonzero(p2b_call *c)
     return ATEN(c, sum, p2b_cast(c, p2b_self(c), P2B_BOOL), p2b_any(c, "dim"));
 }
 
-/* ONNX Runtime's ReduceMax and ReduceMin misjudge two int64 numbers that differ first in bit 31. */
-static p2b_value *extreme_by_position(p2b_call *c, p2b_op_id search)
-{
-    p2b_value *x = p2b_self(c);
-    p2b_axes axes = reduced_axes(c);
-    for (int axis = p2b_rank(x) - 1; axis >= 0; axis--)
-        if (p2b_has_axis(axes, axis))
-            x = ATEN(c, gather, x, axis, p2b_build(c, search, P2B_VALUES(c, x, axis, (bool)true)));
-    p2b_ignore(c, "keepdim");
-    return ATEN(c, view, x, p2b_result(c)->sizes);
-}
-
 static bool may_have_nan(const p2b_call *c, const p2b_value *x)
 {
     return p2b_is_real(x->dtype) && !p2b_trusts_inputs(c);
@@ -147,14 +67,12 @@ static void demand_elements(p2b_call *c)
         p2b_assume_filled(c, p2b_reduced_count(c, p2b_self(c), reduced_axes(c)));
 }
 
-/* In PyTorch a NaN wins. In ONNX Runtime that depends on where it stands. */
+/* In PyTorch a NaN wins. ONNX leaves that open. */
 static p2b_value *extreme(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     bool is_max = c->node->op->id == ATEN_amax;
     demand_elements(c);
-    if (x->dtype == P2B_INT64 && !p2b_is_folded(x))
-        return extreme_by_position(c, is_max ? ATEN_argmax : ATEN_argmin);
     p2b_value *y = reduce(c, is_max ? ONNX_ReduceMax : ONNX_ReduceMin, x, reduced_axes(c));
     return may_have_nan(c, x) ? ATEN(c, where, any_along(c, ATEN(c, isnan, x), reduced_axes(c)), NAN, y) : y;
 }

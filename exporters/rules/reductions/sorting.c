@@ -2,22 +2,13 @@
 #include "exporters/builder/loop.h"
 #include "exporters/rules/reductions/topk_ties.h"
 
-/* The values and their positions. Without rows, TopK kills ONNX Runtime's process unless it is asked for nothing. A
- * range is no help, since its check may run later. */
+/* The values and their positions. */
 static p2b_value *emit_top_k(p2b_call *c, p2b_value *keys, int axis, p2b_sym *count, bool is_descending)
 {
-    p2b_sym *rows = p2b_reduced_count(c, keys, p2b_axis_range(0, axis));
-    p2b_sym *asked = p2b_sym_mul(count, p2b_sym_min(rows, p2b_int(c->ctx, 1)));
-    p2b_value *k = p2b_size_tensor(c, (p2b_sizes){&count, 1});
-    if (rows->min <= 0 || !(p2b_is_static(rows) || p2b_trusts_inputs(c)))
-        k = ONNX(c, Mul, k, ONNX(c, Min, rows, 1));
-    p2b_sizes sizes = p2b_sizes_with(c->ctx, keys->sizes, axis, asked);
-    p2b_value *both = p2b_emit(c, ONNX_TopK, P2B_VALUES(c, keys, k, KEY(c, axis, axis), KEY(c, largest, is_descending)),
-                               LIST(c, p2b_typed(c->ctx, keys->dtype, sizes), p2b_typed(c->ctx, P2B_INT64, sizes)));
-    p2b_value *results = p2b_list(c->ctx, NULL, both->count);
-    for (size_t i = 0; i < both->count; i++)
-        results->items[i] = ATEN(c, view, both->items[i], p2b_sizes_with(c->ctx, keys->sizes, axis, count));
-    return results;
+    p2b_sizes sizes = p2b_sizes_with(c->ctx, keys->sizes, axis, count);
+    return p2b_emit(c, ONNX_TopK,
+                    P2B_VALUES(c, keys, LIST(c, count), KEY(c, axis, axis), KEY(c, largest, is_descending)),
+                    LIST(c, p2b_typed(c->ctx, keys->dtype, sizes), p2b_typed(c->ctx, P2B_INT64, sizes)));
 }
 
 /* TopK cannot order NaN, which PyTorch ranks above infinity. A wider dtype has room for both. In float64 they tie, and

@@ -1,13 +1,6 @@
 /* Reshaping, expanding and transposing. */
 #include "exporters/builder/rule.h"
 
-/* A rule can only go back to an operand whose sizes are known. */
-static bool comes_from(const p2b_value *x, p2b_op_id op)
-{
-    const p2b_value *operand = p2b_operand_of(x, op, 0);
-    return operand && operand->sizes.at;
-}
-
 /* The axes of `longer` that `shorter` lacks, if all those have size 1; otherwise none. */
 static p2b_axes added_axes(p2b_sizes longer, p2b_sizes shorter)
 {
@@ -29,7 +22,7 @@ static bool keeps_size(const p2b_value *x, p2b_sizes sizes, int axis)
 }
 
 /* In Reshape's target, 0 keeps a size and -1 takes what is left, which usually makes it a constant. Beside a size of 0
- * nothing tells what is left, and ONNX Runtime would put a -1 there itself unless `allowzero` is set. */
+ * nothing tells what is left, and a runtime may put a -1 there itself unless `allowzero` is set. */
 static p2b_value *emit_reshape(p2b_call *c, p2b_value *x, p2b_sizes sizes)
 {
     p2b_sizes target = p2b_sizes_part(c->ctx, sizes, 0, sizes.count);
@@ -56,8 +49,6 @@ static p2b_value *reshape_to(p2b_call *c, p2b_value *x, p2b_sizes sizes)
 {
     if (p2b_sizes_equal(x->sizes, sizes))
         return x;
-    if (comes_from(x, ONNX_Reshape) || comes_from(x, ONNX_Squeeze) || comes_from(x, ONNX_Unsqueeze))
-        return reshape_to(c, x->producer->arguments[0], sizes);
     if (added_axes(sizes, x->sizes))
         return p2b_shaped(ONNX(c, Unsqueeze, x, p2b_axis_list(c->ctx, added_axes(sizes, x->sizes))), sizes);
     if (added_axes(x->sizes, sizes))
@@ -85,19 +76,10 @@ static p2b_value *at_least(p2b_call *c)
     return x;
 }
 
-/* ONNX Runtime drops an Expand from size 1 to size 0 as idle, so a slice empties such an axis. */
-static p2b_value *emptied_like(p2b_call *c, p2b_value *x, p2b_sizes sizes)
-{
-    for (int back = 1; back <= p2b_rank(x); back++)
-        if (p2b_is(sizes.at[sizes.count - back], 0))
-            x = ATEN(c, slice, x, -back, 0, 0);
-    return x;
-}
-
 static p2b_value *expand(p2b_call *c)
 {
     p2b_sizes sizes = inferred_sizes(c), target = p2b_sizes_part(c->ctx, sizes, 0, sizes.count);
-    p2b_value *x = emptied_like(c, p2b_self(c), sizes);
+    p2b_value *x = p2b_self(c);
     bool grows = false;
     for (int axis = 0, own = p2b_rank(x) - sizes.count; axis < sizes.count; axis++, own++) {
         if (own >= 0 && x->sizes.at[own] == sizes.at[axis])
@@ -137,11 +119,6 @@ static p2b_value *permute(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     p2b_sizes order = p2b_inverse_order(c, p2b_inverse_order(c, p2b_arg_sizes(c, "dims"))); /* now from the front */
-    if (comes_from(x, ONNX_Transpose)) {
-        for (int axis = 0; axis < order.count; axis++)
-            order.at[axis] = p2b_attribute(x->producer, "perm")->items[order.at[axis]->min]->scalar;
-        x = x->producer->arguments[0];
-    }
     if (p2b_sizes_equal(order, p2b_all_axes(c, order.count)))
         return x;
     return ONNX(c, Transpose, x, KEY(c, perm, order));

@@ -16,14 +16,9 @@ static p2b_value *scatter_elements(p2b_call *c, p2b_value *x, int axis, p2b_valu
     p2b_require(c, p2b_rank(index) == p2b_rank(rows) && p2b_rank(source) == p2b_rank(rows), "the ranks differ");
     for (int i = 0; i < p2b_rank(index); i++)
         source = ATEN(c, slice, source, i, 0, index->sizes.at[i]);
-    /* ONNX Runtime has no reductions on bools or half floats. */
-    p2b_dtype dtype = !reduction              ? x->dtype
-                      : x->dtype == P2B_BOOL  ? P2B_INT32
-                      : p2b_is_half(x->dtype) ? P2B_FLOAT
-                                              : x->dtype;
-    p2b_value *y = ONNX(c, ScatterElements, p2b_cast(c, rows, dtype), index, p2b_cast(c, source, dtype),
-                        KEY(c, axis, axis), KEY(c, reduction, reduction ? P2B_VALUE(c, reduction) : NULL));
-    return ATEN(c, view, p2b_cast(c, p2b_shaped(y, rows->sizes), x->dtype), x->sizes);
+    p2b_value *y = ONNX(c, ScatterElements, rows, index, source, KEY(c, axis, axis),
+                        KEY(c, reduction, reduction ? P2B_VALUE(c, reduction) : NULL));
+    return ATEN(c, view, p2b_shaped(y, rows->sizes), x->sizes);
 }
 
 static const char *onnx_reduction(p2b_call *c, const char *name)

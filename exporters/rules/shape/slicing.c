@@ -42,7 +42,7 @@ static p2b_value *split_into(p2b_call *c, p2b_value *x, int axis, p2b_sizes leng
 {
     p2b_value *pieces = p2b_list(c->ctx, NULL, (size_t)lengths.count);
     p2b_sym *start = p2b_int(c->ctx, 0);
-    bool folds = p2b_is_folded(x), is_unsure = false;
+    bool folds = p2b_is_folded(x);
     if (lengths.count <= 1)
         return p2b_list(c->ctx, &x, (size_t)lengths.count);
     for (int i = 0; i < lengths.count; i++) {
@@ -50,13 +50,8 @@ static p2b_value *split_into(p2b_call *c, p2b_value *x, int axis, p2b_sizes leng
         pieces->items[i] = folds ? ATEN(c, slice, x, axis, start, end)
                                  : p2b_typed(c->ctx, x->dtype, p2b_sizes_with(c->ctx, x->sizes, axis, lengths.at[i]));
         start = end;
-        is_unsure |= p2b_may_be_negative(c, lengths.at[i]);
     }
-    if (folds)
-        return pieces;
-    /* A negative length crashes ONNX Runtime. As 0 it makes the sum too large, which the runtime rejects. */
-    p2b_value *given = is_unsure ? ONNX(c, Max, p2b_size_tensor(c, lengths), 0) : P2B_VALUE(c, lengths);
-    return p2b_emit(c, ONNX_Split, P2B_VALUES(c, x, given, KEY(c, axis, axis)), pieces);
+    return folds ? pieces : p2b_emit(c, ONNX_Split, P2B_VALUES(c, x, lengths, KEY(c, axis, axis)), pieces);
 }
 
 /* Room for the length of each recorded piece. Tracing fixed their number, so the graph does too. */

@@ -52,15 +52,6 @@ p2b_value *p2b_merge_indexed_axes(p2b_call *c, const p2b_subscript *subscript, p
     return ATEN(c, flatten, ordered, subscript->first, subscript->first + (int)subscript->indices.count - 1);
 }
 
-/* Whether `index` only counts from 0, and stops before `size`. */
-static bool counts_within(const p2b_value *index, p2b_sym *size)
-{
-    const p2b_value *x = p2b_operand_of(index, ONNX_Unsqueeze, 0) ? index->producer->arguments[0] : index;
-    x = p2b_operand_of(x, ONNX_Add, 1) && p2b_is_number(x->producer->arguments[1], 0) ? x->producer->arguments[0] : x;
-    return p2b_operand_of(x, ONNX_Range, 0) && p2b_is_number(x->producer->arguments[0], 0) &&
-           p2b_is_number(x->producer->arguments[2], 1) && x->sizes.at && x->sizes.at[0] == size;
-}
-
 p2b_value *p2b_merged_positions(p2b_call *c, const p2b_subscript *subscript, const p2b_value *ordered)
 {
     /* The first index may stay negative: the position then counts from the end too. */
@@ -69,7 +60,7 @@ p2b_value *p2b_merged_positions(p2b_call *c, const p2b_subscript *subscript, con
         p2b_value *index = subscript->indices.at[i];
         p2b_sym *size = p2b_size(c, ordered, subscript->first + (int)i);
         /* This wraps a negative index, and fails on one that would reach into the next row. */
-        index = counts_within(index, size) ? index : p2b_take_along(c, p2b_iota(c, size), 0, index);
+        index = p2b_take_along(c, p2b_iota(c, size), 0, index);
         positions = ATEN(c, add, ATEN(c, mul, positions, size), index);
     }
     return positions;

@@ -53,19 +53,16 @@ static p2b_value *is_unpaired(const p2b_call *c, p2b_sym *count, p2b_sym *length
     return ATEN(c, eq, ATEN(c, remainder, ATEN(c, mul, p2b_iota(c, count), 2), as_divisor(c, length)), 0);
 }
 
-/* In float32, ONNX Runtime's DFT is off by 2% at 16,001 points: only powers of two are accurate. Its inverse rounds the
- * scale to float32 in any dtype, so the forward one runs between two conjugations. */
+/* An inverse DFT may round its scale to float32 in any dtype, so the forward one runs between two conjugations. */
 static p2b_value *by_operator(const p2b_call *c, p2b_value *x, p2b_sym *length, p2b_sym *kept, bool is_inverse)
 {
     p2b_context *ctx = c->ctx;
-    p2b_dtype dtype = p2b_part_dtype(x->dtype);
-    bool is_power_of_two = p2b_is_static(length) && !(length->min & (length->min - 1));
     p2b_value *signal = fitted(c, is_inverse ? ATEN(c, conj, x) : x, length);
     p2b_sym *rows = p2b_sizes_product(ctx, p2b_sizes_remove(ctx, x->sizes, p2b_rank(x) - 1)), *two = p2b_int(ctx, 2);
     p2b_value *pairs = ATEN(c, view, p2b_as_pairs(c, signal), LIST(c, rows, length, p2b_is_complex(x) ? 2 : 1));
-    pairs = ONNX(c, DFT, p2b_cast(c, pairs, is_power_of_two ? dtype : P2B_DOUBLE), KEY(c, axis, 1));
+    pairs = ONNX(c, DFT, pairs, KEY(c, axis, 1));
     pairs = p2b_shaped(pairs, p2b_sizes_part(ctx, (p2b_sizes){(p2b_sym *[]){rows, length, two}, 3}, 0, 3));
-    pairs = ATEN(c, view, p2b_cast(c, pairs, dtype), p2b_sizes_insert(ctx, signal->sizes, p2b_rank(x), two));
+    pairs = ATEN(c, view, pairs, p2b_sizes_insert(ctx, signal->sizes, p2b_rank(x), two));
     p2b_value *y = p2b_from_pairs(c, ATEN(c, slice, pairs, -2, 0, kept));
     y = is_inverse ? ATEN(c, conj, y) : y;
     /* Noise in place of these zeros would flip an angle between pi and -pi. */

@@ -39,12 +39,12 @@ static p2b_value *complement(p2b_call *c)
     return ATEN(c, where, ATEN(c, lt, x, 0), ATEN(c, sub, 2, tail), tail);
 }
 
-/* ONNX Runtime's Erf turns NaN into a number, and lacks float64. Near zero, 1 - erfc would lose the digits. */
+/* Near zero, 1 - erfc would lose the digits. */
 static p2b_value *error_function(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
-    if (x->dtype != P2B_DOUBLE)
-        return p2b_trusts_inputs(c) ? ONNX(c, Erf, x) : ATEN(c, where, ATEN(c, isnan, x), x, ONNX(c, Erf, x));
+    if (p2b_has_kernel(c, ONNX_Erf, x->dtype))
+        return ONNX(c, Erf, x);
     double series[TERMS], term = M_2_SQRTPI;
     for (int i = 0; i < TERMS; term /= -++i)
         series[i] = term / (2 * i + 1);

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "bridge/ops/onnx_schema.h"
-#include "exporters/targets/onnxruntime/onnxruntime.h"
+#include "exporters/targets/onnxruntime/workarounds.h"
 
 enum {
     BOOL = 1 << P2B_BOOL,
@@ -57,6 +57,11 @@ static p2b_dtype stand_in(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
             (only_picks || !p2b_is_real(CANDIDATES[i])))
             return CANDIDATES[i];
     return P2B_NO_DTYPE;
+}
+
+bool p2b_onnxruntime_has_kernel(const p2b_call *c, p2b_op_id op, p2b_dtype dtype)
+{
+    return runs(c, &p2b_ops[op], dtype) || stand_in(c, &p2b_ops[op], dtype);
 }
 
 static p2b_value *run_in_other_dtype(p2b_call *c)

@@ -4,6 +4,11 @@
 
 #include "exporters/builder/exporter.h"
 
+extern const p2b_target p2b_onnxruntime;
+
+/* Rewrites the nodes whose kernels would be wrong, or end the process. */
+void p2b_avoid_kernel_faults(p2b_exporter *exporter);
+
 /* ATen: gives each float8_e8m0fnu tensor the dtype uint8. It must come just before lowering. */
 void p2b_hold_e8m0_as_bits(p2b_module *module);
 

@@ -1,0 +1,27 @@
+/* The longer rewrites of the tables in formulas.c and kernel_faults.c, which give the reason for each. */
+#ifndef P2B_ONNXRUNTIME_WORKAROUNDS_H
+#define P2B_ONNXRUNTIME_WORKAROUNDS_H
+
+#include "exporters/targets/onnxruntime/onnxruntime.h"
+
+typedef p2b_value *p2b_workaround(p2b_call *c);
+
+/* integers.c */
+p2b_workaround p2b_raise_integers, p2b_divide_integers, p2b_find_integer_extreme;
+/* sums.c */
+p2b_workaround p2b_sum_without_drift, p2b_average_planes, p2b_condition_norm;
+/* empty_tensors.c */
+p2b_workaround p2b_multiply_empty_batches, p2b_rank_no_rows, p2b_recur_over_nothing, p2b_normalize_nothing;
+/* max_pools.c */
+p2b_workaround p2b_repair_max_pool;
+
+/* missing_kernels.c */
+bool p2b_onnxruntime_has_kernel(const p2b_call *c, p2b_op_id op, p2b_dtype dtype);
+
+/* What the rule of the call's ATen node gives. */
+static inline p2b_value *p2b_by_rule(p2b_call *c)
+{
+    return p2b_exporter_of(c)->rules[c->node->op->id]->lower(c);
+}
+
+#endif
