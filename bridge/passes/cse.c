@@ -9,7 +9,6 @@
 typedef struct scope {
     struct scope *outer;
     p2b_map *nodes;
-    bool must_stay;
 } scope;
 
 typedef struct {
@@ -79,7 +78,6 @@ static p2b_value *merge_with_equal(p2b_call *c)
     p2b_node *first = p2b_is_random(node->op) ? node : find_equal(p, node);
     first->demand = first->demand ? first->demand : node->demand;
     first->must_stay |= node->must_stay;
-    p->scope->must_stay |= first == node && node->must_stay;
     return first == node ? NULL : first->result;
 }
 
@@ -94,7 +92,6 @@ static void leave(p2b_call *c, p2b_graph *graph)
 {
     merging *p = p2b_state_of(c);
     (void)graph;
-    c->node->must_stay |= p->scope->must_stay;
     p->scope = p->scope->outer;
 }
 

@@ -14,12 +14,23 @@ static void release(const p2b_node *node)
     }
 }
 
+static bool must_stay(const p2b_node *node)
+{
+    for (size_t i = 0; i < node->argument_count; i++) {
+        const p2b_graph *body = p2b_graph_argument(node, i);
+        for (size_t position = 0; body && position < body->nodes.count; position++)
+            if (must_stay(body->nodes.at[position]))
+                return true;
+    }
+    return node->must_stay;
+}
+
 static bool is_needed(p2b_node *node)
 {
     P2B_EACH (p2b_value *, result, p2b_items(&node->result))
         if (result && result->uses)
             return true;
-    return node->must_stay;
+    return must_stay(node);
 }
 
 static void sweep(p2b_graph *graph)
