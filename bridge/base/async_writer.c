@@ -1,10 +1,9 @@
 #include "bridge/base/async_writer.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <semaphore.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "bridge/platform/system.h"
 
 enum {
     BUFFER_SIZE = 256 * 1024,
@@ -28,20 +27,14 @@ struct p2b_async_writer {
     p2b_context *ctx;
     const p2b_file *file;
     buffer ring[BUFFERS], *current;
-    sem_t filled, emptied;
-    pthread_t thread;
+    p2b_semaphore filled, emptied;
+    p2b_thread thread;
     bool has_thread;
 };
 
 static int write_piece(int descriptor, piece part)
 {
-    for (size_t done = 0; done < part.size;) {
-        ssize_t put = pwrite(descriptor, part.bytes + done, part.size - done, part.offset + (int64_t)done);
-        if (put < 0 && errno != EINTR)
-            return errno;
-        done += put > 0 ? (size_t)put : 0;
-    }
-    return 0;
+    return p2b_write_at(descriptor, part.offset, part.bytes, part.size) ? 0 : errno;
 }
 
 static int write_buffer(const p2b_async_writer *spool, const buffer *full)
@@ -56,11 +49,11 @@ static void *empty_buffers(void *data)
 {
     p2b_async_writer *spool = data;
     for (int i = 0, error = 0;; i = (i + 1) % BUFFERS) {
-        (void)TEMP_FAILURE_RETRY(sem_wait(&spool->filled));
+        p2b_semaphore_take(&spool->filled);
         spool->ring[i].error = error = error ? error : write_buffer(spool, &spool->ring[i]);
         if (spool->ring[i].is_last)
             return NULL;
-        sem_post(&spool->emptied);
+        p2b_semaphore_give(&spool->emptied);
     }
 }
 
@@ -70,8 +63,8 @@ static void stop_thread(void *resource)
     if (!spool->has_thread)
         return;
     spool->current->is_last = true;
-    sem_post(&spool->filled);
-    pthread_join(spool->thread, NULL);
+    p2b_semaphore_give(&spool->filled);
+    p2b_join_thread(spool->thread);
     spool->has_thread = false;
 }
 
@@ -87,8 +80,8 @@ p2b_async_writer *p2b_async_writer_new(p2b_context *ctx, const p2b_file *file)
     p2b_async_writer *spool = P2B_NEW(ctx, p2b_async_writer, 1);
     *spool = (p2b_async_writer){ctx, file, .current = spool->ring};
     spool->current->data.bytes = P2B_NEW(ctx, char, BUFFER_SIZE);
-    sem_init(&spool->filled, 0, 0);
-    sem_init(&spool->emptied, 0, BUFFERS - 1);
+    p2b_semaphore_open(&spool->filled, 0);
+    p2b_semaphore_open(&spool->emptied, BUFFERS - 1);
     p2b_on_close(ctx, stop_thread, spool);
     return spool;
 }
@@ -104,11 +97,11 @@ static void hand_over(p2b_async_writer *spool)
     if (!spool->has_thread) {
         for (int i = 1; i < BUFFERS; i++)
             spool->ring[i].data.bytes = P2B_NEW(spool->ctx, char, BUFFER_SIZE);
-        check(spool, pthread_create(&spool->thread, NULL, empty_buffers, spool));
+        check(spool, p2b_start_thread(&spool->thread, empty_buffers, spool) ? 0 : errno);
         spool->has_thread = true;
     }
-    sem_post(&spool->filled);
-    (void)TEMP_FAILURE_RETRY(sem_wait(&spool->emptied));
+    p2b_semaphore_give(&spool->filled);
+    p2b_semaphore_take(&spool->emptied);
     buffer *next = spool->current = &spool->ring[(spool->current - spool->ring + 1) % BUFFERS];
     next->data = (piece){end, next->data.bytes};
     next->patches.count = 0;

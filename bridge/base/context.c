@@ -6,14 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "bridge/base/progress.h"
+#include "bridge/platform/system.h"
 
 enum {
     BLOCK_SIZE = 256 * 1024,
-    HUGE_PAGE = 2 << 20,
-    LARGE_ARENA = 8 * HUGE_PAGE, /* from here on, a new block is half of this */
+    LARGE_ARENA = 16 << 20, /* from here on, a new block is half of this */
     ALIGNMENT = 8,
 #ifdef __SANITIZE_ADDRESS__
     RED_ZONE = 16, /* poisoned, so that ASan sees an overrun between two arena objects */
@@ -86,9 +85,7 @@ static char *new_block(p2b_context *ctx, size_t size)
     ctx->blocks = block;
     ctx->size += size;
     /* Passes jump about in a large graph. On small pages, each node would cost more as the graph grows. */
-    size_t skipped = -(uintptr_t)block % HUGE_PAGE;
-    if (size >= skipped + HUGE_PAGE)
-        (void)madvise((char *)block + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    p2b_prefer_huge_pages(block, size);
     return block->bytes;
 }
 

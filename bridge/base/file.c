@@ -1,29 +1,22 @@
 #include "bridge/base/file.h"
 
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "bridge/base/progress.h"
 #include "bridge/base/text.h"
+#include "bridge/platform/system.h"
 
 void p2b_fail_errno(p2b_context *ctx, const char *verb, const char *path)
 {
     char reason[128];
-    p2b_fail(ctx, P2B_SYSTEM, "cannot %s %s: %s", verb, path, strerror_r(errno, reason, sizeof reason));
+    p2b_fail(ctx, P2B_SYSTEM, "cannot %s %s: %s", verb, path, p2b_error_text(errno, reason, sizeof reason));
 }
 
 static void close_file(void *resource)
 {
     p2b_file *file = resource;
     if (file->descriptor >= 0)
-        close(file->descriptor);
+        p2b_close(file->descriptor);
 }
 
 p2b_file *p2b_file_new(p2b_context *ctx, const char *path)
@@ -37,16 +30,17 @@ p2b_file *p2b_file_new(p2b_context *ctx, const char *path)
 void p2b_file_wake(p2b_context *ctx, p2b_file *file)
 {
     const char *path = file->path;
-    struct stat facts;
     if (file->descriptor >= 0)
         return;
-    file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* opening a pipe would wait for a writer */
-    if (file->descriptor < 0 || fstat(file->descriptor, &facts) != 0)
+    file->descriptor = p2b_open_to_read(path);
+    p2b_file_facts facts =
+        file->descriptor < 0 ? (p2b_file_facts){P2B_NO_FILE} : p2b_descriptor_facts(file->descriptor);
+    if (facts.type == P2B_NO_FILE)
         p2b_fail_errno(ctx, "read", path);
-    if (!S_ISREG(facts.st_mode))
+    if (facts.type != P2B_REGULAR_FILE)
         p2b_fail(ctx, P2B_SYSTEM, "cannot read %s: it is %s", path,
-                 S_ISDIR(facts.st_mode) ? "a folder" : "not a regular file");
-    file->size = facts.st_size;
+                 facts.type == P2B_FOLDER ? "a folder" : "not a regular file");
+    file->size = facts.size;
 }
 
 void p2b_file_rest(p2b_file *file)
@@ -69,37 +63,16 @@ p2b_file *p2b_file_open(p2b_context *ctx, const char *path)
 
 static char *temporary_pattern(p2b_context *ctx, const char *place)
 {
-    const char *folder = place ? place : secure_getenv("TMPDIR");
-    return p2b_format(ctx, "%s/.pt2bridge-XXXXXX", folder && *folder ? folder : P_tmpdir);
-}
-
-typedef struct {
-    const char *path;
-    DIR *listing; /* open from the start, so that cleaning up needs no memory */
-} own_folder;
-
-static void remove_folder(void *resource)
-{
-    const own_folder *own = resource;
-    if (own->listing) {
-        rewinddir(own->listing);
-        for (const struct dirent *entry; (entry = readdir(own->listing));)
-            unlinkat(dirfd(own->listing), entry->d_name, 0);
-        closedir(own->listing);
-    }
-    if (own->path)
-        rmdir(own->path);
+    return p2b_format(ctx, "%s/.pt2bridge-XXXXXX", place ? place : p2b_system_temporary_folder());
 }
 
 const char *p2b_temporary_folder(p2b_context *ctx, const char *place)
 {
     char *pattern = temporary_pattern(ctx, place);
     const char *parent = p2b_folder_of(ctx, pattern);
-    own_folder *own = P2B_NEW(ctx, own_folder, 1);
-    p2b_on_close(ctx, remove_folder, own);
-    own->path = mkdtemp(pattern);
-    own->listing = own->path ? opendir(own->path) : NULL;
-    if (!own->listing)
+    p2b_own_folder *own = P2B_NEW(ctx, p2b_own_folder, 1);
+    p2b_on_close(ctx, p2b_remove_folder, own);
+    if (!p2b_make_folder(own, pattern))
         p2b_fail_errno(ctx, "write in", parent);
     return own->path;
 }
@@ -108,53 +81,36 @@ p2b_file *p2b_file_scratch(p2b_context *ctx)
 {
     char *path = temporary_pattern(ctx, NULL);
     p2b_file *file = p2b_file_new(ctx, path);
-    file->descriptor = mkostemp(path, O_CLOEXEC);
+    file->descriptor = p2b_create_scratch(path);
     if (file->descriptor < 0)
         p2b_fail_errno(ctx, "create", path);
-    unlink(path);
     return file;
 }
 
 void p2b_file_read(p2b_context *ctx, const p2b_file *file, int64_t offset, void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t got = pread(file->descriptor, (char *)bytes + done, size - done, offset + (int64_t)done);
+        int64_t got = p2b_read_at(file->descriptor, offset + (int64_t)done, (char *)bytes + done, size - done);
         if (got == 0)
             p2b_fail(ctx, P2B_INVALID, "%s is cut short", file->path);
-        if (got < 0 && errno != EINTR)
+        if (got < 0)
             p2b_fail_errno(ctx, "read", file->path);
-        done += got > 0 ? (size_t)got : 0;
+        done += (size_t)got;
     }
 }
 
 void p2b_file_append(p2b_context *ctx, p2b_file *file, const void *bytes, size_t size)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t put = write(file->descriptor, (const char *)bytes + done, size - done);
-        if (put < 0 && errno != EINTR)
-            p2b_fail_errno(ctx, "write", file->path);
-        done += put > 0 ? (size_t)put : 0;
-    }
+    if (!p2b_write_at(file->descriptor, file->size, bytes, size))
+        p2b_fail_errno(ctx, "write", file->path);
     file->size += (int64_t)size;
     p2b_poll(ctx);
 }
 
-bool p2b_same_file(const char *path, const char *other)
-{
-    struct stat a, b;
-    return stat(path, &a) == 0 && stat(other, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 const char *p2b_resolve_path(p2b_context *ctx, const char *path)
 {
-    char resolved[PATH_MAX];
-    return realpath(path, resolved) ? p2b_format(ctx, "%s", resolved) : path;
-}
-
-const char *p2b_name_of(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
+    char resolved[P2B_LONGEST_PATH];
+    return p2b_absolute_path(path, resolved) ? p2b_format(ctx, "%s", resolved) : path;
 }
 
 const char *p2b_folder_of(p2b_context *ctx, const char *path)

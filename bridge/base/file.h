@@ -3,6 +3,7 @@
 #define P2B_FILE_H
 
 #include "bridge/base/context.h"
+#include "bridge/platform/files.h"
 
 typedef struct p2b_file {
     const char *path;
@@ -29,10 +30,8 @@ p2b_file *p2b_file_new(p2b_context *ctx, const char *path);
 /* "cannot VERB PATH: the reason in errno" */
 _Noreturn void p2b_fail_errno(p2b_context *ctx, const char *verb, const char *path);
 
-bool p2b_same_file(const char *path, const char *other);
 /* The absolute path with links followed, or `path` itself if nothing is there. */
 const char *p2b_resolve_path(p2b_context *ctx, const char *path);
 const char *p2b_folder_of(p2b_context *ctx, const char *path);
-const char *p2b_name_of(const char *path);
 
 #endif

@@ -1,16 +1,11 @@
 #include "bridge/base/output.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/random.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "bridge/base/access.h"
 #include "bridge/base/async_writer.h"
 #include "bridge/base/destination.h"
 #include "bridge/base/progress.h"
+#include "bridge/platform/system.h"
 
 struct p2b_output {
     p2b_context *ctx;
@@ -26,31 +21,29 @@ struct p2b_output {
 
 static const char *spare_name(p2b_context *ctx, const char *beside)
 {
-    unsigned long long token;
-    if (getrandom(&token, sizeof token, 0) < 0)
+    uint64_t token;
+    if (!p2b_random_token(&token))
         p2b_fail_errno(ctx, "write", beside);
-    return p2b_format(ctx, "%s/.pt2bridge-%016llx", p2b_folder_of(ctx, beside), token);
+    return p2b_format(ctx, "%s/.pt2bridge-%016llx", p2b_folder_of(ctx, beside), (unsigned long long)token);
 }
 
 static void discard(void *resource)
 {
     p2b_output *output = resource;
     if (output->is_staged)
-        unlink(output->staging);
+        (void)remove(output->staging);
 }
 
 /* The file whose readers may read this one, so that a private model stays private. NULL if the umask decides. */
 static const char *access_pattern(const p2b_output *output)
 {
-    return output->model && access(output->model, F_OK) == 0 ? output->model : output->replaces ? output->target : NULL;
+    return output->model && p2b_exists(output->model) ? output->model : output->replaces ? output->target : NULL;
 }
 
 static void restrict_access(const p2b_output *output, const char *pattern)
 {
-    struct stat older;
     if (pattern)
-        p2b_copy_access(output->draft->descriptor, pattern,
-                        stat(output->target, &older) == 0 ? older.st_mode : ACCESSPERMS);
+        p2b_copy_access(output->draft->descriptor, pattern, output->target);
 }
 
 /* A file without a name leaves nothing behind even if the process is killed. Network file systems have none. */
@@ -58,12 +51,10 @@ static void open_draft(p2b_output *output)
 {
     p2b_file *file = output->draft = p2b_file_new(output->ctx, output->path);
     const char *pattern = access_pattern(output);
-    mode_t mode = pattern ? S_IRUSR | S_IWUSR : DEFFILEMODE;
     output->staging = spare_name(output->ctx, output->target);
-    if (access("/proc/self/fd", X_OK) == 0)
-        file->descriptor = open(output->folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+    file->descriptor = p2b_create_unnamed(output->folder, pattern != NULL);
     if (file->descriptor < 0) {
-        file->descriptor = open(output->staging, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+        file->descriptor = p2b_create(output->staging, pattern != NULL);
         output->is_staged = file->descriptor >= 0;
     }
     if (file->descriptor < 0)
@@ -83,7 +74,7 @@ static p2b_output *new_output(p2b_context *ctx, const char *path, const char *mo
     *output = (p2b_output){ctx, path, place.target, p2b_folder_of(ctx, place.target), model};
     output->stream = place.is_stream ? p2b_open_stream(ctx, path) : NULL;
     output->replaces = place.exists && !place.is_stream;
-    if (output->stream && !is_text && isatty(output->stream->descriptor))
+    if (output->stream && !is_text && p2b_is_terminal(output->stream->descriptor))
         p2b_fail(ctx, P2B_USAGE, "%s is a terminal, and the output is binary: redirect it, or name a file", path);
     output->aside = spare_name(ctx, output->target);
     p2b_on_close(ctx, discard, output);
@@ -98,8 +89,8 @@ static p2b_output *start_writing(p2b_output *output, int64_t size)
     else
         open_draft(output);
     output->spool = p2b_async_writer_new(output->ctx, output->draft);
-    /* Writing into claimed space is faster, and a full disk shows at once. Not every file system can claim. */
-    if (size && fallocate(output->draft->descriptor, FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno == ENOSPC)
+    /* Writing into claimed space is faster, and a full disk shows at once. */
+    if (size && !p2b_claim_space(output->draft->descriptor, size))
         p2b_fail_errno(output->ctx, "write", output->draft->path);
     p2b_expect_bytes(output->ctx, size);
     return output;
@@ -183,34 +174,31 @@ static void stage(p2b_output *output, bool is_durable)
         return;
     if (!output->spool)
         restrict_access(output, access_pattern(output));
-    if (is_durable && fsync(file->descriptor) != 0 && errno != EINVAL) /* that file system has nothing to sync to */
+    if (is_durable && !p2b_sync_file(file->descriptor))
         p2b_fail_errno(output->ctx, "write", output->path);
-    if (!output->is_staged) {
-        const char *draft = p2b_format(output->ctx, "/proc/self/fd/%d", file->descriptor);
-        if (linkat(AT_FDCWD, draft, AT_FDCWD, output->staging, AT_SYMLINK_FOLLOW) != 0)
-            p2b_fail_errno(output->ctx, "write", output->path);
-        output->is_staged = true;
-    }
-    int closed = close(file->descriptor); /* a network file system reports write errors here */
+    if (!output->is_staged && !p2b_give_name(file->descriptor, output->staging))
+        p2b_fail_errno(output->ctx, "write", output->path);
+    output->is_staged = true;
+    bool is_closed = p2b_close(file->descriptor);
     file->descriptor = -1;
-    if (closed != 0)
+    if (!is_closed)
         p2b_fail_errno(output->ctx, "write", output->path);
 }
 
 static void require_other_targets(const p2b_output *a, const p2b_output *b)
 {
     if (p2b_same_text(p2b_name_of(a->target), p2b_name_of(b->target)) && p2b_same_file(a->folder, b->folder) &&
-        !p2b_same_file(a->path, "/dev/null"))
+        !p2b_same_file(a->path, P2B_NULL_DEVICE))
         p2b_fail(a->ctx, P2B_USAGE, "the outputs %s and %s are one file", a->path, b->path);
 }
 
 /* Several renames cannot be one step, so each but the last keeps the older file aside. */
 static bool publish(p2b_output *output, bool is_last)
 {
-    output->has_aside = !is_last && rename(output->target, output->aside) == 0;
+    output->has_aside = !is_last && p2b_rename(output->target, output->aside);
     if (!is_last && !output->has_aside && errno != ENOENT)
         return false;
-    output->is_staged = rename(output->staging, output->target) != 0;
+    output->is_staged = !p2b_rename(output->staging, output->target);
     return !output->is_staged;
 }
 
@@ -219,21 +207,11 @@ static _Noreturn void take_back(p2b_output *const *files, size_t count)
     int cause = errno;
     for (size_t i = 0; i < count; i++)
         if (files[i]->has_aside)
-            (void)rename(files[i]->aside, files[i]->target);
+            p2b_rename(files[i]->aside, files[i]->target);
         else if (!files[i]->is_staged)
-            unlink(files[i]->target);
+            (void)remove(files[i]->target);
     errno = cause;
     p2b_fail_errno(files[0]->ctx, "write", files[0]->path);
-}
-
-/* It is too late to fail, and no need: without this, a crash leaves the older file or the new one, and either whole. */
-static void sync_folder(const char *path)
-{
-    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
-        return;
-    (void)fsync(folder);
-    close(folder);
 }
 
 static void publish_all(p2b_output *const *files, size_t count, bool is_durable)
@@ -243,9 +221,10 @@ static void publish_all(p2b_output *const *files, size_t count, bool is_durable)
             take_back(files + i, count - i);
     for (size_t i = 0; i < count; i++)
         if (files[i]->has_aside)
-            unlink(files[i]->aside);
+            (void)remove(files[i]->aside);
+    /* It is too late to fail, and no need: without this, a crash leaves the older file or the new one, each whole. */
     for (size_t i = 0; is_durable && i < count; i++)
-        sync_folder(files[i]->folder);
+        p2b_sync_folder(files[i]->folder);
 }
 
 void p2b_output_commit(p2b_output *const *outputs, size_t count)

@@ -1,22 +1,13 @@
 #include "bridge/verify/runner.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <spawn.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "bridge/base/limits.h"
 #include "bridge/base/progress.h"
 #include "bridge/containers/json.h"
 #include "bridge/containers/json_write.h"
 #include "bridge/formats/pt2/upgrade.h"
+#include "bridge/platform/system.h"
 
 enum {
     BASE_SECONDS = 120,
@@ -39,7 +30,7 @@ struct p2b_runner {
     p2b_context *ctx;
     const p2b_model *model;
     const char *program, *folder;
-    pid_t process;
+    intptr_t process;
     p2b_file *channel, *log;
     double patience;
     size_t requests;
@@ -48,10 +39,8 @@ struct p2b_runner {
 static void stop(void *resource)
 {
     p2b_runner *runner = resource;
-    if (runner->process <= 0)
-        return;
-    kill(-runner->process, SIGKILL); /* with whatever it has started */
-    (void)TEMP_FAILURE_RETRY(waitpid(runner->process, NULL, 0));
+    if (runner->process > 0)
+        p2b_end_process(runner->process);
     runner->process = 0;
 }
 
@@ -59,30 +48,12 @@ static void stop(void *resource)
 static const char **without_telemetry(p2b_context *ctx)
 {
     p2b_strings variables = {0};
-    for (char **at = environ; at && *at; at++)
+    for (char **at = p2b_environment(); at && *at; at++)
         if (!p2b_after(*at, "ORT_DISABLE_TELEMETRY="))
             P2B_PUSH(ctx, variables, *at);
     P2B_PUSH(ctx, variables, "ORT_DISABLE_TELEMETRY=1");
     P2B_PUSH(ctx, variables, NULL);
     return variables.at;
-}
-
-static int spawn(p2b_runner *runner, const char **words, const char **variables, int socket)
-{
-    posix_spawn_file_actions_t files;
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&files, socket, STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&files, runner->log->descriptor, STDERR_FILENO);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    int error =
-        posix_spawnp(&runner->process, words[0], &files, &attributes, (char *const *)words, (char *const *)variables);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    close(socket);
-    return error;
 }
 
 /* PyTorch gets a copy of what it would not open: an old archive, one that gained a folder or stray entries, and one
@@ -103,8 +74,8 @@ static const char *loadable_path(const p2b_runner *runner)
 p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, bool is_reference)
 {
     const char *command = is_reference ? NULL : options->runner;
-    const char *preferred = secure_getenv("PT2BRIDGE_PYTHON");
-    const char *python = options->python ? options->python : preferred && *preferred ? preferred : "python3";
+    const char *preferred = p2b_variable("PT2BRIDGE_PYTHON");
+    const char *python = options->python ? options->python : preferred ? preferred : "python3";
     p2b_runner *runner = P2B_NEW(ctx, p2b_runner, 1);
     *runner = (p2b_runner){ctx,
                            model,
@@ -136,14 +107,13 @@ p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b
     const char **variables = without_telemetry(ctx);
     p2b_on_close(ctx, stop, runner);
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    if (!p2b_open_channel(ends))
         p2b_fail_errno(ctx, "start", runner->program);
     runner->channel->descriptor = ends[0];
-    if ((errno = spawn(runner, words.at, variables, ends[1])) != 0) {
-        runner->process = 0;
+    runner->process = p2b_start_process(words.at, variables, ends[1], runner->log->descriptor);
+    if (runner->process < 0)
         p2b_fail_errno(ctx, "start",
                        p2b_format(ctx, "`%s` (name a Python with --python or $PT2BRIDGE_PYTHON)", runner->program));
-    }
     return runner;
 }
 
@@ -152,8 +122,8 @@ static _Noreturn void fail_runner(p2b_runner *runner, const char *problem)
 {
     char *tail = P2B_NEW(runner->ctx, char, LOG_TAIL + 1);
     stop(runner);
-    off_t size = lseek(runner->log->descriptor, 0, SEEK_END), length = size < LOG_TAIL ? size : LOG_TAIL;
-    p2b_file_read(runner->ctx, runner->log, size - length, tail, length > 0 ? (size_t)length : 0);
+    int64_t size = p2b_descriptor_facts(runner->log->descriptor).size, length = size < LOG_TAIL ? size : LOG_TAIL;
+    p2b_file_read(runner->ctx, runner->log, size - length, tail, (size_t)length);
     for (char *end = strchr(tail, 0); end > tail && (end[-1] == '\n' || end[-1] == ' ');)
         *--end = 0;
     const char *last = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
@@ -161,21 +131,11 @@ static _Noreturn void fail_runner(p2b_runner *runner, const char *problem)
              *last ? ": " : "", SHOWN_LOG, last);
 }
 
-static double now(void)
+static void await(p2b_runner *runner, bool to_send, double deadline)
 {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
-static void await(p2b_runner *runner, short event, double deadline)
-{
-    enum {
-        SLICE_MILLISECONDS = 100
-    };
-    while (poll(&(struct pollfd){runner->channel->descriptor, event}, 1, SLICE_MILLISECONDS) <= 0 || now() > deadline) {
+    while (!p2b_wait_for(runner->channel->descriptor, to_send) || p2b_seconds() > deadline) {
         p2b_poll(runner->ctx);
-        if (now() > deadline)
+        if (p2b_seconds() > deadline)
             fail_runner(runner, p2b_format(runner->ctx, "gave no answer in %g s (see --timeout)", runner->patience));
     }
 }
@@ -184,18 +144,18 @@ static void await(p2b_runner *runner, short event, double deadline)
 static json_object *exchange(p2b_runner *runner, p2b_buffer request)
 {
     int channel = runner->channel->descriptor;
-    double deadline = now() + runner->patience;
+    double deadline = p2b_seconds() + runner->patience;
     for (size_t sent = 0; sent < request.count;) {
-        await(runner, POLLOUT, deadline);
-        ssize_t put = send(channel, request.at + sent, request.count - sent, MSG_NOSIGNAL | MSG_DONTWAIT);
-        if (put < 0 && errno != EINTR && errno != EAGAIN)
+        await(runner, true, deadline);
+        int64_t put = p2b_send(channel, request.at + sent, request.count - sent);
+        if (put < 0)
             fail_runner(runner, "ended without an answer");
-        sent += put > 0 ? (size_t)put : 0;
+        sent += (size_t)put;
     }
     for (p2b_buffer line = {0};;) {
         char character;
-        await(runner, POLLIN, deadline);
-        if (TEMP_FAILURE_RETRY(read(channel, &character, 1)) != 1)
+        await(runner, false, deadline);
+        if (!p2b_receive_byte(channel, &character))
             fail_runner(runner, "ended without an answer");
         if (character == '\n' && line.count && *line.at == '{')
             return p2b_json_parse(runner->ctx, (p2b_span){line.at, line.at + line.count});
@@ -242,7 +202,7 @@ static void converse(void *data)
         return;
     }
     int64_t count = p2b_json_integer(ctx, p2b_json_get(ctx, reply, "count"));
-    if (count <= 0 || count > P2B_MAX_NODES || access(talk->outputs, F_OK) != 0)
+    if (count <= 0 || count > P2B_MAX_NODES || !p2b_exists(talk->outputs))
         fail_runner(talk->runner, "returned no outputs");
     p2b_npz *npz = p2b_npz_open(ctx, talk->outputs);
     for (int64_t i = 0; i < count; i++)
@@ -258,7 +218,7 @@ p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
     p2b_strings names = {0};
     for (size_t i = 0; i < inputs.count; i++)
         P2B_PUSH(ctx, names, p2b_format(ctx, "input_%zu", i));
-    unlink(input_path); /* replacing it would wait for the disk */
+    (void)remove(input_path); /* replacing it would wait for the disk */
     P2B_COMMIT(p2b_npz_draft(ctx, input_path, names, inputs));
     conversation talk = {runner, write_request(runner, input_path, output_path, values), output_path};
     p2b_status status = p2b_guard(ctx, converse, &talk);

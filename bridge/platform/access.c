@@ -1,10 +1,9 @@
-#include "bridge/base/access.h"
-
 #include <errno.h>
-#include <stdbool.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+
+#include "bridge/platform/files.h"
 
 #define ACCESS_LIST "system.posix_acl_access"
 
@@ -24,9 +23,10 @@ static bool copy_list(int descriptor, const char *pattern)
     return fremovexattr(descriptor, ACCESS_LIST) == 0 || errno == ENODATA || errno == ENOTSUP;
 }
 
-void p2b_copy_access(int descriptor, const char *pattern, mode_t allowed)
+void p2b_copy_access(int descriptor, const char *pattern, const char *older)
 {
     struct stat facts;
+    mode_t allowed = stat(older, &facts) == 0 ? facts.st_mode : ACCESSPERMS;
     if (stat(pattern, &facts) != 0)
         return;
     mode_t mode = facts.st_mode & allowed & ACCESSPERMS;
