@@ -1,4 +1,4 @@
-"""Makes PyTorch load and run on the CPU an archive that was saved on another device. It runs before runner.py."""
+"""What PyTorch needs to load and run on the CPU an archive that was saved on another device. It runs first."""
 
 import sys
 from functools import partial
@@ -8,16 +8,17 @@ if sys.path[0] == "":
     del sys.path[0]  # a folder called `torch` beside the model must not stand in for the package
 
 import torch
-from torch._export.serde import serialize
-from torch.export.pt2_archive import _package
-
-left_devices: set[str] = set()
 
 
-def device_here(saved: Any) -> torch.device:
-    if saved.type not in ("cpu", "meta"):
-        left_devices.add(saved.type)
-    return torch.device("meta" if saved.type == "meta" else "cpu")
+def move_to_cpu(record: Any) -> bool:
+    """Changes the devices in a part of an archive's JSON, and tells whether there were others."""
+    if not isinstance(record, dict):
+        return isinstance(record, list) and sum(map(move_to_cpu, record)) > 0
+    device = record.get("device") or record.get("as_device")
+    is_elsewhere = isinstance(device, dict) and device.get("type", "cpu") not in ("cpu", "meta")
+    if device and is_elsewhere:
+        device.update(type="cpu", index=None)
+    return move_to_cpu(list(record.values())) or is_elsewhere
 
 
 def cast_as_recorded(node: torch.fx.Node) -> None:
@@ -30,11 +31,12 @@ def cast_as_recorded(node: torch.fx.Node) -> None:
         return first.dtype if is_cast else None  # type: ignore[union-attr]
 
     dtype = real_dtype(node)
-    if not dtype or not isinstance(node.target, torch._ops.OpOverload):
+    operator: Any = node.target
+    if not dtype or not hasattr(operator, "overloadpacket"):
         return
     reals = [argument for argument in node.all_input_nodes if real_dtype(argument)]
-    is_listed = torch._C._dispatch_has_kernel_for_dispatch_key(node.target._name, "AutocastCUDA")
-    sets_dtype = any(argument.name == "dtype" for argument in node.target._schema.arguments)
+    is_listed = operator.has_kernel_for_dispatch_key(torch.DispatchKey.AutocastCUDA)
+    sets_dtype = any(argument.name == "dtype" for argument in operator._schema.arguments)
     if is_listed or not (sets_dtype or dtype in map(real_dtype, reals)):  # or it is made of listed ones
         with node.graph.inserting_before(node):
             for argument in reals:
@@ -57,13 +59,6 @@ def replace_autocast(root: torch.fx.GraphModule) -> None:
         module.recompile()
 
 
-def deserialize_here(*args: Any, as_saved: Any = serialize.ExportedProgramDeserializer.deserialize, **kw: Any) -> Any:
-    program = as_saved(*args, **kw)
-    if left_devices:
-        replace_autocast(program.graph_module)
-    return program
-
-
 def fused_attention(operator: Any, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
     """The results that only the backward pass reads are zeros."""
     names = [argument.name for argument in operator._schema.arguments]
@@ -84,8 +79,6 @@ def fused_attention(operator: Any, *args: Any, **kwargs: Any) -> tuple[Any, ...]
     return tuple(results)
 
 
-serialize.deserialize_device = _package.deserialize_device = device_here  # type: ignore[assignment,attr-defined]
-serialize.ExportedProgramDeserializer.deserialize = deserialize_here  # type: ignore[method-assign]
 # The example inputs are a pickle, whose storages are read into the CPU's memory first.
 torch.serialization.register_package(0, lambda _: None, lambda storage, _: storage)
 for kernel in ("flash", "efficient", "cudnn"):

@@ -22,8 +22,10 @@ static const char SCRIPT[] = {
     0};
 
 /* Runs before the script, for an archive. */
-static const char ON_CPU[] = {
+static const char LOADER[] = {
 #include "on_cpu_script.inc"
+/* and then */
+#include "load_program_script.inc"
     0};
 
 struct p2b_runner {
@@ -92,7 +94,7 @@ p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b
         options->timeout > 0 ? options->timeout : BASE_SECONDS + (double)(int64_t)(bytes / BYTES_PER_SECOND);
     p2b_strings words = {0};
     const char *script =
-        command ? p2b_format(ctx, "%s \"$@\"", command) : p2b_format(ctx, "%s%s", model->archive ? ON_CPU : "", SCRIPT);
+        command ? p2b_format(ctx, "%s \"$@\"", command) : p2b_format(ctx, "%s%s", model->archive ? LOADER : "", SCRIPT);
     const char *start[] = {command ? "/bin/sh" : python, "-c", script,
                            command                        ? "runner"
                            : model->format == P2B_ARCHIVE ? "pt2"

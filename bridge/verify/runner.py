@@ -7,18 +7,18 @@ import ctypes
 import importlib
 import json
 import os
-import re
 import sys
 import warnings
-import zipfile
 from collections.abc import Callable, Iterator
-from typing import Any
-from unittest import mock
+from typing import TYPE_CHECKING, Any
 
 if sys.path[0] == "":
     del sys.path[0]  # a folder called `onnx` beside the model must not stand in for the package
 
 import numpy as np
+
+if TYPE_CHECKING:  # for an archive, the library puts that script before this one
+    from load_program import load_program
 
 Array = np.ndarray[Any, Any]
 Request = dict[str, Any]
@@ -32,67 +32,6 @@ FOREIGN = {
     "float8_e5m2fnuz": (20, "|u1"),
     "float8_e8m0fnu": (24, "|u1"),
 }
-NAMESPACES = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed", "torchvision": "torchvision"}
-
-
-def register_operators(path: str) -> None:
-    """PyTorch knows the operators of these two namespaces only once their modules are imported."""
-    with zipfile.ZipFile(path) as archive:
-        graphs = b"".join(archive.read(name) for name in archive.namelist() if re.search(r"/models/.*\.json$", name))
-    for namespace, module in NAMESPACES.items():
-        if f"torch.ops.{namespace}.".encode() in graphs:
-            importlib.import_module(module)
-
-
-def without_classes(tree: str) -> str:
-    """The nesting of arguments or results, with a tuple for each class that PyTorch would have to be told of."""
-
-    def plain(node: dict[str, Any]) -> dict[str, Any]:
-        node = node | {"children_spec": [plain(child) for child in node["children_spec"]]}
-        is_known = node["type"] is None or node["type"].startswith("builtins.")
-        return node if is_known else node | {"type": "builtins.tuple", "context": "null"}
-
-    protocol, root = json.loads(tree)
-    return tree if plain(root) == root else json.dumps([protocol, plain(root)])
-
-
-def guards_by_position(guards: list[str], names: list[str]) -> list[str]:
-    """A guard reaches an input by a path such as L['cache'].keys[0], from which PyTorch also made its name."""
-
-    def place(path: re.Match[str]) -> str:
-        keys = re.findall(r"\['(.*?)'\]|\[(.*?)\]|\.(\w+)", path[0])
-        name = re.sub(r"\W", "_", "_".join(map("".join, keys)), flags=re.ASCII).lower()
-        return f"L['flat_args'][{names.index(name)}]" if name in names else path[0]
-
-    placed = [re.sub(r"\bL(\[.*?\]|\.\w+\b(?!\())+", place, guard) for guard in guards]
-    return [guard for guard in placed if not re.search(r"\bL\[(?!'flat_args')", guard)]
-
-
-def load_program(path: str) -> Any:
-    """Only tensors are compared, so the classes around them, such as the caches of transformers, need not exist."""
-    import torch
-    from torch._export.serde.serialize import ExportedProgramDeserializer
-    from torch.utils import _pytree as pytree
-
-    original = ExportedProgramDeserializer.deserialize
-
-    def deserialize(self: Any, saved: Any, state: Any, constants: Any, examples: Any, **options: Any) -> Any:
-        calls = [entry.signature for entry in saved.graph_module.module_call_graph if entry.signature]
-        takes_classes = without_classes(calls[0].in_spec) != calls[0].in_spec
-        for call in calls:
-            call.in_spec, call.out_spec = without_classes(call.in_spec), without_classes(call.out_spec)
-        # The examples are a pickle of those classes.
-        program = original(self, saved, state, constants, None if takes_classes else examples, **options)
-        # PyTorch skips the guards if it has no examples, which give them nothing but their paths.
-        if takes_classes or (program._guards_code and not program.example_inputs):
-            specs = program.graph_signature.input_specs
-            names = [spec.arg.name for spec in specs if spec.kind.name == "USER_INPUT"]
-            program._example_inputs = pytree.tree_unflatten(names, program.call_spec.in_spec)
-            program._guards_code = guards_by_position(program._guards_code, names)
-        return program
-
-    with open(path, "rb") as file, mock.patch.object(ExportedProgramDeserializer, "deserialize", deserialize):
-        return torch.export.load(file)
 
 
 def load_archive(path: str) -> Run:
@@ -100,7 +39,6 @@ def load_archive(path: str) -> Run:
     from torch.export.graph_signature import ConstantArgument, InputKind, TensorArgument
     from torch.utils import _pytree as pytree
 
-    register_operators(path)
     program = load_program(path)
     module = program.module()
     specs = [spec.arg for spec in program.graph_signature.input_specs if spec.kind == InputKind.USER_INPUT]
