@@ -26,7 +26,8 @@ enum {
     P2B_MAX_MESSAGES = 8 << 20,
     P2B_MAX_MESSAGE_DEPTH = 100,
     P2B_MAX_CALL_DEPTH = 64,
-    P2B_MAX_NODES = 1 << 20, /* with functions expanded */
+    P2B_MAX_NODES = 1 << 20,        /* with functions expanded */
+    P2B_MAX_LISTED_ITEMS = 4 << 20, /* of all the sequences that nodes read whole */
 };
 
 /* The opsets that export writes. */

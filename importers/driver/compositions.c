@@ -21,6 +21,16 @@ p2b_value *p2b_shape_of(const p2b_call *c, const p2b_value *x)
     return p2b_tensor_of(c, P2B_INT64, p2b_repeated(c, 1, p2b_rank(x)), x->sizes);
 }
 
+/* Each addition copies its operands' terms, so it goes by halves. */
+p2b_sym *p2b_total_size(const p2b_call *c, p2b_sizes sizes)
+{
+    int half = sizes.count / 2;
+    if (!half)
+        return sizes.count ? sizes.at[0] : p2b_int(c->ctx, 0);
+    p2b_sym *first = p2b_total_size(c, (p2b_sizes){sizes.at, half});
+    return p2b_sym_add(first, p2b_total_size(c, (p2b_sizes){sizes.at + half, sizes.count - half}));
+}
+
 p2b_value *p2b_stack(const p2b_call *c, p2b_value *list, int axis)
 {
     p2b_value *rows = p2b_list(c->ctx, NULL, list->count);
@@ -50,12 +60,13 @@ p2b_value *p2b_split_into(const p2b_call *c, p2b_value *x, int axis, p2b_sizes l
     p2b_sym *start = p2b_int(c->ctx, 0);
     bool is_known = p2b_elements(c, x).at && !p2b_is_real(x->dtype);
     for (int i = 0; i < lengths.count; i++) {
-        p2b_sym *end = p2b_sym_add(start, lengths.at[i]);
+        p2b_sym *end = is_known ? p2b_sym_add(start, lengths.at[i]) : NULL;
         parts->items[i] = is_known ? ATEN(c, slice, x, axis, start, end) /* which keeps its elements known */
                                    : p2b_typed(c->ctx, x->dtype, p2b_sizes_with(c->ctx, x->sizes, axis, lengths.at[i]));
         start = end;
     }
-    p2b_require(c, !p2b_is(p2b_sym_equal(start, p2b_size(c, x, axis)), false), "the parts do not add up to the axis");
+    p2b_require(c, !p2b_is(p2b_sym_equal(p2b_total_size(c, lengths), p2b_size(c, x, axis)), false),
+                "the parts do not add up to the axis");
     return is_known || !lengths.count ? parts : ATEN_AS(c, parts, split_with_sizes, x, lengths, axis);
 }
 

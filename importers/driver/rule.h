@@ -34,7 +34,7 @@ size_t p2b_output_count(const p2b_call *c);
 /* A tensor. */
 p2b_value *p2b_in(p2b_call *c, size_t index);
 p2b_value *p2b_maybe_in(p2b_call *c, size_t index);
-/* A tensor, a sequence (which is a list) or NULL. */
+/* A tensor, a sequence or NULL. */
 p2b_value *p2b_any_in(p2b_call *c, size_t index);
 /* The tensors from input `first` on. */
 p2b_values p2b_inputs_from(p2b_call *c, size_t first);
@@ -109,6 +109,8 @@ p2b_sizes p2b_size_setting(p2b_call *c, size_t index);
 p2b_sizes p2b_read_sizes(const p2b_call *c, p2b_value *x);
 /* The sizes of `x`, as a tensor. */
 p2b_value *p2b_shape_of(const p2b_call *c, const p2b_value *x);
+/* The sum, in a time that does not grow with the square of their number. */
+p2b_sym *p2b_total_size(const p2b_call *c, p2b_sizes sizes);
 /* The items of a list, along a new axis. */
 p2b_value *p2b_stack(const p2b_call *c, p2b_value *list, int axis);
 /* Always a new node. */
@@ -119,6 +121,15 @@ p2b_value *p2b_padded(const p2b_call *c, p2b_value *x, int axis, p2b_sym *before
 p2b_value *p2b_split_into(const p2b_call *c, p2b_value *x, int axis, p2b_sizes lengths);
 /* For `index`: a tensor for each of the `shared` leading axes, and one for each column of `indices`. */
 p2b_value *p2b_subscripts(const p2b_call *c, const p2b_value *x, p2b_value *indices, int shared);
+
+/* sequences.c. A sequence is of the kind P2B_LIST, but only these functions reach its items. None changes it. */
+
+p2b_value *p2b_sequence_of(const p2b_call *c, p2b_values items);
+size_t p2b_sequence_length(const p2b_value *sequence);
+p2b_value *p2b_sequence_item(const p2b_value *sequence, size_t position);
+p2b_values p2b_sequence_items(const p2b_call *c, const p2b_value *sequence);
+/* With `item` before `position` or, if `item` is NULL, without what is at `position`. */
+p2b_value *p2b_edited_sequence(const p2b_call *c, const p2b_value *sequence, size_t position, p2b_value *item);
 
 /* delegate.c */
 

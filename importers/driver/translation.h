@@ -16,8 +16,8 @@ typedef struct {
     p2b_call boundary; /* for the nodes that belong to inputs and outputs */
 
     p2b_map *rules;
-    p2b_map *translated; /* by ONNX value */
-    size_t steps;
+    p2b_map *translated;        /* by ONNX value */
+    size_t steps, listed_items; /* nodes that were translated, and items of sequences that were read whole */
 
     p2b_map *elements, *loose_axes; /* by ATen value */
     p2b_map *opaque;                /* state by our own metadata, whose values nothing may depend on */

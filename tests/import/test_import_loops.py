@@ -1,7 +1,10 @@
 """Loop, Scan and sequences against ONNX Runtime."""
 
+import random
+
 import importing
 import pytest
+import support
 import torch
 
 
@@ -94,3 +97,35 @@ def test_a_sequence_passes_through_a_fixed_number_of_rounds():
     feeds = [[torch.randn(b, 2), torch.tensor(at), torch.tensor(3)] for b, at in [(4, 0), (1, -1)]]
     importing.assert_same_answers(SEQUENCES.replace("ROUNDS", "fixed"), feeds)
     assert "a sequence passes through it" in importing.refusal(SEQUENCES.replace("ROUNDS", "given"))
+
+
+def test_edits_anywhere_leave_the_older_sequences_as_they_were():
+    draw, lengths, lines = random.Random(0), [1], ["s0 = SequenceConstruct(x)"]
+    for i in range(1, 300):
+        old = draw.randrange(max(i - 3, 0), i)
+        inserts = lengths[old] == 1 or draw.random() < 0.7
+        lengths.append(lengths[old] + (1 if inserts else -1))
+        lines += [
+            f"at{i} = Constant<value = int64 {{{draw.randrange(-lengths[old], lengths[old] + inserts)}}}>()",
+            f"number{i} = Constant<value = float[1] {{{i}}}>()",
+            f"s{i} = SequenceInsert(s{old}, number{i}, at{i})" if inserts else f"s{i} = SequenceErase(s{old}, at{i})",
+            f"all{i} = ConcatFromSequence<axis = 0>(s{i})",
+        ]
+    parts = ", ".join(f"all{i}" for i in range(1, 300))
+    text = f"g (float[n] x) => (float[] y) {{ {' '.join(lines)} y = Concat<axis = 0>({parts}) }}"
+    importing.assert_same_answers(text, [[torch.randn(2)]])
+
+
+def test_a_sequence_may_be_long():
+    chain = " ".join(f"s{i + 1} = SequenceInsert(s{i}, x)" for i in range(5000))
+    last = "y = ConcatFromSequence<axis = 0>(s5000)"
+    imported = importing.convert(f"g (float[n] x) => (float[] y) {{ s0 = SequenceConstruct(x) {chain} {last} }}")
+    x = torch.randn(2)
+    assert torch.equal(imported.run(x)[0], x.repeat(5001))
+
+
+@pytest.mark.full
+def test_sequences_are_not_joined_without_end():
+    joins = " ".join(f"y{i} = ConcatFromSequence<axis = 0>(s)" for i in range(1025))
+    text = f"g (float[2] x) => (float[] y0) {{ s = SequenceConstruct({', '.join('x' * 4096)}) {joins} }}"
+    assert "limit of 4194304 tensors" in importing.failure(support.INVALID, text)

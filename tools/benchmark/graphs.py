@@ -82,8 +82,32 @@ def branches(count: int) -> onnx.GraphProto:
     return helper.make_graph(nodes, "branches", [rows("x0"), choice], [rows(f"x{count // 3}")])
 
 
+def joined(count: int) -> onnx.GraphProto:
+    """One node that adds up the dynamic sizes of many inputs, and one that shows them to be equal."""
+    names = [f"x{i}" for i in range(count)]
+    nodes = [helper.make_node("Concat", names, ["all"], axis=0), helper.make_node("Sum", names, ["sum"])]
+    return helper.make_graph(nodes, "joined", list(map(rows, names)), [rows("all", "total"), rows("sum")])
+
+
+def sequences(count: int) -> onnx.GraphProto:
+    """A sequence that grows at its end, at its front and inside, and is read and shortened on the way."""
+    nodes = [helper.make_node("Constant", [], [name], value_int=at) for name, at in (("front", 0), ("inside", -2))]
+    nodes.append(node("SequenceConstruct", "x", "s0"))
+    for i in range(count // 6):
+        nodes += [
+            node("SequenceAt", f"s{i} front", f"first{i}"),
+            node("Neg", f"first{i}", f"item{i}"),
+            node("SequenceInsert", f"s{i} item{i}", f"a{i}"),
+            node("SequenceInsert", f"a{i} item{i} front", f"b{i}"),
+            node("SequenceInsert", f"b{i} x inside", f"c{i}"),
+            node("SequenceErase", f"c{i} inside", f"s{i + 1}"),
+        ]
+    nodes.append(helper.make_node("ConcatFromSequence", [f"s{count // 6}"], ["all"], axis=0))
+    return helper.make_graph(nodes, "sequences", [rows("x")], [rows("all", "total")])
+
+
 FORMS: dict[str, Callable[[int], onnx.GraphProto]] = {
-    form.__name__: form for form in (layers, shapes, wide, sizes, branches)
+    form.__name__: form for form in (layers, shapes, wide, sizes, branches, joined, sequences)
 }
 
 

@@ -125,7 +125,7 @@ def commands_on(bench: Bench, form: str, count: int) -> dict[str, Command]:
         commands[f"inspect {path.suffix}"] = ["inspect", path]
         commands[f"print {path.suffix}"] = ["print", path]
         commands[f"parse {path.suffix}"] = ["parse", text, "-o", bench.scratch / f"out{path.suffix}"]
-    if form not in ("wide", "sizes"):  # these have many outputs
+    if form not in ("wide", "sizes", "joined"):  # these have many inputs or outputs
         commands["verify"] = ["verify", archive, model, "--python", Path(__file__).with_name("echo_runner.py")]
     return {name: [bench.tool, *arguments] for name, arguments in commands.items()}
 

@@ -1,22 +1,16 @@
-/* A sequence is a list of tensors, whose length must be known now. A rule that gives one returns it inside a list. */
+/* A sequence holds tensors, whose number must be known now. A rule that gives one returns it inside a list. */
 #include "importers/driver/rule.h"
 
-static void limit_length(const p2b_call *c, int64_t length)
-{
-    if (length > P2B_MAX_UNROLLING)
-        p2b_fail(c->ctx, P2B_INVALID, "the sequence is past the limit of %d tensors", P2B_MAX_UNROLLING);
-}
-
-static p2b_values sequence_in(p2b_call *c)
+static p2b_value *sequence_in(p2b_call *c)
 {
     p2b_value *sequence = p2b_any_in(c, 0);
     p2b_require(c, p2b_is_kind(sequence, P2B_LIST), "its first input must be a sequence");
-    return (p2b_values){sequence->items, sequence->count};
+    return sequence;
 }
 
-static p2b_value *sequence_out(p2b_call *c, p2b_values items)
+static int64_t length_in(p2b_call *c)
 {
-    return LIST(c, p2b_list(c->ctx, items.at, items.count));
+    return (int64_t)p2b_sequence_length(sequence_in(c));
 }
 
 static size_t position_in(p2b_call *c, size_t index, int64_t count, int64_t last)
@@ -30,7 +24,7 @@ static size_t position_in(p2b_call *c, size_t index, int64_t count, int64_t last
 static p2b_value *construct(p2b_call *c)
 {
     p2b_skip(c, "dtype");
-    return sequence_out(c, p2b_inputs_from(c, 0));
+    return LIST(c, p2b_sequence_of(c, p2b_inputs_from(c, 0)));
 }
 
 static p2b_value *late_item(p2b_call *c, p2b_values items, p2b_value *position)
@@ -45,42 +39,35 @@ static p2b_value *late_item(p2b_call *c, p2b_values items, p2b_value *position)
 
 static p2b_value *item_at(p2b_call *c)
 {
-    p2b_values items = sequence_in(c);
-    p2b_require(c, items.count, "the sequence is empty");
+    int64_t count = length_in(c);
+    p2b_require(c, count, "the sequence is empty");
     if (!p2b_static_element(c, p2b_in(c, 1)))
-        return late_item(c, items, p2b_in(c, 1));
-    return items.at[position_in(c, 1, (int64_t)items.count, (int64_t)items.count - 1)];
+        return late_item(c, p2b_sequence_items(c, sequence_in(c)), p2b_in(c, 1));
+    return p2b_sequence_item(sequence_in(c), position_in(c, 1, count, count - 1));
 }
 
 static p2b_value *length(p2b_call *c)
 {
-    return p2b_tensor_of(c, P2B_INT64, p2b_sizes_new(c->ctx, 0), p2b_repeated(c, 1, (int64_t)sequence_in(c).count));
+    return p2b_tensor_of(c, P2B_INT64, p2b_sizes_new(c->ctx, 0), p2b_repeated(c, 1, length_in(c)));
 }
 
 static p2b_value *edit(p2b_call *c)
 {
-    p2b_values items = sequence_in(c), edited = {0};
+    int64_t count = length_in(c);
     bool inserts = p2b_is_op(c, "SequenceInsert");
-    p2b_require(c, inserts || items.count, "the sequence is empty");
-    limit_length(c, (int64_t)items.count + inserts);
-    size_t position = position_in(c, 1 + inserts, (int64_t)items.count, (int64_t)items.count - !inserts);
-    for (size_t i = 0; i <= items.count; i++) {
-        if (i == position && inserts)
-            P2B_PUSH(c->ctx, edited, p2b_in(c, 1));
-        if (i < items.count && (inserts || i != position))
-            P2B_PUSH(c->ctx, edited, items.at[i]);
-    }
-    return sequence_out(c, edited);
+    p2b_require(c, inserts || count, "the sequence is empty");
+    size_t position = position_in(c, 1 + inserts, count, count - !inserts);
+    return LIST(c, p2b_edited_sequence(c, sequence_in(c), position, inserts ? p2b_in(c, 1) : NULL));
 }
 
 static p2b_value *concatenate(p2b_call *c)
 {
-    p2b_values items = sequence_in(c);
+    p2b_values items = p2b_sequence_items(c, sequence_in(c));
     p2b_require(c, items.count, "the sequence is empty");
-    p2b_value *parts = p2b_list(c->ctx, items.at, items.count);
-    bool is_new = p2b_int_or(c, "new_axis", 0);
-    int axis = p2b_axis(c, p2b_needed_int(c, "axis"), p2b_rank(items.at[0]) + is_new);
-    return is_new ? p2b_stack(c, parts, axis) : ATEN(c, cat, parts, axis);
+    if (!p2b_int_or(c, "new_axis", 0))
+        return p2b_delegate(c, "Concat", "axis", items.at, items.count);
+    int axis = p2b_axis(c, p2b_needed_int(c, "axis"), p2b_rank(items.at[0]) + 1);
+    return p2b_stack(c, p2b_list(c->ctx, items.at, items.count), axis);
 }
 
 static p2b_value *split(p2b_call *c)
@@ -93,36 +80,38 @@ static p2b_value *split(p2b_call *c)
         p2b_sym *size = p2b_size(c, x, axis), *each = lengths.at[0];
         p2b_require(c, each->max > 0, "a length must be positive");
         int64_t count = p2b_static(c, p2b_sym_ceildiv(size, each), "the length of a sequence");
-        limit_length(c, count);
+        if (count > P2B_MAX_UNROLLING)
+            p2b_fail(c->ctx, P2B_INVALID, "the sequence is past the limit of %d tensors", P2B_MAX_UNROLLING);
         lengths = p2b_piece_lengths(c, size, each, (size_t)count);
     }
     p2b_value *parts = p2b_split_into(c, x, axis, lengths);
     parts = p2b_list(c->ctx, parts->items, parts->count);
     for (size_t i = 0; drops_axis && i < parts->count; i++)
         parts->items[i] = ATEN(c, select, x, axis, (int64_t)i);
-    return LIST(c, parts);
+    return LIST(c, p2b_sequence_of(c, p2b_items(&parts)));
 }
 
 static p2b_value *map(p2b_call *c)
 {
-    size_t count = sequence_in(c).count;
+    size_t count = (size_t)length_in(c);
     const p2b_graph *body = p2b_body(c, "body");
     p2b_value *results = p2b_list(c->ctx, NULL, body->outputs.count);
     p2b_values inputs = {0};
     for (p2b_value *input; (input = p2b_any_in(c, inputs.count));) {
-        p2b_require(c, input->kind != P2B_LIST || input->count == count, "its sequences must have one length");
+        p2b_require(c, input->kind != P2B_LIST || p2b_sequence_length(input) == count,
+                    "its sequences must have one length");
         P2B_PUSH(c->ctx, inputs, input);
     }
     for (size_t i = 0; i < results->count; i++)
-        results->items[i] = p2b_list(c->ctx, NULL, count);
+        results->items[i] = p2b_sequence_of(c, (p2b_values){0});
     for (size_t i = 0; i < count; i++) {
         p2b_values operands = {0};
         P2B_EACH (p2b_value *, input, inputs)
-            P2B_PUSH(c->ctx, operands, input->kind == P2B_LIST ? input->items[i] : input);
+            P2B_PUSH(c->ctx, operands, input->kind == P2B_LIST ? p2b_sequence_item(input, i) : input);
         p2b_values outputs = p2b_translate_body(c, body, operands);
         P2B_EACH (p2b_value *, output, outputs) {
             p2b_require(c, output->kind == P2B_TENSOR, "its body must give tensors");
-            results->items[output_index]->items[i] = output;
+            results->items[output_index] = p2b_edited_sequence(c, results->items[output_index], i, output);
         }
     }
     return results;

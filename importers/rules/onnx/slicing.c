@@ -6,14 +6,22 @@ static p2b_value *concat(p2b_call *c)
     p2b_values parts = p2b_inputs_from(c, 0);
     int axis =
         p2b_axis(c, p2b_opset(c) < 4 ? p2b_int_or(c, "axis", 1) : p2b_needed_int(c, "axis"), p2b_rank(p2b_in(c, 0)));
+    p2b_sizes lengths = {P2B_NEW(c->ctx, p2b_sym *, parts.count), (int)parts.count};
     P2B_EACH (p2b_value *, part, parts) {
         p2b_require(c, part->dtype == parts.at[0]->dtype && p2b_rank(part) == p2b_rank(parts.at[0]) && p2b_rank(part),
                     "its inputs must have one dtype and one rank");
         for (int other = 0; other < p2b_rank(part); other++)
             if (other != axis)
                 p2b_guide_examples(c, p2b_sym_equal(part->sizes.at[other], parts.at[0]->sizes.at[other]));
+        lengths.at[part_index] = part->sizes.at[axis];
     }
-    return parts.count == 1 ? parts.at[0] : ATEN(c, cat, p2b_list(c->ctx, parts.at, parts.count), axis);
+    if (parts.count == 1)
+        return parts.at[0];
+    /* The inference of `cat` would add the lengths one by one. */
+    p2b_sizes sizes = p2b_sizes_with(c->ctx, parts.at[0]->sizes, axis, p2b_total_size(c, lengths));
+    p2b_value *y =
+        ATEN_AS(c, p2b_typed(c->ctx, parts.at[0]->dtype, sizes), cat, p2b_list(c->ctx, parts.at, parts.count), axis);
+    return p2b_with_type(c, y, y); /* which works out its elements */
 }
 
 /* Such a bound stands for the end of the axis. Exporters write the largest number of 32 bits as well as that of 64. */
