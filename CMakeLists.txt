@@ -58,7 +58,8 @@ add_library(shared SHARED $<TARGET_OBJECTS:libpt2bridge> $<TARGET_OBJECTS:onnx_b
 set_target_properties(shared PROPERTIES OUTPUT_NAME pt2bridge EXPORT_NAME pt2bridge)
 target_link_libraries(shared PRIVATE PkgConfig::DEPENDENCIES Threads::Threads m)
 
-add_executable(pt2bridge tools/cli/main.c tools/cli/commands.c tools/cli/progress.c)
+file(GLOB command_sources CONFIGURE_DEPENDS tools/cli/*.c)
+add_executable(pt2bridge ${command_sources})
 target_include_directories(pt2bridge PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(pt2bridge PRIVATE $<IF:$<BOOL:${SKBUILD}>,shared,libpt2bridge>)
 

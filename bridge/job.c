@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "bridge/base/file.h"
 #include "bridge/base/report.h"
 #include "bridge/base/unicode.h"
 
@@ -24,7 +25,7 @@ p2b_job *p2b_job_new(void)
     p2b_job *job = malloc(sizeof *job);
     if (!job)
         return NULL;
-    *job = (p2b_job){.options = {.fold_limit = P2B_DEFAULT_FOLD_LIMIT}, .message = ""};
+    *job = (p2b_job){.options = {.fold_limit = P2B_DEFAULT_FOLD_LIMIT, .format = P2B_AS_TEXT}, .message = ""};
     p2b_context_open(&job->lasting);
     p2b_context_open(&job->latest);
     return job;
@@ -114,6 +115,21 @@ p2b_status p2b_job_run(p2b_job *job, void (*convert)(const p2b_conversion *), in
 p2b_status p2b_job_print(p2b_job *job, void (*print)(const p2b_conversion *), const char *source, FILE *stream)
 {
     return run(job, &(task){{.source = source, .stream = stream}, print, 1});
+}
+
+void p2b_print_to_outcome(const p2b_conversion *conversion, void (*print)(const p2b_conversion *))
+{
+    p2b_context *ctx = conversion->ctx;
+    p2b_conversion printing = *conversion;
+    p2b_file *file = p2b_file_scratch(ctx);
+    if (!(printing.stream = file->stream = p2b_stream_on(file->descriptor)))
+        p2b_fail_errno(ctx, "write", file->path);
+    print(&printing);
+    if (fflush(file->stream) != 0)
+        p2b_fail_errno(ctx, "write", file->path);
+    size_t size = (size_t)p2b_descriptor_facts(file->descriptor).size;
+    conversion->outcome->text = (p2b_buffer){P2B_NEW(ctx, char, size + 1), size, size + 1};
+    p2b_file_read(ctx, file, 0, conversion->outcome->text.at, size);
 }
 
 const char *p2b_job_message(const p2b_job *job)

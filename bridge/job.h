@@ -31,5 +31,7 @@ p2b_status p2b_job_run(p2b_job *job, void (*convert)(const p2b_conversion *), in
                        const char *target);
 /* The same, for a call that reads `source` and writes to `stream`. */
 p2b_status p2b_job_print(p2b_job *job, void (*print)(const p2b_conversion *), const char *source, FILE *stream);
+/* Runs `print` with a stream whose text becomes the outcome's. */
+void p2b_print_to_outcome(const p2b_conversion *conversion, void (*print)(const p2b_conversion *));
 
 #endif

@@ -9,14 +9,16 @@
 
 typedef struct {
     p2b_context *ctx;
+    const p2b_option *option;
+    const char *value;
     p2b_options *options;
-    const char *option, *value;
+    void *field; /* for a setter that serves any row */
 } setting;
 
 static void expect(const setting *s, bool holds, const char *form)
 {
     if (!holds)
-        p2b_fail(s->ctx, P2B_USAGE, "--%s takes %s, not `%s`", s->option, form, s->value);
+        p2b_fail(s->ctx, P2B_USAGE, "--%s takes %s, not `%s`", s->option->name, form, s->value);
 }
 
 /* Without the spaces that people type after a comma. */
@@ -38,14 +40,14 @@ static int64_t read_integer(const setting *s, const char *text, const char *form
     return number;
 }
 
-static p2b_strings read_names(const setting *s)
+static void set_names(const setting *s)
 {
     p2b_strings names = p2b_split(s->ctx, s->value, ',');
     for (size_t i = 0; i < names.count; i++) {
         names.at[i] = trimmed(s, names.at[i], strchr(names.at[i], 0));
         expect(s, *names.at[i], "names between commas");
     }
-    return names;
+    *(p2b_strings *)s->field = names;
 }
 
 static void set_opset(const setting *s)
@@ -64,24 +66,17 @@ static void set_fold_limit(const setting *s)
     s->options->fold_limit = limit;
 }
 
-static void set_weights(const setting *s)
+static void set_choice(const setting *s)
 {
-    p2b_weights_place place = p2b_same_text(s->value, "inline")    ? P2B_WEIGHTS_INLINE
-                              : p2b_same_text(s->value, "file")    ? P2B_WEIGHTS_FILE
-                              : p2b_same_text(s->value, "archive") ? P2B_WEIGHTS_ARCHIVE
-                                                                   : P2B_WEIGHTS_BY_SIZE;
-    expect(s, place != P2B_WEIGHTS_BY_SIZE, "inline, file or archive");
-    s->options->weights = place;
-}
-
-static void set_input_names(const setting *s)
-{
-    s->options->input_names = read_names(s);
-}
-
-static void set_output_names(const setting *s)
-{
-    s->options->output_names = read_names(s);
+    p2b_strings choices = p2b_split(s->ctx, s->option->value, '|');
+    p2b_buffer form = {0};
+    unsigned chosen = 0;
+    for (unsigned i = 0; i < choices.count; i++) {
+        p2b_append(s->ctx, &form, "%s%s", !i ? "" : i + 1 < choices.count ? ", " : " or ", choices.at[i]);
+        chosen = p2b_same_text(s->value, choices.at[i]) ? i + 1 : chosen;
+    }
+    expect(s, chosen, form.at);
+    *(unsigned *)s->field = chosen;
 }
 
 static void add_dim_name(const setting *s)
@@ -134,17 +129,12 @@ static void add_shape(const setting *s)
 static void set_switch(const setting *s)
 {
     expect(s, p2b_same_text(s->value, "1") || p2b_same_text(s->value, "0"), "1 or 0");
-    p2b_options *all = s->options;
-    *(p2b_same_text(s->option, "verify")                ? &all->verifies
-      : p2b_same_text(s->option, "tensors")             ? &all->prints_tensors
-      : p2b_same_text(s->option, "assume-valid-inputs") ? &all->assumes_valid_inputs
-      : p2b_same_text(s->option, "keys-only")           ? &all->keys_only
-                                                        : &all->draws_random) = *s->value == '1';
+    *(bool *)s->field = *s->value == '1';
 }
 
-static void set_seed(const setting *s)
+static void set_integer(const setting *s)
 {
-    s->options->seed = read_integer(s, s->value, "an integer");
+    *(int64_t *)s->field = read_integer(s, s->value, "an integer");
 }
 
 static double read_amount(const setting *s, const char *text, const char *form)
@@ -166,71 +156,51 @@ static void add_tolerance(const setting *s)
 {
     const char *equals = strrchr(s->value, '=');
     p2b_tolerance_flag flag = {
-        *s->option == 'r', equals ? trimmed(s, s->value, equals) : NULL,
+        *s->option->name == 'r', equals ? trimmed(s, s->value, equals) : NULL,
         read_amount(s, equals ? equals + 1 : s->value, "a number that is not negative, or OUTPUT=number")};
     P2B_PUSH(s->ctx, s->options->tolerances, flag);
 }
 
-static void set_text(const setting *s)
+static const char *read_text(const setting *s)
 {
-    p2b_options *options = s->options;
-    const char *text = p2b_format(s->ctx, "%s", s->value), *name = s->option;
-    expect(s, *text, "a name");
-    if (p2b_same_text(name, "preload"))
-        P2B_PUSH(s->ctx, options->preloads, text);
-    else
-        *(p2b_same_text(name, "inputs")   ? &options->inputs
-          : p2b_same_text(name, "rules")  ? &options->rules
-          : p2b_same_text(name, "record") ? &options->record
-          : p2b_same_text(name, "json")   ? &options->json_report
-          : p2b_same_text(name, "junit")  ? &options->junit_report
-          : p2b_same_text(name, "python") ? &options->python
-                                          : &options->runner) = text;
+    expect(s, *s->value, "a name");
+    return p2b_format(s->ctx, "%s", s->value);
 }
 
-static void set_format(const setting *s)
+static void set_text(const setting *s)
 {
-    expect(s, !strchr(s->value, ' ') && p2b_has_word("text json markdown", s->value), "text, json or markdown");
-    s->options->format = *s->value == 't' ? P2B_AS_TEXT : *s->value == 'j' ? P2B_AS_JSON : P2B_AS_MARKDOWN;
+    *(const char **)s->field = read_text(s);
+}
+
+static void add_text(const setting *s)
+{
+    P2B_PUSH(s->ctx, *(p2b_strings *)s->field, read_text(s));
 }
 
 static const struct {
-    const char *name;
+    p2b_option option;
+    const char *commands;
     void (*set)(const setting *s);
-} OPTIONS[] = {
-    {"opset", set_opset},
-    {"rules", set_text},
-    {"fold-limit", set_fold_limit},
-    {"weights", set_weights},
-    {"input-names", set_input_names},
-    {"output-names", set_output_names},
-    {"dim-name", add_dim_name},
-    {"dim", add_dim},
-    {"shape", add_shape},
-    {"assume-valid-inputs", set_switch},
-    {"verify", set_switch},
-    {"keys-only", set_switch},
-    {"tensors", set_switch},
-    {"random-tensors", set_switch},
-    {"seed", set_seed},
-    {"timeout", set_timeout},
-    {"rtol", add_tolerance},
-    {"atol", add_tolerance},
-    {"inputs", set_text},
-    {"record", set_text},
-    {"json", set_text},
-    {"junit", set_text},
-    {"python", set_text},
-    {"runner", set_text},
-    {"preload", set_text},
-    {"format", set_format},
+    size_t offset;
+} ROWS[] = {
+#define FLAG(name, value, commands, kind, set, field, help) \
+    {{name, value, help, P2B_OPTION_##kind}, commands, set, offsetof(p2b_options, field)},
+#include "bridge/options.def"
 };
+
+const p2b_option *p2b_option_of(const char *command, size_t index)
+{
+    for (size_t i = 0; command && i < P2B_COUNT(ROWS); i++)
+        if (p2b_has_word(ROWS[i].commands, command) && !index--)
+            return &ROWS[i].option;
+    return NULL;
+}
 
 void p2b_set_option(p2b_context *ctx, p2b_options *options, const char *option, const char *value)
 {
-    for (size_t i = 0; i < P2B_COUNT(OPTIONS); i++)
-        if (p2b_same_text(option, OPTIONS[i].name)) {
-            OPTIONS[i].set(&(setting){ctx, options, option, value});
+    for (size_t i = 0; i < P2B_COUNT(ROWS); i++)
+        if (ROWS[i].set && p2b_same_text(option, ROWS[i].option.name)) {
+            ROWS[i].set(&(setting){ctx, &ROWS[i].option, value, options, (char *)options + ROWS[i].offset});
             return;
         }
     p2b_fail(ctx, P2B_USAGE, "there is no option --%s", option);

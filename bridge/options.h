@@ -12,6 +12,7 @@ enum {
     P2B_DEFAULT_FOLD_LIMIT = 16384
 };
 
+/* The choices of a flag count from 1, in the order of its row in options.def. */
 typedef enum {
     P2B_WEIGHTS_BY_SIZE,
     P2B_WEIGHTS_INLINE,
@@ -43,7 +44,7 @@ typedef struct {
 } p2b_tolerance_flag;
 
 typedef enum {
-    P2B_AS_TEXT,
+    P2B_AS_TEXT = 1,
     P2B_AS_JSON,
     P2B_AS_MARKDOWN,
 } p2b_report_format;
@@ -57,6 +58,7 @@ typedef struct {
     p2b_weights_place weights;
     p2b_strings input_names, output_names; /* empty unless given */
     P2B_VECTOR(p2b_dim_name) dim_names;
+    const char *dump_after; /* a pass, or NULL */
 
     /* Import */
     P2B_VECTOR(p2b_dim_range) dims;

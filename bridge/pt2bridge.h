@@ -37,13 +37,34 @@ void p2b_job_free(p2b_job *job);
  * command. */
 p2b_status p2b_job_set(p2b_job *job, const char *option, const char *value);
 
+typedef enum {
+    P2B_OPTION_VALUE,
+    P2B_OPTION_SWITCH,
+    P2B_OPTION_LIST,     /* names between commas */
+    P2B_OPTION_REPEATED, /* each use adds a value */
+    P2B_OPTION_OUTPUT,   /* the path of a file to write */
+    P2B_OPTION_PRINTS,   /* a value, with which the call gives a text and takes no path to write */
+    P2B_OPTION_FORMAT,   /* a flag whose name is a value of the option "format" */
+} p2b_option_kind;
+
+typedef struct {
+    const char *name;
+    const char *value; /* such as "FILE", or choices such as "inline|file|archive". NULL if the flag takes none */
+    const char *help;
+    p2b_option_kind kind;
+} p2b_option;
+
+/* The flags of a command such as "export", which last as long as the library. NULL past the last one. */
+const p2b_option *p2b_option_of(const char *command, size_t index);
+
 /* Is called often during each later call, on that call's thread. `done` of `total` bytes of the current step are
  * through; both are 0 in a step of unknown length. It must not use the job. If it returns nonzero, the call fails with
  * P2B_SYSTEM. NULL removes the function. */
 typedef int p2b_progress_function(void *data, int64_t done, int64_t total);
 void p2b_job_on_progress(p2b_job *job, p2b_progress_function *function, void *data);
 
-/* Converts a torch.export.save archive to ONNX. After a failure there is no new file, and older ones are untouched. */
+/* Converts a torch.export.save archive to ONNX. After a failure there is no new file, and older ones are untouched.
+ * With "dump-after", `onnx_path` is NULL, and the text is for p2b_job_output. */
 p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_path);
 
 /* Converts an ONNX model to an archive that torch.export.load opens, with the same promise on failure. */

@@ -15,7 +15,9 @@ void p2b_fail_errno(p2b_context *ctx, const char *verb, const char *path)
 static void close_file(void *resource)
 {
     p2b_file *file = resource;
-    if (file->descriptor >= 0)
+    if (file->stream)
+        (void)fclose(file->stream);
+    else if (file->descriptor >= 0)
         p2b_close(file->descriptor);
 }
 

@@ -10,6 +10,7 @@ typedef struct p2b_file {
     int descriptor;
     int64_t size;
     bool may_rest; /* it is closed between uses, since a model may have more such files than a process may open */
+    FILE *stream;  /* NULL, or it owns the descriptor */
 } p2b_file;
 
 /* An input: no output of the same call may replace it. */

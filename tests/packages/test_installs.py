@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from installing import BUILD, examples, run
+from installing import BUILD, complete, examples, run
 from support import ROOT
 
 pytestmark = pytest.mark.usefixtures("warm_python")
@@ -112,7 +112,4 @@ def test_the_man_page_has_every_command_s_help(prefix):
     ],
 )
 def test_completion(prefix, line, offers):
-    script = """source "$1"; shift; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
-        _pt2bridge "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[@]}" """
-    source = prefix / "share/bash-completion/completions/pt2bridge"
-    assert run("bash", "-c", script, "bash", source, prefix / "bin/pt2bridge", *line.split()).split() == offers
+    assert complete(prefix, line) == offers

@@ -1,4 +1,4 @@
-#include "bridge/options.h"
+#include "bridge/job.h"
 #include "tests/unit/support.h"
 
 TEST(reads_each_option)
@@ -45,4 +45,36 @@ TEST(a_bad_value_changes_nothing)
     assert_int_equal(options.input_names.count + options.output_names.count + options.dim_names.count, 0);
 }
 
-RUN_TESTS(CASE(reads_each_option), CASE(dim_names_add_up_and_inputs_may_hold_colons), CASE(a_bad_value_changes_nothing))
+TEST(a_command_has_only_its_own_flags)
+{
+    assert_string_equal(p2b_option_of("diff", 0)->name, "keys-only");
+    assert_int_equal(p2b_option_of("diff", 1)->kind, P2B_OPTION_FORMAT);
+    assert_null(p2b_option_of("diff", 2));
+    assert_null(p2b_option_of("dif", 0));
+    assert_null(p2b_option_of("", 0));
+    assert_null(p2b_option_of(NULL, 0));
+}
+
+static void print_pass(const p2b_conversion *task)
+{
+    assert_true(fprintf(task->stream, "after %s", task->options->dump_after) > 0);
+}
+
+static void keep_pass(const p2b_conversion *task)
+{
+    p2b_print_to_outcome(task, print_pass);
+}
+
+TEST(a_printed_text_becomes_the_output)
+{
+    p2b_job *job = p2b_job_new();
+    size_t descriptors = count_descriptors();
+    assert_int_equal(p2b_job_set(job, "dump-after", "lower"), P2B_OK);
+    assert_int_equal(p2b_job_run(job, keep_pass, 0, NULL, NULL), P2B_OK);
+    assert_string_equal(p2b_job_output(job), "after lower");
+    assert_int_equal(count_descriptors(), descriptors);
+    p2b_job_free(job);
+}
+
+RUN_TESTS(CASE(reads_each_option), CASE(dim_names_add_up_and_inputs_may_hold_colons), CASE(a_bad_value_changes_nothing),
+          CASE(a_command_has_only_its_own_flags), CASE(a_printed_text_becomes_the_output))

@@ -1,25 +1,22 @@
-/* The commands, with their flags and help. */
+/* The commands and their help. The library knows their flags. */
 #ifndef P2B_COMMANDS_H
 #define P2B_COMMANDS_H
 
-#include <getopt.h>
-
 #include "bridge/pt2bridge.h"
 
-/* getopt's answers for flags that go to p2b_job_set. */
-enum {
-    LIBRARY_OPTION = 256,
-    FORMAT_OPTION /* its name is the value of "format" */
-};
-
 typedef struct {
-    const char *name, *summary, *help;
-    const struct option *flags;
-    int fewest_files, most_files; /* one that takes -o needs that too */
+    const char *name, *usage;
+    int fewest_files, most_files;
     p2b_status (*call)(p2b_job *job, const char *first, const char *second);
+    const char *summary, *description, *example;
+    const char *output; /* the help for -o, or NULL if it takes none */
 } command;
 
 /* Ends in an empty row. */
 extern const command COMMANDS[];
+
+/* help.c. The man page and the shell's completion are made from what these print. */
+void print_overview(FILE *stream);
+void print_help(const command *chosen);
 
 #endif

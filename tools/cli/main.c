@@ -1,26 +1,18 @@
 /* The pt2bridge command: turns its arguments into one library call. */
 #include <ctype.h>
-#include <signal.h>
+#include <getopt.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "tools/cli/commands.h"
+#include "tools/cli/platform.h"
 #include "tools/cli/progress.h"
 
-static void print_overview(FILE *stream)
-{
-    fputs("Usage: pt2bridge COMMAND [arguments]\n\n", stream);
-    for (const command *known = COMMANDS; known->name; known++)
-        fprintf(stream, "  %-10s %s\n", known->name, known->summary);
-    fputs("\nExample:\n  pt2bridge export model.pt2 -o model.onnx\n\n"
-          "`pt2bridge COMMAND --help` lists its flags, and `pt2bridge --version` gives the version.\n"
-          "Exit codes: 0 done, 1 different, 2 wrong usage, 3 unsupported model, 4 damaged input,\n"
-          "5 reading, writing or the runner failed.\n",
-          stream);
-}
+enum {
+    MOST_FLAGS = 64,
+    LIBRARY_OPTION = 256 /* getopt's answer for a flag that goes to p2b_job_set */
+};
 
 /* A shell's pattern can bring in any file's name. */
 static void put_word(const char *word)
@@ -37,52 +29,61 @@ static p2b_status wrong_usage(const command *chosen, const char *problem, const 
     return P2B_USAGE;
 }
 
-static bool names_output(const struct option *flag)
-{
-    return flag->has_arg &&
-           (!strcmp(flag->name, "json") || !strcmp(flag->name, "junit") || !strcmp(flag->name, "record"));
-}
-
 /* `-` is standard output. If a file goes there, the report must not, unless a terminal or /dev/null takes both. */
 static const char *output_path(const char *word, FILE **report)
 {
-    const char *path = strcmp(word, "-") != 0 ? word : "/dev/stdout";
-    struct stat own, standard;
-    if (stat(path, &own) == 0 && fstat(STDOUT_FILENO, &standard) == 0 && own.st_dev == standard.st_dev &&
-        own.st_ino == standard.st_ino && !S_ISCHR(own.st_mode))
+    const char *path = strcmp(word, "-") != 0 ? word : STANDARD_OUTPUT;
+    if (takes_standard_output(path))
         *report = stderr;
     return path;
 }
 
-static p2b_status set_flag(p2b_job *job, const struct option *flag, FILE **report)
+static p2b_status set_flag(p2b_job *job, const p2b_option *flag, FILE **report)
 {
-    if (flag->val == FORMAT_OPTION)
+    if (flag->kind == P2B_OPTION_FORMAT)
         return p2b_job_set(job, "format", flag->name);
-    return p2b_job_set(job, flag->name,
-                       names_output(flag) ? output_path(optarg, report)
-                       : flag->has_arg    ? optarg
-                                          : "1");
+    if (flag->kind == P2B_OPTION_OUTPUT)
+        return p2b_job_set(job, flag->name, output_path(optarg, report));
+    return p2b_job_set(job, flag->name, flag->value ? optarg : "1");
+}
+
+/* The library's come first, so that they keep their indices. */
+static void list_flags(const command *chosen, struct option flags[MOST_FLAGS + 3])
+{
+    size_t count = 0;
+    for (const p2b_option *flag; count < MOST_FLAGS && (flag = p2b_option_of(chosen->name, count)); count++)
+        flags[count] = (struct option){flag->name, flag->value ? required_argument : no_argument, NULL, LIBRARY_OPTION};
+    if (chosen->output)
+        flags[count++] = (struct option){"output", required_argument, NULL, 'o'};
+    flags[count++] = (struct option){"help", no_argument, NULL, 'h'};
+    flags[count] = (struct option){0};
 }
 
 static p2b_status run(const command *chosen, p2b_job *job, int count, char **words)
 {
     const char *target = NULL;
     FILE *report = stdout;
-    bool converts = chosen->flags[0].val == 'o';
+    bool converts = chosen->output, prints = false;
+    struct option flags[MOST_FLAGS + 3];
+    list_flags(chosen, flags);
     int index = 0;
     opterr = 0;
-    for (int flag; (flag = getopt_long(count, words, converts ? ":o:h" : ":h", chosen->flags, &index)) != -1;) {
-        if (flag == 'h')
-            return fputs(chosen->help, stdout) < 0 ? P2B_SYSTEM : P2B_OK;
+    for (int flag; (flag = getopt_long(count, words, converts ? ":o:h" : ":h", flags, &index)) != -1;) {
+        if (flag == 'h') {
+            print_help(chosen);
+            return P2B_OK;
+        }
         if (flag == ':')
             return wrong_usage(chosen, "a value must follow ", words[optind - 1]);
         if (flag == '?')
             return wrong_usage(chosen, "unknown flag ",
                                optopt && optopt < LIBRARY_OPTION ? (char[]){'-', (char)optopt, 0} : words[optind - 1]);
-        if (flag == 'o')
+        const p2b_option *option = flag == 'o' ? NULL : p2b_option_of(chosen->name, (size_t)index);
+        if (!option)
             target = output_path(optarg, &report);
-        else if (set_flag(job, &chosen->flags[index], &report) != P2B_OK)
+        else if (set_flag(job, option, &report) != P2B_OK)
             return wrong_usage(chosen, p2b_job_message(job), "");
+        prints |= option && option->kind == P2B_OPTION_PRINTS;
     }
     char **files = words + optind;
     int given = count - optind;
@@ -95,7 +96,7 @@ static p2b_status run(const command *chosen, p2b_job *job, int count, char **wor
     if (given > chosen->most_files)
         return wrong_usage(chosen, converts ? "one input at a time; what is " : "there are too many files; what is ",
                            files[chosen->most_files]);
-    if (converts && !target)
+    if (converts && !target && !prints)
         return wrong_usage(chosen, "name the output with -o", "");
     progress_bar bar;
     start_watching(&bar, job, chosen->name, !strcmp(chosen->name, "print"));
@@ -142,7 +143,7 @@ static p2b_status dispatch(int count, char **words)
 
 int main(int count, char **words)
 {
-    signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then a write error like any other */
+    survive_size_limit();
     p2b_status status = dispatch(count, words);
     if (status == P2B_SYSTEM || (fflush(stdout) == 0 && !ferror(stdout)))
         return (int)status;

@@ -6,7 +6,7 @@ import numbers
 import os
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
@@ -16,8 +16,17 @@ from . import errors
 OK, DIFFERENT, USAGE, UNSUPPORTED, INVALID, SYSTEM = range(6)
 FAILURES = {USAGE: errors.UsageError, INVALID: errors.InvalidInputError, SYSTEM: errors.SystemFailureError}
 Progress = ctypes.CFUNCTYPE(c_int, c_void_p, c_int64, c_int64)
+VALUE, SWITCH, LIST, REPEATED, OUTPUT, PRINTS, FORMAT = range(7)
+Setting = tuple[str, object]
+
+
+class Option(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("value", c_char_p), ("help", c_char_p), ("kind", c_int))
+
+
 SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "version": (c_char_p, []),
+    "option_of": (ctypes.POINTER(Option), [c_char_p, c_size_t]),
     "job_new": (c_void_p, []),
     "job_free": (None, [c_void_p]),
     "job_on_progress": (None, [c_void_p, Progress, c_void_p]),
@@ -51,6 +60,11 @@ def version() -> str:
     return _text(library.p2b_version())
 
 
+def options_of(command: str) -> Iterator[Option]:
+    pointers = (library.p2b_option_of(command.encode(), index) for index in itertools.count())
+    return (pointer.contents for pointer in itertools.takewhile(bool, pointers))
+
+
 def _raise_failure(job: int, status: int) -> None:
     __tracebackhide__ = True
     message = _text(library.p2b_job_message(job))
@@ -73,16 +87,15 @@ def _run(job: int, name: str, paths: list[bytes | None]) -> int:
             is_over.set()
 
 
-def call(name: str, paths: Sequence[str | os.PathLike[str] | None], options: Mapping[str, object]) -> tuple[bool, str]:
-    """Whether a difference was found, and the output. An option that is a list is set once for each item."""
+def call(name: str, paths: Sequence[str | os.PathLike[str] | None], settings: Iterable[Setting]) -> tuple[bool, str]:
+    """Whether a difference was found, and the output."""
     __tracebackhide__ = True
     job = library.p2b_job_new()
     if not job:
         raise MemoryError
     try:
-        for option, values in options.items():
-            for value in values if isinstance(values, list) else [] if values is None else [values]:
-                _raise_failure(job, library.p2b_job_set(job, option.encode(), _encoded(value)))
+        for option, value in settings:
+            _raise_failure(job, library.p2b_job_set(job, option.encode(), _encoded(value)))
         status = _run(job, name, [None if path is None else _encoded(os.fspath(path)) for path in paths])
         _raise_failure(job, status)
         for line in _text(library.p2b_job_message(job)).splitlines():
