@@ -89,6 +89,27 @@ p2b_file *p2b_file_scratch(p2b_context *ctx)
     return file;
 }
 
+typedef struct {
+    const char *pages;
+    size_t size;
+} mapping;
+
+static void unmap(void *resource)
+{
+    const mapping *map = resource;
+    if (map->pages)
+        p2b_unmap_pages(map->pages, map->size);
+}
+
+const char *p2b_file_map(p2b_context *ctx, const p2b_file *file)
+{
+    mapping *map = p2b_duplicate(ctx, &(mapping){NULL, (size_t)file->size}, 1, sizeof *map);
+    p2b_on_close(ctx, unmap, map);
+    if (!(map->pages = p2b_map_pages(file->descriptor, map->size)))
+        p2b_fail_errno(ctx, "read", file->path);
+    return map->pages;
+}
+
 void p2b_file_read(p2b_context *ctx, const p2b_file *file, int64_t offset, void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {

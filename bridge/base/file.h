@@ -22,6 +22,8 @@ void p2b_file_rest(p2b_file *file);
 p2b_file *p2b_file_scratch(p2b_context *ctx);
 /* A new folder, in the system's temporary one if `place` is NULL. It goes with its files when the context closes. */
 const char *p2b_temporary_folder(p2b_context *ctx, const char *place);
+/* All its bytes, until the context closes. */
+const char *p2b_file_map(p2b_context *ctx, const p2b_file *file);
 /* Reading past the end is P2B_INVALID. */
 void p2b_file_read(p2b_context *ctx, const p2b_file *file, int64_t offset, void *bytes, size_t size);
 void p2b_file_append(p2b_context *ctx, p2b_file *file, const void *bytes, size_t size);
