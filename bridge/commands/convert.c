@@ -1,6 +1,4 @@
 /* The public functions that write a model: export, import and upgrade. */
-#include <unistd.h>
-
 #include "bridge/base/destination.h"
 #include "bridge/base/output.h"
 #include "bridge/formats/onnx/external_data.h"
@@ -22,7 +20,7 @@ static void require_other_file(const p2b_conversion *task)
 
 static void remove_file(void *path)
 {
-    unlink(path);
+    (void)remove(path);
 }
 
 /* Where the result lies while it is verified: hidden from others, and where its weights can be found. */
@@ -54,7 +52,7 @@ static void convert(const p2b_conversion *task, void (*write)(const p2b_conversi
     drafting.target = place_draft(task, write == p2b_export_archive && task->options->weights == P2B_WEIGHTS_ARCHIVE);
     write(&drafting);
     const char *drafted_data = p2b_data_path(ctx, drafting.target);
-    p2b_data_files files = access(drafted_data, F_OK) == 0 ? p2b_data_files_of(ctx, task->target) : (p2b_data_files){0};
+    p2b_data_files files = p2b_exists(drafted_data) ? p2b_data_files_of(ctx, task->target) : (p2b_data_files){0};
     p2b_output *model = p2b_output_adopt(ctx, task->target, drafting.target, NULL);
     p2b_output *data = files.path ? p2b_output_adopt(ctx, files.path, drafted_data, task->target) : NULL;
     p2b_verify_models(&drafting);
@@ -66,7 +64,14 @@ static void convert(const p2b_conversion *task, void (*write)(const p2b_conversi
 
 static void export_task(const p2b_conversion *task)
 {
-    convert(task, p2b_export_archive);
+    if (task->options->dump_after && (task->target || task->options->verifies))
+        p2b_fail(task->ctx, P2B_USAGE, "--dump-after writes no file, so it takes neither -o nor --verify");
+    if (task->options->dump_after)
+        p2b_print_to_outcome(task, p2b_export_archive);
+    else if (task->target && *task->target)
+        convert(task, p2b_export_archive);
+    else
+        p2b_fail(task->ctx, P2B_USAGE, "a path is missing or empty");
 }
 
 static void import_task(const p2b_conversion *task)
@@ -76,7 +81,7 @@ static void import_task(const p2b_conversion *task)
 
 p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_path)
 {
-    return p2b_job_run(job, export_task, 2, archive_path, onnx_path);
+    return p2b_job_run(job, export_task, 1, archive_path, onnx_path);
 }
 
 p2b_status p2b_import(p2b_job *job, const char *onnx_path, const char *archive_path)

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <isa-l/crc.h>
 #include <string.h>
-#include <unistd.h>
 #include <zip.h>
 
 #include "bridge/base/limits.h"
@@ -34,7 +33,7 @@ struct p2b_zip {
 static zip_int64_t read_source(p2b_zip *zip, void *data, size_t size)
 {
     size = (int64_t)size < zip->size - zip->position ? size : (size_t)(zip->size - zip->position);
-    ssize_t got = TEMP_FAILURE_RETRY(pread(zip->file->descriptor, data, size, zip->start + zip->position));
+    int64_t got = p2b_read_at(zip->file->descriptor, zip->start + zip->position, data, size);
     if (got < 0) {
         zip_error_set(&zip->error, ZIP_ER_READ, zip->read_error = errno);
         return -1;

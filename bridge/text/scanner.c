@@ -4,22 +4,15 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "bridge/formats/file_kinds.h"
 #include "bridge/ir/sym_text.h"
+#include "bridge/platform/system.h"
 
 enum {
     DECODED_BYTES = 64 << 10,
     RELEASED_BYTES = 4 << 20
 };
-
-static void unmap(void *resource)
-{
-    const p2b_source *source = resource;
-    if (source->end)
-        munmap((void *)(source->end - source->file->size), (size_t)source->file->size);
-}
 
 static bool starts_with(const p2b_source *source, const char *at, const char *prefix)
 {
@@ -35,10 +28,7 @@ p2b_source *p2b_open_source(p2b_context *ctx, const char *path)
 {
     p2b_source *source = p2b_duplicate(ctx, &(p2b_source){ctx, p2b_file_open(ctx, path)}, 1, sizeof *source);
     p2b_require_kind(ctx, source->file, P2B_TEXT_FILE);
-    p2b_on_close(ctx, unmap, source);
-    const char *text = mmap(NULL, (size_t)source->file->size, PROT_READ, MAP_PRIVATE, source->file->descriptor, 0);
-    if (text == MAP_FAILED)
-        p2b_fail_errno(ctx, "read", path);
+    const char *text = p2b_file_map(ctx, source->file);
     source->end = text + source->file->size;
     source->start = text + (starts_with(source, text, "\xef\xbb\xbf") ? 3 : 0);
     if (starts_with(source, text, "\xff\xfe") || starts_with(source, text, "\xfe\xff"))
@@ -178,7 +168,7 @@ const p2b_tensor *p2b_scan_bytes(p2b_scanner *s)
         }
         p2b_file_append(s->ctx, file, decoded, count);
         if ((size_t)(s->at - mapping) / RELEASED_BYTES > before) /* weights do not stay in memory, even as text */
-            madvise((void *)(mapping + before * RELEASED_BYTES), RELEASED_BYTES, MADV_DONTNEED);
+            p2b_release_pages(mapping + before * RELEASED_BYTES, RELEASED_BYTES);
     }
     return p2b_duplicate(s->ctx, &bytes, 1, sizeof bytes);
 }

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "bridge/base/limits.h"
 #include "bridge/containers/zip_write.h"
@@ -15,13 +14,6 @@ enum {
     LONGEST_HEADER = 1 << 16
 };
 
-static void unmap(void *resource)
-{
-    const p2b_npz *npz = resource;
-    if (npz->mapped)
-        munmap((void *)npz->mapped, (size_t)npz->file->size);
-}
-
 p2b_npz *p2b_npz_open(p2b_context *ctx, const char *path)
 {
     p2b_npz *npz = p2b_duplicate(ctx, &(p2b_npz){ctx, p2b_file_open(ctx, path)}, 1, sizeof *npz);
@@ -32,11 +24,7 @@ p2b_npz *p2b_npz_open(p2b_context *ctx, const char *path)
                  p2b_same_text(start, MAGIC) ? "one array without a name: save it with numpy.savez(path, NAME=array)"
                  : p2b_after(start, "PK")    ? "cut short or damaged: its zip directory is missing"
                                              : "not an .npz file: save one with numpy.savez");
-    p2b_on_close(ctx, unmap, npz);
-    void *mapped = mmap(NULL, (size_t)npz->file->size, PROT_READ, MAP_PRIVATE, npz->file->descriptor, 0);
-    if (mapped == MAP_FAILED)
-        p2b_fail_errno(ctx, "read", path);
-    npz->mapped = mapped;
+    npz->mapped = p2b_file_map(ctx, npz->file);
     for (size_t i = 0; i < p2b_zip_count(npz->zip); i++) {
         const char *name = p2b_zip_name(npz->zip, i);
         if (p2b_ends_with(name, ".npy") && !p2b_after(name, "__MACOSX/"))

@@ -66,6 +66,11 @@ def test_help_has_an_example(words):
     assert "Example:\n  pt2bridge export" in done.stdout
 
 
+def test_a_dump_needs_no_output_and_writes_no_file(sample):
+    assert command("export", sample, "--dump-after", "lower").returncode == 0
+    assert list(Path.cwd().iterdir()) == [sample]
+
+
 def test_version():
     assert re.fullmatch(r"pt2bridge \d+\.\d+\.\d+\n", command("--version").stdout)
 
@@ -83,6 +88,8 @@ def test_version():
         ("export tiny.pt2 -o out.onnx -z", "-z"),
         ("export tiny.pt2 -o out.onnx --weights nowhere", "inline, file or archive"),
         ("export tiny.pt2 -o out.onnx --fold-limit lots", "number of bytes"),
+        ("export tiny.pt2 -o out.onnx --dump-after lower", "neither -o nor --verify"),
+        ("export tiny.pt2 --verify --dump-after lower", "neither -o nor --verify"),
         ("export tiny.pt2 -o ./tiny.pt2", "would replace the input"),
     ],
 )

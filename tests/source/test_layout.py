@@ -14,12 +14,17 @@ SOURCES = [
     for path in sorted((ROOT / folder).rglob("*"))
     if path.suffix in (".c", ".h", ".def")
 ]
-INCLUDES = [
+ALL_INCLUDES = [
     (source, name)
     for source in SOURCES
     for name in re.findall(r'^\s*#\s*include\s*["<](.+)[">]', (ROOT / source).read_text(), re.MULTILINE)
-    if (ROOT / name).is_file()
 ]
+INCLUDES = [(source, name) for source, name in ALL_INCLUDES if (ROOT / name).is_file()]
+PORTABLE = re.compile(
+    r"(assert|ctype|errno|float|inttypes|limits|locale|math|setjmp|std[a-z]+|string|time)\.h"  # C11, without signals
+    r"|(getopt|strings)\.h"  # these make no system call
+    r"|zip\.h|onnx\.pb-c\.h|(isa-l|json-c|protobuf-c|sanitizer)/.*|.*\.inc"
+)
 
 
 def layer_of(path):
@@ -40,6 +45,11 @@ def test_the_two_directions_are_apart():
 
 def test_the_command_includes_only_the_public_header():
     assert {b for a, b in INCLUDES if layer_of(a) == "tools/cli/" != layer_of(b)} == {PUBLIC_HEADER}
+
+
+def test_only_the_platform_files_include_the_system_s_headers():
+    users = {a for a, b in ALL_INCLUDES if not (ROOT / b).is_file() and not PORTABLE.fullmatch(b)}
+    assert {source for source in users if layer_of(source) != "bridge/platform/"} == {"tools/cli/platform.c"}
 
 
 def test_no_folder_is_crowded():

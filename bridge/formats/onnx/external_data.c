@@ -1,8 +1,6 @@
 #include "bridge/formats/onnx/external_data.h"
 
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "bridge/base/destination.h"
 #include "bridge/base/text.h"
@@ -69,7 +67,7 @@ p2b_data_files p2b_data_files_of(p2b_context *ctx, const char *path)
     if (share_folder(ctx, behind_copy, data) && p2b_same_text(p2b_name_of(behind_copy), name))
         return (p2b_data_files){data};
     require_plain_file(ctx, copy);
-    if (access(namesake, F_OK) == 0 && !p2b_same_file(namesake, model))
+    if (p2b_exists(namesake) && !p2b_same_file(namesake, model))
         p2b_fail(ctx, P2B_USAGE, "the link %s needs its weights in %s, where those of %s belong: write to %s itself",
                  path, copy, namesake, model);
     return (p2b_data_files){data, copy};
@@ -79,8 +77,8 @@ const char *p2b_archive_location(p2b_context *ctx, const char *archive, const ch
 {
     const char *real = p2b_resolve_path(ctx, archive), *name = p2b_name_of(real), *model = file_behind(ctx, path);
     const char *stray = !share_folder(ctx, real, path) ? path : !share_folder(ctx, real, model) ? model : NULL;
-    struct stat facts;
-    if (stat(real, &facts) != 0)
+    p2b_file_facts facts = p2b_path_facts(real);
+    if (facts.type == P2B_NO_FILE)
         p2b_fail_errno(ctx, "read", archive);
     if (stray)
         p2b_fail(ctx, P2B_USAGE, "--weights archive needs %s in the same folder as %s", stray, real);
@@ -88,7 +86,7 @@ const char *p2b_archive_location(p2b_context *ctx, const char *archive, const ch
         p2b_fail(ctx, P2B_UNSUPPORTED,
                  "the onnx package reads no weights from a file whose name %s: rename %s, or use --weights file",
                  strstr(name, "..") ? "has `..` in it" : "is not UTF-8", real);
-    if (facts.st_nlink > 1)
+    if (facts.hard_links > 1)
         p2b_fail(ctx, P2B_UNSUPPORTED,
                  "the onnx package reads no weights from a file with several hard links: export a copy of %s, or use "
                  "--weights file",
