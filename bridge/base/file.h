@@ -3,12 +3,14 @@
 #define P2B_FILE_H
 
 #include "bridge/base/context.h"
+#include "bridge/platform/files.h"
 
 typedef struct p2b_file {
     const char *path;
     int descriptor;
     int64_t size;
     bool may_rest; /* it is closed between uses, since a model may have more such files than a process may open */
+    FILE *stream;  /* NULL, or it owns the descriptor */
 } p2b_file;
 
 /* An input: no output of the same call may replace it. */
@@ -20,6 +22,8 @@ void p2b_file_rest(p2b_file *file);
 p2b_file *p2b_file_scratch(p2b_context *ctx);
 /* A new folder, in the system's temporary one if `place` is NULL. It goes with its files when the context closes. */
 const char *p2b_temporary_folder(p2b_context *ctx, const char *place);
+/* All its bytes, until the context closes. */
+const char *p2b_file_map(p2b_context *ctx, const p2b_file *file);
 /* Reading past the end is P2B_INVALID. */
 void p2b_file_read(p2b_context *ctx, const p2b_file *file, int64_t offset, void *bytes, size_t size);
 void p2b_file_append(p2b_context *ctx, p2b_file *file, const void *bytes, size_t size);
@@ -29,10 +33,8 @@ p2b_file *p2b_file_new(p2b_context *ctx, const char *path);
 /* "cannot VERB PATH: the reason in errno" */
 _Noreturn void p2b_fail_errno(p2b_context *ctx, const char *verb, const char *path);
 
-bool p2b_same_file(const char *path, const char *other);
 /* The absolute path with links followed, or `path` itself if nothing is there. */
 const char *p2b_resolve_path(p2b_context *ctx, const char *path);
 const char *p2b_folder_of(p2b_context *ctx, const char *path);
-const char *p2b_name_of(const char *path);
 
 #endif
