@@ -6,16 +6,12 @@ enum {
     MOST_STEPS_BACK = 8
 };
 
-static const p2b_value *input_or_none(const p2b_node *node, size_t index)
-{
-    return index < p2b_input_count(node) ? node->arguments[index] : NULL;
-}
 
 /* Such as a weight that was transposed, cast or scaled. */
 static bool comes_from_stored(const p2b_value *x)
 {
     for (int step = 0; x && !x->tensor && x->producer && step < MOST_STEPS_BACK; step++)
-        x = input_or_none(x->producer, 0);
+        x = p2b_input(x->producer, 0);
     return x && x->tensor;
 }
 
@@ -25,7 +21,7 @@ static bool follows_weights(const p2b_value *x, int steps)
     const p2b_node *node = x ? x->producer : NULL;
     if (!node || !steps || !p2b_is_real(x->dtype))
         return false;
-    const p2b_value *first = input_or_none(node, 0), *second = input_or_none(node, 1);
+    const p2b_value *first = p2b_input(node, 0), *second = p2b_input(node, 1);
     if (node->op->id == ONNX_Gather && !first->producer && first->tensor)
         return true;
     if (p2b_has_word("GRU LSTM LayerNormalization", node->op->name) ||
