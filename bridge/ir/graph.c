@@ -38,8 +38,7 @@ p2b_sizes p2b_sizes_join(p2b_context *ctx, p2b_sizes first, p2b_sizes second)
     return joined;
 }
 
-/* Puts `added` in place of the `removed` sizes from `axis` on. */
-static p2b_sizes splice(p2b_context *ctx, p2b_sizes sizes, int axis, int removed, p2b_sizes added)
+p2b_sizes p2b_sizes_splice(p2b_context *ctx, p2b_sizes sizes, int axis, int removed, p2b_sizes added)
 {
     return p2b_sizes_join(ctx, p2b_sizes_join(ctx, p2b_sizes_part(ctx, sizes, 0, axis), added),
                           p2b_sizes_part(ctx, sizes, axis + removed, sizes.count));
@@ -47,17 +46,17 @@ static p2b_sizes splice(p2b_context *ctx, p2b_sizes sizes, int axis, int removed
 
 p2b_sizes p2b_sizes_with(p2b_context *ctx, p2b_sizes sizes, int axis, p2b_sym *size)
 {
-    return splice(ctx, sizes, axis, 1, (p2b_sizes){&size, 1});
+    return p2b_sizes_splice(ctx, sizes, axis, 1, (p2b_sizes){&size, 1});
 }
 
 p2b_sizes p2b_sizes_insert(p2b_context *ctx, p2b_sizes sizes, int axis, p2b_sym *size)
 {
-    return splice(ctx, sizes, axis, 0, (p2b_sizes){&size, 1});
+    return p2b_sizes_splice(ctx, sizes, axis, 0, (p2b_sizes){&size, 1});
 }
 
 p2b_sizes p2b_sizes_remove(p2b_context *ctx, p2b_sizes sizes, int axis)
 {
-    return splice(ctx, sizes, axis, 1, (p2b_sizes){0});
+    return p2b_sizes_splice(ctx, sizes, axis, 1, (p2b_sizes){0});
 }
 
 p2b_sym *p2b_sizes_product(p2b_context *ctx, p2b_sizes sizes)
@@ -202,7 +201,7 @@ void p2b_resolve_arguments(p2b_node *node)
         node->arguments[i] = p2b_resolve(node->arguments[i]);
 }
 
-void p2b_visit(p2b_value *value, void (*visit)(void *data, p2b_value *leaf), void *data)
+void p2b_visit(p2b_value *value, p2b_visitor *visit, void *data)
 {
     if (has_items(value))
         for (size_t i = 0; i < value->count; i++)
@@ -216,6 +215,23 @@ p2b_graph *p2b_graph_argument(const p2b_node *node, size_t index)
     const p2b_value *argument = node->arguments[index];
     argument = p2b_is_kind(argument, P2B_KEYWORD) ? argument->items[0] : argument;
     return p2b_is_kind(argument, P2B_GRAPH) ? argument->graph : NULL;
+}
+
+void p2b_visit_graph(const p2b_graph *graph, p2b_visitor *defined, p2b_visitor *read, void *data)
+{
+    for (size_t i = 0; defined && i < graph->inputs.count; i++)
+        p2b_visit(graph->inputs.at[i], defined, data);
+    P2B_EACH (p2b_node *, node, graph->nodes) {
+        for (size_t i = 0; i < node->argument_count; i++) {
+            p2b_visit(node->arguments[i], read, data);
+            if (p2b_graph_argument(node, i))
+                p2b_visit_graph(p2b_graph_argument(node, i), defined, read, data);
+        }
+        if (defined)
+            p2b_visit(node->result, defined, data);
+    }
+    P2B_EACH (p2b_value *, output, graph->outputs)
+        p2b_visit(output, read, data);
 }
 
 /* An unrolled operator can be thousands of nodes deep, so the walk keeps its own stack. */
@@ -276,23 +292,10 @@ void p2b_count_reads(p2b_values values, int change)
         p2b_visit(value, count_read, &change);
 }
 
-static void count_graph(const p2b_graph *graph, int change)
-{
-    p2b_count_reads(change ? (p2b_values){0} : graph->inputs, 0);
-    P2B_EACH (p2b_node *, node, graph->nodes) {
-        p2b_count_reads((p2b_values){node->arguments, node->argument_count}, change);
-        p2b_count_reads((p2b_values){&node->result, !change}, 0);
-        for (size_t i = 0; i < node->argument_count; i++)
-            if (p2b_graph_argument(node, i))
-                count_graph(p2b_graph_argument(node, i), change);
-    }
-    p2b_count_reads(graph->outputs, change);
-}
-
 void p2b_count_uses(const p2b_graph *graph)
 {
-    count_graph(graph, 0);
-    count_graph(graph, 1);
+    p2b_visit_graph(graph, count_read, count_read, &(int){0});
+    p2b_visit_graph(graph, NULL, count_read, &(int){1});
 }
 
 const char *p2b_describe_origin(p2b_context *ctx, const p2b_origin *origin)

@@ -9,6 +9,7 @@ typedef struct p2b_value p2b_value;
 typedef struct p2b_node p2b_node;
 typedef struct p2b_graph p2b_graph;
 typedef P2B_VECTOR(p2b_value *) p2b_values;
+typedef void p2b_visitor(void *data, p2b_value *leaf);
 
 /* `at` is NULL for an ONNX value that is in no graph yet, or whose file or function does not declare its sizes. */
 typedef struct {
@@ -107,6 +108,8 @@ p2b_sizes p2b_sizes_join(p2b_context *ctx, p2b_sizes first, p2b_sizes second);
 p2b_sizes p2b_sizes_with(p2b_context *ctx, p2b_sizes sizes, int axis, p2b_sym *size);
 p2b_sizes p2b_sizes_insert(p2b_context *ctx, p2b_sizes sizes, int axis, p2b_sym *size);
 p2b_sizes p2b_sizes_remove(p2b_context *ctx, p2b_sizes sizes, int axis);
+/* With `added` in place of the `removed` sizes from `axis` on. */
+p2b_sizes p2b_sizes_splice(p2b_context *ctx, p2b_sizes sizes, int axis, int removed, p2b_sizes added);
 p2b_sym *p2b_sizes_product(p2b_context *ctx, p2b_sizes sizes);
 /* The strides of a contiguous tensor. */
 p2b_sizes p2b_dense_strides(p2b_context *ctx, p2b_sizes sizes);
@@ -146,7 +149,9 @@ void p2b_place_node(p2b_context *ctx, p2b_node *node);
 void p2b_count_uses(const p2b_graph *graph);
 void p2b_count_reads(p2b_values values, int change);
 /* Calls `visit` on each tensor or scalar in `value`, looking into lists and keywords. */
-void p2b_visit(p2b_value *value, void (*visit)(void *data, p2b_value *leaf), void *data);
+void p2b_visit(p2b_value *value, p2b_visitor *visit, void *data);
+/* The same, in order, on all that a graph and its subgraphs define and read. `defined` may be NULL. */
+void p2b_visit_graph(const p2b_graph *graph, p2b_visitor *defined, p2b_visitor *read, void *data);
 /* The graph of argument `index`, or NULL. */
 p2b_graph *p2b_graph_argument(const p2b_node *node, size_t index);
 

@@ -31,7 +31,7 @@ p2b_node *p2b_node_new(p2b_context *ctx, const p2b_op *op, p2b_graph *graph, con
     return node;
 }
 
-p2b_value *p2b_build(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments, size_t count)
+p2b_node *p2b_bare_node(const p2b_call *c, p2b_value *result, p2b_op_id op, p2b_value *const *arguments, size_t count)
 {
     p2b_node *node = p2b_node_new(c->ctx, &p2b_ops[op], c->builder->graph, c->node->origin);
     for (size_t i = 0; i < count; i++) {
@@ -40,6 +40,13 @@ p2b_value *p2b_build(const p2b_call *c, p2b_op_id op, p2b_value *const *argument
         P2B_ENSURE(c->ctx, index >= 0 && (size_t)index < node->argument_count);
         node->arguments[index] = is_named ? arguments[i]->items[0] : arguments[i];
     }
+    p2b_set_result(node, result);
+    return node;
+}
+
+p2b_value *p2b_build(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments, size_t count)
+{
+    p2b_node *node = p2b_bare_node(c, NULL, op, arguments, count);
     p2b_call call = {c->ctx, c->builder, node};
     if (c->builder->lower)
         return c->builder->lower(&call);

@@ -24,6 +24,9 @@ struct p2b_builder {
 #define LIST(c, ...) p2b_list((c)->ctx, P2B_VALUES(c, __VA_ARGS__))
 
 p2b_value *p2b_build(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments, size_t count);
+/* As ATEN(), but nothing is inferred or lowered: the node gets `result`, which may be NULL. */
+#define ATEN_NODE(c, result, op, ...) p2b_bare_node(c, result, ATEN_##op, P2B_VALUES(c, __VA_ARGS__))
+p2b_node *p2b_bare_node(const p2b_call *c, p2b_value *result, p2b_op_id op, p2b_value *const *arguments, size_t count);
 /* An unplaced node whose arguments are the schema's defaults. */
 p2b_node *p2b_node_new(p2b_context *ctx, const p2b_op *op, p2b_graph *graph, const p2b_origin *origin);
 

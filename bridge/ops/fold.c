@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "bridge/base/limits.h"
+#include "bridge/ops/onnx_infer.h"
 
 enum {
     MOST_OPERANDS = 3
@@ -301,13 +302,11 @@ static int64_t reduced_position(const p2b_tensor *x, const int64_t *sizes, int64
 
 p2b_tensor *p2b_fold_reduction(const p2b_folding *f)
 {
-    const p2b_tensor *x = p2b_folded_input(f, 0), *axes = p2b_folded_input(f, 1);
+    const p2b_tensor *x = p2b_folded_input(f, 0);
     int64_t kept[P2B_MAX_RANK] = {0}, sizes[P2B_MAX_RANK];
     int rank = 0;
     for (int axis = 0; axis < x->rank; axis++) {
-        bool is_reduced = false;
-        for (int64_t i = 0; i < axes->count; i++)
-            is_reduced |= ((const int64_t *)axes->elements)[i] == axis;
+        bool is_reduced = p2b_listed_axes(f->node, 1, x->rank) >> axis & 1;
         kept[axis] = is_reduced ? 1 : x->sizes[axis];
         if (!is_reduced || p2b_integer_attribute(f->node, "keepdims", 1))
             sizes[rank++] = kept[axis];

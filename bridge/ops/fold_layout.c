@@ -4,6 +4,7 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/ops/fold.h"
+#include "bridge/ops/onnx_infer.h"
 
 /* A strided view of a constant. */
 typedef struct {
@@ -98,20 +99,12 @@ p2b_tensor *p2b_fold_reshape(const p2b_folding *f)
     return reshaped(f, rank, integers(f, 1));
 }
 
-static bool lists_axis(const p2b_folding *f, int axis)
-{
-    for (int64_t i = 0; i < p2b_folded_input(f, 1)->count; i++)
-        if (integers(f, 1)[i] == axis)
-            return true;
-    return false;
-}
-
 p2b_tensor *p2b_fold_squeeze(const p2b_folding *f)
 {
     const p2b_tensor *x = p2b_folded_input(f, 0);
     view left = {0};
     for (int axis = 0; axis < x->rank; axis++)
-        if (!lists_axis(f, axis))
+        if (!(p2b_listed_axes(f->node, 1, x->rank) >> axis & 1))
             left.sizes[left.rank++] = x->sizes[axis];
     return reshaped(f, left.rank, left.sizes);
 }
@@ -121,7 +114,7 @@ p2b_tensor *p2b_fold_unsqueeze(const p2b_folding *f)
     const p2b_tensor *x = p2b_folded_input(f, 0);
     view wide = {x->rank + (int)p2b_folded_input(f, 1)->count};
     for (int axis = 0, taken = 0; axis < wide.rank; axis++)
-        wide.sizes[axis] = lists_axis(f, axis) || lists_axis(f, axis - wide.rank) ? 1 : x->sizes[taken++];
+        wide.sizes[axis] = p2b_listed_axes(f->node, 1, wide.rank) >> axis & 1 ? 1 : x->sizes[taken++];
     return reshaped(f, wide.rank, wide.sizes);
 }
 

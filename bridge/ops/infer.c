@@ -123,14 +123,6 @@ p2b_value *p2b_infer_view(p2b_call *c)
     return like_self(c, complete(c, target_sizes(c), p2b_self(c)->sizes));
 }
 
-/* The sizes of `self`, with `added` in place of those from `start` up to `end`. */
-static p2b_value *with_sizes(p2b_call *c, int start, int end, p2b_sizes added)
-{
-    p2b_sizes sizes = p2b_self(c)->sizes, before = p2b_sizes_part(c->ctx, sizes, 0, start);
-    p2b_sizes after = p2b_sizes_part(c->ctx, sizes, end, sizes.count);
-    return like_self(c, p2b_sizes_join(c->ctx, p2b_sizes_join(c->ctx, before, added), after));
-}
-
 p2b_value *p2b_infer_flatten(p2b_call *c)
 {
     int rank = p2b_rank(p2b_self(c));
@@ -138,7 +130,7 @@ p2b_value *p2b_infer_flatten(p2b_call *c)
     int start = is_partial ? p2b_arg_axis(c, "start_dim", rank) : 0;
     int end = is_partial ? p2b_arg_axis(c, "end_dim", rank) + 1 : rank;
     p2b_sym *merged = p2b_sizes_product(c->ctx, p2b_sizes_part(c->ctx, p2b_self(c)->sizes, start, end));
-    return with_sizes(c, start, end, (p2b_sizes){&merged, 1});
+    return like_self(c, p2b_sizes_splice(c->ctx, p2b_self(c)->sizes, start, end - start, (p2b_sizes){&merged, 1}));
 }
 
 p2b_value *p2b_infer_unflatten(p2b_call *c)
@@ -146,7 +138,7 @@ p2b_value *p2b_infer_unflatten(p2b_call *c)
     p2b_value *x = p2b_self(c);
     int axis = p2b_arg_axis(c, "dim", p2b_rank(x));
     p2b_sizes split = p2b_sizes_part(c->ctx, x->sizes, axis, axis + 1);
-    return with_sizes(c, axis, axis + 1, complete(c, p2b_arg_sizes(c, "sizes"), split));
+    return like_self(c, p2b_sizes_splice(c->ctx, x->sizes, axis, 1, complete(c, p2b_arg_sizes(c, "sizes"), split)));
 }
 
 p2b_value *p2b_infer_squeeze(p2b_call *c)

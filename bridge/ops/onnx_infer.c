@@ -119,9 +119,7 @@ static p2b_sizes joined(const p2b_call *c)
 
 static p2b_sizes gathered(const p2b_call *c)
 {
-    p2b_sizes data = sizes_of(c, 0), before = p2b_sizes_part(c->ctx, data, 0, axis_of(c));
-    return p2b_sizes_join(c->ctx, p2b_sizes_join(c->ctx, before, sizes_of(c, 1)),
-                          p2b_sizes_part(c->ctx, data, axis_of(c) + 1, data.count));
+    return p2b_sizes_splice(c->ctx, sizes_of(c, 0), axis_of(c), 1, sizes_of(c, 1));
 }
 
 static p2b_sizes positions(const p2b_call *c)

@@ -114,12 +114,9 @@ static void demand(const p2b_aliases *all, const p2b_call *c, p2b_sym *condition
     condition = p2b_sym_substitute(condition, all->symbols);
     if (!p2b_holds_for_example(condition))
         p2b_refuse(c, "%s", otherwise);
-    if (p2b_is_static(condition))
-        return;
-    p2b_node *check = p2b_node_new(c->ctx, &p2b_ops[ATEN__assert_scalar], c->builder->graph, c->node->origin);
-    check->arguments[0] = P2B_VALUE(c, condition);
-    check->arguments[1] = p2b_text(c->ctx, p2b_format(c->ctx, "at these sizes, %s", otherwise));
-    p2b_place_node(c->ctx, check);
+    if (!p2b_is_static(condition))
+        p2b_place_node(
+            c->ctx, ATEN_NODE(c, NULL, _assert_scalar, condition, p2b_format(c->ctx, "at these sizes, %s", otherwise)));
 }
 
 /* Element-wise operators and copies lay out their result like their operands. */

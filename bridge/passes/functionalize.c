@@ -68,11 +68,8 @@ static p2b_value *update_batch_statistics(p2b_call *c)
     for (size_t i = 0; i < P2B_COUNT(STATISTICS); i++)
         p2b_write_to(p2b_state_of(c), c, p2b_arg(c, STATISTICS[i]), results->items[FIRST_STATISTIC + i]);
     p2b_value *workspace = own.count > FIRST_STATISTIC ? own.at[FIRST_STATISTIC] : NULL; /* only cuDNN fills it */
-    if (p2b_is_kind(workspace, P2B_TENSOR)) {
-        p2b_node *zeros = ATEN(c, zeros, workspace->sizes, workspace->dtype)->producer;
-        p2b_set_result(zeros, workspace);
-        add_node(c, zeros);
-    }
+    if (p2b_is_kind(workspace, P2B_TENSOR))
+        add_node(c, ATEN_NODE(c, workspace, zeros, workspace->sizes, workspace->dtype));
     return p2b_list(c->ctx, NULL, 0); /* the new nodes have taken the results */
 }
 
@@ -184,6 +181,7 @@ static void copy_recorded_updates(p2b_module *module)
 {
     static const p2b_origin ORIGIN = {"aten.copy_.default", "update"};
     p2b_graph *graph = module->graph;
+    p2b_call c = {module->ctx, &(p2b_builder){graph}, &(p2b_node){.origin = &ORIGIN}};
     for (size_t i = 0; i < module->mutations.count; i++) {
         p2b_mutation mutation = module->mutations.at[i];
         p2b_value *target = mutation.weight ? mutation.weight->value : graph->inputs.at[mutation.input];
@@ -191,11 +189,9 @@ static void copy_recorded_updates(p2b_module *module)
         if (!p2b_is_kind(target, P2B_TENSOR) ||
             (target->dtype == (*update)->dtype && p2b_sizes_equal(target->sizes, (*update)->sizes)))
             continue;
-        p2b_node *copy = p2b_node_new(module->ctx, &p2b_ops[ATEN_copy], graph, &ORIGIN);
-        copy->arguments[0] = target;
-        copy->arguments[1] = *update;
-        p2b_set_result(copy, *update = p2b_typed(module->ctx, target->dtype, target->sizes));
-        p2b_place_node(module->ctx, copy);
+        p2b_node *copy = ATEN_NODE(&c, p2b_type_of(c.ctx, target), copy, target, *update);
+        p2b_place_node(c.ctx, copy);
+        *update = copy->result;
     }
 }
 

@@ -34,32 +34,14 @@ static void count_value(void *found, p2b_value *value)
         count_size(found, value->sizes.at[axis]);
 }
 
-static void count_values(census *found, p2b_values values)
-{
-    P2B_EACH (p2b_value *, value, values)
-        p2b_visit(value, count_value, found);
-}
-
-static void count_graph(census *found, const p2b_graph *graph)
-{
-    count_values(found, graph->inputs);
-    P2B_EACH (p2b_node *, node, graph->nodes) {
-        count_values(found, (p2b_values){node->arguments, node->argument_count});
-        for (size_t i = 0; i < node->argument_count; i++)
-            if (p2b_graph_argument(node, i))
-                count_graph(found, p2b_graph_argument(node, i));
-        p2b_visit(node->result, count_value, found);
-    }
-    count_values(found, graph->outputs);
-}
-
 /* The caller closes its context. */
 static census take_census(const p2b_module *module)
 {
     p2b_context *scratch = p2b_context_within(module->ctx);
     census found = {scratch, p2b_map_new(scratch)};
-    count_graph(&found, module->graph);
-    count_values(&found, module->results);
+    p2b_visit_graph(module->graph, count_value, count_value, &found);
+    P2B_EACH (p2b_value *, result, module->results)
+        p2b_visit(result, count_value, &found);
     for (size_t i = 0; i < module->numbers.count; i++)
         count_size(&found, module->numbers.at[i].number);
     return found;

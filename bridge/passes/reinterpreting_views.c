@@ -3,17 +3,7 @@
 
 #include "bridge/base/text.h"
 
-static p2b_value *typed_node(const p2b_call *c, p2b_op_id op, const p2b_value *type, p2b_value *const *arguments,
-                             size_t count)
-{
-    p2b_node *node = p2b_node_new(c->ctx, &p2b_ops[op], c->builder->graph, c->node->origin);
-    for (size_t i = 0; i < count; i++)
-        node->arguments[i] = arguments[i];
-    p2b_set_result(node, p2b_type_of(c->ctx, type));
-    return node->result;
-}
-
-#define TYPED(c, op, type, ...) typed_node(c, op, type, P2B_VALUES(c, __VA_ARGS__))
+#define TYPED(c, op, type, ...) p2b_bare_node(c, p2b_type_of((c)->ctx, type), op, P2B_VALUES(c, __VA_ARGS__))->result
 
 static bool is_complex(const p2b_value *x)
 {

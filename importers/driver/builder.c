@@ -132,10 +132,7 @@ p2b_value *p2b_spelled(p2b_value *result, const char *overload)
 
 p2b_value *p2b_build_as(const p2b_call *c, p2b_value *type, p2b_op_id op, p2b_value *const *arguments, size_t count)
 {
-    p2b_node *node = p2b_node_new(c->ctx, &p2b_ops[op], c->builder->graph, c->node->origin);
-    for (size_t i = 0; i < count; i++)
-        node->arguments[i] = arguments[i];
-    return settle(c, node, p2b_type_of(c->ctx, type));
+    return settle(c, p2b_bare_node(c, NULL, op, arguments, count), p2b_type_of(c->ctx, type));
 }
 
 void p2b_mark_statistic(const p2b_call *c, const p2b_value *x)

@@ -41,10 +41,7 @@ p2b_value *p2b_stack(const p2b_call *c, p2b_value *list, int axis)
 
 p2b_value *p2b_copy(const p2b_call *c, p2b_value *x)
 {
-    p2b_node *copy = p2b_node_new(c->ctx, &p2b_ops[ATEN_clone], c->builder->graph, c->node->origin);
-    copy->arguments[0] = x;
-    p2b_set_result(copy, p2b_type_of(c->ctx, x));
-    return copy->result;
+    return ATEN_NODE(c, p2b_type_of(c->ctx, x), clone, x)->result;
 }
 
 p2b_value *p2b_padded(const p2b_call *c, p2b_value *x, int axis, p2b_sym *before, p2b_sym *after)

@@ -96,18 +96,6 @@ static void note_use(void *data, p2b_value *value)
     P2B_PUSH(found->ctx, found->used, value);
 }
 
-static void find_uses(usage *found, const p2b_graph *graph)
-{
-    P2B_EACH (p2b_node *, node, graph->nodes)
-        for (size_t i = 0; i < node->argument_count; i++) {
-            p2b_visit(node->arguments[i], note_use, found);
-            if (p2b_graph_argument(node, i))
-                find_uses(found, p2b_graph_argument(node, i));
-        }
-    P2B_EACH (p2b_value *, output, graph->outputs)
-        p2b_visit(output, note_use, found);
-}
-
 static void add_weight(p2b_translation *t, p2b_map *added, p2b_weight weight)
 {
     if (p2b_map_get_for(added, weight.value))
@@ -143,7 +131,7 @@ void p2b_choose_weights(p2b_translation *t)
     usage found = {t->ctx, p2b_map_new(t->ctx)};
     p2b_map *added = p2b_map_new(t->ctx);
     size_t unnamed = 0;
-    find_uses(&found, t->module->graph);
+    p2b_visit_graph(t->module->graph, NULL, note_use, &found);
     P2B_EACH (p2b_weight *, weight, t->module->weights)
         p2b_map_put_for(added, weight->value, weight);
     P2B_EACH (p2b_weight *, weight, t->source->weights) {

@@ -36,11 +36,8 @@ void p2b_add_assertion(const p2b_call *c, p2b_sym *condition, const char *messag
     p2b_require(c, !p2b_is(condition, false), message);
     if (p2b_is_static(condition) || *p2b_graph_slot(c, condition, 0))
         return;
-    p2b_node *check = p2b_node_new(c->ctx, &p2b_ops[ATEN__assert_scalar], c->builder->graph, c->node->origin);
-    check->arguments[0] = p2b_scalar(c->ctx, condition);
-    check->arguments[1] = p2b_text(c->ctx, message);
-    check->is_placed = true;
-    P2B_PUSH(c->ctx, check->graph->nodes, check);
+    p2b_node *check = ATEN_NODE(c, NULL, _assert_scalar, condition, message);
+    p2b_place_node(c->ctx, check);
     *p2b_graph_slot(c, condition, 0) = check;
     p2b_guide_examples(c, condition);
 }

@@ -34,16 +34,10 @@ static bool insists_on_flag(p2b_call *c, const p2b_value *index, const char *mes
     if (!is_one_long(is_broken, P2B_BOOL))
         return false;
     p2b_sizes known = p2b_elements(c, is_broken);
-    if (known.at && known.at[0] && !p2b_is(known.at[0], true)) {
+    if (known.at && known.at[0] && !p2b_is(known.at[0], true))
         p2b_add_assertion(c, p2b_sym_not(known.at[0]), message);
-        return true;
-    }
-    p2b_node *check = p2b_node_new(c->ctx, &p2b_ops[ATEN__assert_async], c->builder->graph, c->node->origin);
-    check->arguments[0] = ATEN(c, logical_not, is_broken);
-    check->arguments[1] = p2b_text(c->ctx, message);
-    p2b_place(c->ctx, check->arguments[0]);
-    check->is_placed = true;
-    P2B_PUSH(c->ctx, check->graph->nodes, check);
+    else
+        p2b_place_node(c->ctx, ATEN_NODE(c, NULL, _assert_async, ATEN(c, logical_not, is_broken), message));
     return true;
 }
 

@@ -88,11 +88,8 @@ p2b_value *p2b_as_number(const p2b_call *c, p2b_value *x)
 
 void p2b_read_number(const p2b_call *c, p2b_value *x, p2b_sym *symbol)
 {
-    p2b_node *node = p2b_node_new(c->ctx, &p2b_ops[ATEN_item], c->builder->graph, c->node->origin);
-    node->arguments[0] = x;
-    p2b_set_result(node, p2b_scalar(c->ctx, symbol));
     p2b_map_put_for(p2b_translation_of(c)->defined, symbol, symbol);
-    p2b_place(c->ctx, node->result);
+    p2b_place_node(c->ctx, ATEN_NODE(c, p2b_scalar(c->ctx, symbol), item, x));
 }
 
 p2b_sizes p2b_read_elements(const p2b_call *c, p2b_value *x)

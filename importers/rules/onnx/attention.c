@@ -157,8 +157,7 @@ static p2b_round linear_step(p2b_call *c, const void *rule, p2b_round given)
 static p2b_value *steps_first(p2b_call *c, size_t index, int64_t heads)
 {
     p2b_value *x = in_heads(c, p2b_cast(c, p2b_in(c, index), P2B_FLOAT), heads);
-    p2b_sizes sizes = p2b_sizes_join(c->ctx, p2b_sizes_part(c->ctx, p2b_in(c, 0)->sizes, 0, 2),
-                                     p2b_sizes_part(c->ctx, x->sizes, 2, 4));
+    p2b_sizes sizes = p2b_sizes_splice(c->ctx, x->sizes, 0, 2, p2b_sizes_part(c->ctx, p2b_in(c, 0)->sizes, 0, 2));
     return p2b_swap_axes(c, p2b_reshaped(c, x, sizes), 0, 1);
 }
 

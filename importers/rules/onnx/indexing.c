@@ -18,8 +18,7 @@ static p2b_value *gather(p2b_call *c)
     p2b_require(c, p2b_rank(x), "its data must have an axis");
     int axis = p2b_axis_or(c, "axis", 0, p2b_rank(x));
     p2b_sym *size = x->sizes.at[axis], *only = p2b_static_element(c, indices);
-    p2b_sizes sizes = p2b_sizes_join(ctx, p2b_sizes_join(ctx, p2b_sizes_part(ctx, x->sizes, 0, axis), indices->sizes),
-                                     p2b_sizes_part(ctx, x->sizes, axis + 1, p2b_rank(x)));
+    p2b_sizes sizes = p2b_sizes_splice(ctx, x->sizes, axis, 1, indices->sizes);
     if (only && only->dtype == P2B_INT64) {
         p2b_require(c, only->min < size->max && only->min >= -size->max, "an index is out of range");
         p2b_guide_examples(c, p2b_sym_less(only, size));
