@@ -81,7 +81,8 @@ const p2b_module *p2b_import_model(const p2b_conversion *conversion)
         settle_namesakes(t, conversion, file);
     translate_inputs_and_nodes(t);
     p2b_restore_checks(t);
-    p2b_choose_trees(t, p2b_translate_outputs(t));
+    p2b_translate_outputs(t);
+    p2b_choose_trees(t);
     p2b_check_after(t->module, "the outputs");
     p2b_choose_weights(t);
     p2b_choose_examples(t);
@@ -89,4 +90,14 @@ const p2b_module *p2b_import_model(const p2b_conversion *conversion)
     if (conversion->target)
         p2b_write_pt2(t->module, conversion->target);
     return t->module;
+}
+
+p2b_supports p2b_imported_operators(p2b_context *ctx)
+{
+    p2b_supports rows = {0};
+    P2B_PUSH(ctx, rows, ((p2b_support){"Constant", "no strings or sparse tensors"})); /* the reader takes it */
+    for (size_t i = 0; p2b_import_families[i]; i++)
+        for (const p2b_import_rule *rule = p2b_import_families[i]; rule->name; rule++)
+            P2B_PUSH(ctx, rows, ((p2b_support){rule->name, rule->limits}));
+    return rows;
 }

@@ -5,7 +5,6 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/passes/layouts.h"
-#include "bridge/passes/sharing.h"
 #include "bridge/passes/views.h"
 
 enum {

@@ -1,7 +1,7 @@
-#include "bridge/passes/sharing.h"
-
+/* Which results share memory with an argument, and at which sizes. */
 #include "bridge/base/text.h"
 #include "bridge/passes/layouts.h"
+#include "bridge/passes/views.h"
 
 /* Where it decides otherwise than in the trace, the result is row-major in one case only. */
 static void judge_reshape(const p2b_call *c, p2b_sharing *found, const p2b_value *result)

@@ -1,12 +1,36 @@
 /* Recorded sizes may be untrue at 1 and 0, so the nodes made here take theirs from tensors. */
 #include "bridge/passes/views.h"
 
+#include "bridge/base/text.h"
 #include "bridge/ops/infer.h"
 
 bool p2b_may_overlap(const p2b_op *op)
 {
     return op->id == ATEN_expand || op->id == ATEN_expand_as || op->id == ATEN_broadcast_tensors ||
            op->id == ATEN_meshgrid || op->id == ATEN_unfold || op->id == ATEN_as_strided;
+}
+
+static bool is_complex(const p2b_value *x)
+{
+    return p2b_dtypes[x->dtype].category == P2B_COMPLEX;
+}
+
+bool p2b_reinterprets(const p2b_op *op)
+{
+    return p2b_has_word("conj _neg_view mH view_as_real view_as_complex view_dtype real imag", op->name);
+}
+
+/* Refuses the call's node if it is a resolve_conj or resolve_neg that may have copied `source`. */
+static void check_resolution(const p2b_call *c, const p2b_value *source)
+{
+    if (c->node->op->id != ATEN_resolve_conj)
+        return;
+    /* It copies if PyTorch has put off a conjugation or negation, which archives do not record. */
+    while (source->producer && source->producer->op->view && source->producer->op->id != ATEN__neg_view &&
+           !is_complex(source) && p2b_is_kind(source->producer->arguments[0], P2B_TENSOR))
+        source = source->producer->arguments[0];
+    if (is_complex(source) || (source->producer && source->producer->op->id == ATEN__neg_view))
+        p2b_refuse(c, "it is unclear whether a written tensor shares memory with its result");
 }
 
 bool p2b_keeps_order(const p2b_op *op)
@@ -33,7 +57,7 @@ p2b_value *p2b_replay_view(p2b_call *c, size_t index, p2b_value *source)
     p2b_context *ctx = c->ctx;
     if (c->node->op->view == P2B_VIEW_MAYBE)
         p2b_refuse(c, "it is unclear whether a written tensor shares memory with its result");
-    p2b_check_resolution(c, source);
+    check_resolution(c, source);
     p2b_value *original = p2b_items(&c->node->result).at[index];
     if (c->node->op->view != P2B_VIEW_ALWAYS && c->node->op->id != ATEN_sum_to_size)
         return ATEN(c, reshape_as, source, original);
@@ -71,6 +95,36 @@ p2b_value *p2b_put_at(const p2b_call *c, p2b_value *x, p2b_value *positions, p2b
     return ATEN(c, reshape_as, flat, x);
 }
 
+#define TYPED(c, op, type, ...) p2b_bare_node(c, p2b_type_of((c)->ctx, type), op, P2B_VALUES(c, __VA_ARGS__))->result
+
+/* For a view that shows the same memory as other numbers. NULL for any other. */
+static p2b_value *undo_reinterpretation(const p2b_call *c, p2b_value *source, p2b_value *update)
+{
+    p2b_op_id op = c->node->op->id;
+    check_resolution(c, source);
+    switch (op) {
+    case ATEN_resolve_conj:
+        return update;
+    case ATEN_conj:
+    case ATEN__neg_view:
+    case ATEN_mH:
+        return TYPED(c, op, source, update);
+    case ATEN_view_as_real:
+        return TYPED(c, ATEN_view_as_complex, source, update);
+    case ATEN_view_as_complex:
+        return TYPED(c, ATEN_view_as_real, source, update);
+    case ATEN_view_dtype:
+        return TYPED(c, op, source, update, source->dtype);
+    case ATEN_real:
+        return is_complex(source) ? TYPED(c, ATEN_from_parts, source, update, TYPED(c, ATEN_imag, update, source))
+                                  : update;
+    case ATEN_imag:
+        return TYPED(c, ATEN_from_parts, source, TYPED(c, ATEN_real, update, source), update);
+    default:
+        return NULL;
+    }
+}
+
 static p2b_value *write_into_piece(p2b_call *c, size_t index, p2b_value *source, p2b_value *update)
 {
     int axis = p2b_arg_axis(c, "dim", p2b_rank(source));
@@ -81,7 +135,7 @@ static p2b_value *write_into_piece(p2b_call *c, size_t index, p2b_value *source,
 p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, p2b_value *update)
 {
     int rank = p2b_rank(source);
-    p2b_value *undone = p2b_undo_reinterpretation(c, source, update);
+    p2b_value *undone = undo_reinterpretation(c, source, update);
     if (undone)
         return undone;
     if (c->node->op->id == ATEN_sum_to_size) /* this also runs at the sizes where it sums, and is no view */

@@ -36,7 +36,7 @@ bool p2b_wants(const p2b_call *c, size_t output)
 
 p2b_value *p2b_given_input(const p2b_call *c, size_t index)
 {
-    const p2b_value *input = index < c->node->argument_count ? c->node->arguments[index] : NULL;
+    const p2b_value *input = p2b_input(c->node, index);
     return p2b_is_kind(input, P2B_TENSOR) ? p2b_map_get_for(p2b_translation_of(c)->translated, input) : NULL;
 }
 
@@ -46,7 +46,7 @@ p2b_value *p2b_any_in(p2b_call *c, size_t index)
     if (!input)
         return NULL;
     reading_of(c)->is_read[index] = true;
-    return p2b_wide_input(c, p2b_signed_input(c, input));
+    return p2b_wide_input(c, input);
 }
 
 p2b_value *p2b_maybe_in(p2b_call *c, size_t index)

@@ -135,9 +135,11 @@ p2b_value *p2b_build_as(const p2b_call *c, p2b_value *type, p2b_op_id op, p2b_va
     return settle(c, p2b_bare_node(c, NULL, op, arguments, count), p2b_type_of(c->ctx, type));
 }
 
-void p2b_mark_statistic(const p2b_call *c, const p2b_value *x)
+p2b_value *p2b_mark_statistic(const p2b_call *c, p2b_value *x)
 {
-    while (p2b_operand_of(x, ATEN__to_copy, 0))
-        x = x->producer->arguments[0];
-    p2b_map_put_for(p2b_translation_of(c)->statistics, x, x);
+    const p2b_value *stored = x;
+    while (p2b_operand_of(stored, ATEN__to_copy, 0))
+        stored = stored->producer->arguments[0];
+    p2b_map_put_for(p2b_translation_of(c)->statistics, stored, stored);
+    return x;
 }

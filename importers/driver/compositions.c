@@ -96,13 +96,6 @@ p2b_value *p2b_expanded(const p2b_call *c, p2b_value *x, p2b_sizes sizes)
     return p2b_sizes_equal(x->sizes, sizes) ? x : ATEN(c, expand, x, sizes);
 }
 
-p2b_value *p2b_extreme(const p2b_call *c, p2b_dtype dtype, int sign)
-{
-    if (p2b_is_real(dtype))
-        return P2B_VALUE(c, sign * (double)INFINITY);
-    return P2B_VALUE(c, sign > 0 ? p2b_highest_integer(dtype) : p2b_lowest_integer(dtype));
-}
-
 static bool is_never_negative(const p2b_call *c, p2b_value *x)
 {
     while (x->producer && x->producer->op->view && !p2b_elements(c, x).at)
@@ -110,9 +103,7 @@ static bool is_never_negative(const p2b_call *c, p2b_value *x)
     const p2b_node *node = x->producer;
     if (node && node->op->id == ATEN_arange)
         return node->arguments[0]->scalar->min >= 0 && node->arguments[2]->scalar->min >= 0;
-    if (node && p2b_has_word("argmax argmin nonzero topk", node->op->name))
-        return node->op->id != ATEN_topk || x == node->result->items[1];
-    return false;
+    return node && p2b_has_word("argmax argmin nonzero", node->op->name);
 }
 
 p2b_value *p2b_wrapped(const p2b_call *c, p2b_value *indices, p2b_sym *size)

@@ -15,7 +15,7 @@ static const p2b_packing *packing_of(const p2b_translation *t, const p2b_value *
 
 const p2b_packing *p2b_input_packing(const p2b_call *c, size_t index)
 {
-    return index < c->node->argument_count ? packing_of(p2b_translation_of(c), c->node->arguments[index]) : NULL;
+    return packing_of(p2b_translation_of(c), p2b_input(c->node, index));
 }
 
 const p2b_packing *p2b_output_packing(const p2b_call *c)
@@ -53,13 +53,12 @@ static void unpack_weight(p2b_translation *t, const p2b_value *stored)
 
 static const p2b_packing *result_packing(const p2b_translation *t, const p2b_node *node)
 {
-    size_t inputs = p2b_input_count(node);
-    if (p2b_has_word(MOVERS, node->op->name) && inputs)
-        return packing_of(t, node->arguments[0]);
+    if (p2b_has_word(MOVERS, node->op->name))
+        return packing_of(t, p2b_input(node, 0));
     if (!p2b_has_word(QUANTIZERS, node->op->name))
         return NULL;
-    if (inputs > 2 && node->arguments[2])
-        return packing_of(t, node->arguments[2]);
+    if (p2b_input(node, 2))
+        return packing_of(t, p2b_input(node, 2));
     const p2b_value *named = p2b_attribute(node, "output_dtype");
     p2b_packing packing = p2b_packing_from_onnx(p2b_is_kind(named, P2B_SCALAR) ? named->scalar->number.integer : 0);
     return packing.bits ? p2b_duplicate(t->ctx, &packing, 1, sizeof packing) : NULL;

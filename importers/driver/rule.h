@@ -22,6 +22,7 @@ typedef struct {
 #define P2B_IMPORT_FAMILY(name) extern const p2b_import_rule p2b_##name##_imports[];
 #include "importers/driver/families.def"
 #undef P2B_IMPORT_FAMILY
+extern const p2b_import_rule *const p2b_import_families[]; /* all of them, and then NULL */
 
 /* arguments.c: the node. Whatever is of the wrong kind is P2B_INVALID. */
 
@@ -87,8 +88,8 @@ p2b_value *p2b_spelled(p2b_value *result, const char *overload);
 /* As ATEN(), with the arguments by position, and no inference. */
 #define ATEN_AS(c, type, op, ...) p2b_build_as(c, type, ATEN_##op, P2B_VALUES(c, __VA_ARGS__))
 p2b_value *p2b_build_as(const p2b_call *c, p2b_value *type, p2b_op_id op, p2b_value *const *arguments, size_t count);
-/* An initializer that training must not change. */
-void p2b_mark_statistic(const p2b_call *c, const p2b_value *x);
+/* An initializer that training must not change. Returns `x`, which may be NULL. */
+p2b_value *p2b_mark_statistic(const p2b_call *c, p2b_value *x);
 
 /* compositions.c */
 
@@ -99,8 +100,6 @@ p2b_value *p2b_expanded(const p2b_call *c, p2b_value *x, p2b_sizes sizes);
 p2b_value *p2b_without_axes(const p2b_call *c, p2b_value *x);
 /* `weight` is a matrix, and `bias` may be NULL. */
 p2b_value *p2b_linear(const p2b_call *c, p2b_value *x, p2b_value *weight, p2b_value *bias);
-/* What no element of the dtype is below or, with a `sign` of 1, above. */
-p2b_value *p2b_extreme(const p2b_call *c, p2b_dtype dtype, int sign);
 /* Negative indices count from the end of an axis of `size`. The result is int64. */
 p2b_value *p2b_wrapped(const p2b_call *c, p2b_value *indices, p2b_sym *size);
 /* A setting that is a shape. */
@@ -131,7 +130,7 @@ p2b_values p2b_sequence_items(const p2b_call *c, const p2b_value *sequence);
 /* With `item` before `position` or, if `item` is NULL, without what is at `position`. */
 p2b_value *p2b_edited_sequence(const p2b_call *c, const p2b_value *sequence, size_t position, p2b_value *item);
 
-/* delegate.c */
+/* translate.c: borrowing a rule. */
 
 /* Applies the rule of a standard operator, as of opset 23, and returns its first result. The operands are its inputs,
  * then any attributes as KEY(), where NULL stands for an absent one. `shared` names this node's attributes that it
@@ -157,14 +156,14 @@ p2b_sizes p2b_sizes_around(const p2b_call *c, const p2b_value *x, p2b_value *axi
 /* `x`, but without each of these axes where its size is 1. */
 p2b_value *p2b_loosened(const p2b_call *c, p2b_value *x, p2b_axes axes);
 
-/* unsigned.c: for most operators, uint16, uint32 and uint64 inputs reach the rule as int64. */
+/* widening.c: for most operators, uint16, uint32 and uint64 inputs reach the rule as int64. */
 
 /* Whether the first input was a uint64, so that a negative element stands for a large one. */
 bool p2b_was_uint64(const p2b_call *c);
 p2b_value *p2b_unsigned_quotient(const p2b_call *c, p2b_value *a, p2b_value *b);
 p2b_value *p2b_unsigned_right_shift(const p2b_call *c, p2b_value *x, p2b_value *bits);
 
-/* quantized.c: integers of less than a byte. */
+/* packed_values.c: integers of less than a byte. */
 
 /* The first `count` numbers of `bits` bits in the last axis of `bytes`, lowest bits first, in uint8. */
 p2b_value *p2b_unpacked(const p2b_call *c, p2b_value *bytes, int bits, p2b_sym *count);
@@ -185,10 +184,10 @@ void p2b_guide_examples(const p2b_call *c, p2b_sym *condition);
 /* A run that gets this far has a size of at least `least`. */
 void p2b_note_least(const p2b_call *c, p2b_sym *size, int64_t least);
 
-/* translate.c: control flow. Between the first two, nodes go into a new graph, which may read outer values. */
+/* translate.c: control flow. */
 
+/* From now on, nodes go into a new graph, which may read outer values. */
 p2b_graph *p2b_open_body(const p2b_call *c);
-void p2b_close_body(const p2b_call *c, p2b_graph *outer, p2b_values outputs);
 /* Runs `translate`, for nodes that a run may never reach. Returns why they would fail there, or NULL. */
 const char *p2b_failure_of(const p2b_call *c, void (*translate)(void *), void *data);
 /* Translates an ONNX subgraph into the open graph, and returns its outputs. */

@@ -7,13 +7,15 @@
 #include "importers/driver/translation.h"
 
 enum {
+    DELEGATED_OPSET = 23,
     NEWEST_OPSET = 29,
     MOST_REPEATS = 4 /* a loop's body may be translated again with looser sizes */
 };
 
-static const p2b_import_rule *const FAMILIES[] = {
+const p2b_import_rule *const p2b_import_families[] = {
 #define P2B_IMPORT_FAMILY(name) p2b_##name##_imports,
 #include "importers/driver/families.def"
+    NULL,
 };
 
 static p2b_value *apply_twin(p2b_call *c)
@@ -39,12 +41,50 @@ static void refuse_unread(const p2b_reading *reading)
     }
 }
 
-p2b_value *p2b_run_rule(p2b_reading *reading)
+static p2b_value *run_rule(p2b_reading *reading)
 {
     p2b_value *result =
         reading->rule->translate ? reading->rule->translate(&reading->call) : apply_twin(&reading->call);
     refuse_unread(reading);
-    return p2b_half_result(&reading->call, p2b_unsigned_result(&reading->call, result));
+    return p2b_narrow_result(&reading->call, result);
+}
+
+static p2b_values arguments_for(p2b_call *c, const char *shared, p2b_value *const *operands, size_t count)
+{
+    p2b_values arguments = {0};
+    for (size_t i = 0; i < count; i++) {
+        p2b_value *argument = operands[i];
+        if (p2b_is_kind(argument, P2B_TENSOR)) {
+            argument = p2b_type_of(c->ctx, argument);
+            p2b_map_put_for(p2b_translation_of(c)->translated, argument, operands[i]);
+        }
+        if (!p2b_is_kind(argument, P2B_KEYWORD) || argument->items[0])
+            P2B_PUSH(c->ctx, arguments, argument);
+    }
+    for (size_t i = p2b_input_count(c->node); i < c->node->argument_count; i++)
+        if (p2b_has_word(shared, c->node->arguments[i]->name))
+            P2B_PUSH(c->ctx, arguments, c->node->arguments[i]);
+    p2b_skip(c, shared);
+    return arguments;
+}
+
+/* Fused and quantised operators contain standard ones, whose rules they borrow through a made-up node. */
+p2b_value *p2b_delegate(p2b_call *c, const char *name, const char *shared, p2b_value *const *operands, size_t count)
+{
+    p2b_context *ctx = c->ctx;
+    p2b_values arguments = arguments_for(c, shared, operands, count);
+    p2b_node node = {p2b_onnx_op(ctx, "", name, ""),
+                     arguments.at,
+                     arguments.count,
+                     LIST(c, p2b_typed(ctx, P2B_NO_DTYPE, (p2b_sizes){0})),
+                     c->node->origin,
+                     c->node->graph,
+                     .opset = DELEGATED_OPSET};
+    p2b_reading reading = {{ctx, c->builder, &node},
+                           p2b_map_get_for(p2b_translation_of(c)->rules, node.op),
+                           P2B_NEW(ctx, bool, arguments.count)};
+    p2b_value *result = run_rule(&reading);
+    return p2b_items(&result).at[0];
 }
 
 static void apply_rule(void *data)
@@ -56,7 +96,7 @@ static void apply_rule(void *data)
     p2b_axes loose = p2b_pass_loose_axes(c);
     p2b_value *result = p2b_translate_check(c);
     size_t checks = t->check_count;
-    result = result ? result : p2b_run_rule(reading);
+    result = result ? result : run_rule(reading);
     if (t->check_count > checks) /* a branch or a loop that checks something must run, even if nothing reads it */
         p2b_place(c->ctx, result);
     result = loose ? p2b_loosened(c, p2b_items(&result).at[0], loose) : result;
@@ -123,13 +163,6 @@ p2b_graph *p2b_open_body(const p2b_call *c)
     return c->builder->graph = P2B_NEW(c->ctx, p2b_graph, 1);
 }
 
-void p2b_close_body(const p2b_call *c, p2b_graph *outer, p2b_values outputs)
-{
-    c->builder->graph->outputs = outputs;
-    p2b_place(c->ctx, p2b_list(c->ctx, outputs.at, outputs.count));
-    c->builder->graph = outer;
-}
-
 const char *p2b_failure_of(const p2b_call *c, void (*translate)(void *), void *data)
 {
     p2b_graph *open = c->builder->graph;
@@ -181,8 +214,8 @@ static void refuse_unknown(p2b_translation *t, const p2b_graph *graph)
 
 void p2b_translate_nodes(p2b_translation *t)
 {
-    for (size_t i = 0; i < P2B_COUNT(FAMILIES); i++)
-        for (const p2b_import_rule *rule = FAMILIES[i]; rule->name; rule++) {
+    for (size_t i = 0; p2b_import_families[i]; i++)
+        for (const p2b_import_rule *rule = p2b_import_families[i]; rule->name; rule++) {
             const char *dot = strrchr(rule->name, '.');
             const char *domain = dot ? p2b_substring(t->ctx, rule->name, (size_t)(dot - rule->name)) : "";
             p2b_map_put_for(t->rules, p2b_onnx_op(t->ctx, domain, dot ? dot + 1 : rule->name, ""), rule);

@@ -34,7 +34,7 @@ typedef struct {
     P2B_VECTOR(p2b_sym *) input_symbols, expectations;
     p2b_map *expected;
     size_t check_count;     /* how many of export's checks have become assertions */
-    p2b_map *passed_checks; /* by ATen value: see demands.c */
+    p2b_map *passed_checks; /* by ATen value: see check_nodes.c */
     p2b_map *labels;        /* by a size that an input declares: its name in the model */
     p2b_map *combined;      /* by symbol. NULL unless this is a trial: see shared_names.c */
 } p2b_translation;
@@ -63,23 +63,18 @@ void p2b_translate_inputs(p2b_translation *t);
 void p2b_translate_nodes(p2b_translation *t);
 void p2b_restore_checks(p2b_translation *t);
 void p2b_choose_weights(p2b_translation *t);
-/* Returns, for p2b_choose_trees, whether the outputs are those of the metadata. */
-bool p2b_translate_outputs(p2b_translation *t);
-void p2b_choose_trees(p2b_translation *t, bool outputs_are_as_noted);
+void p2b_translate_outputs(p2b_translation *t);
+void p2b_choose_trees(p2b_translation *t);
 void p2b_choose_examples(p2b_translation *t);
 
 /* The result of a node that is part of one of our run-time checks. NULL for any other. */
 p2b_value *p2b_translate_check(p2b_call *c);
-/* Refuses the node if its rule left something unread. */
-p2b_value *p2b_run_rule(p2b_reading *reading);
 
 /* An input as it was translated, or NULL. It does not count as read. */
 p2b_value *p2b_given_input(const p2b_call *c, size_t index);
-/* What a rule gets for an input, and what becomes of its result: see unsigned.c and halves.c. */
+/* What a rule gets for an input, and what becomes of its result: see widening.c. */
 p2b_value *p2b_wide_input(const p2b_call *c, p2b_value *x);
-p2b_value *p2b_half_result(const p2b_call *c, p2b_value *result);
-p2b_value *p2b_signed_input(const p2b_call *c, p2b_value *x);
-p2b_value *p2b_unsigned_result(const p2b_call *c, p2b_value *result);
+p2b_value *p2b_narrow_result(const p2b_call *c, p2b_value *result);
 
 /* See squeezed_axes.c. The first returns those that the node's result inherits, and checks any others of its inputs. */
 p2b_axes p2b_pass_loose_axes(const p2b_call *c);
@@ -93,11 +88,10 @@ p2b_sym *p2b_broadcast_exactly(const p2b_call *c, p2b_sym *first, p2b_sym *secon
 /* Gives a new node's result its elements where they follow, and returns what stands for it. */
 p2b_value *p2b_evaluate(p2b_call *c);
 /* One element of the result of a node whose operands' elements are known in part. NULL if it does not follow.
- * It is right where `*proviso` holds: see overflow.c. */
+ * It is right where `*proviso` holds, which says that no integer wraps around. */
 p2b_sym *p2b_compute_element(p2b_call *c, const int64_t *index, int64_t position, p2b_sym **proviso);
-/* These two add to `*proviso`. An element of `x` or NULL; and whether `x` can stand for one of the node's result. */
+/* An element of `x`, or NULL. It adds to `*proviso`. */
 p2b_sym *p2b_unwrapped_element(const p2b_call *c, p2b_value *x, int64_t position, p2b_sym **proviso);
-bool p2b_may_fit(const p2b_call *c, p2b_sym *x, p2b_sym **proviso);
 /* Reads the only element of `x` at run time, as `symbol`. */
 void p2b_read_number(const p2b_call *c, p2b_value *x, p2b_sym *symbol);
 /* Where something is kept that is only valid in the open graph. What the main graph has counts too. */

@@ -81,7 +81,7 @@ static void place_outputs(const p2b_translation *t)
     }
 }
 
-bool p2b_translate_outputs(p2b_translation *t)
+void p2b_translate_outputs(p2b_translation *t)
 {
     p2b_context *ctx = t->ctx;
     p2b_module *module = t->module;
@@ -114,5 +114,4 @@ bool p2b_translate_outputs(p2b_translation *t)
         P2B_PUSH(ctx, module->output_names, update_names.at[update_index]);
     }
     place_outputs(t);
-    return p2b_ports_match(t, t->notes->outputs, outputs);
 }

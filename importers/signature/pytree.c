@@ -29,7 +29,7 @@ static void warn_of_flattening(const p2b_translation *t, const char *what)
                             what));
 }
 
-void p2b_choose_trees(p2b_translation *t, bool outputs_are_as_noted)
+void p2b_choose_trees(p2b_translation *t)
 {
     p2b_context *ctx = t->ctx;
     p2b_module *module = t->module;
@@ -44,8 +44,8 @@ void p2b_choose_trees(p2b_translation *t, bool outputs_are_as_noted)
         module->argument_names = module->input_names;
         warn_of_flattening(t, "inputs");
     }
-    if (outputs_are_as_noted && p2b_read_tree(ctx, t->notes->output_tree, false, &results) &&
-        results.leaves == outputs) {
+    if (p2b_ports_match(t, t->notes->outputs, t->source->graph->outputs) &&
+        p2b_read_tree(ctx, t->notes->output_tree, false, &results) && results.leaves == outputs) {
         module->output_tree = t->notes->output_tree;
     } else {
         module->output_tree = p2b_flat_output_tree(ctx, outputs);

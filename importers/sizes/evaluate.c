@@ -3,6 +3,12 @@
 #include "bridge/ir/sym_text.h"
 #include "importers/driver/translation.h"
 
+/* What no axis, and no product of different axes, is taken to exceed. */
+#define LONGEST_AXIS 0x1p31
+#define MOST_ELEMENTS 0x1p44
+/* Arithmetic that overflows at sizes this small is a hash or the like, and is left to the run. */
+#define SHORT_AXIS 0x1p11
+
 static p2b_sym *operand_element(const p2b_call *c, p2b_value *x, int64_t position)
 {
     return p2b_unwrapped_element(c, x, position, &p2b_translation_of(c)->proviso);
@@ -137,6 +143,47 @@ static p2b_sym *rounded(const p2b_call *c, p2b_sym *x, p2b_sym_kind rounding)
                                        : rounded_towards_zero(c, a, b);
 }
 
+/* The greatest magnitude of `x`, if no symbol is above `longest`. */
+static double reach(p2b_sym *x, double longest)
+{
+    if (!x->count)
+        return fmin(fmax(fabs((double)x->min), fabs((double)x->max)), x->name ? longest : INFINITY);
+    if (x->kind == P2B_SYM_FLOORDIV || x->kind == P2B_SYM_MOD)
+        return reach(x->operands[x->kind == P2B_SYM_MOD], longest);
+    double total = fabs(x->number.real), different = 1;
+    for (size_t i = x->kind == P2B_SYM_WHERE; i < x->count; i++) {
+        double part = reach(x->operands[i], longest);
+        if (x->kind != P2B_SYM_PRODUCT)
+            total = x->kind == P2B_SYM_SUM ? total + part : fmax(total, part);
+        else if (part > longest || (i && x->operands[i] == x->operands[i - 1]))
+            total *= part;
+        else
+            different *= part;
+    }
+    return total * fmin(different, MOST_ELEMENTS);
+}
+
+/* An integer tensor wraps around, and an expression does not. So an expression that may outgrow its dtype describes an
+ * element only under a proviso. Nodes still compute such a tensor, and a rule that takes it as a setting has a run
+ * check the proviso. */
+static bool may_fit(const p2b_call *c, p2b_sym *x, p2b_sym **proviso)
+{
+    p2b_dtype dtype = c->node->result->dtype;
+    int64_t lowest = p2b_lowest_integer(dtype), highest = p2b_highest_integer(dtype);
+    if (p2b_is_static(x) || (dtype != P2B_INT32 && dtype != P2B_INT64))
+        return x->min >= lowest && x->max <= highest;
+    bool may_grow = p2b_is_op(c, "add sub mul sum prod arange") ||
+                    (dtype == P2B_INT32 && p2b_is_op(c, "_to_copy full scalar_tensor"));
+    highest = dtype == P2B_INT64 ? highest / 2 : highest; /* the largest int64 stands for no bound */
+    if (!may_grow || (x->min >= -highest && x->max <= highest) ||
+        (dtype == P2B_INT64 && reach(x, LONGEST_AXIS) <= (double)highest))
+        return true;
+    p2b_sym *fits =
+        p2b_sym_and(p2b_sym_at_most(p2b_int(c->ctx, -highest), x), p2b_sym_at_most(x, p2b_int(c->ctx, highest)));
+    *proviso = p2b_sym_and(*proviso, fits);
+    return reach(x, 1) * SHORT_AXIS <= (double)highest;
+}
+
 /* The number as an element of the result's dtype. */
 static p2b_sym *converted(const p2b_call *c, p2b_sym *x)
 {
@@ -149,7 +196,7 @@ static p2b_sym *converted(const p2b_call *c, p2b_sym *x)
     if (p2b_is_real(dtype))
         return p2b_is_half(dtype) ? NULL : x;
     x = rounded(c, x, P2B_SYM_TRUNC);
-    return x && p2b_may_fit(c, x, &p2b_translation_of(c)->proviso) ? x : NULL;
+    return x && may_fit(c, x, &p2b_translation_of(c)->proviso) ? x : NULL;
 }
 
 /* A product with a number such as 0.5 or 1.25 is a quotient. */
@@ -166,30 +213,12 @@ static p2b_sym *scaled_exactly(p2b_sym *x, p2b_sym *factor)
 
 static p2b_sym *computed_element(p2b_call *c, p2b_sym **x, size_t count)
 {
-    static const char *const FUNCTIONS[P2B_OP_COUNT] = {
-        [ATEN_add] = "add",
-        [ATEN_sub] = "sub",
-        [ATEN_mul] = "mul",
-        [ATEN_div] = "truediv",
-        [ATEN_remainder] = "mod",
-        [ATEN_floor_divide] = "floordiv",
-        [ATEN_neg] = "neg",
-        [ATEN_abs] = "abs",
-        [ATEN_minimum] = "min",
-        [ATEN_maximum] = "max",
-        [ATEN_eq] = "eq",
-        [ATEN_ne] = "ne",
-        [ATEN_lt] = "lt",
-        [ATEN_le] = "le",
-        [ATEN_gt] = "gt",
-        [ATEN_ge] = "ge",
-        [ATEN_logical_and] = "and_",
-        [ATEN_logical_or] = "or_",
-        [ATEN_logical_xor] = "ne",
-        [ATEN_logical_not] = "Not",
-        [ATEN_where] = "where",
-        [ATEN_clamp_min] = "max",
-        [ATEN_clamp_max] = "min",
+    static const char SAME_NAME[] = "add sub mul neg abs eq ne lt le gt ge where";
+    static const char *const RENAMED[P2B_OP_COUNT] = {
+        [ATEN_div] = "truediv",    [ATEN_remainder] = "mod",  [ATEN_floor_divide] = "floordiv",
+        [ATEN_minimum] = "min",    [ATEN_maximum] = "max",    [ATEN_logical_and] = "and_",
+        [ATEN_logical_or] = "or_", [ATEN_logical_xor] = "ne", [ATEN_logical_not] = "Not",
+        [ATEN_clamp_min] = "max",  [ATEN_clamp_max] = "min",
     };
     p2b_op_id id = c->node->op->id;
     bool is_static = true, is_whole = true;
@@ -209,7 +238,8 @@ static p2b_sym *computed_element(p2b_call *c, p2b_sym **x, size_t count)
         return p2b_is_real(c->node->result->dtype) ? NULL : rounded_towards_zero(c, x[0], x[1]);
     if (id == ATEN_remainder && p2b_is_real(c->node->result->dtype))
         return NULL;
-    return FUNCTIONS[id] && (is_static || is_whole) ? p2b_sym_call(FUNCTIONS[id], x, count) : NULL;
+    const char *function = p2b_is_op(c, SAME_NAME) ? c->node->op->name : RENAMED[id];
+    return function && (is_static || is_whole) ? p2b_sym_call(function, x, count) : NULL;
 }
 
 static p2b_sym *pointwise_element(p2b_call *c, const int64_t *index)
@@ -233,7 +263,6 @@ static p2b_sym *unconverted_element(p2b_call *c, const int64_t *index, int64_t p
 {
     switch (c->node->op->id) {
     case ATEN_reshape:
-    case ATEN_view:
     case ATEN_flatten:
     case ATEN_unflatten:
     case ATEN_squeeze:

@@ -21,23 +21,14 @@ static p2b_value *middle_of(const p2b_call *c, int bits)
     return p2b_cast(c, P2B_VALUE(c, 1 << (bits - 1)), P2B_FLOAT);
 }
 
-static p2b_value *fixed_input(p2b_call *c, size_t index)
-{
-    p2b_value *x = p2b_maybe_in(c, index);
-    if (x)
-        p2b_mark_statistic(c, x);
-    return x;
-}
-
 /* Each as (row, block). Zero points are packed like the weights, unless they are real. */
 static p2b_scaling block_scaling(p2b_call *c, int64_t rows, int64_t blocks)
 {
-    p2b_value *zero = fixed_input(c, 3);
-    p2b_mark_statistic(c, p2b_in(c, 2));
+    p2b_value *zero = p2b_mark_statistic(c, p2b_maybe_in(c, 3)), *scale = p2b_mark_statistic(c, p2b_in(c, 2));
     if (zero && !p2b_is_real(zero->dtype))
         zero = p2b_unpacked(c, ATEN(c, reshape, zero, LIST(c, rows, -1)), bit_count(c), p2b_int(c->ctx, blocks));
     p2b_sizes sizes = p2b_sizes_of(c->ctx, 2, (int64_t[]){rows, blocks});
-    return (p2b_scaling){p2b_cast(c, p2b_reshaped(c, p2b_in(c, 2), sizes), P2B_FLOAT),
+    return (p2b_scaling){p2b_cast(c, p2b_reshaped(c, scale, sizes), P2B_FLOAT),
                          zero ? p2b_reshaped(c, zero, sizes) : middle_of(c, bit_count(c))};
 }
 
@@ -73,8 +64,7 @@ static p2b_value *gather(p2b_call *c)
     p2b_value *stored = p2b_in(c, 0);
     int rank = p2b_rank(stored), bits = bit_count(c);
     int axis = p2b_axis_or(c, "gather_axis", 0, rank), blocked = p2b_axis_or(c, "quantize_axis", 1, rank);
-    p2b_mark_statistic(c, p2b_in(c, 2));
-    p2b_scaling s = {p2b_in(c, 2), fixed_input(c, 3)};
+    p2b_scaling s = {p2b_mark_statistic(c, p2b_in(c, 2)), p2b_mark_statistic(c, p2b_maybe_in(c, 3))};
     bool is_in_bytes = !p2b_input_packing(c, 0), picks_first = axis != blocked;
     p2b_require(c, rank && p2b_rank(s.scale) == rank && (!s.zero || p2b_rank(s.zero) == rank),
                 "its data, scales and zero points must have one rank");

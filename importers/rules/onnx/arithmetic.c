@@ -1,7 +1,5 @@
 /* Element-wise arithmetic, comparisons, logic and casts. */
-#include "importers/driver/rule.h"
-#include "importers/rules/onnx/fuse_activations.h"
-#include "importers/rules/onnx/repairs.h"
+#include "bridge/ops/pool_repair.h"
 #include "importers/rules/quantized/quantization.h"
 
 /* Before opset 7, the second operand lay along the axes from `axis` on. */
@@ -48,19 +46,67 @@ static p2b_value *as_linear(p2b_call *c, p2b_value *product, p2b_value *bias)
     return fits ? p2b_with_type(c, ATEN(c, linear, node->arguments[0], node->arguments[1], bias), product) : NULL;
 }
 
+/* Whether this Add or Mul, whose inputs were read, only gives a MaxPool its NaN and -inf back. Export adds such nodes
+ * for ONNX Runtime's sake: PyTorch needs none, and a second export would add them again. */
+static bool repairs_max_pool(const p2b_call *c)
+{
+    const p2b_node *pool = c->node->arguments[0]->producer;
+    const p2b_value *repair = c->node->arguments[1];
+    return pool && p2b_same_text(pool->op->name, "MaxPool") &&
+           (p2b_is_op(c, "Add") ? p2b_is_trace(c->ctx, repair) : p2b_is_pool_factor(repair));
+}
+
 static p2b_value *add(p2b_call *c)
 {
     p2b_value *a = p2b_in(c, 0), *b = second_operand(c, a), *layer = as_linear(c, a, b);
-    if (p2b_repairs_max_pool(c))
+    if (repairs_max_pool(c))
         return a;
     layer = layer ? layer : as_linear(c, b, a);
     return layer ? layer : apply(c, ATEN_add, a, b);
 }
 
+/* The `x` of `op(x, number)` or, unless it divides, of `op(number, x)`. */
+static p2b_value *with_number(const p2b_value *result, p2b_op_id op, double number)
+{
+    for (size_t side = op == ATEN_div; side < 2; side++) {
+        p2b_value *given = p2b_operand_of(result, op, side), *wrapped = p2b_operand_of(given, ATEN_scalar_tensor, 0);
+        given = wrapped ? wrapped : given;
+        if (p2b_is_kind(given, P2B_SCALAR) && p2b_is_static(given->scalar) &&
+            given->scalar->number.real == (result->dtype == P2B_FLOAT ? (float)number : number))
+            return p2b_operand_of(result, op, 1 - side);
+    }
+    return NULL;
+}
+
+/* The `x` of `erf(x / sqrt(2)) + 1`. */
+static p2b_value *stepped(const p2b_value *step)
+{
+    p2b_value *error = with_number(step, ATEN_add, 1), *weight = p2b_operand_of(step, ATEN_add, 2);
+    bool is_plain = p2b_is_kind(weight, P2B_SCALAR) && p2b_is(weight->scalar, 1);
+    return is_plain ? with_number(p2b_operand_of(error, ATEN_erf, 0), ATEN_div, M_SQRT2) : NULL;
+}
+
+static p2b_value *as_activation(p2b_call *c, p2b_value *x, p2b_value *gate)
+{
+    p2b_value *unhalved = with_number(x, ATEN_mul, 0.5);
+    if (p2b_operand_of(gate, ATEN_sigmoid, 0) == x)
+        return ATEN(c, silu, x);
+    return unhalved && unhalved == stepped(gate) ? ATEN(c, gelu, unhalved) : NULL;
+}
+
+/* ONNX models spell GELU and SiLU as products, which PyTorch runs several times as fast in one step. */
+static p2b_value *gated(p2b_call *c, p2b_value *a, p2b_value *b)
+{
+    if (!p2b_is_real(a->dtype) || a->dtype != b->dtype)
+        return NULL;
+    p2b_value *activation = as_activation(c, a, b);
+    return activation ? activation : as_activation(c, b, a);
+}
+
 static p2b_value *multiply(p2b_call *c)
 {
-    p2b_value *a = p2b_in(c, 0), *b = second_operand(c, a), *activation = p2b_gated(c, a, b);
-    if (p2b_repairs_max_pool(c))
+    p2b_value *a = p2b_in(c, 0), *b = second_operand(c, a), *activation = gated(c, a, b);
+    if (repairs_max_pool(c))
         return a;
     return activation ? activation : apply(c, ATEN_mul, a, b);
 }

@@ -23,7 +23,9 @@ void p2b_close_with_copies(p2b_call *c, p2b_graph *outer, p2b_values results)
             p2b_refuse(c, "a sequence or an empty optional passes through it, and its course depends on data");
         P2B_PUSH(c->ctx, copies, fresh(c, result));
     }
-    p2b_close_body(c, outer, copies);
+    c->builder->graph->outputs = copies;
+    p2b_place(c->ctx, p2b_list(c->ctx, copies.at, copies.count));
+    c->builder->graph = outer;
 }
 
 p2b_value *p2b_common_type(p2b_call *c, const p2b_value *a, const p2b_value *b)

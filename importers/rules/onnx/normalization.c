@@ -1,4 +1,4 @@
-#include "importers/rules/onnx/repairs.h"
+#include "importers/driver/rule.h"
 
 #define EPSILON 1e-5F
 
@@ -87,6 +87,17 @@ static p2b_value *group_norm(p2b_call *c)
                 for_each_channel(c, p2b_in(c, 2), p2b_size(c, x, 1)), p2b_float_or(c, "epsilon", EPSILON));
 }
 
+/* What `x` was before export, for ONNX Runtime's sake, took off its mean over the axes from `first` on. Else `x`. */
+static p2b_value *uncentred(const p2b_call *c, p2b_value *x, int first)
+{
+    p2b_value *whole = p2b_operand_of(x, ATEN_sub, 0), *mean = p2b_operand_of(x, ATEN_sub, 1);
+    if (!whole || !p2b_is_kind(mean, P2B_TENSOR) || p2b_operand_of(mean, ATEN_mean, 0) != whole)
+        return x;
+    p2b_call taking = {c->ctx, c->builder, mean->producer};
+    bool is_whole_mean = p2b_arg_axes(&taking, "dim", p2b_rank(x)) == p2b_axis_range(first, p2b_rank(x));
+    return is_whole_mean && p2b_flag(&taking, "keepdim") && whole->dtype == x->dtype ? whole : x;
+}
+
 static p2b_value *layer_norm(p2b_call *c)
 {
     p2b_value *x = p2b_in(c, 0), *weight = p2b_in(c, 1), *bias = p2b_maybe_in(c, 2);
@@ -97,7 +108,7 @@ static p2b_value *layer_norm(p2b_call *c)
     bool is_affine = p2b_sizes_equal(weight->sizes, shape) && weight->dtype == x->dtype &&
                      (!bias || p2b_sizes_equal(bias->sizes, shape));
     p2b_value *y = p2b_twin(c) == ATEN_rms_norm ? ATEN(c, rms_norm, x, shape, is_affine ? weight : NULL, epsilon)
-                                                : ATEN(c, layer_norm, p2b_uncentred(c, x, axis), shape,
+                                                : ATEN(c, layer_norm, uncentred(c, x, axis), shape,
                                                        is_affine ? weight : NULL, is_affine ? bias : NULL, epsilon);
     y = is_affine ? y : ATEN(c, mul, p2b_cast(c, y, weight->dtype), weight);
     y = is_affine || !bias ? y : ATEN(c, add, y, bias);

@@ -18,23 +18,18 @@ static p2b_value *product(p2b_call *c, p2b_value *x, extent e)
     return x;
 }
 
-static p2b_sym *reduced_count(p2b_call *c, const p2b_value *x, extent e)
-{
-    p2b_sym *count = p2b_int(c->ctx, 1);
-    for (int i = 0; i < e.axes.count; i++)
-        count = p2b_sym_mul(count, x->sizes.at[e.axes.at[i]->min]);
-    return count;
-}
-
 /* PyTorch has no extreme of nothing, so an axis that may be empty gets an element that never wins. */
 static p2b_value *extreme(p2b_call *c, p2b_value *x, extent e)
 {
+    bool is_min = p2b_twin(c) == ATEN_amin;
+    p2b_value *last = p2b_is_real(x->dtype)
+                          ? P2B_VALUE(c, is_min ? INFINITY : -INFINITY)
+                          : P2B_VALUE(c, (is_min ? p2b_highest_integer : p2b_lowest_integer)(x->dtype));
     for (int i = 0; i < e.axes.count; i++) {
         int axis = (int)e.axes.at[i]->min;
         if (x->sizes.at[axis]->min > 0)
             continue;
-        p2b_value *loser = ATEN(c, full, p2b_sizes_with(c->ctx, x->sizes, axis, p2b_int(c->ctx, 1)),
-                                p2b_extreme(c, x->dtype, p2b_twin(c) == ATEN_amin ? 1 : -1), x->dtype);
+        p2b_value *loser = ATEN(c, full, p2b_sizes_with(c->ctx, x->sizes, axis, p2b_int(c->ctx, 1)), last, x->dtype);
         x = ATEN(c, cat, LIST(c, x, loser), axis);
     }
     return over(c, p2b_twin(c), x, e);
@@ -49,11 +44,12 @@ static p2b_value *reduced(p2b_call *c, p2b_value *x, extent e)
         return product(c, x, e);
     if (p2b_is_op(c, "ReduceMean") && x == real)
         return over(c, ATEN_mean, x, e);
-    if (p2b_is_op(c, "ReduceMean") && p2b_was_uint64(c))
-        return p2b_unsigned_quotient(c, over(c, ATEN_sum, x, e),
-                                     p2b_cast(c, P2B_VALUE(c, reduced_count(c, x, e)), P2B_INT64));
-    if (p2b_is_op(c, "ReduceMean"))
-        return ATEN(c, div_rounded, over(c, ATEN_sum, x, e), reduced_count(c, x, e), "trunc");
+    if (p2b_is_op(c, "ReduceMean")) {
+        p2b_value *sum = over(c, ATEN_sum, x, e);
+        p2b_value *count = P2B_VALUE(c, p2b_reduced_count(c, x, p2b_axes_of(c, e.axes, p2b_rank(x))));
+        return p2b_was_uint64(c) ? p2b_unsigned_quotient(c, sum, p2b_cast(c, count, P2B_INT64))
+                                 : ATEN(c, div_rounded, sum, count, "trunc");
+    }
     if (p2b_is_op(c, "ReduceL2"))
         return e.axes.count ? ATEN(c, linalg_vector_norm, real, 2, e.axes, e.keeps_axes) : ATEN(c, abs, real);
     if (p2b_is_op(c, "ReduceLogSum"))

@@ -3,10 +3,8 @@
 
 static p2b_value *fixed_parameter(const p2b_call *c, p2b_value *x)
 {
-    if (!x)
-        return NULL;
     p2b_mark_statistic(c, x);
-    return p2b_is_single(c, x) ? p2b_without_axes(c, x) : x;
+    return x && p2b_is_single(c, x) ? p2b_without_axes(c, x) : x;
 }
 
 p2b_scaling p2b_scaling_at(p2b_call *c, size_t scale, size_t zero)

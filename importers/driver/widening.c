@@ -1,8 +1,14 @@
+/* Operators that work in a wider dtype than their inputs have. */
+#include "importers/driver/translation.h"
+
+/* These take several steps in PyTorch, and a half float between two of them would overflow or lose its digits where the
+ * result does not. They work in float32, and round once. */
+static const char IN_STEPS[] = "GlobalLpPool LRN LpNormalization LpPool Mean ReduceLogSum ReduceLogSumExp ReduceProd "
+                               "ReduceSumSquare Sum";
+
 /* PyTorch can store, view and cast uint16, uint32 and uint64, and little else, so operators work on them in int64.
  * A uint64 keeps its bits there, which is right for whatever wraps around. For an operator that orders its elements,
  * the highest bit is flipped as well. */
-#include "importers/driver/translation.h"
-
 static const char WRAPPING[] =
     "Add BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CenterCropPad Compress CumProd CumSum DepthToSpace Div "
     "Einsum Equal Gather GatherElements GatherND Gemm MatMul Mod Mul NonZero OneHot PRelu Pad ReduceL1 ReduceMean "
@@ -12,14 +18,14 @@ static const char ORDERING[] =
 static const char SCATTERING[] = "Scatter ScatterElements ScatterND";
 static const char OTHER_RESULT[] = "ArgMax ArgMin Equal Greater GreaterOrEqual Less LessOrEqual NonZero";
 
-static bool lacks_kernels(const p2b_value *x)
-{
-    return p2b_is_kind(x, P2B_TENSOR) && (x->dtype == P2B_UINT16 || x->dtype == P2B_UINT32 || x->dtype == P2B_UINT64);
-}
-
 static bool is_widened(const p2b_call *c, const p2b_value *x)
 {
-    return lacks_kernels(x) && (p2b_is_op(c, WRAPPING) || p2b_is_op(c, ORDERING) || p2b_is_op(c, SCATTERING));
+    if (!p2b_is_kind(x, P2B_TENSOR))
+        return false;
+    if (p2b_is_half(x->dtype))
+        return p2b_is_op(c, IN_STEPS) || (p2b_is_op(c, "Einsum") && p2b_input_count(c->node) > 2);
+    bool lacks_kernels = x->dtype == P2B_UINT16 || x->dtype == P2B_UINT32 || x->dtype == P2B_UINT64;
+    return lacks_kernels && (p2b_is_op(c, WRAPPING) || p2b_is_op(c, ORDERING) || p2b_is_op(c, SCATTERING));
 }
 
 static p2b_value *flipped(const p2b_call *c, p2b_value *x)
@@ -34,14 +40,15 @@ static bool needs_order(const p2b_call *c, const p2b_value *x)
            (p2b_is_op(c, ORDERING) || (p2b_is_kind(reduction, P2B_TEXT) && p2b_has_word("max min", reduction->text)));
 }
 
-p2b_value *p2b_signed_input(const p2b_call *c, p2b_value *x)
+p2b_value *p2b_wide_input(const p2b_call *c, p2b_value *x)
 {
     if (!is_widened(c, x))
         return x;
-    return needs_order(c, x) ? flipped(c, p2b_cast(c, x, P2B_INT64)) : p2b_cast(c, x, P2B_INT64);
+    p2b_value *wide = p2b_cast(c, x, p2b_is_half(x->dtype) ? P2B_FLOAT : P2B_INT64);
+    return needs_order(c, x) ? flipped(c, wide) : wide;
 }
 
-p2b_value *p2b_unsigned_result(const p2b_call *c, p2b_value *result)
+p2b_value *p2b_narrow_result(const p2b_call *c, p2b_value *result)
 {
     const p2b_value *model = p2b_given_input(c, p2b_is_op(c, "OneHot Where") ? 2 : 0);
     if (!is_widened(c, model) || p2b_is_op(c, OTHER_RESULT))
@@ -53,7 +60,7 @@ p2b_value *p2b_unsigned_result(const p2b_call *c, p2b_value *result)
 
 bool p2b_was_uint64(const p2b_call *c)
 {
-    return lacks_kernels(p2b_given_input(c, 0)) && p2b_given_input(c, 0)->dtype == P2B_UINT64;
+    return p2b_given_input(c, 0) && p2b_given_input(c, 0)->dtype == P2B_UINT64;
 }
 
 static p2b_value *halved(const p2b_call *c, p2b_value *x)
