@@ -144,7 +144,7 @@ void p2b_resolve_arguments(p2b_node *node);
 /* Appends the unplaced nodes that `value` needs to their graphs, each after its arguments. C leaves the order of
  * nested calls open, so placing nodes as they are made would give other bytes from another compiler. */
 void p2b_place(p2b_context *ctx, p2b_value *value);
-void p2b_place_node(p2b_context *ctx, p2b_node *node);
+void p2b_place_node(p2b_context *ctx, p2b_node *last);
 /* Sets the `uses` of all values in the graph and its subgraphs; and adds `change` to those of some. */
 void p2b_count_uses(const p2b_graph *graph);
 void p2b_count_reads(p2b_values values, int change);
