@@ -132,15 +132,14 @@ p2b_value *p2b_spelled(p2b_value *result, const char *overload)
 
 p2b_value *p2b_build_as(const p2b_call *c, p2b_value *type, p2b_op_id op, p2b_value *const *arguments, size_t count)
 {
-    p2b_node *node = p2b_node_new(c->ctx, &p2b_ops[op], c->builder->graph, c->node->origin);
-    for (size_t i = 0; i < count; i++)
-        node->arguments[i] = arguments[i];
-    return settle(c, node, p2b_type_of(c->ctx, type));
+    return settle(c, p2b_bare_node(c, NULL, op, arguments, count), p2b_type_of(c->ctx, type));
 }
 
-void p2b_mark_statistic(const p2b_call *c, const p2b_value *x)
+p2b_value *p2b_mark_statistic(const p2b_call *c, p2b_value *x)
 {
-    while (p2b_operand_of(x, ATEN__to_copy, 0))
-        x = x->producer->arguments[0];
-    p2b_map_put_for(p2b_translation_of(c)->statistics, x, x);
+    const p2b_value *stored = x;
+    while (p2b_operand_of(stored, ATEN__to_copy, 0))
+        stored = stored->producer->arguments[0];
+    p2b_map_put_for(p2b_translation_of(c)->statistics, stored, stored);
+    return x;
 }
