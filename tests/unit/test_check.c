@@ -63,7 +63,7 @@ TEST(cleaning_drops_the_range_of_an_unused_result)
 {
     p2b_module *module = sound_module();
     module->graph->outputs.at[0] = module->graph->inputs.at[0];
-    p2b_clean(module);
+    p2b_drop_unused_nodes(module);
     p2b_check(module);
     assert_int_equal(module->ranges.count, 2);
 }
