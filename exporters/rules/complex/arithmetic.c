@@ -52,12 +52,6 @@ static p2b_value *product(p2b_call *c)
                           ATEN(c, add, imaginary, real_product(c, IM(x), RE(y), NULL)));
 }
 
-static p2b_value *conjugated_dot(p2b_call *c)
-{
-    p2b_value *products = ATEN(c, mul, ATEN(c, conj, p2b_self(c)), p2b_arg(c, "other y"));
-    return ATEN(c, sum, products, p2b_any(c, "dim"));
-}
-
 /* Smith's method: the divisor is scaled by its larger part, so that no square overflows. */
 static p2b_value *divide(p2b_call *c)
 {
@@ -126,18 +120,12 @@ static p2b_value *power(p2b_call *c)
     return ATEN(c, where, vanishes, 0, ATEN(c, exp, ATEN(c, mul, y, ATEN(c, log, x))));
 }
 
-static p2b_value *hyperbolic_sine(p2b_call *c)
+static p2b_value *hyperbolic(p2b_call *c)
 {
-    p2b_value *x = RE(p2b_self(c)), *y = IM(p2b_self(c));
-    return p2b_from_parts(c, ATEN(c, mul, ATEN(c, sinh, x), ATEN(c, cos, y)),
-                          ATEN(c, mul, ATEN(c, cosh, x), ATEN(c, sin, y)));
-}
-
-static p2b_value *hyperbolic_cosine(p2b_call *c)
-{
-    p2b_value *x = RE(p2b_self(c)), *y = IM(p2b_self(c));
-    return p2b_from_parts(c, ATEN(c, mul, ATEN(c, cosh, x), ATEN(c, cos, y)),
-                          ATEN(c, mul, ATEN(c, sinh, x), ATEN(c, sin, y)));
+    p2b_value *x = RE(p2b_self(c)), *y = IM(p2b_self(c)), *odd = ATEN(c, sinh, x), *even = ATEN(c, cosh, x);
+    bool is_sine = c->node->op->id == ATEN_sinh;
+    return p2b_from_parts(c, ATEN(c, mul, is_sine ? odd : even, ATEN(c, cos, y)),
+                          ATEN(c, mul, is_sine ? even : odd, ATEN(c, sin, y)));
 }
 
 /* The addition formula, whose terms stay finite where sinh and cosh do not. */
@@ -209,14 +197,10 @@ static p2b_value *vector_or_matrix_norm(p2b_call *c)
     return of_magnitudes(c);
 }
 
-static p2b_value *variance(p2b_call *c)
+static p2b_value *spread(p2b_call *c)
 {
-    return ATEN(c, add, of_real(c, RE(p2b_self(c))), of_real(c, IM(p2b_self(c))));
-}
-
-static p2b_value *deviation(p2b_call *c)
-{
-    return ATEN(c, hypot, of_real(c, RE(p2b_self(c))), of_real(c, IM(p2b_self(c))));
+    p2b_value *real = of_real(c, RE(p2b_self(c))), *imaginary = of_real(c, IM(p2b_self(c)));
+    return p2b_after(c->node->op->name, "std") ? ATEN(c, hypot, real, imaginary) : ATEN(c, add, real, imaginary);
 }
 
 const p2b_rule p2b_complex_arithmetic_rules[] = {
@@ -229,8 +213,6 @@ const p2b_rule p2b_complex_arithmetic_rules[] = {
     {ATEN_mv, product},
     {ATEN_dot, product},
     {ATEN_convolution, product},
-    {ATEN_vdot, conjugated_dot},
-    {ATEN_linalg_vecdot, conjugated_dot},
     {ATEN_div, divide},
     {ATEN_reciprocal, reciprocal},
     {ATEN_abs, magnitude},
@@ -241,8 +223,8 @@ const p2b_rule p2b_complex_arithmetic_rules[] = {
     {ATEN_log10, logarithm},
     {ATEN_sqrt, square_root},
     {ATEN_pow, power},
-    {ATEN_sinh, hyperbolic_sine},
-    {ATEN_cosh, hyperbolic_cosine},
+    {ATEN_sinh, hyperbolic},
+    {ATEN_cosh, hyperbolic},
     {ATEN_tanh, hyperbolic_tangent},
     {ATEN_sin, circular},
     {ATEN_cos, circular},
@@ -263,10 +245,10 @@ const p2b_rule p2b_complex_arithmetic_rules[] = {
     {ATEN_all, of_truths},
     {ATEN_count_nonzero, of_truths},
     {ATEN_nonzero, of_truths},
-    {ATEN_var, variance},
-    {ATEN_var_dim, variance},
-    {ATEN_std, deviation},
-    {ATEN_std_dim, deviation},
+    {ATEN_var, spread},
+    {ATEN_var_dim, spread},
+    {ATEN_std, spread},
+    {ATEN_std_dim, spread},
     /* Their rules are formulas in the operators above. */
     {ATEN_ne},
     {ATEN_square},
@@ -275,6 +257,8 @@ const p2b_rule p2b_complex_arithmetic_rules[] = {
     {ATEN_addcdiv},
     {ATEN_outer},
     {ATEN_inner},
+    {ATEN_vdot},
+    {ATEN_linalg_vecdot},
     {ATEN_kron},
     {ATEN_linear},
     {ATEN_addmm},

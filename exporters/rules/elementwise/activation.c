@@ -1,11 +1,5 @@
 #include "exporters/builder/rule.h"
 
-/* For an ONNX operator that keeps the sizes of `x`. */
-static p2b_value *like(p2b_value *x, p2b_value *result)
-{
-    return p2b_shaped(result, x->sizes);
-}
-
 static p2b_value *relu(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
@@ -25,23 +19,19 @@ static p2b_value *hardtanh(p2b_call *c)
     return ATEN(c, clamp, x, p2b_cast(c, low, x->dtype), p2b_cast(c, p2b_arg(c, "max_val"), x->dtype));
 }
 
-static p2b_value *leaking(p2b_call *c, p2b_value *x, p2b_value *slope)
-{
-    return ATEN(c, where, ATEN(c, gt, x, 0), x, ATEN(c, mul, x, slope));
-}
-
 static p2b_value *leaky_relu(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     double slope = p2b_arg_real(c, "negative_slope");
-    return x->dtype == P2B_DOUBLE ? leaking(c, x, P2B_VALUE(c, slope)) : ONNX(c, LeakyRelu, x, KEY(c, alpha, slope));
+    return x->dtype == P2B_DOUBLE ? ATEN(c, where, ATEN(c, gt, x, 0), x, ATEN(c, mul, x, slope))
+                                  : ONNX(c, LeakyRelu, x, KEY(c, alpha, slope));
 }
 
 static p2b_value *prelu(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *slope = p2b_arg(c, "weight");
     slope = p2b_rank(x) > 1 ? p2b_along(c, slope, 1, p2b_rank(x)) : ATEN(c, view, slope, p2b_sizes_new(c->ctx, 0));
-    return like(x, ONNX(c, PRelu, x, slope));
+    return p2b_shaped(ONNX(c, PRelu, x, slope), x->sizes);
 }
 
 static p2b_value *elu(p2b_call *c)
@@ -49,7 +39,7 @@ static p2b_value *elu(p2b_call *c)
     p2b_value *x = p2b_self(c), *y;
     double alpha = p2b_arg_real(c, "alpha"), input_scale = p2b_arg_real(c, "input_scale");
     if (input_scale == 1 && x->dtype != P2B_DOUBLE)
-        y = like(x, ONNX(c, Elu, x, KEY(c, alpha, alpha)));
+        y = p2b_shaped(ONNX(c, Elu, x, KEY(c, alpha, alpha)), x->sizes);
     else
         y = ATEN(c, where, ATEN(c, gt, x, 0), x, ATEN(c, mul, ATEN(c, expm1, ATEN(c, mul, x, input_scale)), alpha));
     return ATEN(c, mul, y, p2b_arg(c, "scale"));
@@ -93,7 +83,8 @@ static p2b_value *hardsigmoid(p2b_call *c)
 
 static p2b_value *log_one_plus_exp(p2b_call *c, p2b_value *x)
 {
-    return p2b_has_kernel(c, ONNX_Softplus, x->dtype) ? like(x, ONNX(c, Softplus, x)) : ATEN(c, logaddexp, x, 0);
+    return p2b_has_kernel(c, ONNX_Softplus, x->dtype) ? p2b_shaped(ONNX(c, Softplus, x), x->sizes)
+                                                      : ATEN(c, logaddexp, x, 0);
 }
 
 /* x times a gate that x itself opens. */
@@ -152,7 +143,8 @@ static p2b_value *softmax(p2b_call *c)
     p2b_value *axis = KEY(c, axis, p2b_arg_axis(c, "dim", p2b_rank(x)));
     p2b_ignore(c, "dtype half_to_float");
     bool is_log = op == ATEN_log_softmax || op == ATEN__log_softmax;
-    return ATEN(c, view, like(rows, is_log ? ONNX(c, LogSoftmax, rows, axis) : ONNX(c, Softmax, rows, axis)), x->sizes);
+    p2b_value *y = is_log ? ONNX(c, LogSoftmax, rows, axis) : ONNX(c, Softmax, rows, axis);
+    return ATEN(c, view, p2b_shaped(y, rows->sizes), x->sizes);
 }
 
 /* A row that is all -inf gives zeros. */

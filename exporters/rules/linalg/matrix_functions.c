@@ -15,7 +15,7 @@ static p2b_value *inner(p2b_call *c)
 
 static p2b_value *vector_dot(p2b_call *c)
 {
-    p2b_value *products = ATEN(c, mul, p2b_self(c), p2b_arg(c, "y other"));
+    p2b_value *products = ATEN(c, mul, ATEN(c, conj, p2b_self(c)), p2b_arg(c, "y other"));
     return ATEN(c, sum, products, p2b_any(c, "dim"), false, products->dtype);
 }
 

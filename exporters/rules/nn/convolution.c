@@ -1,18 +1,15 @@
 /* Convolutions, plain and transposed. */
-#include "exporters/builder/extents.h"
-#include "exporters/rules/nn/pool_windows.h"
+#include "exporters/rules/nn/pooling.h"
 
 /* ONNX wants the output padding to be less than the stride. Each whole stride of it is one more input, of zero. */
 static p2b_value *take_output_padding(p2b_call *c, p2b_value **x, p2b_sizes stride)
 {
-    p2b_sizes extra = p2b_arg_window(c, "output_padding", stride.count, 0),
-              pairs = p2b_sizes_new(c->ctx, 2 * extra.count);
-    for (int i = 0, pair = pairs.count - 2; i < extra.count; i++, pair -= 2) {
-        pairs.at[pair] = p2b_int(c->ctx, 0);
-        pairs.at[pair + 1] = p2b_sym_floordiv(extra.at[i], stride.at[i]);
-        extra = p2b_sizes_with(c->ctx, extra, i, p2b_sym_mod(extra.at[i], stride.at[i]));
+    p2b_sizes extra = p2b_arg_window(c, "output_padding", stride.count, 0), inputs = p2b_sizes_new(c->ctx, extra.count);
+    for (int i = 0; i < extra.count; i++) {
+        inputs.at[i] = p2b_sym_floordiv(extra.at[i], stride.at[i]);
+        extra.at[i] = p2b_sym_mod(extra.at[i], stride.at[i]);
     }
-    *x = ATEN(c, constant_pad_nd, *x, pairs);
+    *x = p2b_padded_planes(c, *x, (p2b_sizes){0}, inputs, NULL);
     return P2B_VALUE(c, extra);
 }
 
@@ -103,15 +100,14 @@ static p2b_value *with_named_padding(p2b_call *c)
     p2b_require(c, p2b_has_word("valid same", name), "the padding is unknown");
     int count = p2b_rank(weight) - 2;
     p2b_sizes dilation = p2b_arg_window(c, "dilation", count, 1), padding = p2b_sizes_new(c->ctx, count),
-              odd = p2b_sizes_new(c->ctx, 2 * count);
-    for (int i = 0, pair = odd.count - 2; i < count; i++, pair -= 2) {
+              odd = p2b_sizes_new(c->ctx, count);
+    for (int i = 0; i < count; i++) {
         p2b_sym *reach = p2b_sym_mul(dilation.at[i], p2b_sym_plus(weight->sizes.at[i + 2], -1));
         p2b_sym *total = p2b_sym_times(reach, p2b_same_text(name, "same"));
         padding.at[i] = p2b_sym_over(total, 2);
-        odd.at[pair] = p2b_int(c->ctx, 0);
-        odd.at[pair + 1] = p2b_sym_mod(total, p2b_int(c->ctx, 2));
+        odd.at[i] = p2b_sym_mod(total, p2b_int(c->ctx, 2));
     }
-    return convolve(c, ATEN(c, constant_pad_nd, p2b_self(c), odd), P2B_VALUE(c, padding));
+    return convolve(c, p2b_padded_planes(c, p2b_self(c), (p2b_sizes){0}, odd, NULL), P2B_VALUE(c, padding));
 }
 
 const p2b_rule p2b_convolution_rules[] = {

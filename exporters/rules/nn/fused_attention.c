@@ -64,14 +64,10 @@ static p2b_value *all_results(p2b_call *c, p2b_value *output)
     return results;
 }
 
-static p2b_value *top_left_kernel(p2b_call *c)
+static p2b_value *outer_kernel(p2b_call *c)
 {
-    return all_results(c, attend(c, read_operands(c, FROM_TOP_LEFT)));
-}
-
-static p2b_value *flash_kernel(p2b_call *c)
-{
-    return all_results(c, attend(c, read_operands(c, FROM_BOTTOM_RIGHT)));
+    causality order = c->node->op->id == ATEN_flash_attention ? FROM_BOTTOM_RIGHT : FROM_TOP_LEFT;
+    return all_results(c, attend(c, read_operands(c, order)));
 }
 
 /* The second result is the logarithm of the softmax's divisor, or 0 for a query that sees nothing. */
@@ -113,12 +109,12 @@ static p2b_value *inner_kernel(p2b_call *c)
 #define OTHER_RESULTS "reading any result but the first"
 
 const p2b_rule p2b_fused_attention_rules[] = {
-    {ATEN_attention_math, top_left_kernel, P2B_WIDENED, "bool masks; `dropout_mask`; " OTHER_RESULTS},
+    {ATEN_attention_math, outer_kernel, P2B_WIDENED, "bool masks; `dropout_mask`; " OTHER_RESULTS},
     {ATEN_cpu_attention, cpu_kernel, P2B_WIDENED},
-    {ATEN_flash_attention, flash_kernel, P2B_WIDENED, OTHER_RESULTS},
-    {ATEN_efficient_attention, top_left_kernel, P2B_WIDENED, OTHER_RESULTS},
-    {ATEN_cudnn_attention, top_left_kernel, P2B_WIDENED, "bool masks; " OTHER_RESULTS},
-    {ATEN_overrideable_attention, top_left_kernel, P2B_WIDENED, "bool masks; " OTHER_RESULTS},
+    {ATEN_flash_attention, outer_kernel, P2B_WIDENED, OTHER_RESULTS},
+    {ATEN_efficient_attention, outer_kernel, P2B_WIDENED, OTHER_RESULTS},
+    {ATEN_cudnn_attention, outer_kernel, P2B_WIDENED, "bool masks; " OTHER_RESULTS},
+    {ATEN_overrideable_attention, outer_kernel, P2B_WIDENED, "bool masks; " OTHER_RESULTS},
     {ATEN__flash_attention_forward, inner_kernel, P2B_WIDENED, "packed sequences, windows and ALiBi; " OTHER_RESULTS},
     {ATEN__efficient_attention_forward, inner_kernel, P2B_WIDENED, "packed sequences and windows; " OTHER_RESULTS},
     {0},

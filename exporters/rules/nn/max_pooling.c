@@ -1,5 +1,4 @@
 /* Max pools, and the positions of their maxima. */
-#include "exporters/builder/extents.h"
 #include "exporters/rules/nn/pooling.h"
 
 /* Far above any float32, and far enough below the largest float64 to leave room for ranks. */

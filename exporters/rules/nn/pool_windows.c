@@ -1,7 +1,5 @@
 /* Windows as positions, and the pools that are given theirs. */
-#include "exporters/rules/nn/pool_windows.h"
-
-#include "exporters/builder/extents.h"
+#include "exporters/rules/nn/pooling.h"
 
 p2b_value *p2b_windows(const p2b_call *c, p2b_value *x, p2b_sizes kernel, p2b_sizes stride, p2b_sizes dilation)
 {
@@ -51,10 +49,8 @@ static p2b_value *fractional_starts(p2b_call *c, p2b_value *phase, p2b_sym *room
 static p2b_value *fractional_max_pool(p2b_call *c)
 {
     int count = c->node->op->axes;
-    p2b_value *x = p2b_self(c), *positions = P2B_VALUE(c, 0);
+    p2b_value *x = p2b_batched_self(c), *positions = P2B_VALUE(c, 0);
     p2b_sizes kernel = p2b_arg_window(c, "kernel_size", count, 1), sizes = p2b_arg_window(c, "output_size", count, 1);
-    x = p2b_rank(x) == count + 1 ? ATEN(c, unsqueeze, x, 0) : x;
-    p2b_require(c, p2b_rank(x) == count + 2, "the input has the wrong rank");
     for (int i = 0; i < count; i++) {
         p2b_demand_extent(c, x->sizes.at[i + 2], p2b_sym_plus(p2b_sym_add(sizes.at[i], kernel.at[i]), -1),
                           "the windows fit the input");

@@ -2,8 +2,6 @@
  * used: the overhang becomes padding. */
 #include "exporters/rules/nn/pooling.h"
 
-#include "exporters/builder/extents.h"
-
 enum {
     MOST_AXES = 3
 };
@@ -28,8 +26,7 @@ p2b_pool p2b_read_pool(p2b_call *c, const p2b_value *x)
     p2b_pool w = {count, p2b_arg_window(c, "kernel_size", count, 1), .before = p2b_arg_window(c, "padding", count, 0),
                   .after = p2b_sizes_new(ctx, count), .sizes = x->sizes};
     w.stride = p2b_arg_sizes(c, "stride").count ? p2b_arg_window(c, "stride", count, 1) : w.kernel;
-    w.dilation = p2b_any(c, "dilation") ? p2b_arg_window(c, "dilation", count, 1)
-                                        : p2b_sizes_of(ctx, count, (int64_t[MOST_AXES]){1, 1, 1});
+    w.dilation = p2b_any(c, "dilation") ? p2b_arg_window(c, "dilation", count, 1) : p2b_repeated(c, count, 1);
     bool rounds_up = p2b_flag(c, "ceil_mode");
     p2b_demand_filled_from(c, x, 1);
     for (int i = 0; i < count; i++) {

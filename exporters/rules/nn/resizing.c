@@ -1,4 +1,6 @@
 /* Interpolation. A given scale factor, not the ratio of the sizes, decides where PyTorch samples. */
+#include <string.h>
+
 #include "exporters/builder/extents.h"
 
 enum {
@@ -119,8 +121,7 @@ static p2b_value *nearest(p2b_call *c)
 {
     target t = read_target(c);
     p2b_value *x = t.x, *scales = whole_scales(c, &t);
-    bool is_centred =
-        c->node->op->id == ATEN_upsample_nearest_exact || c->node->op->id == ATEN__upsample_nearest_exact2d;
+    bool is_centred = strstr(c->node->op->name, "exact");
     if (scales && p2b_has_kernel(c, ONNX_Resize, x->dtype))
         return ONNX(c, Resize, x, NULL, scales, KEY(c, coordinate_transformation_mode, "asymmetric"),
                     KEY(c, nearest_mode, "floor"));
@@ -191,8 +192,9 @@ static p2b_value *interpolate_axis(p2b_call *c, const target *t, p2b_value *x, i
     return y;
 }
 
-static p2b_value *interpolate(p2b_call *c, bool is_cubic, bool is_antialiased)
+static p2b_value *interpolate(p2b_call *c)
 {
+    bool is_cubic = strstr(c->node->op->name, "cubic"), is_antialiased = p2b_ends_with(c->node->op->name, "_aa");
     target t = read_target(c);
     bool aligns_corners = p2b_flag(c, "align_corners"), has_factor = false;
     if (!p2b_is_real(t.x->dtype))
@@ -212,38 +214,18 @@ static p2b_value *interpolate(p2b_call *c, bool is_cubic, bool is_antialiased)
                 KEY(c, exclude_outside, antialias), KEY(c, mode, is_cubic ? "cubic" : "linear"));
 }
 
-static p2b_value *linear(p2b_call *c)
-{
-    return interpolate(c, false, false);
-}
-
-static p2b_value *cubic(p2b_call *c)
-{
-    return interpolate(c, true, false);
-}
-
-static p2b_value *antialiased_linear(p2b_call *c)
-{
-    return interpolate(c, false, true);
-}
-
-static p2b_value *antialiased_cubic(p2b_call *c)
-{
-    return interpolate(c, true, true);
-}
-
 const p2b_rule p2b_resizing_rules[] = {
     {ATEN_upsample_nearest, nearest},
     {ATEN_upsample_nearest2d, nearest},
     {ATEN_upsample_nearest_exact, nearest},
     {ATEN__upsample_nearest_exact2d, nearest},
-    {ATEN_upsample_linear, linear, P2B_WIDENED},
-    {ATEN_upsample_bilinear2d, linear, P2B_WIDENED},
-    {ATEN_upsample_cubic, cubic, P2B_WIDENED},
-    {ATEN_upsample_bicubic2d, cubic, P2B_WIDENED},
-    {ATEN_upsample_linear_aa, antialiased_linear, P2B_WIDENED},
-    {ATEN__upsample_bilinear2d_aa, antialiased_linear, P2B_WIDENED},
-    {ATEN_upsample_cubic_aa, antialiased_cubic, P2B_WIDENED},
-    {ATEN__upsample_bicubic2d_aa, antialiased_cubic, P2B_WIDENED},
+    {ATEN_upsample_linear, interpolate, P2B_WIDENED},
+    {ATEN_upsample_bilinear2d, interpolate, P2B_WIDENED},
+    {ATEN_upsample_cubic, interpolate, P2B_WIDENED},
+    {ATEN_upsample_bicubic2d, interpolate, P2B_WIDENED},
+    {ATEN_upsample_linear_aa, interpolate, P2B_WIDENED},
+    {ATEN__upsample_bilinear2d_aa, interpolate, P2B_WIDENED},
+    {ATEN_upsample_cubic_aa, interpolate, P2B_WIDENED},
+    {ATEN__upsample_bicubic2d_aa, interpolate, P2B_WIDENED},
     {0},
 };

@@ -29,10 +29,9 @@ static p2b_value *order_with_nan(p2b_call *c, p2b_value *x, int axis, p2b_sym *c
 }
 
 /* TopK is stable, which suits every choice of `stable` and `sorted`. */
-static p2b_value *top(p2b_call *c, p2b_sym *count, bool is_descending)
+static p2b_value *top(p2b_call *c, int axis, p2b_sym *count, bool is_descending)
 {
     p2b_value *x = p2b_self(c);
-    int axis = p2b_any(c, "dim") ? p2b_arg_axis(c, "dim", p2b_rank(x)) : 0;
     p2b_ignore(c, "stable sorted");
     if (!p2b_rank(x) || p2b_is(count, 0) || p2b_is_empty(c, x)) {
         x = p2b_rank(x) ? ATEN(c, slice, x, axis, 0, count) : x;
@@ -54,7 +53,7 @@ static p2b_value *top_k(p2b_call *c)
     if (p2b_reduced_count(c, x, p2b_axis_range(0, axis))->min <= 0)
         p2b_demand_sizes(c, fits, "k is at most the size of the axis");
     if (p2b_is(count, 0) || !p2b_follows_ties(c, x, axis))
-        return top(c, count, p2b_flag(c, "largest"));
+        return top(c, axis, count, p2b_flag(c, "largest"));
     p2b_value *order = p2b_top_k_order(c, p2b_move_axis(c, x, axis, -1), p2b_sym_plus(count, -1),
                                        p2b_flag(c, "largest"), p2b_flag(c, "sorted"));
     p2b_value *found = p2b_move_axis(c, ATEN(c, slice, order, -1, 0, count), -1, axis);
@@ -63,13 +62,10 @@ static p2b_value *top_k(p2b_call *c)
 
 static p2b_value *sort(p2b_call *c)
 {
-    p2b_value *x = p2b_self(c);
-    return top(c, p2b_size(c, x, p2b_arg_axis(c, "dim", p2b_rank(x))), p2b_flag(c, "descending"));
-}
-
-static p2b_value *sorting_order(p2b_call *c)
-{
-    return sort(c)->items[1];
+    p2b_op_id op = c->node->op->id;
+    int axis = op == ATEN_msort ? 0 : p2b_arg_axis(c, "dim", p2b_rank(p2b_self(c)));
+    p2b_value *both = top(c, axis, p2b_size(c, p2b_self(c), axis), p2b_flag(c, "descending"));
+    return op == ATEN_sort ? both : both->items[op == ATEN_argsort];
 }
 
 /* One step of a binary search, whose `bounds` are the first place that is still open, and the one after the last. */
@@ -123,20 +119,15 @@ static p2b_value *is_in(p2b_call *c)
     return p2b_flag(c, "invert") ? ATEN(c, logical_not, is_found) : is_found;
 }
 
-static p2b_value *sort_first_axis(p2b_call *c)
-{
-    return top(c, p2b_size(c, p2b_self(c), 0), false)->items[0];
-}
-
 const p2b_rule p2b_sorting_rules[] = {
     {ATEN_topk, top_k},
     {ATEN_sort, sort},
-    {ATEN_argsort, sorting_order},
+    {ATEN_argsort, sort},
     {ATEN_searchsorted, search_sorted},
     {ATEN_bucketize, search_sorted},
     {ATEN_isin, is_in},
     {ATEN_isin_number, is_in},
     {ATEN_number_isin, is_in},
-    {ATEN_msort, sort_first_axis},
+    {ATEN_msort, sort},
     {0},
 };

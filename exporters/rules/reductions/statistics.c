@@ -1,8 +1,10 @@
 /* Spreads, norms and distances. */
+#include <string.h>
+
 #include "exporters/builder/rule.h"
 
-/* The variance and the mean. */
-static p2b_value *moments(p2b_call *c)
+/* The variance or its root, and for var_mean and std_mean the mean too. */
+static p2b_value *spread(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *axes = p2b_any(c, "dim"), *keeps_axes = p2b_any(c, "keepdim");
     p2b_value *correction = p2b_optional(c, "correction unbiased");
@@ -12,23 +14,9 @@ static p2b_value *moments(p2b_call *c)
         p2b_sym_max(p2b_sym_sub(count, correction ? correction->scalar : p2b_int(c->ctx, 1)), p2b_int(c->ctx, 0));
     p2b_value *mean = ATEN(c, mean, x, axes, true), *deviation = ATEN(c, sub, x, mean);
     p2b_value *variance = ATEN(c, div, ATEN(c, sum, ATEN(c, mul, deviation, deviation), axes, keeps_axes), freedom);
-    return LIST(c, variance, ATEN(c, view, mean, variance->sizes));
-}
-
-static p2b_value *variance(p2b_call *c)
-{
-    return moments(c)->items[0];
-}
-
-static p2b_value *deviation(p2b_call *c)
-{
-    return ATEN(c, sqrt, variance(c));
-}
-
-static p2b_value *deviation_and_mean(p2b_call *c)
-{
-    p2b_value *both = moments(c);
-    return LIST(c, ATEN(c, sqrt, both->items[0]), both->items[1]);
+    const char *name = c->node->op->name;
+    p2b_value *y = p2b_after(name, "std") ? ATEN(c, sqrt, variance) : variance;
+    return strstr(name, "mean") ? LIST(c, y, ATEN(c, view, mean, y->sizes)) : y;
 }
 
 static p2b_value *vector_norm(p2b_call *c)
@@ -112,14 +100,14 @@ static p2b_value *renorm_embeddings(p2b_call *c)
 }
 
 const p2b_rule p2b_statistics_rules[] = {
-    {ATEN_var, variance, P2B_WIDENED},
-    {ATEN_var_dim, variance, P2B_WIDENED},
-    {ATEN_std, deviation, P2B_WIDENED},
-    {ATEN_std_dim, deviation, P2B_WIDENED},
-    {ATEN_var_mean, moments, P2B_WIDENED},
-    {ATEN_var_mean_dim, moments, P2B_WIDENED},
-    {ATEN_std_mean, deviation_and_mean, P2B_WIDENED},
-    {ATEN_std_mean_dim, deviation_and_mean, P2B_WIDENED},
+    {ATEN_var, spread, P2B_WIDENED},
+    {ATEN_var_dim, spread, P2B_WIDENED},
+    {ATEN_std, spread, P2B_WIDENED},
+    {ATEN_std_dim, spread, P2B_WIDENED},
+    {ATEN_var_mean, spread, P2B_WIDENED},
+    {ATEN_var_mean_dim, spread, P2B_WIDENED},
+    {ATEN_std_mean, spread, P2B_WIDENED},
+    {ATEN_std_mean_dim, spread, P2B_WIDENED},
     {ATEN_linalg_vector_norm, vector_norm, P2B_WIDENED},
     {ATEN_norm, vector_norm, P2B_WIDENED},
     {ATEN_linalg_norm, vector_or_matrix_norm, P2B_WIDENED},

@@ -45,9 +45,7 @@ static p2b_value *take_along_dim(p2b_call *c)
 static p2b_value *subscripted(p2b_call *c)
 {
     p2b_subscript subscript = p2b_read_subscript(c, p2b_self(c));
-    p2b_value *ordered = ATEN(c, permute, p2b_self(c), subscript.order);
-    return p2b_take_along(c, p2b_merge_indexed_axes(c, &subscript, ordered), subscript.first,
-                          p2b_merged_positions(c, &subscript, ordered));
+    return p2b_take_along(c, subscript.merged, subscript.first, subscript.positions);
 }
 
 static p2b_value *masked_select(p2b_call *c)

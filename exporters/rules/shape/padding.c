@@ -18,7 +18,7 @@ static p2b_value *source_positions(p2b_call *c, const char *mode, p2b_sym *size,
     p2b_value *positions = ATEN(c, arange, p2b_sym_times(before, -1), p2b_sym_add(size, after));
     if (p2b_same_text(mode, "reflect"))
         return ATEN(c, sub, last, ATEN(c, abs, ATEN(c, sub, last, ATEN(c, abs, positions))));
-    if (p2b_same_text(mode, "edge"))
+    if (p2b_same_text(mode, "replicate"))
         return ATEN(c, clamp, positions, 0, last);
     /* Circular padding wraps around what is left after cutting. */
     p2b_sym *first = p2b_sym_max(p2b_sym_times(before, -1), zero),
@@ -36,16 +36,22 @@ static void demand_room(p2b_call *c, const char *mode, p2b_sym *size, p2b_sym *b
             p2b_demand_extent(c, size, p2b_sym_times(cut, -1), "the axis has what is cut");
         return;
     }
-    bool wraps = p2b_same_text(mode, "wrap");
+    bool wraps = p2b_same_text(mode, "circular");
     p2b_sym *least = wraps ? widest : p2b_same_text(mode, "reflect") ? p2b_sym_plus(widest, 1) : p2b_int(c->ctx, 1);
     p2b_demand_extent(c, size, least, "the axis has enough to pad with");
     p2b_demand_extent(c, p2b_sym_add(size, p2b_sym_add(before, after)), p2b_int(c->ctx, !wraps),
                       "the axis has what is cut");
 }
 
-static p2b_value *pad_in_mode(p2b_call *c, const char *mode, p2b_value *fill)
+static p2b_value *pad(p2b_call *c)
 {
-    p2b_value *x = p2b_self(c);
+    p2b_op_id op = c->node->op->id;
+    const char *implied = op == ATEN_reflection_pad1d    ? "reflect"
+                          : op == ATEN_replication_pad1d ? "replicate"
+                                                         : "constant";
+    const char *mode = p2b_arg_text(c, "mode", implied);
+    p2b_value *x = p2b_self(c), *fill = p2b_optional(c, "value");
+    p2b_require(c, p2b_has_word("constant reflect replicate circular", mode), "the padding mode is unknown");
     p2b_sizes pairs = p2b_arg_sizes(c, "pad padding");
     bool is_idle = true, may_cut = false;
     for (int i = 0; i < pairs.count; i++) {
@@ -57,44 +63,17 @@ static p2b_value *pad_in_mode(p2b_call *c, const char *mode, p2b_value *fill)
         demand_room(c, mode, p2b_size(c, x, -1 - i / 2), pairs.at[i], pairs.at[i + 1]);
     if (is_idle)
         return x;
-    if (fill)
-        return ONNX(c, Pad, x, starts_then_ends(c, pairs, p2b_rank(x)), p2b_cast(c, fill, x->dtype));
+    p2b_sizes pads = starts_then_ends(c, pairs, p2b_rank(x));
+    if (p2b_same_text(mode, "constant"))
+        return ONNX(c, Pad, x, pads, p2b_cast(c, fill ? fill : P2B_VALUE(c, 0), x->dtype));
     /* ONNX cuts first and mirrors the rest, where PyTorch mirrors the whole. Opset 18 does not wrap. */
-    if (!may_cut && !p2b_same_text(mode, "wrap"))
-        return ONNX(c, Pad, x, starts_then_ends(c, pairs, p2b_rank(x)), KEY(c, mode, mode));
+    if (!may_cut && !p2b_same_text(mode, "circular"))
+        return ONNX(c, Pad, x, pads, KEY(c, mode, p2b_same_text(mode, "reflect") ? mode : "edge"));
     for (int i = 0, axis = p2b_rank(x) - 1; i < pairs.count; i += 2, axis--)
         x = ATEN(c, index_select, x, axis, source_positions(c, mode, x->sizes.at[axis], pairs.at[i], pairs.at[i + 1]));
     return x;
 }
 
-static p2b_value *pad(p2b_call *c)
-{
-    const char *mode = p2b_arg_text(c, "mode", "constant");
-    p2b_value *fill = p2b_optional(c, "value");
-    p2b_require(c, p2b_has_word("constant reflect replicate circular", mode), "the padding mode is unknown");
-    if (p2b_same_text(mode, "constant"))
-        return pad_in_mode(c, mode, fill ? fill : P2B_VALUE(c, 0));
-    return pad_in_mode(c,
-                       p2b_same_text(mode, "replicate")  ? "edge"
-                       : p2b_same_text(mode, "circular") ? "wrap"
-                                                         : mode,
-                       NULL);
-}
-
-static p2b_value *reflect(p2b_call *c)
-{
-    return pad_in_mode(c, "reflect", NULL);
-}
-
-static p2b_value *replicate(p2b_call *c)
-{
-    return pad_in_mode(c, "edge", NULL);
-}
-
 const p2b_rule p2b_padding_rules[] = {
-    {ATEN_constant_pad_nd, pad},
-    {ATEN_pad, pad},
-    {ATEN_reflection_pad1d, reflect},
-    {ATEN_replication_pad1d, replicate},
-    {0},
+    {ATEN_constant_pad_nd, pad}, {ATEN_pad, pad}, {ATEN_reflection_pad1d, pad}, {ATEN_replication_pad1d, pad}, {0},
 };

@@ -89,8 +89,9 @@ static p2b_value *expand(p2b_call *c)
     return grows ? ONNX(c, Expand, x, target) : reshape_to(c, x, sizes);
 }
 
-static p2b_value *broadcast_all(p2b_call *c, p2b_values tensors)
+static p2b_value *broadcast_tensors(p2b_call *c)
 {
+    p2b_values tensors = p2b_arg_list(c, "tensors");
     p2b_sizes sizes = tensors.at[0]->sizes;
     p2b_value *results = p2b_list(c->ctx, NULL, tensors.count);
     P2B_EACH (p2b_value *, x, tensors)
@@ -100,11 +101,6 @@ static p2b_value *broadcast_all(p2b_call *c, p2b_values tensors)
     return results;
 }
 
-static p2b_value *broadcast_tensors(p2b_call *c)
-{
-    return broadcast_all(c, p2b_arg_list(c, "tensors"));
-}
-
 static p2b_value *meshgrid(p2b_call *c)
 {
     p2b_values vectors = p2b_arg_list(c, "tensors"), lines = {0};
@@ -112,7 +108,7 @@ static p2b_value *meshgrid(p2b_call *c)
     P2B_EACH (p2b_value *, x, vectors)
         P2B_PUSH(c->ctx, lines,
                  p2b_along(c, x, (int)(swaps && x_index < 2 ? 1 - x_index : x_index), (int)vectors.count));
-    return broadcast_all(c, lines);
+    return ATEN(c, broadcast_tensors, p2b_list(c->ctx, lines.at, lines.count));
 }
 
 static p2b_value *permute(p2b_call *c)

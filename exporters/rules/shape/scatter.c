@@ -110,15 +110,14 @@ static p2b_value *index_put(p2b_call *c)
     if (masked)
         return masked;
     p2b_subscript subscript = p2b_read_subscript(c, x);
-    p2b_value *ordered = ATEN(c, permute, x, subscript.order), *merged = p2b_merge_indexed_axes(c, &subscript, ordered);
-    p2b_value *positions = p2b_merged_positions(c, &subscript, ordered);
+    p2b_value *merged = subscript.merged, *positions = subscript.positions;
     p2b_sizes before = p2b_sizes_part(ctx, merged->sizes, 0, subscript.first);
     p2b_sizes after = p2b_sizes_part(ctx, merged->sizes, subscript.first + 1, p2b_rank(merged));
     p2b_sizes selected = p2b_sizes_join(ctx, p2b_sizes_join(ctx, before, positions->sizes), after);
     p2b_sizes listed = p2b_sizes_with(ctx, merged->sizes, subscript.first, p2b_sizes_product(ctx, positions->sizes));
     values = ATEN(c, view, ATEN(c, copy, ATEN(c, zeros, selected, x->dtype), values), listed);
     merged = scatter_slices(c, merged, subscript.first, positions, values, p2b_flag(c, "accumulate") ? "add" : NULL);
-    return ATEN(c, permute, ATEN(c, view, merged, ordered->sizes), p2b_inverse_order(c, subscript.order));
+    return ATEN(c, permute, ATEN(c, view, merged, subscript.ordered->sizes), p2b_inverse_order(c, subscript.order));
 }
 
 static p2b_value *masked_scatter(p2b_call *c)

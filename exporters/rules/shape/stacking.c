@@ -35,13 +35,11 @@ static p2b_value *stack(p2b_call *c)
 
 static p2b_value *stack_as_named(p2b_call *c)
 {
-    p2b_op_id op = c->node->op->id, widen = op == ATEN_hstack   ? ATEN_atleast_1d
-                                            : op == ATEN_vstack ? ATEN_atleast_2d
-                                                                : ATEN_atleast_3d;
-    p2b_values all = p2b_arg_list(c, "tensors");
-    p2b_value *parts = p2b_list(c->ctx, NULL, all.count);
-    P2B_EACH (p2b_value *, part, all)
-        parts->items[part_index] = p2b_build(c, widen, P2B_VALUES(c, part));
+    p2b_op_id op = c->node->op->id;
+    p2b_op_id widen = op == ATEN_hstack   ? ATEN_all_atleast_1d
+                      : op == ATEN_vstack ? ATEN_all_atleast_2d
+                                          : ATEN_all_atleast_3d;
+    p2b_value *parts = p2b_build(c, widen, P2B_VALUES(c, p2b_any(c, "tensors")));
     return ATEN(c, cat, parts, op == ATEN_dstack ? 2 : op == ATEN_hstack && p2b_rank(parts->items[0]) > 1);
 }
 

@@ -41,16 +41,12 @@ static p2b_value *by_matrix(const p2b_call *c, p2b_value *x, p2b_sym *length, p2
     return ATEN(c, matmul, x, ATEN(c, take, wave, phases));
 }
 
-/* A remainder by 0 would end the process, perhaps before the check of the length has run. */
-static p2b_sym *as_divisor(const p2b_call *c, p2b_sym *length)
-{
-    return p2b_sym_max(length, p2b_int(c->ctx, 1));
-}
-
 /* The frequencies that are their own mirror images. */
 static p2b_value *is_unpaired(const p2b_call *c, p2b_sym *count, p2b_sym *length)
 {
-    return ATEN(c, eq, ATEN(c, remainder, ATEN(c, mul, p2b_iota(c, count), 2), as_divisor(c, length)), 0);
+    /* A remainder by 0 would end the process, perhaps before the check of the length has run. */
+    p2b_sym *divisor = p2b_sym_max(length, p2b_int(c->ctx, 1));
+    return ATEN(c, eq, ATEN(c, remainder, ATEN(c, mul, p2b_iota(c, count), 2), divisor), 0);
 }
 
 /* An inverse DFT may round its scale to float32 in any dtype, so the forward one runs between two conjugations. */
@@ -59,9 +55,8 @@ static p2b_value *by_operator(const p2b_call *c, p2b_value *x, p2b_sym *length, 
     p2b_context *ctx = c->ctx;
     p2b_value *signal = fitted(c, is_inverse ? ATEN(c, conj, x) : x, length);
     p2b_sym *rows = p2b_sizes_product(ctx, p2b_sizes_remove(ctx, x->sizes, p2b_rank(x) - 1)), *two = p2b_int(ctx, 2);
-    p2b_value *pairs = ATEN(c, view, p2b_as_pairs(c, signal), LIST(c, rows, length, p2b_is_complex(x) ? 2 : 1));
-    pairs = ONNX(c, DFT, pairs, KEY(c, axis, 1));
-    pairs = p2b_shaped(pairs, p2b_sizes_part(ctx, (p2b_sizes){(p2b_sym *[]){rows, length, two}, 3}, 0, 3));
+    p2b_value *listed = ATEN(c, view, p2b_as_pairs(c, signal), LIST(c, rows, length, p2b_is_complex(x) ? 2 : 1));
+    p2b_value *pairs = p2b_shaped(ONNX(c, DFT, listed, KEY(c, axis, 1)), p2b_sizes_with(ctx, listed->sizes, 2, two));
     pairs = ATEN(c, view, pairs, p2b_sizes_insert(ctx, signal->sizes, p2b_rank(x), two));
     p2b_value *y = p2b_from_pairs(c, ATEN(c, slice, pairs, -2, 0, kept));
     y = is_inverse ? ATEN(c, conj, y) : y;
