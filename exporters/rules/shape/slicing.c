@@ -90,18 +90,14 @@ static p2b_value *split_evenly(p2b_call *c)
     return split_into(c, x, axis, lengths);
 }
 
-static p2b_value *cut_at(p2b_call *c, p2b_sizes cuts)
+static p2b_value *split_at(p2b_call *c)
 {
+    p2b_sizes cuts = p2b_arg_sizes(c, "indices");
     p2b_value *pieces = p2b_list(c->ctx, NULL, (size_t)cuts.count + 1);
     for (int i = 0; i <= cuts.count; i++)
         pieces->items[i] =
             ATEN(c, slice, p2b_self(c), split_axis(c), i ? cuts.at[i - 1] : NULL, i < cuts.count ? cuts.at[i] : NULL);
     return pieces;
-}
-
-static p2b_value *split_at(p2b_call *c)
-{
-    return cut_at(c, p2b_arg_sizes(c, "indices"));
 }
 
 static p2b_value *split_at_tensor(p2b_call *c)
@@ -113,7 +109,7 @@ static p2b_value *split_at_tensor(p2b_call *c)
     p2b_require(c, p2b_is(places->sizes.at[0], --cuts.count), "the node has the wrong number of results");
     for (int i = 0; i < cuts.count; i++)
         cuts.at[i] = place_from(c, ATEN(c, select, places, 0, i), p2b_size(c, p2b_self(c), split_axis(c)));
-    return cut_at(c, cuts);
+    return ATEN(c, tensor_split_at, p2b_self(c), cuts, split_axis(c));
 }
 
 static p2b_value *unbind(p2b_call *c)

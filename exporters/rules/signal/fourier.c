@@ -1,12 +1,17 @@
 /* torch.fft, and the three operators that it decomposes into. */
-#include "exporters/rules/signal/fourier.h"
-
+#include "exporters/builder/complex.h"
 #include "exporters/builder/extents.h"
 
 enum {
     /* Up to here, a product with a matrix is faster in ONNX Runtime than DFT, and more runtimes have it. */
     LONGEST_BY_MATRIX = 512
 };
+
+typedef enum {
+    WHOLE_SPECTRUM,
+    TO_HALF_SPECTRUM,   /* the signal is real, and the result leaves out what mirrors its first half */
+    FROM_HALF_SPECTRUM, /* the other way round */
+} spectrum_kind;
 
 static p2b_sym *half_spectrum(p2b_sym *length)
 {
@@ -67,46 +72,45 @@ static p2b_value *by_operator(const p2b_call *c, p2b_value *x, p2b_sym *length, 
                                 ATEN(c, where, is_unpaired(c, kept, length), 0, p2b_imaginary_part(c, y)));
 }
 
-p2b_value *p2b_fourier(const p2b_call *c, p2b_value *x, p2b_sym *length, p2b_spectrum spectrum, bool is_inverse)
+/* Along the last axis, without any scaling. `x` is cut or padded to suit a signal of `length` points. */
+static p2b_value *transform(const p2b_call *c, p2b_value *x, p2b_sym *length, spectrum_kind spectrum, bool is_inverse)
 {
     p2b_require(c, length->max > 0 && p2b_rank(x), "a transform needs at least one point");
     x = p2b_after_check(c, x, p2b_demand_extent(c, length, p2b_int(c->ctx, 1), "the transform has a point"));
-    p2b_sym *kept = spectrum == P2B_TO_HALF_SPECTRUM ? half_spectrum(length) : length;
-    x = fitted(c, x, spectrum == P2B_FROM_HALF_SPECTRUM ? half_spectrum(length) : length);
+    p2b_sym *kept = spectrum == TO_HALF_SPECTRUM ? half_spectrum(length) : length;
+    x = fitted(c, x, spectrum == FROM_HALF_SPECTRUM ? half_spectrum(length) : length);
     /* A frequency and its mirror image add up to twice the real part of either. */
-    if (spectrum == P2B_FROM_HALF_SPECTRUM)
+    if (spectrum == FROM_HALF_SPECTRUM)
         x = ATEN(c, mul, x, ATEN(c, where, is_unpaired(c, half_spectrum(length), length), 1.0, 2.0));
     bool is_short = p2b_is_static(length) && length->min <= LONGEST_BY_MATRIX;
     x = (is_short || !p2b_has_operator(c, ONNX_DFT) ? by_matrix : by_operator)(c, x, length, kept, is_inverse);
-    return spectrum == P2B_FROM_HALF_SPECTRUM ? p2b_real_part(c, x) : x;
+    return spectrum == FROM_HALF_SPECTRUM ? p2b_real_part(c, x) : x;
 }
 
-p2b_value *p2b_normalized(const p2b_call *c, p2b_value *x, p2b_sym *count, int64_t halves)
-{
-    p2b_require(c, halves >= 0 && halves <= 2, "the normalization is unknown");
-    return halves ? ATEN(c, div, x, halves == 2 ? count : p2b_sym_pow(p2b_sym_to_real(count), p2b_real(c->ctx, 0.5)))
-                  : x;
-}
-
-/* The half spectrum lies along the last of `axes`. A length that is left out, or -1, follows from `self`. */
-static p2b_value *along_axes(p2b_call *c, p2b_sizes axes, p2b_sizes lengths, p2b_spectrum spectrum, bool is_inverse,
+/* The half spectrum lies along the last of `axes`. A length that is left out, or -1, follows from `self`. The
+ * result is divided by the number of points to the power of `halves` / 2. */
+static p2b_value *along_axes(p2b_call *c, p2b_sizes axes, p2b_sizes lengths, spectrum_kind spectrum, bool is_inverse,
                              int64_t halves)
 {
-    p2b_value *x = p2b_cast_parts(c, p2b_self(c), p2b_part_dtype(p2b_result(c)->dtype));
+    p2b_value *x = p2b_self(c), *recorded = c->node->result ? p2b_result(c) : NULL; /* another rule's call has none */
+    x = recorded ? p2b_cast_parts(c, x, p2b_part_dtype(recorded->dtype)) : x;
     p2b_sym *count = p2b_int(c->ctx, 1);
     p2b_require(c, axes.count <= p2b_rank(x) && (!lengths.count || lengths.count == axes.count),
                 "each length needs an axis");
     for (int step = 0; step < axes.count; step++) {
-        int i = spectrum == P2B_FROM_HALF_SPECTRUM ? step : axes.count - 1 - step;
+        int i = spectrum == FROM_HALF_SPECTRUM ? step : axes.count - 1 - step;
         int axis = p2b_axis(c, p2b_static(c, axes.at[i], "an axis"), p2b_rank(x));
-        p2b_spectrum own = i == axes.count - 1 ? spectrum : P2B_WHOLE_SPECTRUM;
+        spectrum_kind own = i == axes.count - 1 ? spectrum : WHOLE_SPECTRUM;
         p2b_sym *length = lengths.count && !p2b_is(lengths.at[i], -1) ? lengths.at[i]
-                          : own == P2B_FROM_HALF_SPECTRUM ? p2b_sym_times(p2b_sym_plus(x->sizes.at[axis], -1), 2)
-                                                          : x->sizes.at[axis];
-        x = p2b_swap_axes(c, p2b_fourier(c, p2b_swap_axes(c, x, axis, -1), length, own, is_inverse), axis, -1);
+                          : own == FROM_HALF_SPECTRUM ? p2b_sym_times(p2b_sym_plus(x->sizes.at[axis], -1), 2)
+                                                      : x->sizes.at[axis];
+        x = p2b_swap_axes(c, transform(c, p2b_swap_axes(c, x, axis, -1), length, own, is_inverse), axis, -1);
         count = p2b_sym_mul(count, length);
     }
-    return p2b_cast(c, p2b_normalized(c, x, count, halves), p2b_result(c)->dtype);
+    p2b_require(c, halves >= 0 && halves <= 2, "the normalization is unknown");
+    if (halves)
+        x = ATEN(c, div, x, halves == 2 ? count : p2b_sym_pow(p2b_sym_to_real(count), p2b_real(c->ctx, 0.5)));
+    return recorded ? p2b_cast(c, x, recorded->dtype) : x;
 }
 
 /* The listed axes, or else the last `count`. */
@@ -121,9 +125,9 @@ static p2b_value *named_transform(p2b_call *c)
 {
     const char *name = p2b_after(c->node->op->name, "fft_"), *norm = p2b_arg_text(c, "norm", "backward");
     bool is_inverse = *name == 'i';
-    p2b_spectrum spectrum = name[is_inverse] == 'f'                   ? P2B_WHOLE_SPECTRUM
-                            : (name[is_inverse] == 'r') == is_inverse ? P2B_FROM_HALF_SPECTRUM
-                                                                      : P2B_TO_HALF_SPECTRUM;
+    spectrum_kind spectrum = name[is_inverse] == 'f'                   ? WHOLE_SPECTRUM
+                             : (name[is_inverse] == 'r') == is_inverse ? FROM_HALF_SPECTRUM
+                                                                       : TO_HALF_SPECTRUM;
     p2b_require(c, p2b_has_word("backward forward ortho", norm), "the normalization is unknown");
     int halves = p2b_same_text(norm, "ortho") ? 1 : p2b_same_text(norm, is_inverse ? "backward" : "forward") ? 2 : 0;
     p2b_sizes lengths = p2b_arg_sizes(c, "n s");
@@ -134,8 +138,8 @@ static p2b_value *named_transform(p2b_call *c)
 static p2b_value *from_real_or_complex(p2b_call *c)
 {
     return along_axes(c, p2b_arg_sizes(c, "dim"), (p2b_sizes){0},
-                      p2b_flag(c, "onesided") ? P2B_TO_HALF_SPECTRUM : P2B_WHOLE_SPECTRUM,
-                      p2b_real_or(c, "forward", true) == 0, p2b_arg_int(c, "normalization"));
+                      p2b_flag(c, "onesided") ? TO_HALF_SPECTRUM : WHOLE_SPECTRUM, p2b_real_or(c, "forward", true) == 0,
+                      p2b_arg_int(c, "normalization"));
 }
 
 static p2b_value *to_real(p2b_call *c)
@@ -143,7 +147,7 @@ static p2b_value *to_real(p2b_call *c)
     p2b_sizes axes = p2b_arg_sizes(c, "dim"), lengths = p2b_sizes_new(c->ctx, axes.count);
     for (int i = 0; i < axes.count; i++)
         lengths.at[i] = i == axes.count - 1 ? p2b_arg_size(c, "last_dim_size") : p2b_int(c->ctx, -1);
-    return along_axes(c, axes, lengths, P2B_FROM_HALF_SPECTRUM, true, p2b_arg_int(c, "normalization"));
+    return along_axes(c, axes, lengths, FROM_HALF_SPECTRUM, true, p2b_arg_int(c, "normalization"));
 }
 
 static p2b_value *shift(p2b_call *c)

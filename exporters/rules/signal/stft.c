@@ -1,5 +1,5 @@
 /* The short-time Fourier transform and its inverse. */
-#include "exporters/rules/signal/fourier.h"
+#include "exporters/builder/complex.h"
 
 /* Of the overlapping squared windows, that PyTorch divides by. */
 static const double LEAST_ENVELOPE = 1e-11;
@@ -20,6 +20,11 @@ static framing read_framing(p2b_call *c, p2b_dtype dtype)
                      ATEN(c, constant_pad_nd, window, LIST(c, margin, p2b_sym_sub(spare, margin)))};
 }
 
+static p2b_value *transform_frames(p2b_call *c, p2b_op_id op, p2b_value *frames, const framing *f)
+{
+    return p2b_build(c, op, P2B_VALUES(c, frames, f->length, -1, p2b_flag(c, "normalized") ? "ortho" : "backward"));
+}
+
 static p2b_value *short_time_transform(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
@@ -30,8 +35,7 @@ static p2b_value *short_time_transform(p2b_call *c)
     x = ATEN(c, pad, x, LIST(c, margin, margin), p2b_arg_text(c, "pad_mode", "constant"));
     p2b_value *frames = ATEN(c, mul, ATEN(c, unfold, x, -1, f.length, f.hop), f.window);
     bool is_onesided = p2b_real_or(c, "onesided", !p2b_is_complex(frames)) != 0;
-    p2b_value *y = p2b_fourier(c, frames, f.length, is_onesided ? P2B_TO_HALF_SPECTRUM : P2B_WHOLE_SPECTRUM, false);
-    y = ATEN(c, mT, p2b_normalized(c, y, f.length, p2b_flag(c, "normalized")));
+    p2b_value *y = ATEN(c, mT, transform_frames(c, is_onesided ? ATEN_fft_rfft : ATEN_fft_fft, frames, &f));
     return p2b_real_or(c, "return_complex", p2b_is_complex(frames)) != 0 ? y : p2b_as_pairs(c, y);
 }
 
@@ -65,8 +69,8 @@ static p2b_value *inverse_short_time_transform(p2b_call *c)
     if (p2b_is_complex(f.window))
         p2b_refuse(c, "its window is complex");
     p2b_ignore(c, "onesided"); /* a real signal needs only the first half, whether or not there is more */
-    x = p2b_fourier(c, x, f.length, p2b_flag(c, "return_complex") ? P2B_WHOLE_SPECTRUM : P2B_FROM_HALF_SPECTRUM, true);
-    x = ATEN(c, mul, p2b_normalized(c, x, f.length, p2b_flag(c, "normalized") ? 1 : 2), f.window);
+    x = ATEN(c, mul, transform_frames(c, p2b_flag(c, "return_complex") ? ATEN_fft_ifft : ATEN_fft_irfft, x, &f),
+             f.window);
 
     p2b_sym *start = p2b_flag(c, "center") ? p2b_sym_over(f.length, 2) : p2b_int(c->ctx, 0);
     p2b_sym *length = p2b_optional_size(c, "length"), *end = length ? p2b_sym_add(start, length) : NULL;
