@@ -94,9 +94,6 @@ static p2b_status run(p2b_job *job, task *t)
     p2b_context_close(ctx);
     p2b_context_open(ctx);
     job->outcome = (p2b_outcome){0};
-    t->conversion.ctx = ctx;
-    t->conversion.options = &job->options;
-    t->conversion.outcome = &job->outcome;
     ctx->progress = job->progress;
     job->status = p2b_guard(ctx, run_task, t);
     ctx->progress.function = NULL;
@@ -109,12 +106,12 @@ static p2b_status run(p2b_job *job, task *t)
 p2b_status p2b_job_run(p2b_job *job, void (*convert)(const p2b_conversion *), int needed, const char *source,
                        const char *target)
 {
-    return run(job, &(task){{.source = source, .target = target}, convert, needed});
+    return run(job, &(task){{&job->latest, &job->options, source, target, &job->outcome}, convert, needed});
 }
 
 p2b_status p2b_job_print(p2b_job *job, void (*print)(const p2b_conversion *), const char *source, FILE *stream)
 {
-    return run(job, &(task){{.source = source, .stream = stream}, print, 1});
+    return run(job, &(task){{&job->latest, &job->options, source, NULL, &job->outcome, stream}, print, 1});
 }
 
 void p2b_print_to_outcome(const p2b_conversion *conversion, void (*print)(const p2b_conversion *))

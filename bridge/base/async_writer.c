@@ -32,17 +32,14 @@ struct p2b_async_writer {
     bool has_thread;
 };
 
-static int write_piece(int descriptor, piece part)
-{
-    return p2b_write_at(descriptor, part.offset, part.bytes, part.size) ? 0 : errno;
-}
-
 static int write_buffer(const p2b_async_writer *spool, const buffer *full)
 {
-    int error = write_piece(spool->file->descriptor, full->data);
-    for (size_t i = 0; !error && i < full->patches.count; i++)
-        error = write_piece(spool->file->descriptor, full->patches.at[i]);
-    return error;
+    for (size_t i = 0; i <= full->patches.count; i++) {
+        piece part = i ? full->patches.at[i - 1] : full->data;
+        if (!p2b_write_at(spool->file->descriptor, part.offset, part.bytes, part.size))
+            return errno;
+    }
+    return 0;
 }
 
 static void *empty_buffers(void *data)

@@ -1,40 +1,30 @@
-#include "bridge/verify/check_nodes.h"
-
+/* The nodes by which export makes a run fail. They are no part of what the model computes. */
 #include <string.h>
 
 #include "bridge/formats/onnx/metadata_write.h"
-#include "bridge/ops/op.h"
+#include "bridge/verify/verification.h"
 
-static p2b_value *operand(const p2b_node *node, const char *op, size_t index)
+static p2b_value *operand(const p2b_node *node, p2b_op_id op, size_t index)
 {
-    bool has_it = node && p2b_same_text(node->op->name, op) && index < node->argument_count;
-    return has_it && p2b_is_kind(node->arguments[index], P2B_TENSOR) ? node->arguments[index] : NULL;
+    return node && node->op->id == op ? p2b_input(node, index) : NULL;
 }
 
-static const p2b_node *maker(const p2b_value *value)
+/* `node`, or if that is an `op`, the one that made its operand. */
+static const p2b_node *looking_through(const p2b_node *node, p2b_op_id op)
 {
-    return value ? value->producer : NULL;
-}
-
-static bool is_check(const p2b_node *node)
-{
-    return operand(node, "Gather", 1) && strstr(node->origin->node_name, P2B_CHECK_MARK);
-}
-
-static const p2b_value *before(const p2b_value *value, const char *op)
-{
-    return operand(maker(value), op, 0) ? operand(maker(value), op, 0) : value;
+    return operand(node, op, 0) ? operand(node, op, 0)->producer : node;
 }
 
 /* A check gives 1, which then gets the rank and the dtype of what it guards. */
 static bool is_factor(const p2b_value *value)
 {
-    return is_check(maker(before(before(value, "Cast"), "Squeeze")));
+    const p2b_node *check = value ? looking_through(looking_through(value->producer, ONNX_Cast), ONNX_Squeeze) : NULL;
+    return operand(check, ONNX_Gather, 1) && strstr(check->origin->node_name, P2B_CHECK_MARK);
 }
 
 p2b_value *p2b_passed_on_by(const p2b_node *node)
 {
-    const char *op = operand(node, "And", 1) ? "And" : "Mul";
+    p2b_op_id op = node->op->id == ONNX_And ? ONNX_And : ONNX_Mul;
     return is_factor(operand(node, op, 1)) ? operand(node, op, 0) : NULL;
 }
 

@@ -4,7 +4,6 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/ops/op.h"
-#include "bridge/verify/check_nodes.h"
 #include "bridge/verify/verification.h"
 
 /* An inner value counts as diverged well before it is as wrong as the output, since errors grow on the way. */
@@ -31,12 +30,12 @@ typedef struct {
     p2b_map *suspects; /* nodes of B */
 } search;
 
-p2b_tensors p2b_inputs_for_b(const p2b_verification *v, const p2b_run *run)
+p2b_answer p2b_ask_b(const p2b_verification *v, const p2b_run *run, p2b_strings values)
 {
     p2b_tensors inputs = {P2B_NEW(v->ctx, const p2b_tensor *, run->inputs.count), run->inputs.count};
     for (size_t i = 0; i < inputs.count; i++)
         inputs.at[v->input_partners[i]] = run->inputs.at[i];
-    return inputs;
+    return p2b_ask(v->candidate, inputs, values);
 }
 
 /* The values of the nodes before `end`, which may be NULL. False if the runner cannot give them. */
@@ -54,8 +53,8 @@ static bool fetch(search *s, side *own, const p2b_model *model, const p2b_node *
             }
     if (!names.count)
         return false;
-    p2b_answer answer = model == v->a ? p2b_ask(v->reference, v->failed_run->inputs, names)
-                                      : p2b_ask(v->candidate, p2b_inputs_for_b(v, v->failed_run), names);
+    p2b_answer answer =
+        model == v->a ? p2b_ask(v->reference, v->failed_run->inputs, names) : p2b_ask_b(v, v->failed_run, names);
     if (answer.error)
         P2B_NOTE(v, "the inner values of %s are not to be had: %.300s", model->path, answer.error);
     for (size_t i = 0; answer.outputs.count == names.count && i < names.count; i++)
@@ -174,7 +173,7 @@ static const p2b_node *rejecting_node(const p2b_verification *v)
         P2B_EACH (p2b_value *, result, p2b_items(&node->result))
             if (result && result->name && v->b->format == P2B_ONNX)
                 P2B_PUSH(v->ctx, names, result->name);
-    const char *error = names.count ? p2b_ask(v->candidate, p2b_inputs_for_b(v, v->failed_run), names).error : NULL;
+    const char *error = names.count ? p2b_ask_b(v, v->failed_run, names).error : NULL;
     const char *quoted = error ? strstr(error, "Name:'") : NULL, *bracketed = error ? strstr(error, "Node (") : NULL;
     const char *name = quoted ? quoted + strlen("Name:'") : bracketed ? bracketed + strlen("Node (") : "";
     P2B_EACH (p2b_node *, node, v->b->module->graph->nodes) {

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "bridge/ops/call.h"
-#include "bridge/verify/check_nodes.h"
 #include "bridge/verify/verification.h"
 
 /* Operators of both dialects, by what they do with an argument. */

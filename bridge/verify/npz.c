@@ -108,8 +108,7 @@ static void read_shape(const array_file *array, p2b_tensor *tensor)
 static void reorder(p2b_context *ctx, p2b_tensor *tensor, bool is_swapped, bool is_column_major)
 {
     int64_t own[P2B_MAX_RANK], given[P2B_MAX_RANK];
-    size_t width = p2b_dtypes[tensor->dtype].size,
-           part = p2b_dtypes[tensor->dtype].category == P2B_COMPLEX ? width / 2 : width;
+    size_t width = p2b_dtypes[tensor->dtype].size, part = p2b_dtypes[p2b_part_dtype(tensor->dtype)].size;
     char *copy = P2B_NEW(ctx, char, (size_t)p2b_tensor_bytes(tensor));
     p2b_row_major_strides(tensor->rank, tensor->sizes, own);
     for (int axis = 0; axis < tensor->rank; axis++)

@@ -46,7 +46,7 @@ static void check_given(const p2b_verification *v, const p2b_port *input, const 
 void p2b_run_on_given_inputs(p2b_verification *v)
 {
     p2b_context *ctx = v->ctx;
-    const char *path = v->options->inputs, *error;
+    const char *path = v->options->inputs;
     p2b_npz *npz = p2b_npz_open(ctx, path);
     p2b_map *sizes = p2b_map_new(ctx), *taken = p2b_map_new(ctx);
     p2b_tensors inputs = {0};
@@ -62,7 +62,8 @@ void p2b_run_on_given_inputs(p2b_verification *v)
     P2B_EACH (const char *, name, npz->names)
         if (!p2b_map_get(taken, name))
             p2b_fail(ctx, P2B_INVALID, "%s has the array `%s`, but %s has no such input", path, name, v->a->path);
-    if (!p2b_add_run(v, "the given inputs", inputs, &error))
+    const char *error = p2b_add_run(v, "the given inputs", inputs);
+    if (error)
         p2b_fail(ctx, P2B_INVALID, "%s does not run on the inputs in %s: %s", v->a->path, path, error);
 }
 

@@ -1,6 +1,5 @@
 /* Chooses the sizes to try. Only a run tells which the reference takes, so one that it rejects is passed over. */
 #include "bridge/base/limits.h"
-#include "bridge/verify/check_nodes.h"
 #include "bridge/verify/verification.h"
 
 enum {
@@ -27,17 +26,16 @@ typedef struct {
     const char *first_error;
 } planner;
 
-p2b_run *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inputs, const char **error)
+const char *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inputs)
 {
     p2b_answer answer = p2b_ask(v->reference, inputs, (p2b_strings){0});
-    *error = answer.error ? p2b_explain_error(v->ctx, answer.error) : NULL;
     if (answer.error)
-        return NULL;
+        return p2b_explain_error(v->ctx, answer.error);
     if (answer.outputs.count != v->a->outputs.count)
         p2b_fail(v->ctx, P2B_SYSTEM, "the runner gave %zu outputs for %s, which has %zu", answer.outputs.count,
                  v->a->path, v->a->outputs.count);
     P2B_PUSH(v->ctx, v->runs, p2b_duplicate(v->ctx, &(p2b_run){title, inputs, answer.outputs}, 1, sizeof(p2b_run)));
-    return v->runs.at[v->runs.count - 1];
+    return NULL;
 }
 
 static void find_counterparts(const planner *p)
@@ -59,9 +57,9 @@ static void find_counterparts(const planner *p)
 }
 
 /* A flag may use the name that either model has for a size. */
-static void apply_flags(planner *p, free_size *size, p2b_sym *theirs, bool *is_used)
+static void apply_flags(const p2b_verification *v, free_size *size, bool *is_used)
 {
-    const p2b_verification *v = p->v;
+    p2b_sym *theirs = size->theirs;
     for (size_t i = 0; i < v->options->dims.count; i++) {
         p2b_dim_range flag = v->options->dims.at[i];
         if (!p2b_same_text(flag.name, p2b_size_label(v->a, size->symbol)) &&
@@ -94,7 +92,7 @@ static void find_free_sizes(planner *p)
         size->example = symbol->has_example                                        ? symbol->number.integer
                         : theirs && (p2b_is_static(theirs) || theirs->has_example) ? theirs->number.integer
                                                                                    : 0;
-        apply_flags(p, size, theirs, is_used);
+        apply_flags(v, size, is_used);
         p2b_append(v->ctx, &known, "%s`%s`", known.count ? ", " : "; it has ", p2b_size_label(v->a, symbol));
     }
     for (size_t i = 0; i < v->options->dims.count; i++)
@@ -132,8 +130,8 @@ static double element_count(const planner *p)
 
 static bool run_here(planner *p)
 {
-    const char *error;
-    if (!p2b_add_run(p->v, describe_sizes(p), p2b_make_inputs(p->v, p->caution, p->is_positive), &error)) {
+    const char *error = p2b_add_run(p->v, describe_sizes(p), p2b_make_inputs(p->v, p->caution, p->is_positive));
+    if (error) {
         p->first_error = p->first_error ? p->first_error : p2b_format(p->v->ctx, "at %s: %s", describe_sizes(p), error);
         return false;
     }

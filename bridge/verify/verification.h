@@ -55,6 +55,11 @@ typedef struct {
 
 #define P2B_NOTE(v, ...) P2B_PUSH((v)->ctx, (v)->notes, p2b_format((v)->ctx, __VA_ARGS__))
 
+/* check_nodes.c: the value that `node` only passes on once checks have passed; NULL for any other node. */
+p2b_value *p2b_passed_on_by(const p2b_node *node);
+/* A runtime's error, or what was demanded if a check caused it. */
+const char *p2b_explain_error(p2b_context *ctx, const char *error);
+
 /* input_uses.c */
 void p2b_find_input_uses(p2b_verification *v);
 
@@ -63,8 +68,8 @@ p2b_tensors p2b_make_inputs(const p2b_verification *v, int caution, bool is_posi
 
 /* trials.c: chooses sizes, and runs A at them. */
 void p2b_run_on_generated_inputs(p2b_verification *v);
-/* NULL, and why in `*error`, if A does not run on them. */
-p2b_run *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inputs, const char **error);
+/* Returns why A does not run on them, or NULL. */
+const char *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inputs);
 
 /* recording.c */
 void p2b_run_on_given_inputs(p2b_verification *v);
@@ -78,7 +83,7 @@ double p2b_rounding_allowance(p2b_verification *v, p2b_run *run, size_t output, 
 void p2b_note_instability(p2b_verification *v, p2b_run *run, size_t output, p2b_tolerance allowed);
 
 /* divergence.c */
-p2b_tensors p2b_inputs_for_b(const p2b_verification *v, const p2b_run *run);
+p2b_answer p2b_ask_b(const p2b_verification *v, const p2b_run *run, p2b_strings values);
 void p2b_find_divergence(p2b_verification *v);
 
 /* verify_report.c */

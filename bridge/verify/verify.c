@@ -1,6 +1,5 @@
 /* Runs both models on the same inputs, and compares their outputs. */
 #include "bridge/verify/verify.h"
-#include "bridge/verify/check_nodes.h"
 #include "bridge/verify/verification.h"
 
 enum {
@@ -124,7 +123,7 @@ static bool differs_only_in_random_sizes(p2b_verification *v, const p2b_run *run
 static bool is_random_in_b(const p2b_verification *v, const p2b_run *run, size_t output)
 {
     for (int i = 0; i < 2 * REPEATS_BEFORE_BLAME; i++) {
-        p2b_answer again = p2b_ask(v->candidate, p2b_inputs_for_b(v, run), (p2b_strings){0});
+        p2b_answer again = p2b_ask_b(v, run, (p2b_strings){0});
         if (again.outputs.count == run->actual.count &&
             has_changed(run->actual.at[output], again.outputs.at[v->output_partners[output]]))
             return true;
@@ -177,7 +176,7 @@ static const char *judge_output(p2b_verification *v, p2b_run *run, size_t index)
 
 static void judge_run(p2b_verification *v, p2b_run *run)
 {
-    p2b_answer answer = p2b_ask(v->candidate, p2b_inputs_for_b(v, run), (p2b_strings){0});
+    p2b_answer answer = p2b_ask_b(v, run, (p2b_strings){0});
     if (answer.error) {
         run->problem = p2b_format(v->ctx, "A runs, but B does not: %.600s", p2b_explain_error(v->ctx, answer.error));
         return;
@@ -255,19 +254,15 @@ static void require_shapes_used(const p2b_verification *v)
     }
 }
 
-static void require_tensor_inputs(p2b_context *ctx, const p2b_model *model)
+static void require_runnable(p2b_context *ctx, const p2b_model *model)
 {
     P2B_EACH (p2b_port *, input, model->inputs)
         if (!input->dtype)
             p2b_fail(ctx, P2B_UNSUPPORTED, "the input `%s` of %s is no tensor of numbers, so it cannot be fed",
                      input->name, model->path);
-}
-
-/* PyTorch loads a damaged weight without a word. */
-static void require_sound_weights(const p2b_model *model)
-{
     if (!model->archive)
         return;
+    /* PyTorch loads a damaged weight without a word. */
     P2B_EACH (p2b_weight *, weight, model->module->weights)
         if (weight->value->tensor && p2b_blob_of(weight->value->tensor))
             p2b_zip_check(weight->value->tensor->blob, weight->value->tensor->owner);
@@ -289,11 +284,9 @@ void p2b_verify_models(const p2b_conversion *task)
     v.b = task->target ? p2b_open_program(ctx, task->target, options) : NULL;
     if (v.a->format == P2B_RECORDING)
         p2b_read_recording(&v);
-    require_tensor_inputs(ctx, v.a);
-    require_sound_weights(v.a);
+    require_runnable(ctx, v.a);
     if (v.b) {
-        require_tensor_inputs(ctx, v.b);
-        require_sound_weights(v.b);
+        require_runnable(ctx, v.b);
         pair_models(&v);
     }
     require_known_outputs(&v);
