@@ -19,4 +19,7 @@ extern const command COMMANDS[];
 void print_overview(FILE *stream);
 void print_help(const command *chosen);
 
+/* progress.c. Makes the command's call. If a signal cancels that, the process then ends by the signal. */
+p2b_status call_watched(const command *chosen, p2b_job *job, const char *first, const char *second);
+
 #endif

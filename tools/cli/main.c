@@ -7,7 +7,6 @@
 
 #include "tools/cli/commands.h"
 #include "tools/cli/platform.h"
-#include "tools/cli/progress.h"
 
 enum {
     MOST_FLAGS = 64,
@@ -98,10 +97,7 @@ static p2b_status run(const command *chosen, p2b_job *job, int count, char **wor
                            files[chosen->most_files]);
     if (converts && !target && !prints)
         return wrong_usage(chosen, "name the output with -o", "");
-    progress_bar bar;
-    start_watching(&bar, job, chosen->name, !strcmp(chosen->name, "print"));
-    p2b_status status = chosen->call(job, given ? files[0] : NULL, given > 1 ? files[1] : target);
-    stop_watching(&bar, status);
+    p2b_status status = call_watched(chosen, job, given ? files[0] : NULL, given > 1 ? files[1] : target);
     if (*p2b_job_message(job))
         fprintf(stderr, "pt2bridge: %s\n", p2b_job_message(job));
     fputs(p2b_job_output(job), report);

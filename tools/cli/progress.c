@@ -1,7 +1,7 @@
-#include "tools/cli/progress.h"
-
+/* What happens while a job runs: a bar on a terminal, and an orderly end on a signal. */
 #include <string.h>
 
+#include "tools/cli/commands.h"
 #include "tools/cli/platform.h"
 
 enum {
@@ -9,6 +9,13 @@ enum {
 };
 
 static const double DELAY = 0.5, INTERVAL = 0.1;
+
+typedef struct {
+    const char *label;
+    double start, next_drawing;
+    bool is_wanted;
+    int drawn; /* columns */
+} progress_bar;
 
 /* Where the length is unknown, one cell wanders. */
 static void draw(progress_bar *bar, double seconds, int64_t done, int64_t total)
@@ -38,18 +45,16 @@ static int watch(void *data, int64_t done, int64_t total)
     return is_signalled();
 }
 
-void start_watching(progress_bar *bar, p2b_job *job, const char *label, bool streams)
+p2b_status call_watched(const command *chosen, p2b_job *job, const char *first, const char *second)
 {
-    /* A text that goes to the terminal or to a pager must not be drawn over. */
-    bool is_free = !streams || output_is_file();
-    *bar = (progress_bar){label, now(), DELAY, is_free && errors_go_to_terminal()};
-    p2b_job_on_progress(job, watch, bar);
+    /* A text that goes to the terminal or to a pager as it is made must not be drawn over. */
+    bool is_free = strcmp(chosen->name, "print") != 0 || output_is_file();
+    progress_bar bar = {chosen->name, now(), DELAY, is_free && errors_go_to_terminal()};
+    p2b_job_on_progress(job, watch, &bar);
     catch_signals();
-}
-
-void stop_watching(const progress_bar *bar, p2b_status status)
-{
-    if (bar->drawn)
-        fprintf(stderr, "\r%*s\r", bar->drawn, "");
+    p2b_status status = chosen->call(job, first, second);
+    if (bar.drawn)
+        fprintf(stderr, "\r%*s\r", bar.drawn, "");
     release_signals(status != P2B_OK); /* after a success a signal came too late: the output is in place */
+    return status;
 }
