@@ -20,6 +20,7 @@ typedef struct {
     p2b_buffer *text;
     p2b_streamer *streamer;
     char *buffer;
+    p2b_json differences;
 } comparison;
 
 /* `in_a` and `in_b` are NULL where the thing is absent. */
@@ -29,8 +30,7 @@ static void differ(comparison *d, const char *part, const char *name, const char
     p2b_context *ctx = d->ctx;
     d->task->outcome->differs = true;
     if (d->task->options->format == P2B_AS_JSON)
-        P2B_JSON_ITEM(ctx, d->text, "{\"part\":\"%s\",\"name\":%s,\"aspect\":\"%s\",\"a\":%s,\"b\":%s}", part,
-                      p2b_json_quote(ctx, name), aspect, p2b_json_quote(ctx, in_a), p2b_json_quote(ctx, in_b));
+        p2b_json_add(ctx, &d->differences, "{part:%s name:%s aspect:%s a:%s b:%s}", part, name, aspect, in_a, in_b);
     else if (!in_a || !in_b)
         P2B_LINE(ctx, d->text, "%s %s: only in %s (%s)", part, name, (in_a ? d->a : d->b)->path, in_a ? in_a : in_b);
     else
@@ -332,8 +332,8 @@ static void diff_models(const p2b_conversion *task)
     }
     compare_state(&d);
     if (task->options->format == P2B_AS_JSON)
-        p2b_append(ctx, &task->outcome->text, "{\"equal\":%s,\"differences\":[%s]}\n", p2b_json_boolean(!lines.count),
-                   lines.count ? lines.at : "");
+        task->outcome->text = p2b_json_line(
+            ctx, p2b_json_new(ctx, "{equal:%i differences:[%p]}", !task->outcome->differs, &d.differences));
     else
         p2b_append(ctx, &task->outcome->text, "%s",
                    lines.count                ? lines.at

@@ -25,6 +25,7 @@ typedef struct {
     p2b_buffer *text;
     P2B_VECTOR(tally *) operators;
     p2b_map *tallies;
+    p2b_json json;
 } summary;
 
 static void count_use(summary *s, const char *name, size_t uses)
@@ -140,63 +141,58 @@ static void print_refusals(summary *s, const p2b_context *trial)
 static void write_ports(summary *s, const char *key, p2b_ports ports)
 {
     p2b_context *ctx = s->ctx;
-    P2B_JSON_ITEM(ctx, s->text, "\"%s\":[", key);
+    p2b_json_add(ctx, &s->json, "%s:[", key);
     P2B_EACH (p2b_port *, port, ports) {
-        P2B_JSON_ITEM(ctx, s->text, "{\"name\":%s,\"dtype\":%s,\"shape\":%s", p2b_json_quote(ctx, port->name),
-                      p2b_json_quote(ctx, port->dtype ? p2b_dtypes[port->dtype].name : NULL),
-                      port->sizes.at ? "[" : "null");
-        for (int axis = 0; axis < port->sizes.count; axis++) {
-            const char *label = p2b_size_label(s->model, port->sizes.at[axis]);
-            P2B_JSON_ITEM(ctx, s->text, "%s", p2b_is_static(port->sizes.at[axis]) ? label : p2b_json_quote(ctx, label));
-        }
-        p2b_append(ctx, s->text, "%s}", port->sizes.at ? "]" : "");
+        p2b_json shape = {0};
+        P2B_EACH (p2b_sym *, size, port->sizes)
+            if (p2b_is_static(size))
+                p2b_json_add(ctx, &shape, "%lld", (long long)size->number.integer);
+            else
+                p2b_json_add(ctx, &shape, "%s", p2b_size_label(s->model, size));
+        p2b_json_add(ctx, &s->json, "{name:%s dtype:%s", port->name, port->dtype ? p2b_dtypes[port->dtype].name : NULL);
+        p2b_json_add(ctx, &s->json, port->sizes.at ? "shape:[%p]}" : "shape:null}", &shape);
     }
-    p2b_append(ctx, s->text, "]");
+    p2b_json_add(ctx, &s->json, "]");
 }
 
 static void write_entries(summary *s, const char *key, p2b_entries entries)
 {
-    p2b_context *ctx = s->ctx;
-    P2B_JSON_ITEM(ctx, s->text, "\"%s\":[", key);
+    p2b_json_add(s->ctx, &s->json, "%s:[", key);
     P2B_EACH (p2b_entry *, entry, entries)
-        P2B_JSON_ITEM(ctx, s->text, "{\"key\":%s,\"kind\":\"%s\",\"dtype\":\"%s\",\"shape\":%s,\"tied_to\":%s}",
-                      p2b_json_quote(ctx, entry->key), entry->kind ? entry->kind : "initializer",
-                      p2b_dtypes[entry->tensor->dtype].name, strchr(p2b_describe_tensor(ctx, entry->tensor), '['),
-                      p2b_json_quote(ctx, entry->tied_to));
-    p2b_append(ctx, s->text, "]");
+        p2b_json_add(s->ctx, &s->json, "{key:%s kind:%s dtype:%s shape:%p tied_to:%s}", entry->key,
+                     entry->kind ? entry->kind : "initializer", p2b_dtypes[entry->tensor->dtype].name,
+                     p2b_json_integers(s->ctx, entry->tensor->sizes, entry->tensor->rank), entry->tied_to);
+    p2b_json_add(s->ctx, &s->json, "]");
 }
 
 static void write_json(summary *s)
 {
     p2b_context *ctx = s->ctx;
     const p2b_model *model = s->model;
-    p2b_append(ctx, s->text, "{\"format\":\"%s\"", model->format == P2B_ONNX ? "onnx" : "pt2");
+    p2b_json_add(ctx, &s->json, "{format:%s", model->format == P2B_ONNX ? "onnx" : "pt2");
     write_ports(s, "inputs", model->inputs);
     write_ports(s, "outputs", model->outputs);
     write_entries(s, "state_dict", model->state);
     write_entries(s, "constants", model->constants);
-    p2b_append(ctx, s->text, ",\"ranges\":[");
+    p2b_json_add(ctx, &s->json, "ranges:[");
     for (size_t i = 0; i < model->ranges.count; i++) {
         p2b_range range = model->ranges.at[i];
-        P2B_JSON_ITEM(ctx, s->text, "{\"size\":%s,\"min\":%s,\"max\":%s}",
-                      p2b_json_quote(ctx, p2b_size_label(model, range.size)), p2b_json_bound(ctx, range.min),
-                      p2b_json_bound(ctx, range.max));
+        p2b_json_add(ctx, &s->json, "{size:%s min:%lli max:%lli}", p2b_size_label(model, range.size),
+                     (long long)range.min, (long long)range.max);
     }
-    p2b_append(ctx, s->text, "],\"operators\":{");
+    p2b_json_add(ctx, &s->json, "] operators:{");
     P2B_EACH (tally *, op, s->operators)
-        P2B_JSON_ITEM(ctx, s->text, "%s:%zu", p2b_json_quote(ctx, op->name), op->uses);
-    p2b_append(ctx, s->text, "}");
+        p2b_json_add(ctx, &s->json, "%s:%zu", op->name, op->uses);
 }
 
 static void write_refusals(summary *s, const p2b_context *trial)
 {
-    p2b_context *ctx = s->ctx;
-    p2b_append(ctx, s->text, ",\"unsupported\":[");
+    p2b_json_add(s->ctx, &s->json, "} unsupported:[");
     P2B_EACH (p2b_refusal *, refusal, trial->refusals)
-        P2B_JSON_ITEM(ctx, s->text, "{\"operator\":%s,\"uses\":%zu,\"place\":%s,\"reason\":%s}",
-                      p2b_json_quote(ctx, refusal->operator_name), refusal->uses, p2b_json_quote(ctx, refusal->place),
-                      p2b_json_quote(ctx, refusal->reason));
-    p2b_append(ctx, s->text, "]}\n");
+        p2b_json_add(s->ctx, &s->json, "{operator:%s uses:%zu place:%s reason:%s}", refusal->operator_name,
+                     refusal->uses, refusal->place, refusal->reason);
+    p2b_json_add(s->ctx, &s->json, "]}");
+    *s->text = p2b_json_line(s->ctx, &s->json);
 }
 
 static void inspect_model(const p2b_conversion *task)

@@ -3,8 +3,12 @@
 #include <strings.h>
 
 #include "bridge/formats/file_kinds.h"
+#include "bridge/formats/onnx/read.h"
+#include "bridge/formats/onnx/write.h"
+#include "bridge/formats/pt2/read.h"
+#include "bridge/formats/pt2/write.h"
 #include "bridge/job.h"
-#include "bridge/text/forms.h"
+#include "bridge/text/text.h"
 #include "exporters/export.h"
 #include "importers/import.h"
 
@@ -15,9 +19,9 @@ static void print_model(const p2b_conversion *task)
     if (!task->stream)
         p2b_fail(ctx, P2B_USAGE, "the stream is missing");
     bool is_whole = task->options->prints_tensors, is_archive = p2b_starts_like_zip(ctx, file);
-    p2b_print_text(
-        ctx, is_archive ? p2b_text_of_archive(p2b_archive_open(ctx, file)) : p2b_text_of_onnx(ctx, file, is_whole),
-        task->stream, is_whole);
+    p2b_print_module(is_archive ? p2b_read_archive_as_saved(p2b_archive_open(ctx, file))
+                                : p2b_read_onnx_as_saved(ctx, file, is_whole),
+                     task->stream, is_whole);
 }
 
 p2b_status p2b_print(p2b_job *job, const char *path, FILE *stream)
@@ -33,22 +37,16 @@ static void parse_model(const p2b_conversion *task)
         p2b_fail(task->ctx, P2B_USAGE, "the output's name must end in .pt2 or .onnx, which tells its format");
     if (p2b_same_file(task->source, task->target))
         p2b_fail(task->ctx, P2B_USAGE, "the output would replace the input");
+    bool is_onnx;
     /* The text's symbols must not meet those of a conversion that follows. */
-    p2b_source *source = p2b_open_source(p2b_context_within(task->ctx), task->source);
-    source->draws_random = task->options->draws_random;
-    source->seed = (uint64_t)task->options->seed;
-    const p2b_text_block *graph = p2b_parse_text(source);
-    bool is_onnx = p2b_only_primitive(source, graph, "Model"),
-         is_script = !is_onnx && !source->has_header && !p2b_only_primitive(source, graph, "Program");
-    if (!is_script && task->options->shapes.count)
-        p2b_fail(task->ctx, P2B_USAGE, "--shape is for TorchScript's graphs; this text states its own types");
+    const p2b_module *module = p2b_parse_model(p2b_context_within(task->ctx), task->source, task->options, &is_onnx);
     p2b_conversion next = *task;
     next.source = is_onnx == wants_onnx ? task->target
                                         : p2b_format(task->ctx, "%s/parsed", p2b_temporary_folder(task->ctx, NULL));
     if (is_onnx)
-        p2b_build_onnx(source, graph, next.source);
+        p2b_write_onnx(module, NULL, next.source, P2B_WEIGHTS_BY_SIZE);
     else
-        p2b_build_archive(source, is_script ? p2b_text_of_script(source, graph, task->options) : graph, next.source);
+        p2b_write_pt2(module, next.source);
     if (is_onnx && !wants_onnx)
         p2b_import_model(&next);
     if (!is_onnx && wants_onnx)

@@ -4,7 +4,6 @@
 #include <json-c/json_object_iterator.h>
 #include <json-c/json_tokener.h>
 #include <json-c/json_util.h>
-#include <json-c/printbuf.h>
 #include <limits.h>
 #include <math.h>
 #include <string.h>
@@ -211,15 +210,34 @@ static json_tokener *tokener_of(p2b_context *ctx)
     return ctx->tokener;
 }
 
+/* Before 0.17, json-c drops a part of a string if it cannot grow its buffer, and a number after that clears errno.
+ * The buffer never shrinks, so it is grown beforehand, by an unfinished string that is longer than the record. */
+static void make_room(p2b_context *ctx, json_tokener *tokener, size_t size)
+{
+    ctx->json_ends = ctx->json_ends ? ctx->json_ends : p2b_map_new(ctx);
+    size_t *room = p2b_map_get_for(ctx->json_ends, tokener);
+    if (!room)
+        p2b_map_put_for(ctx->json_ends, tokener, room = P2B_NEW(ctx, size_t, 1));
+    if (size < *room)
+        return;
+    char spaces[1024];
+    memset(spaces, ' ', sizeof spaces);
+    json_tokener_reset(tokener);
+    json_tokener_parse_ex(tokener, "\"", 1);
+    for (*room = 0; *room <= 2 * size; *room += sizeof spaces) {
+        errno = 0;
+        json_tokener_parse_ex(tokener, spaces, sizeof spaces);
+        if (errno == ENOMEM)
+            p2b_fail(ctx, P2B_SYSTEM, "out of memory");
+    }
+}
+
 json_object *p2b_json_parse(p2b_context *ctx, p2b_span record)
 {
     if (p2b_span_size(record) > P2B_MAX_JSON_RECORD_BYTES)
         p2b_fail(ctx, P2B_INVALID, "a JSON record is past the limit of %d bytes", P2B_MAX_JSON_RECORD_BYTES);
     json_tokener *tokener = tokener_of(ctx);
-    /* Before 0.17, json-c would drop a part of a string if it could not grow this buffer itself. */
-    int room = (int)p2b_span_size(record) + 2;
-    if (room > tokener->pb->size && printbuf_memset(tokener->pb, 0, 0, room) != 0)
-        p2b_fail(ctx, P2B_SYSTEM, "out of memory");
+    make_room(ctx, tokener, p2b_span_size(record));
     json_tokener_reset(tokener);
     errno = 0;
     json_object *tree = json_tokener_parse_ex(tokener, record.start, (int)p2b_span_size(record));

@@ -1,19 +1,46 @@
-/* Writing large JSON documents as text, since a json-c tree would take 23 times as much. */
+/* Writes JSON as text, since a json-c tree would take 23 times as much. */
 #ifndef P2B_CONTAINERS_JSON_WRITE_H
 #define P2B_CONTAINERS_JSON_WRITE_H
 
 #include "bridge/base/text.h"
+#include "bridge/containers/zip.h"
 
-/* A JSON string with its quotes, or null. */
-const char *p2b_json_quote(p2b_context *ctx, const char *text);
-/* Appends a comma, unless an array or an object has just been opened, and then the text. */
-#define P2B_JSON_ITEM(ctx, buffer, ...) (p2b_json_separate(ctx, buffer), p2b_append(ctx, buffer, __VA_ARGS__))
-void p2b_json_separate(p2b_context *ctx, p2b_buffer *buffer);
-const char *p2b_json_texts(p2b_context *ctx, p2b_strings texts);
-const char *p2b_json_boolean(bool truth);
-/* As PyTorch writes it: what is not finite is a string. */
-const char *p2b_json_number(p2b_context *ctx, double number);
-/* The ends of int64 stand for no bound, which is null. */
-const char *p2b_json_bound(p2b_context *ctx, int64_t bound);
+/* Any number of items or members, which may leave brackets open for later ones. Zero is empty. */
+typedef struct {
+    p2b_strings parts; /* these never change, so a document that takes in this one only points to them */
+    p2b_buffer tail;
+    bool needs_comma;
+} p2b_json;
+
+/* A pattern is JSON without commas, with bare keys and 'strings', as in "{name:%s sizes:[%d %d] kind:'buffer'}".
+ *   %s            a string, or null. Before a colon it is a key
+ *   %d %zu %lld   an integer; also %llu
+ *   %lli          a bound, which is null at the ends of int64
+ *   %i            true or false
+ *   %f            a real. As PyTorch writes it, one that is not finite is a string
+ *   %p            what another p2b_json holds now
+ *   %.*s          text that was read as JSON */
+void p2b_json_add(p2b_context *ctx, p2b_json *json, const char *pattern, ...) P2B_PRINTF(3);
+p2b_json *p2b_json_new(p2b_context *ctx, const char *pattern, ...) P2B_PRINTF(2);
+p2b_json *p2b_json_strings(p2b_context *ctx, p2b_strings texts);
+p2b_json *p2b_json_integers(p2b_context *ctx, const int64_t *numbers, int count);
+/* For one that is taken in many times: none of it will be copied. */
+const p2b_json *p2b_json_share(p2b_context *ctx, p2b_json *json);
+/* Keeps its room. */
+void p2b_json_clear(p2b_json *json);
+
+p2b_buffer p2b_json_joined(p2b_context *ctx, const p2b_json *json);
+/* The same with a line end. */
+p2b_buffer p2b_json_line(p2b_context *ctx, const p2b_json *json);
+/* The size and the producer of a zip entry, which is never joined. */
+int64_t p2b_json_size(const p2b_json *json);
+void p2b_produce_json(void *unused, const void *json, p2b_sink sink);
+
+/* Only runner.c uses these. */
+#define P2B_JSON_ITEM(ctx, buffer, ...)                                                  \
+    (p2b_append(ctx, buffer, "%s", (buffer)->at[(buffer)->count - 1] == '[' ? "" : ","), \
+     p2b_append(ctx, buffer, __VA_ARGS__))
+#define p2b_json_quote(ctx, text) p2b_json_joined(ctx, p2b_json_new(ctx, "%s", text)).at
+#define p2b_json_texts(ctx, texts) p2b_json_joined(ctx, p2b_json_strings(ctx, texts)).at
 
 #endif

@@ -157,6 +157,32 @@ p2b_value *p2b_keyword(p2b_context *ctx, const char *name, p2b_value *value)
     return keyword;
 }
 
+p2b_value *p2b_word(p2b_context *ctx, const char *name, p2b_value *const *items, size_t count)
+{
+    return new_value(ctx, (p2b_value){P2B_WORD, .name = name,
+                                      .items = items ? p2b_list(ctx, items, count)->items : NULL, .count = count});
+}
+
+p2b_value *p2b_bytes(p2b_context *ctx, const char *bytes, size_t length)
+{
+    return new_value(ctx, (p2b_value){P2B_TEXT, .text = length ? bytes : "", .length = length});
+}
+
+p2b_value *p2b_text_list(p2b_context *ctx, const char *const *texts, size_t count)
+{
+    p2b_value *list = p2b_list(ctx, NULL, count);
+    for (size_t i = 0; i < count; i++)
+        list->items[i] = p2b_text(ctx, texts[i]);
+    return list;
+}
+
+p2b_value *p2b_complex_number(p2b_context *ctx, double real, double imaginary)
+{
+    p2b_tensor *number = p2b_tensor_new(ctx, P2B_COMPLEX128, 0, &(int64_t){0});
+    memcpy(number->elements, (double[]){real, imaginary}, 2 * sizeof real);
+    return p2b_constant(ctx, number);
+}
+
 p2b_value *p2b_type_of(p2b_context *ctx, const p2b_value *value)
 {
     if (p2b_is_kind(value, P2B_LIST)) {

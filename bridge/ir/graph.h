@@ -20,7 +20,10 @@ typedef struct {
 typedef struct {
     p2b_sizes strides;
     p2b_sym *offset;
-    const char *device;
+    const char *device; /* such as cpu or cuda:0 */
+    /* In place of those, for an ONNX type as saved: what is around the tensor, as in "Sequence.Optional.", and ONNX's
+     * name for an element that has no dtype here, or NULL. */
+    const char *containers, *element;
 } p2b_layout;
 
 typedef enum {
@@ -30,6 +33,7 @@ typedef enum {
     P2B_TEXT,
     P2B_GRAPH,
     P2B_KEYWORD, /* a named argument: `name` and one item */
+    P2B_WORD,    /* what only a file as saved has, such as strided or device("cpu"): `name`, and perhaps items */
 } p2b_value_kind;
 
 /* Any argument or result. Python's None is NULL. */
@@ -48,7 +52,10 @@ struct p2b_value {
             size_t count;
         };
         p2b_sym *scalar;
-        const char *text;
+        struct {
+            const char *text;
+            size_t length; /* set only as saved, where a text may hold zero bytes */
+        };
         p2b_graph *graph;
     };
     p2b_node *producer;
@@ -91,6 +98,7 @@ struct p2b_node {
 struct p2b_graph {
     p2b_values inputs, outputs;
     P2B_VECTOR(p2b_node *) nodes;
+    bool returns_bare_value; /* as saved: its one output is in no tuple */
 };
 
 /* Walks a vector: P2B_EACH (p2b_node *, node, graph->nodes) ... `break` is not for use in it. */
@@ -122,6 +130,11 @@ p2b_value *p2b_list(p2b_context *ctx, p2b_value *const *items, size_t count);
 p2b_value *p2b_size_list(p2b_context *ctx, p2b_sizes sizes);
 p2b_value *p2b_subgraph(p2b_context *ctx, p2b_graph *graph);
 p2b_value *p2b_keyword(p2b_context *ctx, const char *name, p2b_value *value);
+/* Without parentheses if `items` is NULL. */
+p2b_value *p2b_word(p2b_context *ctx, const char *name, p2b_value *const *items, size_t count);
+p2b_value *p2b_bytes(p2b_context *ctx, const char *bytes, size_t length);
+p2b_value *p2b_text_list(p2b_context *ctx, const char *const *texts, size_t count);
+p2b_value *p2b_complex_number(p2b_context *ctx, double real, double imaginary);
 /* The type of a tensor, or of a list of them, without its name or producer. */
 p2b_value *p2b_type_of(p2b_context *ctx, const p2b_value *value);
 
@@ -134,6 +147,13 @@ static inline bool p2b_is_kind(const p2b_value *value, p2b_value_kind kind)
 p2b_values p2b_items(p2b_value **value);
 /* The value that stands for this one now. A list or keyword is updated in place. */
 p2b_value *p2b_resolve(p2b_value *value);
+/* The same without a change to anything, so the items of a list may still have replacements. */
+static inline const p2b_value *p2b_current(const p2b_value *value)
+{
+    while (value && value->replacement)
+        value = value->replacement;
+    return value;
+}
 
 void p2b_set_result(p2b_node *node, p2b_value *result);
 void p2b_resolve_arguments(p2b_node *node);

@@ -19,7 +19,8 @@ typedef struct p2b_weight {
     p2b_value *value;
     const struct p2b_weight *tied_to; /* the first weight with the same value, if that is another */
     int64_t position; /* among the archive's graph inputs, from 1; 0 if it has none. It orders `named_parameters()` */
-    p2b_dtype true_dtype; /* ONNX: set if `value` has its p2b_held_dtype */
+    p2b_dtype true_dtype;      /* ONNX: set if `value` has its p2b_held_dtype */
+    const p2b_tensor *storage; /* as saved: the vector that `value` is a view of, by its layout */
 } p2b_weight;
 
 /* A weight or an input that a call changes. Its new value is an output after the user's outputs. */
@@ -71,11 +72,24 @@ typedef struct {
     const char *metadata; /* ours, as it was read */
     P2B_VECTOR(p2b_boxed_number) numbers;
     p2b_values arguments, results; /* the program's own inputs and outputs, which tell tensors from numbers */
+
+    /* As saved, a module holds all that its file does, and is not for passes. Nothing is folded, bound or refused: an
+     * operator is only a domain and a name, an argument that has a name is a keyword, and results are a list. */
+    bool is_as_saved;
+    const char *dialect; /* set if it is such an archive */
+    p2b_values files;    /* the archive's extra ones, as keywords */
 } p2b_module;
 
 static inline bool p2b_is_state(const p2b_weight *weight)
 {
     return weight->kind == P2B_PARAMETER || weight->kind == P2B_BUFFER;
+}
+
+/* No expression is complex, so such a Python number is a constant of rank 0. No other one is complex and in memory. */
+static inline bool p2b_is_complex_number(const p2b_value *value)
+{
+    return value->kind == P2B_TENSOR && value->dtype == P2B_COMPLEX128 && !value->sizes.count && value->tensor &&
+           value->tensor->elements;
 }
 
 /* Whether a caller passes this input at run time. */

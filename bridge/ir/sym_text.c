@@ -65,6 +65,7 @@ typedef struct {
     const char *text, *at;
     int depth;
     size_t atoms;
+    bool is_printed;
 } parser;
 
 static _Noreturn void fail_syntax(const parser *p)
@@ -135,12 +136,27 @@ static p2b_sym *parse_call(parser *p, const char *function)
         fail_syntax(p);
     p2b_sym *result =
         p2b_same_text(function, "Symbol") ? operands.at[0] : p2b_sym_call(function, operands.at, operands.count);
+    if (!result && p->is_printed)
+        fail_syntax(p);
     /* An expression only describes, so one that is beyond us is merely unknown. */
     return result ? result : p2b_fresh_symbol(p->ctx, P2B_INT64, INT64_MIN, INT64_MAX);
 }
 
+/* Later fresh symbols must not get its number. */
+static p2b_sym *parse_fresh(parser *p)
+{
+    size_t digits = strspn(p->at, DIGITS), number = strtoul(p->at, NULL, 10);
+    if (!digits || number > INT32_MAX)
+        fail_syntax(p);
+    p->at += digits;
+    p->ctx->fresh_symbols = number < p->ctx->fresh_symbols ? p->ctx->fresh_symbols : number + 1;
+    return p2b_symbol(p->ctx, p2b_format(p->ctx, "?%zu", number), P2B_INT64, 0, INT64_MAX);
+}
+
 static p2b_sym *parse_atom(parser *p)
 {
+    if (p->is_printed && accept(p, "?"))
+        return parse_fresh(p);
     if (accept(p, "("))
         return parse_enclosed(p, ")");
     if (accept(p, "'"))
@@ -191,13 +207,22 @@ static p2b_sym *parse_expression(parser *p, int precedence)
     return left;
 }
 
-p2b_sym *p2b_sym_parse(p2b_context *ctx, const char *text)
+static p2b_sym *parse_whole(parser p)
 {
-    parser p = {ctx, text, text};
     p2b_sym *sym = parse_expression(&p, 0);
     if (*p.at)
         fail_syntax(&p);
     return sym;
+}
+
+p2b_sym *p2b_sym_parse(p2b_context *ctx, const char *text)
+{
+    return parse_whole((parser){ctx, text, text});
+}
+
+p2b_sym *p2b_sym_parse_printed(p2b_context *ctx, const char *text)
+{
+    return parse_whole((parser){ctx, text, text, .is_printed = true});
 }
 
 p2b_sym *p2b_parse_large_integer(p2b_context *ctx, const char *text)

@@ -6,6 +6,8 @@
 
 /* Reads sympy's constructor calls and infix text alike. Nothing is evaluated as code. */
 p2b_sym *p2b_sym_parse(p2b_context *ctx, const char *text);
+/* The same for what p2b_sym_print wrote, which may name fresh symbols, and no unknown function. */
+p2b_sym *p2b_sym_parse_printed(p2b_context *ctx, const char *text);
 /* NULL unless the whole text, which may be NULL, is an integer from 2^63 to 2^64 - 1. */
 p2b_sym *p2b_parse_large_integer(p2b_context *ctx, const char *text);
 /* Python's syntax. `names`, which may be NULL, maps expressions to the words that stand for them. */

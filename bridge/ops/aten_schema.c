@@ -107,6 +107,14 @@ const p2b_schema *p2b_schema_of(p2b_context *ctx, const p2b_op *op)
     return *schema;
 }
 
+bool p2b_goes_unsaid(const p2b_parameter *parameter, const p2b_value *value)
+{
+    const p2b_value *fallback = parameter->fallback;
+    bool is_default = value == fallback || (p2b_is_kind(value, P2B_SCALAR) && p2b_is_kind(fallback, P2B_SCALAR) &&
+                                            value->scalar == fallback->scalar);
+    return (parameter->has_default && is_default) || (!value && !strchr(parameter->type, '?'));
+}
+
 int p2b_find_parameter(const p2b_schema *schema, const char *name)
 {
     for (size_t i = 0; i < schema->count; i++)

@@ -26,6 +26,9 @@ const p2b_schema *p2b_schema_of(p2b_context *ctx, const p2b_op *op);
 const p2b_schema *p2b_overload_at(p2b_context *ctx, const char *name, size_t index);
 /* NULL if it is unknown. */
 const p2b_schema *p2b_overload_named(p2b_context *ctx, const char *name, const char *overload);
+/* Whether a call need not give the argument: it is the default, or None for a parameter that only another overload has.
+ */
+bool p2b_goes_unsaid(const p2b_parameter *parameter, const p2b_value *value);
 /* The parameter's position, or -1. */
 int p2b_find_parameter(const p2b_schema *schema, const char *name);
 

@@ -24,9 +24,7 @@ void p2b_bind_as_given(p2b_context *ctx, p2b_node *node, p2b_strings names, p2b_
 {
     node->arguments[P2B_DEFINED_SELF] = values.count && p2b_is_kind(values.at[0], P2B_TENSOR) ? values.at[0] : NULL;
     node->arguments[P2B_DEFINED_VALUES] = p2b_list(ctx, values.at, values.count);
-    node->arguments[P2B_DEFINED_NAMES] = p2b_list(ctx, NULL, names.count);
-    P2B_EACH (const char *, name, names)
-        node->arguments[P2B_DEFINED_NAMES]->items[name_index] = p2b_text(ctx, name);
+    node->arguments[P2B_DEFINED_NAMES] = p2b_text_list(ctx, names.at, names.count);
 }
 
 /* An archive does not show that a custom operator writes to `x`. Its function does, by a further output `new_x`. */

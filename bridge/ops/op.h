@@ -85,7 +85,7 @@ p2b_op_form p2b_find_op(p2b_context *ctx, const char *name);
 bool p2b_has_namespace(p2b_context *ctx, const char *name);
 const char *p2b_first_overload(p2b_context *ctx, const p2b_op *op);
 
-/* Any ONNX operator. `overload` is that of a local function, or "". */
+/* Any ONNX operator, or one of an archive as saved. `overload` is that of a local function, or "". */
 const p2b_op *p2b_onnx_op(p2b_context *ctx, const char *domain, const char *type, const char *overload);
 /* An ONNX node's inputs are its first arguments. */
 size_t p2b_input_count(const p2b_node *node);

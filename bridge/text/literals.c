@@ -48,8 +48,8 @@ static void draw(p2b_source *source, p2b_tensor *tensor, p2b_sizes sizes)
     tensor->recipe = (p2b_recipe){draw_block, NULL, p2b_duplicate(source->ctx, &d, 1, sizeof d)};
 }
 
-const p2b_tensor *p2b_literal_tensor(p2b_source *source, const p2b_term *literal, p2b_dtype dtype, p2b_sizes sizes,
-                                     int64_t count)
+p2b_tensor *p2b_literal_tensor(p2b_source *source, const p2b_term *literal, p2b_dtype dtype, p2b_sizes sizes,
+                               int64_t count)
 {
     p2b_context *ctx = source->ctx;
     p2b_tensor *tensor = p2b_duplicate(ctx, &(p2b_tensor){dtype, 1, p2b_duplicate(ctx, &count, 1, sizeof count), count},

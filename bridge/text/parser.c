@@ -22,11 +22,9 @@ static void count_item(p2b_scanner *s)
 
 static p2b_term *start_term(p2b_scanner *s, p2b_term_kind kind)
 {
-    p2b_term *term = p2b_term_new(s->ctx, kind, NULL);
     count_item(s);
     p2b_peek(s);
-    term->at = s->at;
-    return term;
+    return p2b_duplicate(s->ctx, &(p2b_term){kind, .at = s->at}, 1, sizeof(p2b_term));
 }
 
 /* A word, or any name in quotes. */
@@ -58,7 +56,8 @@ static p2b_terms parse_items(p2b_scanner *s, term_parser *parse, const char *clo
         if (items.count && !p2b_accept(s, ","))
             p2b_fail_expecting(s, p2b_format(s->ctx, "`,` or `%s`", closer));
         const char *keyword = parse_keyword(s);
-        P2B_PUSH(s->ctx, items, p2b_keyed(parse(s), keyword));
+        P2B_PUSH(s->ctx, items, parse(s));
+        items.at[items.count - 1]->keyword = keyword;
         if (!keyword)
             continue;
         if (p2b_map_get(s->keywords, keyword) == list)
@@ -144,7 +143,8 @@ static p2b_term *parse_term(p2b_scanner *s)
         term->kind = p2b_accept(s, "(")                  ? P2B_TERM_CALL
                      : p2b_same_text(term->text, "None") ? P2B_TERM_NONE
                                                          : P2B_TERM_WORD;
-        term->items = term->kind == P2B_TERM_CALL ? parse_items(s, parse_term, ")") : term->items;
+        if (term->kind == P2B_TERM_CALL)
+            term->items = parse_items(s, p2b_has_word("int float bool", term->text) ? parse_size : parse_term, ")");
         if (p2b_has_word("True False", term->text))
             *term = (p2b_term){P2B_TERM_NUMBER, .number = p2b_bool(s->ctx, *term->text == 'T'), .at = term->at};
     }
@@ -222,6 +222,20 @@ static p2b_term *parse_definition(p2b_scanner *s)
     return term;
 }
 
+static p2b_term *parse_remark(p2b_scanner *s)
+{
+    p2b_term *remark = start_term(s, P2B_TERM_STRING);
+    remark->text = remark->keyword = p2b_scan_word(s);
+    if (p2b_has_word("must_stay keeps_dtype", remark->keyword))
+        return remark;
+    if (!p2b_has_word("scope name demand opset", remark->keyword) || !p2b_accept(s, ":"))
+        p2b_fail_at(s->source, remark->at, P2B_INVALID, "expected `scope:` or `name:`");
+    p2b_scan_span(s, " \t", false);
+    remark->text =
+        s->at < s->source->end && *s->at == '"' ? p2b_scan_string(s)->text : p2b_scan_span(s, ", \t#\r\n", true);
+    return remark;
+}
+
 static p2b_text_block *parse_block(p2b_scanner *s, const char *closing);
 
 static p2b_statement *parse_statement(p2b_scanner *s)
@@ -245,13 +259,8 @@ static p2b_statement *parse_statement(p2b_scanner *s)
             p2b_fail_at(s->source, attribute->at, P2B_INVALID, "an attribute needs a name");
     p2b_expect_text(s, "(");
     statement->arguments = parse_items(s, parse_term, ")");
-    if (p2b_accept(s, ",")) {
-        if (!p2b_accept(s, "name:"))
-            p2b_expect_text(s, "scope:");
-        p2b_scan_span(s, " \t", false);
-        statement->label =
-            s->at < s->source->end && *s->at == '"' ? p2b_scan_string(s)->text : p2b_scan_span(s, " \t#\r\n", true);
-    }
+    while (p2b_accept(s, ","))
+        P2B_PUSH(s->ctx, statement->remarks, parse_remark(s));
     while (p2b_accept(s, p2b_format(s->ctx, "block%zu", statement->blocks.count)))
         P2B_PUSH(s->ctx, statement->blocks, parse_block(s, "->"));
     return statement;

@@ -6,14 +6,14 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/base/names.h"
-#include "bridge/containers/json_write.h"
-#include "bridge/formats/pt2/expressions.h"
 #include "bridge/formats/pt2/identifiers.h"
-#include "bridge/ir/sym_text.h"
+#include "bridge/formats/pt2/pytree.h"
+#include "bridge/formats/pt2/vocabulary.h"
 
 enum {
     EXAMPLE_BATCH = 2,
-    EXAMPLE_LENGTH = 64
+    EXAMPLE_LENGTH = 64,
+    BYTES_PER_BRANCH = 64 /* of the results' tree, beside its keys */
 };
 
 void p2b_script_fail(const p2b_script *s, p2b_status status, const char *problem)
@@ -21,30 +21,19 @@ void p2b_script_fail(const p2b_script *s, p2b_status status, const char *problem
     p2b_fail_at(s->source, s->statement->at, status, "%s::%s: %s", s->statement->space, s->statement->name, problem);
 }
 
-static p2b_script_value *new_value(const p2b_script *s, const p2b_term *term, p2b_value *value)
+p2b_script_value *p2b_script_value_of(const p2b_script *s, p2b_value *value)
 {
-    p2b_script_value made = {term ? p2b_duplicate(s->ctx, term, 1, sizeof *term) : NULL, value,
-                             .has_unclear_alias = P2B_NEW(s->ctx, bool, 1)};
-    if (made.term)
-        made.term->at = s->statement->at;
+    p2b_script_value made = {value, .has_unclear_alias = P2B_NEW(s->ctx, bool, 1)};
     return p2b_duplicate(s->ctx, &made, 1, sizeof made);
-}
-
-p2b_script_value *p2b_script_number(p2b_script *s, p2b_sym *number)
-{
-    return new_value(s, p2b_number_term(number), p2b_scalar(s->ctx, number));
 }
 
 p2b_script_value *p2b_script_list(p2b_script *s, p2b_script_values items, const char *container)
 {
-    p2b_script_value *list =
-        new_value(s, p2b_term_new(s->ctx, P2B_TERM_LIST, NULL), p2b_list(s->ctx, NULL, items.count));
+    p2b_script_value *list = p2b_script_value_of(s, p2b_list(s->ctx, NULL, items.count));
     list->items = items;
     list->container = container;
-    P2B_EACH (p2b_script_value *, item, items) {
-        P2B_PUSH(s->ctx, list->term->items, item->term);
+    P2B_EACH (p2b_script_value *, item, items)
         list->value->items[item_index] = item->value;
-    }
     return list;
 }
 
@@ -52,11 +41,8 @@ static p2b_script_value *value_of_term(p2b_script *s, const p2b_term *term)
 {
     p2b_script_values items = {0};
     p2b_script_value *known = term->kind == P2B_TERM_VALUE ? p2b_map_get(s->values, term->text) : NULL;
-    if (term->kind == P2B_TERM_NUMBER)
-        return p2b_script_number(s, term->number);
-    if (term->kind == P2B_TERM_NONE || term->kind == P2B_TERM_STRING)
-        return new_value(s, p2b_term_new(s->ctx, term->kind, term->text),
-                         term->kind == P2B_TERM_NONE ? NULL : p2b_text(s->ctx, term->text));
+    if (term->kind == P2B_TERM_NUMBER || term->kind == P2B_TERM_NONE || term->kind == P2B_TERM_STRING)
+        return p2b_script_value_of(s, p2b_value_of_term(s->scope, term));
     if (term->kind != P2B_TERM_LIST && !known)
         p2b_fail_at(s->source, term->at, P2B_INVALID, "%s",
                     term->kind != P2B_TERM_VALUE    ? "expected a name or a constant"
@@ -67,27 +53,19 @@ static p2b_script_value *value_of_term(p2b_script *s, const p2b_term *term)
     return known ? known : p2b_script_list(s, items, "list");
 }
 
-p2b_script_value *p2b_script_define(p2b_script *s, const char *name, p2b_value *type, p2b_terms *definitions)
+p2b_script_value *p2b_script_define(const p2b_script *s, const char *name, const p2b_value *type)
 {
-    p2b_context *ctx = s->ctx;
     bool is_tensor = type->kind == P2B_TENSOR;
-    p2b_term *use = p2b_term_new(ctx, P2B_TERM_VALUE, p2b_unique_name(ctx, s->taken, name));
-    p2b_term *written =
-        p2b_term_new(ctx, P2B_TERM_CALL, is_tensor ? p2b_type_word(type->dtype) : p2b_number_kind(type->scalar->dtype));
     for (int axis = 0; axis < (is_tensor ? type->sizes.count : 1); axis++) {
         p2b_sym *size = is_tensor ? type->sizes.at[axis] : type->scalar;
-        if (!p2b_has_plain_symbols(size))
+        if (!p2b_has_plain_symbols(size, false))
             p2b_script_fail(s, P2B_UNSUPPORTED, "a size of the result depends on data");
-        P2B_PUSH(ctx, written->items, p2b_term_new(ctx, P2B_TERM_SIZE, p2b_sym_print(size, NULL)));
-        written->items.at[axis]->at = s->statement->at;
+        if (is_tensor && (size->dtype != P2B_INT64 || size->max < 0))
+            p2b_script_fail(s, P2B_INVALID, "a size of the result is negative, or no integer");
     }
-    use->holds = (char)(is_tensor ? 'T' : *written->text & ~' ');
-    written->at = s->statement->at;
-    p2b_script_value *value = new_value(s, use, type);
-    use->type = written;
-    use->at = written->at;
-    P2B_PUSH(ctx, *definitions, use);
-    return value;
+    p2b_value *value = is_tensor ? p2b_typed(s->ctx, type->dtype, type->sizes) : p2b_scalar(s->ctx, type->scalar);
+    value->name = name;
+    return p2b_script_value_of(s, value);
 }
 
 p2b_value *p2b_script_declared(const p2b_script *s, const p2b_term *type)
@@ -113,15 +91,16 @@ static p2b_script_value *tensor_constant(p2b_script *s, const p2b_term *result, 
     p2b_sym *only = literal->items.count == 1 && (!type || !type->sizes.count) ? literal->items.at[0]->number : NULL;
     if (!type && !only)
         p2b_fail_at(s->source, literal->at, P2B_INVALID, "this tensor has no stated dtype and shape");
-    p2b_script_value *constant = p2b_script_number(s, only ? only : p2b_int(s->ctx, 0));
-    if (type) {
-        p2b_statement *statement = p2b_add_statement(s->ctx, s->graph, "prim", "Constant");
-        statement->at = s->statement->at;
-        P2B_PUSH(s->ctx, statement->attributes, literal);
-        constant = p2b_script_define(s, p2b_identifier_like(s->ctx, result->text), type, &statement->results);
-    }
+    const char *key = p2b_unique_name(s->ctx, s->taken, p2b_identifier_like(s->ctx, result->text));
+    p2b_script_value *constant =
+        type ? p2b_script_define(s, key, type) : p2b_script_value_of(s, p2b_scalar(s->ctx, only));
+    if (type)
+        p2b_add_weight(
+            s->scope, (p2b_weight){key, P2B_TENSOR_CONSTANT, false, p2b_fill(s->scope, constant->value, literal, true)},
+            s->statement->at);
     /* A Python number that was traced shows as a bare Tensor. */
-    constant->number = only && (!type || type->dtype == P2B_INT64) ? p2b_script_number(s, only) : NULL;
+    constant->number =
+        only && (!type || type->dtype == P2B_INT64) ? p2b_script_value_of(s, p2b_scalar(s->ctx, only)) : NULL;
     return constant;
 }
 
@@ -208,12 +187,9 @@ static p2b_sym *symbol_for(p2b_script *s, p2b_map *symbols, const char *name, si
     p2b_sym *symbol = p2b_same_text(name, P2B_ANY_SIZE) ? NULL : p2b_map_get(symbols, name);
     if (symbol)
         return symbol;
-    symbol = p2b_symbol(ctx, p2b_format(ctx, "s%zu", s->graph->statements.count), P2B_INT64, 1, INT64_MAX);
-    p2b_statement *range = p2b_add_statement(ctx, s->graph, "prim", "Range");
-    P2B_PUSH(ctx, range->attributes, p2b_keyed(p2b_term_new(ctx, P2B_TERM_STRING, symbol->name), "size"));
-    P2B_PUSH(ctx, range->attributes, p2b_keyed(p2b_number_term(p2b_int(ctx, 1)), "min"));
-    P2B_PUSH(ctx, range->attributes,
-             p2b_keyed(p2b_number_term(p2b_int(ctx, axis ? EXAMPLE_LENGTH : EXAMPLE_BATCH)), "example"));
+    symbol = p2b_symbol(ctx, p2b_format(ctx, "s%zu", s->scope->module->ranges.count), P2B_INT64, 1, INT64_MAX);
+    p2b_set_example(symbol, axis ? EXAMPLE_LENGTH : EXAMPLE_BATCH);
+    P2B_PUSH(ctx, s->scope->module->ranges, ((p2b_range){symbol, 1, INT64_MAX}));
     p2b_map_put(symbols, name, (void *)symbol);
     return symbol;
 }
@@ -252,8 +228,9 @@ static void read_inputs(p2b_script *s, p2b_terms inputs, const p2b_options *opti
         if (!type)
             p2b_fail_at(s->source, input->at, P2B_INVALID,
                         "this input has no shape: give it one, as in --shape %s=1,3,224,224", input->text);
-        p2b_map_put(s->values, input->text,
-                    p2b_script_define(s, plain_name(ctx, input->text), type, &s->graph->inputs));
+        p2b_script_value *value = p2b_script_define(s, plain_name(ctx, input->text), type);
+        p2b_map_put(s->values, input->text, value);
+        p2b_add_input(s->scope, value->value, value->value->name);
     }
     for (size_t i = 0; i < options->shapes.count; i++)
         if (!p2b_map_get(used, options->shapes.at[i].input))
@@ -261,43 +238,34 @@ static void read_inputs(p2b_script *s, p2b_terms inputs, const p2b_options *opti
 }
 
 /* Adds the tensors and numbers in `value` to the outputs, and its structure to `tree`. */
-static void add_output(p2b_script *s, const p2b_script_value *value, p2b_buffer *tree, int depth)
+static void add_output(p2b_script *s, const p2b_script_value *value, p2b_json *tree, int depth, size_t *bytes)
 {
     p2b_context *ctx = s->ctx;
-    if (depth > P2B_MAX_GRAPH_DEPTH || s->graph->outputs.count > P2B_MAX_UNROLLING ||
-        tree->count > P2B_MAX_JSON_RECORD_BYTES)
+    p2b_json children = {0};
+    *bytes += BYTES_PER_BRANCH;
+    P2B_EACH (const char *, key, value->keys)
+        *bytes += strlen(key);
+    if (depth > P2B_MAX_GRAPH_DEPTH || s->scope->graph->outputs.count > P2B_MAX_UNROLLING ||
+        *bytes > P2B_MAX_JSON_RECORD_BYTES)
         p2b_script_fail(s, P2B_INVALID,
                         p2b_format(ctx, "the results are past the limit of %d, in %d levels", P2B_MAX_UNROLLING,
                                    P2B_MAX_GRAPH_DEPTH));
     if (value->number && value->number->value == value->value)
         p2b_script_fail(s, P2B_UNSUPPORTED, "a result is a size in a tensor");
-    P2B_JSON_ITEM(ctx, tree, "{\"type\":%s,\"context\":%s,\"children_spec\":[",
-                  value->container ? p2b_format(ctx, "\"builtins.%s\"", value->container) : "null",
-                  !value->container          ? "null"
-                  : *value->container == 'd' ? p2b_json_quote(ctx, p2b_json_texts(ctx, value->keys))
-                                             : "\"null\"");
     if (!value->container)
-        P2B_PUSH(ctx, s->graph->outputs, value->term);
+        P2B_PUSH(ctx, s->scope->graph->outputs, value->value);
     P2B_EACH (p2b_script_value *, item, value->items)
-        add_output(s, item, tree, depth + 1);
-    p2b_append(ctx, tree, "]}");
+        add_output(s, item, &children, depth + 1, bytes);
+    p2b_put_tree(ctx, tree, value->container, value->keys, &children);
 }
 
-const p2b_text_block *p2b_text_of_script(p2b_source *source, const p2b_text_block *graph, const p2b_options *options)
+void p2b_build_script(const p2b_text_scope *scope, const p2b_text_block *graph, const p2b_options *options)
 {
-    p2b_context *ctx = source->ctx;
+    p2b_context *ctx = scope->ctx;
     const p2b_statement boundary = {"prim", "Graph", .at = graph->at};
-    p2b_script s = {ctx,
-                    source,
-
-                    P2B_NEW(ctx, p2b_text_block, 1),
-                    p2b_map_new(ctx),
-                    p2b_map_new(ctx),
-                    !options->shapes.count,
-                    &boundary};
+    p2b_script s = {ctx, scope->source, scope, p2b_map_new(ctx), p2b_map_new(ctx), !options->shapes.count, &boundary};
     p2b_script_values results = {0};
-    p2b_buffer tree = {0};
-    s.graph->at = graph->at;
+    p2b_json tree = {0};
     read_inputs(&s, graph->inputs, options);
     P2B_EACH (p2b_statement *, statement, graph->statements) {
         s.statement = statement;
@@ -306,10 +274,7 @@ const p2b_text_block *p2b_text_of_script(p2b_source *source, const p2b_text_bloc
     s.statement = &boundary;
     P2B_EACH (p2b_term *, output, graph->outputs)
         P2B_PUSH(ctx, results, value_of_term(&s, output));
-    add_output(&s, results.count == 1 ? results.at[0] : p2b_script_list(&s, results, "tuple"), &tree, 0);
-    p2b_statement *facts = p2b_add_statement(ctx, s.graph, "prim", "Program");
-    facts->at = graph->at;
-    P2B_PUSH(ctx, facts->attributes,
-             p2b_keyed(p2b_term_new(ctx, P2B_TERM_STRING, p2b_format(ctx, "[1,%s]", tree.at)), "outputs"));
-    return s.graph;
+    add_output(&s, results.count == 1 ? results.at[0] : p2b_script_list(&s, results, "tuple"), &tree, 0, &(size_t){0});
+    scope->module->input_tree = p2b_flat_input_tree(ctx, scope->graph->inputs.count);
+    scope->module->output_tree = p2b_tree_text(ctx, &tree);
 }

@@ -4,7 +4,6 @@
 #include "bridge/ir/sym_text.h"
 #include "bridge/ops/build.h"
 #include "bridge/text/script.h"
-#include "bridge/text/script_types.h"
 
 /* By TorchScript's numbers. */
 #define SCRIPT_DTYPES "uint8 int8 int16 int32 int64 float16 float32 float64 - complex64 complex128 bool - - - bfloat16"
@@ -14,32 +13,25 @@ enum {
     CONVOLUTION_ARGUMENTS = 9 /* _convolution's later ones only choose a kernel */
 };
 
-static p2b_statement *add_call(p2b_script *s, const char *space, const char *name, p2b_script_values arguments)
+/* With its arguments by position. */
+static p2b_saved_call call_of(const p2b_script *s, const char *name, p2b_script_values arguments)
 {
-    p2b_statement *call = p2b_add_statement(s->ctx, s->graph, space, name);
-    const char *scope = s->statement->label, *last = scope ? strrchr(scope, '/') : NULL;
-    call->at = s->statement->at;
-    call->label = scope ? p2b_after(last ? last + 1 : scope, "__module.") : NULL;
+    const p2b_term *scope = p2b_find_term(s->statement->remarks, "scope");
+    const char *last = scope ? strrchr(scope->text, '/') : NULL;
+    p2b_origin origin = {p2b_format(s->ctx, "aten.%s", name), NULL,
+                         scope ? p2b_after(last ? last + 1 : scope->text, "__module.") : NULL};
+    p2b_saved_call call = {s->ctx, p2b_duplicate(s->ctx, &origin, 1, sizeof origin)};
     P2B_EACH (p2b_script_value *, argument, arguments)
-        P2B_PUSH(s->ctx, call->arguments, argument->term);
+        p2b_add_argument(&call, "", argument->value);
     return call;
 }
 
-/* A node computes `result`, unless it is fixed. */
-static p2b_script_value *computed(p2b_script *s, p2b_sym *result, const char *space, const char *name,
-                                  p2b_script_value *a, p2b_script_value *b)
+/* The writer adds the nodes that compute it. */
+static p2b_script_value *computed(const p2b_script *s, p2b_sym *result)
 {
-    if (p2b_is_static(result))
-        return p2b_script_number(s, result);
-    p2b_statement *call = add_call(s, space, name, (p2b_script_values){(p2b_script_value *[]){a, b}, b ? 2 : 1});
-    return p2b_script_define(s, "size", p2b_scalar(s->ctx, result), &call->results);
-}
-
-static p2b_script_value *size_of(p2b_script *s, const p2b_call *c, p2b_script_value *x, int64_t given)
-{
-    int axis = p2b_axis(c, given, p2b_rank(x->value));
-    return computed(s, p2b_size(c, x->value, axis), "aten", "sym_size.int", x,
-                    p2b_script_number(s, p2b_int(s->ctx, axis)));
+    if (!result)
+        p2b_fail(s->ctx, P2B_UNSUPPORTED, "this arithmetic is not supported");
+    return p2b_script_value_of(s, p2b_scalar(s->ctx, result));
 }
 
 static p2b_script_value *number_in(p2b_script_value *value)
@@ -82,8 +74,8 @@ static p2b_script_value *arithmetic(p2b_script *s, const char *name, p2b_script_
                                   : NULL;
     if (!function)
         return NULL;
-    p2b_script_value *result = computed(s, p2b_sym_call(function, (p2b_sym *[]){a->value->scalar, b->value->scalar}, 2),
-                                        "_operator", function, a, b);
+    p2b_script_value *result =
+        computed(s, p2b_sym_call(function, (p2b_sym *[]){a->value->scalar, b->value->scalar}, 2));
     return arguments.at[0]->number || arguments.at[1]->number ? in_tensor(s, result) : result;
 }
 
@@ -95,8 +87,10 @@ static p2b_script_value *work_on_sizes(p2b_script *s, const p2b_call *c, const c
     p2b_script_values sizes = {0};
     if (p2b_same_text(name, "size") && p2b_is_kind(first->value, P2B_TENSOR)) {
         for (int axis = 0; !second && axis < p2b_rank(first->value); axis++)
-            P2B_PUSH(s->ctx, sizes, size_of(s, c, first, axis));
-        return second ? size_of(s, c, first, p2b_static(c, second->value->scalar, "the axis"))
+            P2B_PUSH(s->ctx, sizes, computed(s, first->value->sizes.at[axis]));
+        return second ? computed(s, p2b_size(c, first->value,
+                                             p2b_axis(c, p2b_static(c, second->value->scalar, "the axis"),
+                                                      p2b_rank(first->value))))
                       : p2b_script_list(s, sizes, "list");
     }
     if (p2b_has_word("__getitem__ TupleIndex", name) && first->container && second) {
@@ -109,35 +103,30 @@ static p2b_script_value *work_on_sizes(p2b_script *s, const p2b_call *c, const c
     if (number && p2b_has_word("Int ScalarImplicit", name))
         return *name == 'S' || number->value->scalar->dtype == P2B_INT64
                    ? number
-                   : computed(s, p2b_sym_to_int(P2B_SYM_TRUNC, number->value->scalar), "math", "trunc", number, NULL);
+                   : computed(s, p2b_sym_to_int(P2B_SYM_TRUNC, number->value->scalar));
     return arguments.count == 2 || arguments.count == 3 ? arithmetic(s, name, arguments) : NULL;
-}
-
-static p2b_terms terms_of(const p2b_script *s, p2b_script_values arguments)
-{
-    p2b_terms terms = {0};
-    P2B_EACH (p2b_script_value *, argument, arguments)
-        P2B_PUSH(s->ctx, terms, argument->term);
-    return terms;
 }
 
 /* A size in a tensor stays a number where an overload takes one, and becomes a true tensor elsewhere. */
 static const p2b_schema *choose_overload(p2b_script *s, const char *name, p2b_script_values arguments)
 {
-    const p2b_schema *schema = p2b_find_overload(s->ctx, name, NULL, terms_of(s, arguments));
+    p2b_saved_call call = call_of(s, name, arguments);
+    const p2b_schema *schema = strchr(name, '.') ? NULL : p2b_find_overload(&call, name);
     if (schema && (!arguments.at[0]->number || p2b_after(schema->at[0].type, "Tensor")))
         return schema;
     P2B_EACH (p2b_script_value *, argument, arguments) {
         if (!argument->number || argument->value->kind != P2B_SCALAR)
             continue;
         p2b_dtype dtype = argument->value->scalar->dtype == P2B_DOUBLE ? P2B_FLOAT : argument->value->scalar->dtype;
-        p2b_statement *call = add_call(s, "aten", "scalar_tensor", (p2b_script_values){&argument, 1});
-        P2B_PUSH(s->ctx, call->arguments,
-                 p2b_keyed(p2b_term_new(s->ctx, P2B_TERM_WORD, p2b_dtypes[dtype].name), "dtype"));
+        p2b_saved_call boxing = call_of(s, "scalar_tensor.default", (p2b_script_values){0});
+        p2b_add_argument(&boxing, "s", argument->value);
+        p2b_add_argument(&boxing, "dtype", p2b_word(s->ctx, p2b_dtypes[dtype].name, NULL, 0));
         arguments.at[argument_index] =
-            p2b_script_define(s, "number", p2b_typed(s->ctx, dtype, p2b_sizes_new(s->ctx, 0)), &call->results);
+            p2b_script_define(s, "number", p2b_typed(s->ctx, dtype, p2b_sizes_new(s->ctx, 0)));
+        P2B_PUSH(s->ctx, boxing.results, call.arguments.at[argument_index] = arguments.at[argument_index]->value);
+        p2b_keep_call(&boxing, false, s->scope->graph);
     }
-    schema = p2b_find_overload(s->ctx, name, NULL, terms_of(s, arguments));
+    schema = strchr(name, '.') ? NULL : p2b_find_overload(&call, name);
     if (!schema)
         p2b_fail(s->ctx, p2b_overload_at(s->ctx, name, 0) ? P2B_INVALID : P2B_UNSUPPORTED, "%s",
                  p2b_overload_at(s->ctx, name, 0) ? "no overload takes these arguments"
@@ -146,29 +135,23 @@ static const p2b_schema *choose_overload(p2b_script *s, const char *name, p2b_sc
 }
 
 /* TorchScript gives an enum as its number, and a device as a string. */
-static p2b_script_value *spelled_out(p2b_script *s, const p2b_call *c, const char *type, p2b_script_value *argument)
+static p2b_value *spelled_out(p2b_script *s, const p2b_call *c, const char *type, p2b_value *argument)
 {
     p2b_context *ctx = s->ctx;
     const char *words = strstr(type, "ScalarType")     ? SCRIPT_DTYPES
                         : strstr(type, "MemoryFormat") ? SCRIPT_MEMORY_FORMATS
                         : strstr(type, "Layout")       ? "strided"
                                                        : NULL;
-    if (!argument->value || (!words && !strstr(type, "Device")))
+    if (!argument || (!words && !strstr(type, "Device")))
         return argument;
-    p2b_script_value *spelled = p2b_script_number(s, p2b_int(ctx, 0));
-    if (!words) {
-        *spelled->term = (p2b_term){P2B_TERM_CALL, "device", .at = s->statement->at};
-        P2B_PUSH(ctx, spelled->term->items, argument->term);
-        return spelled;
-    }
+    if (!words)
+        return p2b_device_of(s->scope, &(p2b_term){P2B_TERM_STRING, argument->text, .at = s->statement->at});
     p2b_strings known = p2b_split(ctx, words, ' ');
-    int64_t number = p2b_static(c, argument->value->scalar, "an enum");
+    int64_t number = p2b_static(c, argument->scalar, "an enum");
     if (number < 0 || (size_t)number >= known.count || *known.at[number] == '-')
         p2b_fail(ctx, P2B_UNSUPPORTED, "the number %lld stands for a dtype or a layout that is not supported",
                  (long long)number);
-    *spelled->term = (p2b_term){P2B_TERM_WORD, known.at[number], .at = s->statement->at};
-    spelled->value = p2b_scalar(ctx, p2b_int(ctx, p2b_dtype_named(known.at[number])));
-    return spelled;
+    return p2b_word(ctx, known.at[number], NULL, 0);
 }
 
 static p2b_value *declared_results(const p2b_script *s)
@@ -189,21 +172,20 @@ static void note_aliasing(p2b_op_form form, p2b_script_value *first, p2b_script_
         *first->has_unclear_alias = true;
 }
 
-static p2b_script_value *add_results(p2b_script *s, p2b_statement *call, p2b_value *types, p2b_op_form form,
+static p2b_script_value *add_results(p2b_script *s, p2b_saved_call *call, p2b_value *types, p2b_op_form form,
                                      p2b_script_value *first)
 {
-    p2b_terms named = s->statement->results, *definitions = &call->results;
+    p2b_terms named = s->statement->results;
     p2b_script_values results = {0};
-    if (types->kind == P2B_LIST && named.count == 1) {
-        P2B_PUSH(s->ctx, call->results, p2b_term_new(s->ctx, P2B_TERM_LIST, NULL));
-        definitions = &call->results.at[0]->items;
-    }
     P2B_EACH (p2b_value *, type, p2b_items(&types)) {
         const char *name = type_index < named.count ? named.at[type_index]->text : NULL;
-        P2B_PUSH(s->ctx, results, p2b_script_define(s, name ? name : "part", type, definitions));
+        P2B_PUSH(s->ctx, results, p2b_script_define(s, name ? name : "part", type));
         note_aliasing(form, first, results.at[type_index]);
     }
-    return types->kind == P2B_LIST ? p2b_script_list(s, results, "list") : results.at[0];
+    p2b_script_value *whole = types->kind == P2B_LIST ? p2b_script_list(s, results, "list") : results.at[0];
+    call->results = named.count == 1 ? (p2b_values){&whole->value, 1} : p2b_items(&whole->value);
+    p2b_keep_call(call, false, s->scope->graph);
+    return whole;
 }
 
 static p2b_script_value *call_operator(p2b_script *s, p2b_call *c, const char *name, p2b_script_values arguments)
@@ -222,14 +204,18 @@ static p2b_script_value *call_operator(p2b_script *s, p2b_call *c, const char *n
     if (form.is_in_place && form.op && form.op->view && !p2b_after(name, "detach_"))
         p2b_fail(ctx, P2B_UNSUPPORTED, "it changes a tensor's shape in place: use the form without `_`");
     c->node = form.op ? p2b_node_new(ctx, form.op, c->builder->graph, c->node->origin) : c->node;
+    p2b_saved_call call = call_of(s, name, (p2b_script_values){0});
     P2B_EACH (p2b_script_value *, argument, arguments) {
-        int index = form.op ? p2b_find_parameter(p2b_schema_of(ctx, form.op), schema->at[argument_index].name) : -1;
-        arguments.at[argument_index] = spelled_out(s, c, schema->at[argument_index].type, argument);
+        const p2b_parameter *parameter = &schema->at[argument_index];
+        int index = form.op ? p2b_find_parameter(p2b_schema_of(ctx, form.op), parameter->name) : -1;
+        p2b_value *spelled = spelled_out(s, c, parameter->type, argument->value);
+        p2b_add_argument(&call, parameter->name, spelled);
         if (index >= 0 || (form.op && !argument_index && c->node->argument_count))
-            c->node->arguments[index < 0 ? 0 : index] = arguments.at[argument_index]->value;
+            c->node->arguments[index < 0 ? 0 : index] =
+                spelled == argument->value ? spelled : p2b_scalar(ctx, p2b_int(ctx, p2b_dtype_named(spelled->name)));
     }
     p2b_value *types = form.is_in_place ? first->value : form.op ? p2b_script_result(c) : NULL;
-    return add_results(s, add_call(s, "aten", name, arguments), types ? types : declared_results(s), form, first);
+    return add_results(s, &call, types ? types : declared_results(s), form, first);
 }
 
 typedef struct {

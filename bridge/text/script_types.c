@@ -1,11 +1,11 @@
-#include "bridge/text/script_types.h"
-
+/* The types of results that TorchScript leaves out. */
 #include <string.h>
 
 #include "bridge/base/limits.h"
 #include "bridge/base/text.h"
 #include "bridge/ops/build.h"
 #include "bridge/ops/infer.h"
+#include "bridge/text/script.h"
 
 static p2b_value *resized(p2b_call *c, p2b_sizes sizes)
 {

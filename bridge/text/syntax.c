@@ -39,38 +39,6 @@ p2b_dtype p2b_dtype_of_word(const char *word)
     return P2B_NO_DTYPE;
 }
 
-p2b_term *p2b_term_new(p2b_context *ctx, p2b_term_kind kind, const char *text)
-{
-    return p2b_duplicate(ctx, &(p2b_term){kind, text, text ? strlen(text) : 0}, 1, sizeof(p2b_term));
-}
-
-p2b_term *p2b_number_term(p2b_sym *number)
-{
-    p2b_term *term = p2b_term_new(number->ctx, P2B_TERM_NUMBER, NULL);
-    term->number = number;
-    return term;
-}
-
-p2b_term *p2b_strings_term(p2b_context *ctx, p2b_strings strings)
-{
-    p2b_term *list = p2b_term_new(ctx, P2B_TERM_LIST, NULL);
-    P2B_EACH (const char *, string, strings)
-        P2B_PUSH(ctx, list->items, p2b_term_new(ctx, P2B_TERM_STRING, string));
-    return list;
-}
-
-p2b_term *p2b_keyed(p2b_term *term, const char *keyword)
-{
-    term->keyword = keyword;
-    return term;
-}
-
-p2b_statement *p2b_add_statement(p2b_context *ctx, p2b_text_block *block, const char *space, const char *name)
-{
-    P2B_PUSH(ctx, block->statements, p2b_duplicate(ctx, &(p2b_statement){space, name}, 1, sizeof(p2b_statement)));
-    return block->statements.at[block->statements.count - 1];
-}
-
 p2b_term *p2b_find_term(p2b_terms terms, const char *keyword)
 {
     P2B_EACH (p2b_term *, term, terms)
@@ -134,6 +102,13 @@ void p2b_fail_at(const p2b_source *source, const char *at, p2b_status status, co
     p2b_fail(source->ctx, status, "%s:%zu:%zu: %s", source->file->path, line, column, problem);
 }
 
+const char *p2b_plain_string(const p2b_source *source, const p2b_term *string)
+{
+    if (string->length != strlen(string->text))
+        p2b_fail_at(source, string->at, P2B_INVALID, "the string holds a zero byte");
+    return string->text;
+}
+
 const p2b_term *p2b_attribute_term(const p2b_source *source, const p2b_statement *statement, const char *keyword,
                                    p2b_term_kind kind, bool is_needed)
 {
@@ -148,9 +123,7 @@ const char *p2b_string_attribute(const p2b_source *source, const p2b_statement *
                                  bool is_needed)
 {
     const p2b_term *term = p2b_attribute_term(source, statement, keyword, P2B_TERM_STRING, is_needed);
-    if (term && term->length != strlen(term->text))
-        p2b_fail_at(source, term->at, P2B_INVALID, "the string holds a zero byte");
-    return term ? term->text : NULL;
+    return term ? p2b_plain_string(source, term) : NULL;
 }
 
 int64_t p2b_integer_attribute_or(const p2b_source *source, const p2b_statement *statement, const char *keyword,
@@ -185,6 +158,7 @@ void p2b_allow_attributes(const p2b_source *source, const p2b_statement *stateme
 void p2b_allow_only_attributes(const p2b_source *source, const p2b_statement *statement, const char *keywords)
 {
     if (statement->arguments.count || statement->blocks.count)
-        p2b_fail_at(source, statement->at, P2B_INVALID, "prim::%s takes no arguments or blocks", statement->name);
+        p2b_fail_at(source, statement->at, P2B_INVALID, "%s::%s takes no arguments or blocks", statement->space,
+                    statement->name);
     p2b_allow_attributes(source, statement, keywords);
 }

@@ -1,9 +1,7 @@
-/* The text form as a tree. It is TorchScript's syntax, with literals in place of names where that reads better.
- * docs/text.md describes it. */
+/* A text as the parser finds it, with the place of each part. It is TorchScript's syntax, with literals in place of
+ * names where that reads better. docs/text.md describes it. */
 #ifndef P2B_SYNTAX_H
 #define P2B_SYNTAX_H
-
-#include <stdio.h>
 
 #include "bridge/base/text.h"
 #include "bridge/ir/graph.h"
@@ -40,7 +38,6 @@ struct p2b_term {
     const p2b_tensor *tensor;
     const char *keyword;
     const p2b_term *type; /* of a value where it is defined, or of a tensor */
-    char holds;           /* of a value: T for a tensor, or I, F or B for a number. Of a real: f if it is float32 */
     bool has_values;      /* of a tensor that was read */
     const char *at;       /* in the source */
 };
@@ -49,8 +46,7 @@ typedef struct {
     const char *space, *name; /* as in aten::add.Tensor */
     bool is_quoted;           /* the namespace is a domain, even if it reads `onnx` or `prim` */
     p2b_terms results, attributes, arguments;
-    const char *label; /* the scope of an ATen node or, with `has_name`, the name of an ONNX one */
-    bool has_name;
+    p2b_terms remarks; /* what follows the arguments, such as `scope: fc`, as strings */
     P2B_VECTOR(struct p2b_text_block *) blocks;
     const char *at;
 } p2b_statement;
@@ -74,11 +70,6 @@ typedef struct {
 } p2b_source;
 
 /* syntax.c */
-p2b_term *p2b_term_new(p2b_context *ctx, p2b_term_kind kind, const char *text);
-p2b_term *p2b_number_term(p2b_sym *number);
-p2b_term *p2b_strings_term(p2b_context *ctx, p2b_strings strings);
-p2b_term *p2b_keyed(p2b_term *term, const char *keyword);
-p2b_statement *p2b_add_statement(p2b_context *ctx, p2b_text_block *block, const char *space, const char *name);
 /* NULL if none has that keyword. */
 p2b_term *p2b_find_term(p2b_terms terms, const char *keyword);
 bool p2b_is_primitive(const p2b_statement *statement, const char *names);
@@ -91,6 +82,8 @@ p2b_dtype p2b_dtype_of_word(const char *word);
 /* Fails with file:line:column, the line and a caret. */
 _Noreturn void p2b_fail_at(const p2b_source *source, const char *at, p2b_status status, const char *format, ...)
     P2B_PRINTF(4);
+/* Fails if the string holds a zero byte. */
+const char *p2b_plain_string(const p2b_source *source, const p2b_term *string);
 /* These fail unless the attribute is of that kind. An absent one gives NULL or `fallback`, unless it is needed. */
 const p2b_term *p2b_attribute_term(const p2b_source *source, const p2b_statement *statement, const char *keyword,
                                    p2b_term_kind kind, bool is_needed);
@@ -108,11 +101,8 @@ void p2b_allow_only_attributes(const p2b_source *source, const p2b_statement *st
 p2b_source *p2b_open_source(p2b_context *ctx, const char *path);
 const p2b_text_block *p2b_parse_text(p2b_source *source);
 
-/* printer.c. Without `has_tensors`, large ones show as <Tensor>. */
-void p2b_print_text(p2b_context *ctx, const p2b_text_block *graph, FILE *stream, bool has_tensors);
-
 /* literals.c: the tensor that a literal stands for. It has `count` elements, which may be a whole storage. */
-const p2b_tensor *p2b_literal_tensor(p2b_source *source, const p2b_term *literal, p2b_dtype dtype, p2b_sizes sizes,
-                                     int64_t count);
+p2b_tensor *p2b_literal_tensor(p2b_source *source, const p2b_term *literal, p2b_dtype dtype, p2b_sizes sizes,
+                               int64_t count);
 
 #endif

@@ -29,7 +29,9 @@ static p2b_port *add_port(p2b_model *model, p2b_ports *ports, const char *name, 
 /* With neither a number nor a text, it is None. */
 static void add_fixed(p2b_model *model, size_t position, const char *name, const char *number, const char *text)
 {
-    const char *value = number ? number : text ? p2b_json_quote(model->ctx, text) : "None";
+    const char *value = number ? number
+                        : text ? p2b_json_joined(model->ctx, p2b_json_new(model->ctx, "%s", text)).at
+                               : "None";
     P2B_PUSH(model->ctx, model->fixed, ((p2b_fixed_argument){name ? name : "", value, position}));
 }
 

@@ -71,27 +71,23 @@ static const char *array_name(p2b_context *ctx, size_t run, const char *kind, si
     return p2b_format(ctx, "run_%zu_%s_%zu", run, kind, index);
 }
 
-static void write_ports(const p2b_verification *v, p2b_buffer *text, const char *key, p2b_ports ports,
-                        const p2b_randomness *randomness)
+static p2b_json *write_ports(p2b_context *ctx, p2b_ports ports, const p2b_randomness *randomness)
 {
-    P2B_JSON_ITEM(v->ctx, text, "\"%s\":[", key);
+    p2b_json *json = P2B_NEW(ctx, p2b_json, 1);
     P2B_EACH (p2b_port *, port, ports) {
         p2b_randomness found = randomness ? randomness[port_index] : (p2b_randomness){0};
-        P2B_JSON_ITEM(v->ctx, text, "{\"name\":%s,\"alias\":%s,\"random\":%s,\"random_axes\":[",
-                      p2b_json_quote(v->ctx, port->name), p2b_json_quote(v->ctx, port->alias),
-                      p2b_json_boolean(found.is_random));
+        p2b_json_add(ctx, json, "{name:%s alias:%s random:%i random_axes:[", port->name, port->alias, found.is_random);
         for (int axis = 0; axis < P2B_MAX_RANK; axis++)
             if (p2b_has_axis(found.axes, axis))
-                P2B_JSON_ITEM(v->ctx, text, "%d", axis);
-        p2b_append(v->ctx, text, "]}");
+                p2b_json_add(ctx, json, "%d", axis);
+        p2b_json_add(ctx, json, "]}");
     }
-    p2b_append(v->ctx, text, "]");
+    return json;
 }
 
 p2b_output *p2b_draft_recording(const p2b_verification *v)
 {
     p2b_context *ctx = v->ctx;
-    p2b_buffer text = {0};
     p2b_strings names = {0}, titles = {0};
     p2b_tensors arrays = {0};
     P2B_EACH (p2b_run *, run, v->runs) {
@@ -103,10 +99,10 @@ p2b_output *p2b_draft_recording(const p2b_verification *v)
             P2B_PUSH(ctx, arrays, (is_input ? run->inputs : run->expected).at[index]);
         }
     }
-    p2b_append(ctx, &text, "{\"version\":%d", VERSION);
-    write_ports(v, &text, "inputs", v->a->inputs, NULL);
-    write_ports(v, &text, "outputs", v->a->outputs, v->randomness);
-    p2b_append(ctx, &text, ",\"runs\":%s}", p2b_json_texts(ctx, titles));
+    p2b_buffer text = p2b_json_joined(ctx, p2b_json_new(ctx, "{version:%d inputs:[%p] outputs:[%p] runs:%p}", VERSION,
+                                                        write_ports(ctx, v->a->inputs, NULL),
+                                                        write_ports(ctx, v->a->outputs, v->randomness),
+                                                        p2b_json_strings(ctx, titles)));
     int64_t length = (int64_t)text.count;
     P2B_PUSH(ctx, names, MANIFEST);
     P2B_PUSH(ctx, arrays,

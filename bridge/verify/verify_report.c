@@ -69,75 +69,56 @@ static void print_text(const p2b_verification *v, p2b_buffer *text)
     P2B_LINE(ctx, text, "  How it was found: %s.", v->divergence.method);
 }
 
-static void write_results(const p2b_verification *v, const p2b_run *run, p2b_buffer *text)
+static void write_run(const p2b_verification *v, const p2b_run *run, p2b_json *json)
 {
     p2b_context *ctx = v->ctx;
+    p2b_json_add(ctx, json, "{sizes:%s equivalent:%i inputs:{", run->title, !run->problem);
+    P2B_EACH (const p2b_tensor *, input, run->inputs)
+        p2b_json_add(ctx, json, "%s:%p", v->a->inputs.at[input_index]->name,
+                     p2b_json_integers(ctx, input->sizes, input->rank));
+    p2b_json_add(ctx, json, "} outputs:[");
     for (size_t i = 0; run->results && i < run->expected.count; i++) {
         p2b_closeness found = run->results[i];
-        P2B_JSON_ITEM(ctx, text,
-                      "{\"name\":%s,\"random\":%s,\"same_type\":%s,\"wrong_elements\":%lld,\"largest_error\":%s,"
-                      "\"rtol\":%s,\"atol\":%s}",
-                      p2b_json_quote(ctx, v->a->outputs.at[i]->name), p2b_json_boolean(v->randomness[i].is_random),
-                      p2b_json_boolean(found.has_same_type), (long long)found.wrong,
-                      p2b_json_number(ctx, found.largest_error), p2b_json_number(ctx, found.tolerance.relative),
-                      p2b_json_number(ctx, found.tolerance.absolute));
+        p2b_json_add(ctx, json, "{name:%s random:%i same_type:%i wrong_elements:%lld largest_error:%f rtol:%f atol:%f}",
+                     v->a->outputs.at[i]->name, v->randomness[i].is_random, found.has_same_type, (long long)found.wrong,
+                     found.largest_error, found.tolerance.relative, found.tolerance.absolute);
     }
+    p2b_json_add(ctx, json, "]}");
 }
 
-static void write_difference(const p2b_verification *v, p2b_buffer *text)
+static void write_difference(const p2b_verification *v, p2b_json *json)
 {
     p2b_context *ctx = v->ctx;
     const p2b_divergence *found = &v->divergence;
     const p2b_run *run = v->failed_run && v->failed_run->results ? v->failed_run : NULL;
-    const char *fields[][2] = {
-        {"node", found->node},
-        {"operator", found->operator_name},
-        {"value", found->value},
-        {"reference_node", found->reference_node},
-        {"module", found->module_path},
-        {"source", found->source_line},
-        {"detail", found->detail},
-        {"method", found->method},
-        {"output", run ? v->a->outputs.at[v->failed_output]->name : NULL},
-    };
-    p2b_append(ctx, text, ",\"problem\":%s,\"first_divergence\":{", p2b_json_quote(ctx, v->problem));
-    for (size_t i = 0; i < P2B_COUNT(fields); i++)
-        P2B_JSON_ITEM(ctx, text, "\"%s\":%s", fields[i][0], p2b_json_quote(ctx, fields[i][1]));
-    p2b_append(ctx, text, "}");
+    p2b_json_add(ctx, json, "problem:%s first_divergence:{node:%s operator:%s value:%s reference_node:%s", v->problem,
+                 found->node, found->operator_name, found->value, found->reference_node);
+    p2b_json_add(ctx, json, "module:%s source:%s detail:%s method:%s output:%s}", found->module_path,
+                 found->source_line, found->detail, found->method,
+                 run ? v->a->outputs.at[v->failed_output]->name : NULL);
     if (!run || !run->results[v->failed_output].wrong)
         return;
     const p2b_tensor *expected = run->expected.at[v->failed_output];
     int64_t worst = run->results[v->failed_output].worst;
-    p2b_append(ctx, text, ",\"worst_element\":{\"index\":%s,\"a\":%s,\"b\":%s}",
-               p2b_element_index(ctx, expected, worst), p2b_json_number(ctx, p2b_real_at(expected, worst)),
-               p2b_json_number(ctx, p2b_real_at(run->actual.at[v->failed_output], worst)));
+    const char *index = p2b_element_index(ctx, expected, worst); /* a list of integers */
+    p2b_json_add(ctx, json, "worst_element:{index:%.*s a:%f b:%f}", (int)strlen(index), index,
+                 p2b_real_at(expected, worst), p2b_real_at(run->actual.at[v->failed_output], worst));
 }
 
 static p2b_buffer json_report(const p2b_verification *v)
 {
     p2b_context *ctx = v->ctx;
-    p2b_buffer text = {0};
-    p2b_append(ctx, &text,
-               "{\"equivalent\":%s,\"inputs_paired_by\":\"%s\",\"outputs_paired_by\":\"%s\",\"notes\":%s,\"runs\":[",
-               p2b_json_boolean(!v->problem), pairing(v->pairs_inputs_by_name), pairing(v->pairs_outputs_by_name),
-               p2b_json_texts(ctx, v->notes));
-    P2B_EACH (p2b_run *, run, v->runs) {
-        if (!was_judged(run))
-            continue;
-        P2B_JSON_ITEM(ctx, &text, "{\"sizes\":%s,\"equivalent\":%s,\"inputs\":{", p2b_json_quote(ctx, run->title),
-                      p2b_json_boolean(!run->problem));
-        P2B_EACH (const p2b_tensor *, input, run->inputs)
-            P2B_JSON_ITEM(ctx, &text, "%s:%s", p2b_json_quote(ctx, v->a->inputs.at[input_index]->name),
-                          strchr(p2b_describe_tensor(ctx, input), '['));
-        p2b_append(ctx, &text, "},\"outputs\":[");
-        write_results(v, run, &text);
-        p2b_append(ctx, &text, "]}");
-    }
-    p2b_append(ctx, &text, "]");
+    p2b_json *json = p2b_json_new(ctx, "{equivalent:%i inputs_paired_by:%s outputs_paired_by:%s notes:%p runs:[",
+                                  !v->problem, pairing(v->pairs_inputs_by_name), pairing(v->pairs_outputs_by_name),
+                                  p2b_json_strings(ctx, v->notes));
+    P2B_EACH (p2b_run *, run, v->runs)
+        if (was_judged(run))
+            write_run(v, run, json);
+    p2b_json_add(ctx, json, "]");
     if (v->problem)
-        write_difference(v, &text);
-    p2b_append(ctx, &text, "}\n");
-    return text;
+        write_difference(v, json);
+    p2b_json_add(ctx, json, "}");
+    return p2b_json_line(ctx, json);
 }
 
 static const char *escaped(p2b_context *ctx, const char *text)

@@ -1,5 +1,5 @@
 /* A size expression: read, printed, evaluated, and written for an archive. */
-#include "bridge/formats/pt2/expressions.h"
+#include "bridge/formats/pt2/writer.h"
 #include "bridge/ir/sym_text.h"
 #include "tests/fuzz/mutate.h"
 
@@ -28,8 +28,8 @@ static void read_expression(p2b_context *ctx, slice input)
     p2b_example(sym, &is_guess);
     p2b_sym_linear(sym, &scale, &shift);
     p2b_sym_parse(ctx, p2b_sym_print(sym, NULL));
-    if (p2b_has_plain_symbols(sym))
-        p2b_number_record(p2b_expression_writer(ctx), sym);
+    if (p2b_has_plain_symbols(sym, true))
+        p2b_number_record(p2b_pt2_writer_new(&(p2b_module){ctx}), sym);
 
     p2b_map *replacements = p2b_map_new(ctx);
     p2b_map_put_for(replacements, size, p2b_int(ctx, bounds[4 + (choice & 3)]));

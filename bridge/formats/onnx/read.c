@@ -25,7 +25,9 @@ static const p2b_op *operator_defined_by(p2b_context *ctx, const Onnx__FunctionP
 
 p2b_onnx_function *p2b_called_function(const p2b_onnx_reader *r, const Onnx__NodeProto *node)
 {
-    return r->message->n_functions ? p2b_map_get_for(r->functions, p2b_operator_of(r->ctx, node)) : NULL;
+    return r->message->n_functions && !r->module->is_as_saved
+               ? p2b_map_get_for(r->functions, p2b_operator_of(r->ctx, node))
+               : NULL;
 }
 
 /* A few functions that call each other twice could expand to billions of nodes, so they are counted first. */
@@ -99,6 +101,27 @@ static void read_main_graph(void *top)
             r->module->metadata = model->metadata_props[i]->value;
 }
 
+static void read_saved_model(void *top)
+{
+    p2b_onnx_reader *r = ((p2b_onnx_scope *)top)->reader;
+    p2b_context *ctx = r->ctx;
+    const Onnx__ModelProto *model = r->message;
+    p2b_graph *graph = r->module->graph = p2b_read_onnx_graph(top, model->graph), body = *graph;
+    *graph = (p2b_graph){body.inputs, body.outputs};
+    p2b_add_fact(ctx, graph, P2B_MODEL_FACT, (p2b_values){0}, model);
+    for (size_t i = 0; i < model->n_opset_import; i++)
+        p2b_add_fact(ctx, graph, P2B_OPSET_FACT, (p2b_values){0}, model->opset_import[i]);
+    P2B_EACH (p2b_node *, node, body.nodes)
+        P2B_PUSH(ctx, graph->nodes, node);
+    for (size_t i = 0; i < model->n_functions; i++) {
+        p2b_values block = {0};
+        P2B_PUSH(ctx, block, p2b_subgraph(ctx, p2b_read_saved_function(top, model->functions[i])));
+        p2b_add_fact(ctx, graph, P2B_FUNCTION_FACT, block, model->functions[i]);
+    }
+    for (size_t i = 0; i < model->n_metadata_props; i++)
+        p2b_add_fact(ctx, graph, P2B_METADATA_FACT, (p2b_values){0}, model->metadata_props[i]);
+}
+
 static void read_part(p2b_context *ctx, const p2b_file *file, void (*read)(void *), void *data)
 {
     p2b_status status = p2b_guard(ctx, read, data);
@@ -106,7 +129,7 @@ static void read_part(p2b_context *ctx, const p2b_file *file, void (*read)(void 
         p2b_fail(ctx, status, "%s: %s", file->path, ctx->message);
 }
 
-p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *output)
+static p2b_onnx_scope *open_model(p2b_context *ctx, p2b_file *file, const char *output, bool has_notes)
 {
     p2b_onnx_reader *r = P2B_NEW(ctx, p2b_onnx_reader, 1);
     *r = (p2b_onnx_reader){ctx,
@@ -115,11 +138,25 @@ p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *outp
                            p2b_map_new(ctx),
                            p2b_map_new(ctx),
                            p2b_map_new(ctx)};
+    r->tensors.wire->keeps_notes = has_notes;
     p2b_require_kind(ctx, file, P2B_ONNX_FILE);
     read_part(ctx, file, read_functions, r);
     p2b_onnx_scope top = {r, NULL, read_opsets(ctx, r->message->opset_import, r->message->n_opset_import),
                           .values = p2b_map_new(ctx)};
     return p2b_duplicate(ctx, &top, 1, sizeof top);
+}
+
+p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *output)
+{
+    return open_model(ctx, file, output, false);
+}
+
+p2b_module *p2b_read_onnx_as_saved(p2b_context *ctx, p2b_file *file, bool has_notes)
+{
+    p2b_onnx_scope *top = open_model(ctx, file, NULL, has_notes);
+    top->reader->module->is_as_saved = true;
+    read_part(ctx, file, read_saved_model, top);
+    return top->reader->module;
 }
 
 p2b_module *p2b_read_onnx(p2b_context *ctx, p2b_file *file, const char *output)

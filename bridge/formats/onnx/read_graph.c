@@ -7,6 +7,12 @@
 
 typedef P2B_VECTOR(p2b_node *) node_list;
 
+/* Such a graph need not be sound: its names may repeat, or stand for nothing. */
+static bool is_as_saved(const p2b_onnx_scope *scope)
+{
+    return scope->reader->module->is_as_saved;
+}
+
 static int64_t opset_of(const p2b_onnx_scope *scope, const p2b_op *op)
 {
     const int64_t *version = p2b_map_get(scope->opsets, op->domain);
@@ -17,7 +23,7 @@ static int64_t opset_of(const p2b_onnx_scope *scope, const p2b_op *op)
 
 static p2b_value *define(p2b_onnx_scope *scope, const char *name, p2b_value *value)
 {
-    if (!*name || p2b_map_get(scope->values, name))
+    if (!is_as_saved(scope) && (!*name || p2b_map_get(scope->values, name)))
         p2b_fail(scope->reader->ctx, P2B_INVALID, *name ? "the value `%s` is defined twice" : "a value has no name%s",
                  name);
     p2b_map_put(scope->values, name, p2b_list(scope->reader->ctx, &value, 1)); /* a function's input may be None */
@@ -40,15 +46,15 @@ static p2b_value *find(p2b_onnx_scope *scope, const char *name)
         if (!found)
             continue;
         p2b_value *value = found->items[0];
-        if (s->node && value && value->producer && value->producer->graph == s->graph) {
+        if (!is_as_saved(scope) && s->node && value && value->producer && value->producer->graph == s->graph) {
             node_list *awaited = p2b_map_get_for(r->awaited, s->node);
             P2B_PUSH(r->ctx, *awaited, value->producer);
         }
         return value;
     }
-    if (*name)
+    if (*name && !is_as_saved(scope))
         p2b_fail(r->ctx, P2B_INVALID, "the value `%s` is used, but nothing makes it", name);
-    return NULL;
+    return *name ? define_untyped(scope, name) : NULL;
 }
 
 static void add_weight(p2b_onnx_reader *r, p2b_value *value, p2b_weight_kind kind)
@@ -63,7 +69,8 @@ static void add_weight(p2b_onnx_reader *r, p2b_value *value, p2b_weight_kind kin
 static bool define_constant(p2b_onnx_scope *scope, const Onnx__NodeProto *message)
 {
     p2b_onnx_reader *r = scope->reader;
-    if (*p2b_onnx_domain(message->domain) || !p2b_same_text(p2b_or_empty(message->op_type), "Constant"))
+    if (is_as_saved(scope) || *p2b_onnx_domain(message->domain) ||
+        !p2b_same_text(p2b_or_empty(message->op_type), "Constant"))
         return false;
     p2b_value *attribute = NULL;
     for (size_t i = 0; message->n_output == 1 && !attribute && i < message->n_attribute; i++)
@@ -81,11 +88,15 @@ static p2b_node *define_node(p2b_onnx_scope *scope, const Onnx__NodeProto *messa
 {
     p2b_context *ctx = scope->reader->ctx;
     p2b_node *node = P2B_NEW(ctx, p2b_node, 1);
-    const p2b_op *op = p2b_operator_of(ctx, message);
-    const char *name =
-        *p2b_or_empty(message->name) || !message->n_output ? p2b_or_empty(message->name) : message->output[0];
+    const char *name = p2b_or_empty(message->name);
+    if (is_as_saved(scope) && *p2b_or_empty(message->overload))
+        p2b_fail(ctx, P2B_UNSUPPORTED, "the text form has no overloaded functions");
+    const p2b_op *op = is_as_saved(scope)
+                           ? p2b_onnx_op(ctx, p2b_or_empty(message->domain), p2b_or_empty(message->op_type), "")
+                           : p2b_operator_of(ctx, message);
+    name = *name || !message->n_output || is_as_saved(scope) ? name : message->output[0];
     *node = (p2b_node){op, .origin = p2b_duplicate(ctx, &(p2b_origin){op->name, name}, 1, sizeof(p2b_origin)),
-                       .graph = scope->graph, .opset = opset_of(scope, op)};
+                       .graph = scope->graph, .opset = is_as_saved(scope) ? 0 : opset_of(scope, op)};
     p2b_value *results = p2b_list(ctx, NULL, message->n_output);
     for (size_t i = 0; i < message->n_output; i++)
         results->items[i] = *message->output[i] ? define_untyped(scope, message->output[i]) : NULL;
@@ -195,17 +206,20 @@ static void read_nodes(p2b_onnx_scope *scope, Onnx__NodeProto *const *messages, 
             read_arguments(scope, nodes[i], messages[i]);
     node_list stack = {0};
     p2b_map *entered = p2b_map_new(ctx);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (nodes[i])
             place_sorted(scope, nodes[i], &stack, entered);
+        for (size_t j = 0; j < messages[i]->n_metadata_props; j++) /* which the wire has only if they were asked for */
+            p2b_add_fact(ctx, scope->graph, P2B_NOTE_FACT, (p2b_values){0}, messages[i]->metadata_props[j]);
+    }
 }
 
 static void read_declarations(p2b_onnx_scope *scope, Onnx__ValueInfoProto *const *messages, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const p2b_value *found = p2b_map_get(scope->values, p2b_or_empty(messages[i]->name));
-        if (found && found->items[0]->producer)
-            p2b_read_onnx_type(scope->reader->ctx, messages[i]->type, found->items[0]);
+        if (found && (found->items[0]->producer || scope->is_function))
+            p2b_read_onnx_type(scope->reader, messages[i]->type, found->items[0]);
     }
 }
 
@@ -213,13 +227,14 @@ static void read_input(p2b_onnx_scope *scope, const Onnx__ValueInfoProto *messag
 {
     p2b_context *ctx = scope->reader->ctx;
     const p2b_value *found = p2b_map_get(scope->values, p2b_or_empty(message->name));
-    if (found && (found->items[0]->tensor || !found->items[0]->name)) /* an initializer, perhaps a refused one */
+    bool is_initializer = found && (found->items[0]->tensor || !found->items[0]->name); /* perhaps a refused one */
+    if (is_initializer && !is_as_saved(scope))
         return;
     p2b_value *input = define_untyped(scope, p2b_or_empty(message->name));
     const Onnx__TypeProto *type = message->type;
-    p2b_read_onnx_type(ctx, type, input);
+    p2b_read_onnx_type(scope->reader, type, input);
     P2B_PUSH(ctx, scope->graph->inputs, input);
-    if (input->dtype || scope->graph_depth > 1)
+    if (input->dtype || scope->graph_depth > 1 || is_as_saved(scope))
         return;
     bool is_tensor = type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
     if (!type || !type->value_case || (is_tensor && type->tensor_type->elem_type <= 0))
@@ -231,19 +246,53 @@ static void read_input(p2b_onnx_scope *scope, const Onnx__ValueInfoProto *messag
                      p2b_format(ctx, "named %s", input->name));
 }
 
+static void read_initializer(p2b_onnx_scope *scope, const Onnx__TensorProto *message)
+{
+    p2b_onnx_reader *r = scope->reader;
+    const char *name = p2b_or_empty(message->name);
+    p2b_value *value = define(scope, name, p2b_read_onnx_weight(r, message, name));
+    if (is_as_saved(scope))
+        p2b_add_initializer(r->ctx, scope->graph, value);
+    else
+        add_weight(r, value, p2b_dtypes[value->dtype].category >= P2B_REAL ? P2B_PARAMETER : P2B_BUFFER);
+}
+
+p2b_graph *p2b_read_saved_function(p2b_onnx_scope *model, const Onnx__FunctionProto *message)
+{
+    p2b_context *ctx = model->reader->ctx;
+    p2b_onnx_scope *scope = enter(model);
+    p2b_values defaults = {0};
+    scope->is_function = true;
+    for (size_t i = 0; i < message->n_opset_import; i++)
+        p2b_add_fact(ctx, scope->graph, P2B_OPSET_FACT, (p2b_values){0}, message->opset_import[i]);
+    for (size_t i = 0; i < message->n_attribute_proto; i++) {
+        const char *name = p2b_or_empty(message->attribute_proto[i]->name);
+        P2B_PUSH(ctx, defaults,
+                 p2b_keyword(ctx, name, p2b_read_onnx_attribute(scope, message->attribute_proto[i], name)));
+    }
+    if (defaults.count)
+        p2b_add_fact(ctx, scope->graph, P2B_DEFAULTS_FACT, defaults, NULL);
+    for (size_t i = 0; i < message->n_input; i++)
+        P2B_PUSH(ctx, scope->graph->inputs, define_untyped(scope, message->input[i]));
+    read_nodes(scope, message->node, message->n_node);
+    read_declarations(scope, message->value_info, message->n_value_info);
+    for (size_t i = 0; i < message->n_output; i++)
+        P2B_PUSH(ctx, scope->graph->outputs, find(scope, message->output[i]));
+    return scope->graph;
+}
+
 p2b_graph *p2b_read_onnx_graph(p2b_onnx_scope *outer, const Onnx__GraphProto *message)
 {
     p2b_onnx_reader *r = outer->reader;
     p2b_onnx_scope *scope = enter(outer);
-    if (++scope->graph_depth > P2B_MAX_GRAPH_DEPTH)
+    if (++scope->graph_depth > P2B_MAX_GRAPH_DEPTH && !is_as_saved(scope))
         p2b_fail(r->ctx, P2B_INVALID, "its graphs are nested past the limit of %d levels", P2B_MAX_GRAPH_DEPTH);
     if (message->n_sparse_initializer)
         p2b_fail(r->ctx, P2B_UNSUPPORTED, "it has sparse initializers, which are not supported");
-    for (size_t i = 0; i < message->n_initializer; i++) {
-        const char *name = p2b_or_empty(message->initializer[i]->name);
-        p2b_value *value = define(scope, name, p2b_read_onnx_weight(r, message->initializer[i], name));
-        add_weight(r, value, p2b_dtypes[value->dtype].category >= P2B_REAL ? P2B_PARAMETER : P2B_BUFFER);
-    }
+    if (is_as_saved(scope))
+        p2b_add_fact(r->ctx, scope->graph, P2B_GRAPH_FACT, (p2b_values){0}, message);
+    for (size_t i = 0; i < message->n_initializer; i++)
+        read_initializer(scope, message->initializer[i]);
     for (size_t i = 0; i < message->n_input; i++)
         read_input(scope, message->input[i]);
     read_nodes(scope, message->node, message->n_node);
@@ -251,7 +300,7 @@ p2b_graph *p2b_read_onnx_graph(p2b_onnx_scope *outer, const Onnx__GraphProto *me
     read_declarations(scope, message->output, message->n_output);
     for (size_t i = 0; i < message->n_output; i++) {
         p2b_value *output = find(scope, p2b_or_empty(message->output[i]->name));
-        if (!output)
+        if (!output && !is_as_saved(scope))
             p2b_fail(r->ctx, P2B_INVALID, "an output has no name or no value");
         P2B_PUSH(r->ctx, scope->graph->outputs, output);
     }

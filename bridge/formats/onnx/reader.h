@@ -2,9 +2,9 @@
 #ifndef P2B_ONNX_READER_H
 #define P2B_ONNX_READER_H
 
+#include "bridge/formats/onnx/facts.h"
 #include "bridge/formats/onnx/read_tensor.h"
 #include "bridge/ir/module.h"
-#include "bridge/ops/op.h"
 
 typedef struct {
     p2b_context *ctx;
@@ -56,6 +56,7 @@ p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *outp
 /* The body of one of the model's functions, for the inputs and then the keywords in `arguments`. */
 p2b_graph *p2b_call_onnx_function(p2b_onnx_scope *model, const Onnx__FunctionProto *message, p2b_values arguments);
 p2b_graph *p2b_read_onnx_graph(p2b_onnx_scope *outer, const Onnx__GraphProto *message);
+p2b_graph *p2b_read_saved_function(p2b_onnx_scope *model, const Onnx__FunctionProto *message);
 
 /* Calls repeat a function's text and their own attributes, so a small model could describe a huge one. */
 void p2b_note_expansion(p2b_onnx_reader *reader, size_t bytes);
@@ -66,7 +67,7 @@ p2b_value *p2b_read_onnx_attribute(p2b_onnx_scope *scope, const Onnx__AttributeP
 p2b_value *p2b_read_onnx_weight(p2b_onnx_reader *reader, const Onnx__TensorProto *message, const char *name);
 /* The tensor that a Constant node makes of its attribute. */
 p2b_value *p2b_onnx_constant(p2b_onnx_reader *reader, p2b_value *attribute, const char *name);
-/* Gives `value` the type that `message` declares, as far as it is a tensor's. */
-void p2b_read_onnx_type(p2b_context *ctx, const Onnx__TypeProto *message, p2b_value *value);
+/* Gives `value` the type that `message` declares, as far as it is a tensor's unless the module is as saved. */
+void p2b_read_onnx_type(const p2b_onnx_reader *reader, const Onnx__TypeProto *message, p2b_value *value);
 
 #endif

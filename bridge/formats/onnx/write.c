@@ -131,13 +131,8 @@ static int64_t model_size(const writer *w)
 
 void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const char *path, p2b_weights_place place)
 {
-    p2b_write_onnx_message(module->ctx, p2b_onnx_message_of(module), archive, path, place);
-}
-
-void p2b_write_onnx_message(p2b_context *ctx, p2b_onnx_message message, const p2b_file *archive, const char *path,
-                            p2b_weights_place place)
-{
-    writer w = {ctx, message, p2b_streamer_new(ctx), p2b_map_new(ctx)};
+    p2b_context *ctx = module->ctx;
+    writer w = {ctx, p2b_onnx_message_of(module), p2b_streamer_new(ctx), p2b_map_new(ctx)};
     int64_t size = model_size(&w), data_size = 0;
     if (place == P2B_WEIGHTS_BY_SIZE)
         place = size < INT32_MAX ? P2B_WEIGHTS_INLINE : P2B_WEIGHTS_FILE;

@@ -2,12 +2,9 @@
 #ifndef P2B_ONNX_WRITE_H
 #define P2B_ONNX_WRITE_H
 
-#include "bridge/formats/onnx/write_message.h"
+#include "bridge/ir/module.h"
 #include "bridge/options.h"
 
 void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const char *path, p2b_weights_place place);
-
-void p2b_write_onnx_message(p2b_context *ctx, p2b_onnx_message message, const p2b_file *archive, const char *path,
-                            p2b_weights_place place);
 
 #endif

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "bridge/base/limits.h"
+#include "bridge/formats/onnx/facts.h"
 #include "bridge/formats/onnx/metadata_write.h"
 #include "bridge/ir/sym_text.h"
-#include "bridge/ops/op.h"
 
 enum {
     FLOAT8_IR_VERSION = 9
@@ -15,28 +15,33 @@ enum {
 static const int IR_VERSIONS[P2B_NEWEST_OPSET + 1] = {
     [P2B_OLDEST_OPSET] = 7, 7, 8, 8, 8, 8, 9, 9, 10, 10, 11, 12, 13, 13, 13};
 
-typedef P2B_VECTOR(Onnx__NodeProto *) node_list;
-typedef P2B_VECTOR(Onnx__ValueInfoProto *) value_list;
-
 typedef struct {
     p2b_context *ctx;
     const p2b_module *module;
     p2b_onnx_message result;
-    node_list main_nodes; /* each Constant is here, just before the node that first needs it */
-    p2b_map *stored, *dimensions, *sizes_by_name, *outputs;
+    p2b_map *stored; /* by weight or constant: its name */
+    p2b_map *dimensions, *sizes_by_name, *outputs;
     p2b_named_sizes named_sizes;
+    size_t unnamed;
     bool has_float8;
 } writer;
 
-void *p2b_new_message(p2b_context *ctx, const ProtobufCMessageDescriptor *descriptor)
+/* A repeated field has no capacity, so it doubles whenever its count is a power of two. */
+static void *with_room(p2b_context *ctx, void *items, size_t count)
 {
-    void *message = p2b_allocate(ctx, 1, descriptor->sizeof_message);
-    protobuf_c_message_init(descriptor, message);
-    return message;
+    size_t capacity = count;
+    return count & (count - 1) ? items : p2b_reserve(ctx, items, count ? 2 * count : 1, &capacity, sizeof(void *));
 }
 
 #define NEW_MESSAGE(ctx, kind) p2b_new_message(ctx, &onnx__##kind##__descriptor)
-#define ONE(ctx, pointer) p2b_duplicate(ctx, (void *[]){pointer}, 1, sizeof(void *))
+/* Making `item` may add to the same field. */
+#define ADD(w, message, field, item)                                                            \
+    do {                                                                                        \
+        void *added = (void *)(item);                                                           \
+        (message)->field = with_room((w)->ctx, (void *)(message)->field, (message)->n_##field); \
+        (message)->field[(message)->n_##field++] = added;                                       \
+    } while (0)
+#define KIND(name) ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##name
 
 Onnx__StringStringEntryProto *p2b_onnx_entry(p2b_context *ctx, const char *key, const char *value)
 {
@@ -46,14 +51,24 @@ Onnx__StringStringEntryProto *p2b_onnx_entry(p2b_context *ctx, const char *key, 
     return entry;
 }
 
-static Onnx__TensorProto *write_tensor(writer *w, const p2b_value *value)
+static int32_t element_of(writer *w, const p2b_value *value)
+{
+    const char *name = w->module->is_as_saved && value->layout ? value->layout->element : NULL;
+    w->has_float8 |= p2b_is_float8(value->dtype);
+    return name ? protobuf_c_enum_descriptor_get_value_by_name(&onnx__tensor_proto__data_type__descriptor, name)->value
+                : (int32_t)value->dtype;
+}
+
+static Onnx__TensorProto *write_tensor(writer *w, const p2b_value *value, const char *name)
 {
     const p2b_tensor *tensor = value->tensor;
+    bool is_packed = tensor->packing && w->module->is_as_saved;
     Onnx__TensorProto *message = NEW_MESSAGE(w->ctx, tensor_proto);
     message->has_data_type = message->has_raw_data = true;
-    message->data_type = (int32_t)tensor->dtype;
-    message->n_dims = (size_t)tensor->rank;
-    message->dims = (int64_t *)tensor->sizes;
+    message->name = (char *)name;
+    message->data_type = is_packed ? element_of(w, value) : (int32_t)tensor->dtype;
+    message->n_dims = (size_t)(is_packed ? tensor->packing->rank : tensor->rank);
+    message->dims = (int64_t *)(is_packed ? tensor->packing->sizes : tensor->sizes);
     message->raw_data = (ProtobufCBinaryData){(size_t)p2b_tensor_bytes(tensor), (uint8_t *)tensor};
     P2B_PUSH(w->ctx, w->result.tensors, ((p2b_stored_tensor){message, tensor}));
     w->has_float8 |= p2b_is_float8(tensor->dtype);
@@ -69,19 +84,24 @@ static Onnx__AttributeProto *new_attribute(writer *w, const char *name, Onnx__At
     return attribute;
 }
 
-static void write_constant(writer *w, const p2b_value *value)
+/* A constant gets a node in the main graph, just before the one that first needs it. */
+static char *name_of(writer *w, const p2b_value *value)
 {
-    if (!p2b_is_kind(value, P2B_TENSOR) || !value->tensor || p2b_map_get_for(w->stored, value))
-        return;
+    if (!p2b_is_kind(value, P2B_TENSOR) || !value->tensor || w->module->is_as_saved)
+        return value ? (char *)value->name : "";
+    char *name = p2b_map_get_for(w->stored, value);
+    if (name)
+        return name;
+    name = value->name ? (char *)value->name : p2b_format(w->ctx, "constant #%zu", w->unnamed++);
+    p2b_map_put_for(w->stored, value, name);
     Onnx__NodeProto *node = NEW_MESSAGE(w->ctx, node_proto);
-    Onnx__AttributeProto *attribute = new_attribute(w, "value", ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR);
-    attribute->t = write_tensor(w, value);
-    p2b_map_put_for(w->stored, value, node);
+    Onnx__AttributeProto *attribute = new_attribute(w, "value", KIND(TENSOR));
+    attribute->t = write_tensor(w, value, NULL);
     node->op_type = "Constant";
-    node->n_output = node->n_attribute = 1;
-    node->output = ONE(w->ctx, (char *)value->name);
-    node->attribute = ONE(w->ctx, attribute);
-    P2B_PUSH(w->ctx, w->main_nodes, node);
+    ADD(w, node, output, name);
+    ADD(w, node, attribute, attribute);
+    ADD(w, w->result.model->graph, node, node);
+    return name;
 }
 
 static bool has_fresh_symbol(p2b_sym *size)
@@ -94,6 +114,8 @@ static bool has_fresh_symbol(p2b_sym *size)
 
 static const char *size_name(writer *w, p2b_sym *size)
 {
+    if (size->role == P2B_DIM_PARAM)
+        return size->name + strlen(P2B_DIM_PREFIX);
     const char *name = p2b_sym_print(size, w->module->size_names);
     /* An imported model may have called one size `2*n`, and have another that is twice `n`. */
     while (w->module->onnx_inputs && p2b_map_get(w->sizes_by_name, name))
@@ -114,7 +136,7 @@ static Onnx__TensorShapeProto__Dimension *write_size(writer *w, p2b_sym *size)
     p2b_map_put_for(w->dimensions, size, dimension);
     if (p2b_is_static(size)) {
         dimension->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
-        dimension->dim_value = size->min;
+        dimension->dim_value = size->number.integer;
     } else if (!has_fresh_symbol(size)) {
         dimension->value_case = ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
         dimension->dim_param = (char *)size_name(w, size);
@@ -122,32 +144,44 @@ static Onnx__TensorShapeProto__Dimension *write_size(writer *w, p2b_sym *size)
     return dimension;
 }
 
+/* NULL if it is not known, as inside a subgraph of a user's function. `containers` are those that are left. */
+static Onnx__TypeProto *write_type(writer *w, const p2b_value *value, const char *containers, bool with_sizes)
+{
+    if (!*containers && !value->dtype && !(value->layout && value->layout->element))
+        return NULL;
+    Onnx__TypeProto *type = NEW_MESSAGE(w->ctx, type_proto);
+    if (*containers == 'S') {
+        type->value_case = ONNX__TYPE_PROTO__VALUE_SEQUENCE_TYPE;
+        type->sequence_type = NEW_MESSAGE(w->ctx, type_proto__sequence);
+        type->sequence_type->elem_type = write_type(w, value, strchr(containers, '.') + 1, with_sizes);
+    } else if (*containers) {
+        type->value_case = ONNX__TYPE_PROTO__VALUE_OPTIONAL_TYPE;
+        type->optional_type = NEW_MESSAGE(w->ctx, type_proto__optional);
+        type->optional_type->elem_type = write_type(w, value, strchr(containers, '.') + 1, with_sizes);
+    } else {
+        type->value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+        Onnx__TypeProto__Tensor *tensor = type->tensor_type = NEW_MESSAGE(w->ctx, type_proto__tensor);
+        tensor->has_elem_type = true;
+        tensor->elem_type = element_of(w, value);
+        tensor->shape = value->sizes.at && with_sizes ? NEW_MESSAGE(w->ctx, tensor_shape_proto) : NULL;
+        for (int axis = 0; tensor->shape && axis < value->sizes.count; axis++)
+            ADD(w, tensor->shape, dim, write_size(w, value->sizes.at[axis]));
+    }
+    return type;
+}
+
 static Onnx__ValueInfoProto *write_value(writer *w, const p2b_value *value, bool with_sizes)
 {
     Onnx__ValueInfoProto *info = NEW_MESSAGE(w->ctx, value_info_proto);
-    Onnx__TypeProto__Tensor *type = NEW_MESSAGE(w->ctx, type_proto__tensor);
-    info->name = (char *)value->name;
-    if (!value->dtype) /* inside a subgraph of a user's function */
-        return info;
-    info->type = NEW_MESSAGE(w->ctx, type_proto);
-    info->type->value_case = ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
-    info->type->tensor_type = type;
-    type->has_elem_type = true;
-    type->elem_type = (int32_t)value->dtype;
-    w->has_float8 |= p2b_is_float8(value->dtype);
-    if (!value->sizes.at || !with_sizes)
-        return info;
-    type->shape = NEW_MESSAGE(w->ctx, tensor_shape_proto);
-    type->shape->n_dim = (size_t)value->sizes.count;
-    type->shape->dim = P2B_NEW(w->ctx, Onnx__TensorShapeProto__Dimension *, type->shape->n_dim);
-    for (int axis = 0; axis < value->sizes.count; axis++)
-        type->shape->dim[axis] = write_size(w, value->sizes.at[axis]);
+    const char *containers = w->module->is_as_saved && value->layout ? value->layout->containers : "";
+    info->name = name_of(w, value);
+    info->type = write_type(w, value, containers, with_sizes || w->module->is_as_saved);
     return info;
 }
 
-static ProtobufCBinaryData bytes_of(const char *text)
+static ProtobufCBinaryData bytes_of(const p2b_value *text)
 {
-    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+    return (ProtobufCBinaryData){text->length ? text->length : strlen(text->text), (uint8_t *)text->text};
 }
 
 static Onnx__AttributeProto *write_list(writer *w, const char *name, const p2b_value *list)
@@ -155,15 +189,15 @@ static Onnx__AttributeProto *write_list(writer *w, const char *name, const p2b_v
     bool has_texts = list->count && list->items[0]->kind == P2B_TEXT;
     bool has_reals = (list->count ? list->items[0] : list)->dtype == P2B_DOUBLE;
     Onnx__AttributeProto *attribute = new_attribute(w, name,
-                                                    has_texts   ? ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRINGS
-                                                    : has_reals ? ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOATS
-                                                                : ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INTS);
+                                                    has_texts   ? KIND(STRINGS)
+                                                    : has_reals ? KIND(FLOATS)
+                                                                : KIND(INTS));
     attribute->strings = P2B_NEW(w->ctx, ProtobufCBinaryData, has_texts ? list->count : 0);
     attribute->floats = P2B_NEW(w->ctx, float, has_reals ? list->count : 0);
     attribute->ints = P2B_NEW(w->ctx, int64_t, list->count);
     for (size_t i = 0; i < list->count; i++)
         if (has_texts)
-            attribute->strings[attribute->n_strings++] = bytes_of(list->items[i]->text);
+            attribute->strings[attribute->n_strings++] = bytes_of(list->items[i]);
         else if (has_reals)
             p2b_store(P2B_FLOAT, attribute->floats, (int64_t)attribute->n_floats++, list->items[i]->scalar->number);
         else
@@ -171,25 +205,31 @@ static Onnx__AttributeProto *write_list(writer *w, const char *name, const p2b_v
     return attribute;
 }
 
-static Onnx__GraphProto *write_graph(writer *w, const p2b_graph *graph, const char *name, node_list *nodes);
+static void write_graph(writer *w, const p2b_graph *graph, Onnx__GraphProto *message, Onnx__FunctionProto *function);
 
 static Onnx__AttributeProto *write_attribute(writer *w, const char *name, const p2b_value *value)
 {
     if (value->kind == P2B_LIST)
         return write_list(w, name, value);
-    Onnx__AttributeProto *attribute = new_attribute(w, name, ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT);
+    Onnx__AttributeProto *attribute = new_attribute(w, name, KIND(INT));
     if (value->kind == P2B_GRAPH) {
-        attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__GRAPH;
-        attribute->g = write_graph(w, value->graph, name, &(node_list){0});
+        attribute->type = KIND(GRAPH);
+        attribute->g = NEW_MESSAGE(w->ctx, graph_proto);
+        attribute->g->name = (char *)name;
+        write_graph(w, value->graph, attribute->g, NULL);
+    } else if (value->kind == P2B_WORD) { /* reference(name, kind) or strings() */
+        attribute->type =
+            value->count ? (Onnx__AttributeProto__AttributeType)value->items[1]->scalar->number.integer : KIND(STRINGS);
+        attribute->ref_attr_name = value->count ? (char *)value->items[0]->text : NULL;
     } else if (value->kind == P2B_TENSOR) {
-        attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__TENSOR;
-        attribute->t = write_tensor(w, value);
+        attribute->type = KIND(TENSOR);
+        attribute->t = write_tensor(w, value, NULL);
     } else if (value->kind == P2B_TEXT) {
-        attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING;
+        attribute->type = KIND(STRING);
         attribute->has_s = true;
-        attribute->s = bytes_of(value->text);
+        attribute->s = bytes_of(value);
     } else if (value->dtype == P2B_DOUBLE) {
-        attribute->type = ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT;
+        attribute->type = KIND(FLOAT);
         attribute->has_f = true;
         p2b_store(P2B_FLOAT, &attribute->f, 0, value->scalar->number);
     } else {
@@ -203,8 +243,7 @@ static char **write_names(writer *w, p2b_values values)
 {
     char **names = P2B_NEW(w->ctx, char *, values.count);
     P2B_EACH (p2b_value *, value, values) {
-        write_constant(w, value);
-        names[value_index] = value ? (char *)value->name : "";
+        names[value_index] = name_of(w, value);
         w->has_float8 |= value && p2b_is_float8(value->dtype);
     }
     return names;
@@ -216,8 +255,8 @@ static Onnx__NodeProto *write_node(writer *w, p2b_node *node)
     p2b_values results = p2b_items(&node->result);
     message->op_type = (char *)node->op->type;
     message->domain = *node->op->domain ? (char *)node->op->domain : NULL;
-    message->name = node->demand ? p2b_format(w->ctx, "%s" P2B_CHECK_MARK "%s", results.at[0]->name, node->demand)
-                                 : (char *)results.at[0]->name;
+    const char *name = w->module->is_as_saved ? node->origin->node_name : results.at[0]->name;
+    message->name = node->demand ? p2b_format(w->ctx, "%s" P2B_CHECK_MARK "%s", name, node->demand) : (char *)name;
     message->n_input = p2b_input_count(node);
     message->input = write_names(w, (p2b_values){node->arguments, message->n_input});
     message->n_output = results.count;
@@ -229,67 +268,108 @@ static Onnx__NodeProto *write_node(writer *w, p2b_node *node)
     return message;
 }
 
-/* Sizes are left out inside subgraphs: a loop's may differ from round to round under one name. */
-static Onnx__GraphProto *write_graph(writer *w, const p2b_graph *graph, const char *name, node_list *nodes)
+static Onnx__FunctionProto *write_function(writer *w, const p2b_node *fact)
 {
-    p2b_context *ctx = w->ctx;
-    bool is_main = nodes == &w->main_nodes;
-    value_list inputs = {0}, outputs = {0}, others = {0};
+    Onnx__FunctionProto *function = p2b_write_fact(w->ctx, fact, NULL);
+    Onnx__GraphProto *body = NEW_MESSAGE(w->ctx, graph_proto);
+    write_graph(w, p2b_graph_argument(fact, 0), body, function);
+    function->node = body->node, function->n_node = body->n_node;
+    for (size_t i = 0; i < body->n_input + body->n_output; i++) {
+        const Onnx__ValueInfoProto *port = i < body->n_input ? body->input[i] : body->output[i - body->n_input];
+        if (i < body->n_input)
+            ADD(w, function, input, port->name);
+        else
+            ADD(w, function, output, port->name);
+        if (port->type)
+            ADD(w, function, value_info, port);
+    }
+    for (size_t i = 0; i < body->n_value_info; i++)
+        ADD(w, function, value_info, body->value_info[i]);
+    return function;
+}
+
+static void write_fact(writer *w, const p2b_node *node, Onnx__GraphProto *graph, Onnx__FunctionProto *function)
+{
+    Onnx__ModelProto *model = w->result.model;
+    p2b_fact_id fact = p2b_fact_of(node->op);
+    if (fact == P2B_MODEL_FACT || fact == P2B_GRAPH_FACT)
+        p2b_write_fact(w->ctx, node, fact == P2B_MODEL_FACT ? (void *)model : graph);
+    else if (fact == P2B_OPSET_FACT && function)
+        ADD(w, function, opset_import, p2b_write_fact(w->ctx, node, NULL));
+    else if (fact == P2B_OPSET_FACT)
+        ADD(w, model, opset_import, p2b_write_fact(w->ctx, node, NULL));
+    else if (fact == P2B_METADATA_FACT)
+        ADD(w, model, metadata_props, p2b_write_fact(w->ctx, node, NULL));
+    else if (fact == P2B_NOTE_FACT)
+        ADD(w, graph->node[graph->n_node - 1], metadata_props, p2b_write_fact(w->ctx, node, NULL));
+    else if (fact == P2B_INITIALIZER_FACT)
+        ADD(w, graph, initializer, write_tensor(w, node->result, node->result->name));
+    else if (fact == P2B_FUNCTION_FACT)
+        ADD(w, model, functions, write_function(w, node));
+    for (size_t i = 0; fact == P2B_DEFAULTS_FACT && i < node->argument_count; i++)
+        ADD(w, function, attribute_proto, write_attribute(w, node->arguments[i]->name, node->arguments[i]->items[0]));
+}
+
+/* Sizes are left out inside our subgraphs: a loop's may differ from round to round under one name. */
+static void write_graph(writer *w, const p2b_graph *graph, Onnx__GraphProto *message, Onnx__FunctionProto *function)
+{
+    bool is_main = graph == w->module->graph;
     P2B_EACH (p2b_value *, input, graph->inputs)
         if (p2b_is_fed(input))
-            P2B_PUSH(ctx, inputs, write_value(w, input, is_main || !input->sizes.count));
+            ADD(w, message, input, write_value(w, input, is_main || !input->sizes.count));
     P2B_EACH (p2b_value *, output, graph->outputs)
         if (p2b_is_kind(output, P2B_TENSOR)) {
-            P2B_PUSH(ctx, outputs, write_value(w, output, is_main));
+            ADD(w, message, output, write_value(w, output, is_main));
             p2b_map_put_for(w->outputs, output, output);
-            write_constant(w, output);
         }
     P2B_EACH (p2b_node *, node, graph->nodes) {
-        Onnx__NodeProto *message = write_node(w, node); /* may add constants to the same list */
-        P2B_PUSH(ctx, *nodes, message);
-        P2B_EACH (p2b_value *, result, p2b_items(&node->result))
-            if (is_main && result->sizes.at && !p2b_map_get_for(w->outputs, result))
-                P2B_PUSH(ctx, others, write_value(w, result, true));
+        if (p2b_fact_of(node->op) != P2B_FACT_COUNT) {
+            write_fact(w, node, message, function);
+            continue;
+        }
+        ADD(w, message, node, write_node(w, node));
+        P2B_EACH (p2b_value *, result, p2b_items(&node->result)) {
+            bool is_told =
+                result && (w->module->is_as_saved ? result->dtype || result->layout : is_main && result->sizes.at);
+            if (is_told && !p2b_map_get_for(w->outputs, result))
+                ADD(w, message, value_info, write_value(w, result, true));
+        }
     }
-    for (size_t i = 0; is_main && i < w->module->weights.count; i++)
-        write_constant(w, w->module->weights.at[i]->value);
+}
 
-    Onnx__GraphProto *message = NEW_MESSAGE(ctx, graph_proto);
-    message->name = (char *)name;
-    message->input = inputs.at, message->n_input = inputs.count;
-    message->output = outputs.at, message->n_output = outputs.count;
-    message->value_info = others.at, message->n_value_info = others.count;
-    message->node = nodes->at, message->n_node = nodes->count;
-    return message;
+/* What a module that is as saved has among its facts. */
+static void describe_model(writer *w, Onnx__ModelProto *model)
+{
+    Onnx__OperatorSetIdProto *opset = NEW_MESSAGE(w->ctx, operator_set_id_proto);
+    opset->domain = "";
+    opset->has_version = model->has_ir_version = true;
+    opset->version = w->module->opset ? w->module->opset : P2B_DEFAULT_OPSET;
+    model->ir_version = IR_VERSIONS[opset->version];
+    if (w->has_float8 && model->ir_version < FLOAT8_IR_VERSION)
+        model->ir_version = FLOAT8_IR_VERSION;
+    model->producer_name = "pt2bridge";
+    model->producer_version = (char *)p2b_version();
+    ADD(w, model, opset_import, opset);
+    ADD(w, model, metadata_props,
+        p2b_onnx_entry(w->ctx, P2B_METADATA_KEY, p2b_write_metadata(w->module, w->named_sizes)));
 }
 
 p2b_onnx_message p2b_onnx_message_of(const p2b_module *module)
 {
     p2b_context *ctx = module->ctx;
     Onnx__ModelProto *model = NEW_MESSAGE(ctx, model_proto);
-    writer w = {ctx, module, {model}, {0}, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
-    P2B_VECTOR(Onnx__TensorProto *) initializers = {0};
+    writer w = {ctx, module, {model}, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
+    model->graph = NEW_MESSAGE(ctx, graph_proto);
+    model->graph->name = "main";
     P2B_EACH (p2b_weight *, weight, module->weights)
         if (p2b_is_state(weight) && !weight->tied_to) {
-            Onnx__TensorProto *initializer = write_tensor(&w, weight->value);
-            p2b_map_put_for(w.stored, weight->value, initializer);
-            initializer->name = (char *)weight->value->name;
-            P2B_PUSH(ctx, initializers, initializer);
+            p2b_map_put_for(w.stored, weight->value, weight->value->name);
+            ADD(&w, model->graph, initializer, write_tensor(&w, weight->value, weight->value->name));
         }
-    model->graph = write_graph(&w, module->graph, "main", &w.main_nodes);
-    model->graph->initializer = initializers.at, model->graph->n_initializer = initializers.count;
-
-    Onnx__OperatorSetIdProto *opset = NEW_MESSAGE(ctx, operator_set_id_proto);
-    opset->domain = "";
-    opset->has_version = model->has_ir_version = true;
-    opset->version = module->opset ? module->opset : P2B_DEFAULT_OPSET;
-    model->ir_version = IR_VERSIONS[opset->version];
-    if (w.has_float8 && model->ir_version < FLOAT8_IR_VERSION)
-        model->ir_version = FLOAT8_IR_VERSION;
-    model->producer_name = "pt2bridge";
-    model->producer_version = (char *)p2b_version();
-    model->n_opset_import = model->n_metadata_props = 1;
-    model->opset_import = ONE(ctx, opset);
-    model->metadata_props = ONE(ctx, p2b_onnx_entry(ctx, P2B_METADATA_KEY, p2b_write_metadata(module, w.named_sizes)));
+    write_graph(&w, module->graph, model->graph, NULL);
+    P2B_EACH (p2b_weight *, weight, module->weights)
+        name_of(&w, weight->value);
+    if (!module->is_as_saved)
+        describe_model(&w, model);
     return w.result;
 }

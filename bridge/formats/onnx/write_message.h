@@ -17,11 +17,9 @@ typedef struct {
     P2B_VECTOR(p2b_stored_tensor) tensors;
 } p2b_onnx_message;
 
-/* Every value must have its name. */
+/* Every value but a constant must have its name. */
 p2b_onnx_message p2b_onnx_message_of(const p2b_module *module);
 
-/* With its defaults, in the arena. */
-void *p2b_new_message(p2b_context *ctx, const ProtobufCMessageDescriptor *descriptor);
 Onnx__StringStringEntryProto *p2b_onnx_entry(p2b_context *ctx, const char *key, const char *value);
 
 #endif

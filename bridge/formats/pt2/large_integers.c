@@ -1,4 +1,4 @@
-#include "bridge/formats/pt2/large_integers.h"
+#include "bridge/formats/pt2/reader.h"
 
 #include <string.h>
 

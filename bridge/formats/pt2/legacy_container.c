@@ -5,7 +5,6 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/base/map.h"
-#include "bridge/containers/json_write.h"
 #include "bridge/formats/pt2/write.h"
 
 typedef struct {
@@ -32,19 +31,17 @@ static saved_file open_saved(const p2b_archive *archive, const p2b_file *file, i
     return saved;
 }
 
-static const char *integer_records(p2b_context *ctx, const p2b_pickled *tuple)
+static p2b_json *integer_records(p2b_context *ctx, const p2b_pickled *tuple)
 {
-    p2b_buffer text = {0};
-    p2b_append(ctx, &text, "[");
+    p2b_json *records = P2B_NEW(ctx, p2b_json, 1);
     for (size_t i = 0; i < tuple->items.count; i++)
-        P2B_JSON_ITEM(ctx, &text, "{\"as_int\":%lld}", (long long)tuple->items.at[i]->integer);
-    p2b_append(ctx, &text, "]");
-    return text.at;
+        p2b_json_add(ctx, records, "{as_int:%lld}", (long long)tuple->items.at[i]->integer);
+    return records;
 }
 
 /* Returns the record of its type. Whoever reads the table checks the sizes against the blob. */
-static const char *add_weight(p2b_legacy_weights *weights, saved_file saved, const char *key, const p2b_pickled *value,
-                              bool is_state)
+static const p2b_json *add_weight(p2b_legacy_weights *weights, saved_file saved, const char *key,
+                                  const p2b_pickled *value, bool is_state)
 {
     p2b_context *ctx = weights->archive->ctx;
     const p2b_pickled_tensor *tensor = value->tensor;
@@ -60,18 +57,17 @@ static const char *add_weight(p2b_legacy_weights *weights, saved_file saved, con
         p2b_archive_add(weights->archive, p2b_format(ctx, "data/%s/%s", is_state ? "weights" : "constants", name),
                         blob);
     }
-    const char *type =
-        p2b_format(ctx,
-                   "{\"dtype\":%d,\"sizes\":%s,\"strides\":%s,\"storage_offset\":{\"as_int\":%lld},"
-                   "\"requires_grad\":%s,\"device\":{\"type\":\"cpu\"},\"layout\":7}",
-                   tensor->dtype, integer_records(ctx, tensor->sizes), integer_records(ctx, tensor->strides),
-                   (long long)tensor->offset, p2b_json_boolean(tensor->requires_grad));
+    const p2b_json *type = p2b_json_new(
+        ctx,
+        "{dtype:%d sizes:[%p] strides:[%p] storage_offset:{as_int:%lld} requires_grad:%i device:{type:'cpu'} layout:7}",
+        tensor->dtype, integer_records(ctx, tensor->sizes), integer_records(ctx, tensor->strides),
+        (long long)tensor->offset, tensor->requires_grad);
     bool is_parameter = is_state && (tensor->is_parameter || p2b_map_get(weights->parameters, key));
-    P2B_JSON_ITEM(ctx, &weights->tables[is_state], "%s", p2b_weight_record(ctx, key, name, is_parameter, type));
+    p2b_put_weight_record(ctx, &weights->tables[is_state], key, name, is_parameter, type);
     return type;
 }
 
-const char *p2b_add_graph_constant(p2b_legacy_weights *weights, const char *key, p2b_span encoded)
+const p2b_json *p2b_add_graph_constant(p2b_legacy_weights *weights, const char *key, p2b_span encoded)
 {
     static const char DIGITS[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     p2b_context *ctx = weights->archive->ctx;
@@ -151,7 +147,7 @@ void p2b_modernize_archive(p2b_archive *archive, bool has_root)
     for (int is_state = 0; is_state < 2; is_state++)
         p2b_archive_add_text(
             archive, is_state ? "data/weights/model_weights_config.json" : "data/constants/model_constants_config.json",
-            p2b_format(ctx, "{\"config\":{%s}}", weights.tables[is_state].count ? weights.tables[is_state].at : ""));
+            p2b_json_joined(ctx, p2b_json_new(ctx, "{config:{%p}}", &weights.tables[is_state])).at);
     for (size_t i = 0; i < extras.count; i++)
         p2b_archive_add(archive, p2b_format(ctx, "extra%s", strchr(extras.at[i], '/')),
                         p2b_archive_find(archive, extras.at[i]));

@@ -2,7 +2,7 @@
 #ifndef P2B_PT2_LEGACY_CONTAINER_H
 #define P2B_PT2_LEGACY_CONTAINER_H
 
-#include "bridge/base/text.h"
+#include "bridge/containers/json_write.h"
 #include "bridge/containers/pickle.h"
 #include "bridge/formats/pt2/archive.h"
 
@@ -14,12 +14,12 @@ typedef struct {
     p2b_archive *archive;
     p2b_map *blobs, *parameters;
     size_t blob_count;
-    p2b_buffer tables[2]; /* constants, then state */
+    p2b_json tables[2]; /* constants, then state */
     p2b_file *decoded;
 } p2b_legacy_weights;
 
 /* Adds a constant that PyTorch 2.1 kept in a graph, as base64. Returns the record of its type. */
-const char *p2b_add_graph_constant(p2b_legacy_weights *weights, const char *key, p2b_span encoded);
+const p2b_json *p2b_add_graph_constant(p2b_legacy_weights *weights, const char *key, p2b_span encoded);
 
 /* legacy_program.c: the program in today's dialect. It notes the keys of parameters, and adds constants. */
 const char *p2b_modernize_program(p2b_legacy_weights *weights, p2b_span program);

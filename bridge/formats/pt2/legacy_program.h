@@ -2,8 +2,8 @@
 #ifndef P2B_PT2_LEGACY_PROGRAM_H
 #define P2B_PT2_LEGACY_PROGRAM_H
 
-#include "bridge/formats/pt2/expressions.h"
 #include "bridge/formats/pt2/legacy_container.h"
+#include "bridge/formats/pt2/writer.h"
 
 enum {
     P2B_OLDEST_SCHEMA = 1, /* PyTorch 2.1's, which differs the most */
@@ -13,7 +13,8 @@ enum {
 /* One that PyTorch 2.1 kept in a graph. It becomes an input of that graph and of all around it. */
 typedef struct {
     const char *graph; /* where that graph's text starts */
-    const char *own_name, *name, *key, *type;
+    const char *own_name, *name, *key;
+    const p2b_json *type;
 } p2b_graph_constant;
 
 typedef P2B_VECTOR(p2b_graph_constant) p2b_graph_constants;
@@ -26,12 +27,11 @@ typedef struct {
     p2b_pt2_writer *expressions;
     p2b_map *equal_symbols, *found_constants;
     size_t constant_count;
-    p2b_buffer text;
+    p2b_json json;
     size_t higher_order_calls;
 } p2b_copier;
 
-#define PUT(c, ...) p2b_append((c)->ctx, &(c)->text, __VA_ARGS__)
-#define ITEM(c, ...) P2B_JSON_ITEM((c)->ctx, &(c)->text, __VA_ARGS__)
+#define PUT(c, ...) p2b_json_add((c)->ctx, &(c)->json, __VA_ARGS__)
 #define SPAN(span) (int)p2b_span_size(span), (span).start
 #define MEMBER(c, object, key) p2b_json_member((c)->ctx, object, key)
 #define ELEMENT(c, array, index) p2b_json_element((c)->ctx, array, index)

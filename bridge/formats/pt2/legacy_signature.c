@@ -1,21 +1,22 @@
 /* The signature of PyTorch 2.1, which had tables of names in place of specs, and equalities between sizes. */
 #include "bridge/formats/pt2/legacy_program.h"
+#include "bridge/formats/pt2/pytree.h"
+#include "bridge/formats/pt2/write.h"
 
 /* Its key, if `names` has the tensor. `*name` is its name, or NULL if the argument is no tensor. */
 static const char *key_for(const p2b_copier *c, p2b_span argument, const p2b_map *names, const char **name)
 {
     p2b_span tensor = MEMBER(c, MEMBER(c, argument, "as_tensor"), "name");
-    const char *text = tensor.start ? p2b_span_text(c->ctx, tensor) : NULL;
-    *name = text ? p2b_json_quote(c->ctx, text) : NULL;
-    return text ? p2b_map_get(names, text) : NULL;
+    *name = tensor.start ? p2b_span_text(c->ctx, tensor) : NULL;
+    return *name ? p2b_map_get(names, *name) : NULL;
 }
 
 static void put_constant_specs(p2b_copier *c, p2b_span graph)
 {
     p2b_graph_constants lifted = p2b_constants_of_graph(c, graph);
     for (size_t i = 0; i < lifted.count; i++)
-        ITEM(c, "{\"tensor_constant\":{\"arg\":{\"name\":%s},\"tensor_constant_name\":\"%s\"}}",
-             p2b_constant_name_in(lifted.at[i], graph), lifted.at[i].key);
+        p2b_put_weight_spec(c->ctx, &c->json, &(p2b_weight){lifted.at[i].key, P2B_TENSOR_CONSTANT},
+                            p2b_constant_name_in(lifted.at[i], graph));
 }
 
 /* Returns how many inputs come before the first of the user's. */
@@ -29,18 +30,16 @@ static size_t put_oldest_input_specs(p2b_copier *c, p2b_span graph, p2b_span sig
         const char *name, *parameter = key_for(c, input.value, parameters, &name),
                           *buffer = key_for(c, input.value, buffers, &name);
         if (parameter) {
-            ITEM(c, "{\"parameter\":{\"arg\":{\"name\":%s},\"parameter_name\":%s}}", name,
-                 p2b_json_quote(c->ctx, parameter));
+            p2b_put_weight_spec(c->ctx, &c->json, &(p2b_weight){parameter, P2B_PARAMETER}, name);
             p2b_map_put(c->weights->parameters, parameter, parameter);
         } else if (buffer) {
-            ITEM(c, "{\"buffer\":{\"arg\":{\"name\":%s},\"buffer_name\":%s,\"persistent\":true}}", name,
-                 p2b_json_quote(c->ctx, buffer));
+            p2b_put_weight_spec(c->ctx, &c->json, &(p2b_weight){buffer, P2B_BUFFER}, name);
         } else {
             if (first_user_input == SIZE_MAX)
                 put_constant_specs(c, graph);
             first_user_input = first_user_input == SIZE_MAX ? index : first_user_input;
-            ITEM(c, name ? "{\"user_input\":{\"arg\":" : "{\"constant_input\":{\"name\":\"constant_%zu\",\"value\":",
-                 index);
+            PUT(c, name ? "{user_input:{arg:" : "{constant_input:{name:%s value:",
+                p2b_format(c->ctx, "constant_%zu", index));
             p2b_copy_object(c, input.value);
             PUT(c, "}}");
         }
@@ -58,34 +57,28 @@ static const char *with_keywords(const p2b_copier *c, p2b_span string)
     if (p2b_span_is(MEMBER(c, ELEMENT(c, children, 0), "type"), "builtins.tuple") &&
         p2b_span_is(MEMBER(c, ELEMENT(c, children, 1), "type"), "builtins.dict") && !ELEMENT(c, children, 2).start)
         return text;
-    return p2b_format(c->ctx,
-                      "[1,{\"type\":\"builtins.tuple\",\"context\":\"null\",\"children_spec\":[%.*s,"
-                      "{\"type\":\"builtins.dict\",\"context\":\"[]\",\"children_spec\":[]}]}]",
-                      SPAN(tree));
+    return p2b_input_tree(c->ctx, p2b_json_new(c->ctx, "%.*s", SPAN(tree)));
 }
 
 size_t p2b_put_oldest_signature(p2b_copier *c, p2b_span body, p2b_span graph)
 {
     p2b_span signature = MEMBER(c, body, "signature"), call = MEMBER(c, body, "call_spec");
     p2b_map *mutations = p2b_span_pairs(c->ctx, MEMBER(c, signature, "buffers_to_mutate"));
-    PUT(c, "\"signature\":{\"input_specs\":[");
+    PUT(c, "signature:{input_specs:[");
     size_t position = put_oldest_input_specs(c, graph, signature);
-    PUT(c, "],\"output_specs\":[");
+    PUT(c, "] output_specs:[");
     for (p2b_json_cursor output = p2b_json_elements(c->ctx, MEMBER(c, graph, "outputs")); p2b_json_next(&output);) {
         const char *name, *buffer = key_for(c, output.value, mutations, &name);
         if (buffer) {
-            ITEM(c, "{\"buffer_mutation\":{\"arg\":{\"name\":%s},\"buffer_name\":%s}}", name,
-                 p2b_json_quote(c->ctx, buffer));
+            p2b_put_mutation_spec(c->ctx, &c->json, &(p2b_weight){buffer, P2B_BUFFER}, buffer, name);
             continue;
         }
-        ITEM(c, "{\"user_output\":{\"arg\":");
+        PUT(c, "{user_output:{arg:");
         p2b_copy_object(c, output.value);
         PUT(c, "}}");
     }
-    PUT(c,
-        "]},\"module_call_graph\":[{\"fqn\":\"\",\"signature\":{\"inputs\":[],\"outputs\":[],\"in_spec\":%s,\"out_"
-        "spec\":%.*s}}]",
-        p2b_json_quote(c->ctx, with_keywords(c, MEMBER(c, call, "in_spec"))), SPAN(MEMBER(c, call, "out_spec")));
+    PUT(c, "]} module_call_graph:[{fqn:'' signature:{inputs:[] outputs:[] in_spec:%s out_spec:%.*s}}]",
+        with_keywords(c, MEMBER(c, call, "in_spec")), SPAN(MEMBER(c, call, "out_spec")));
     return position;
 }
 

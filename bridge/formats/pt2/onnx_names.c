@@ -1,38 +1,36 @@
 #include "bridge/formats/pt2/onnx_names.h"
 
-#include "bridge/containers/json_write.h"
 #include "bridge/ir/sym_text.h"
 
 enum {
     VERSION = 1
 };
 
-static void write_pair(p2b_context *ctx, p2b_buffer *text, const char *name, const char *original)
+static void write_pair(p2b_context *ctx, p2b_json *json, const char *name, const char *original)
 {
     if (original)
-        P2B_JSON_ITEM(ctx, text, "%s:%s", p2b_json_quote(ctx, name), p2b_json_quote(ctx, original));
+        p2b_json_add(ctx, json, "%s:%s", name, original);
 }
 
-const char *p2b_write_originals(const p2b_module *module)
+const p2b_json *p2b_write_originals(const p2b_module *module)
 {
     p2b_context *ctx = module->ctx;
     p2b_map *written = p2b_map_new(ctx);
-    p2b_buffer text = {0};
-    p2b_append(ctx, &text, "{\"version\":%d,\"weights\":{", VERSION);
+    p2b_json *json = p2b_json_new(ctx, "{version:%d weights:{", VERSION);
     P2B_EACH (p2b_weight *, weight, module->weights)
-        write_pair(ctx, &text, weight->key, p2b_map_get(module->onnx_keys, weight->key));
-    p2b_append(ctx, &text, "},\"inputs\":{");
+        write_pair(ctx, json, weight->key, p2b_map_get(module->onnx_keys, weight->key));
+    p2b_json_add(ctx, json, "} inputs:{");
     P2B_EACH (const char *, name, module->input_names)
-        write_pair(ctx, &text, name, p2b_map_get(module->onnx_inputs, name));
-    p2b_append(ctx, &text, "},\"outputs\":%s,\"sizes\":{", p2b_json_texts(ctx, module->output_names));
+        write_pair(ctx, json, name, p2b_map_get(module->onnx_inputs, name));
+    p2b_json_add(ctx, json, "} outputs:%p sizes:{", p2b_json_strings(ctx, module->output_names));
     for (size_t i = 0; i < module->ranges.count; i++) {
         p2b_sym *size = module->ranges.at[i].size;
         if (!p2b_map_get_for(written, size))
-            write_pair(ctx, &text, p2b_sym_print(size, NULL), p2b_map_get_for(module->size_names, size));
+            write_pair(ctx, json, p2b_sym_print(size, NULL), p2b_map_get_for(module->size_names, size));
         p2b_map_put_for(written, size, size);
     }
-    p2b_append(ctx, &text, "},\"guards\":%s}", p2b_json_texts(ctx, module->guards));
-    return text.at;
+    p2b_json_add(ctx, json, "} guards:%p}", p2b_json_strings(ctx, module->guards));
+    return json;
 }
 
 void p2b_read_originals(p2b_module *module, const p2b_archive *archive)

@@ -4,12 +4,8 @@
 
 #include "bridge/base/names.h"
 #include "bridge/containers/json.h"
-#include "bridge/containers/json_write.h"
 #include "bridge/formats/pt2/identifiers.h"
 #include "bridge/ir/graph.h"
-
-#define LEAF "{\"type\":null,\"context\":null,\"children_spec\":[]}"
-#define TUPLE "{\"type\":\"builtins.tuple\",\"context\":\"null\",\"children_spec\":["
 
 enum {
     DEEPEST_TREE = 32
@@ -88,25 +84,45 @@ bool p2b_read_tree(p2b_context *ctx, const char *text, bool is_input, p2b_tree *
     return is_plain;
 }
 
-static const char *flat_tuple(p2b_context *ctx, size_t count)
+void p2b_put_tree(p2b_context *ctx, p2b_json *json, const char *container, p2b_strings keys, const p2b_json *children)
 {
-    p2b_buffer text = {0};
-    p2b_append(ctx, &text, TUPLE);
+    const char *context = !container          ? NULL
+                          : *container == 'd' ? p2b_json_joined(ctx, p2b_json_strings(ctx, keys)).at
+                                              : "null";
+    p2b_json_add(ctx, json, "{type:%s context:%s children_spec:[%p]}",
+                 container ? p2b_format(ctx, "builtins.%s", container) : NULL, context, children);
+}
+
+const char *p2b_tree_text(p2b_context *ctx, const p2b_json *root)
+{
+    return p2b_json_joined(ctx, p2b_json_new(ctx, "[1 %p]", root)).at;
+}
+
+const char *p2b_input_tree(p2b_context *ctx, p2b_json *positional)
+{
+    p2b_json root = {0};
+    p2b_put_tree(ctx, positional, "dict", (p2b_strings){0}, &(p2b_json){0});
+    p2b_put_tree(ctx, &root, "tuple", (p2b_strings){0}, positional);
+    return p2b_tree_text(ctx, &root);
+}
+
+static p2b_json *flat_tree(p2b_context *ctx, size_t count, bool is_tuple)
+{
+    p2b_json *leaves = P2B_NEW(ctx, p2b_json, 1), *tuple = P2B_NEW(ctx, p2b_json, 1);
     for (size_t i = 0; i < count; i++)
-        P2B_JSON_ITEM(ctx, &text, LEAF);
-    p2b_append(ctx, &text, "]}");
-    return text.at;
+        p2b_put_tree(ctx, leaves, NULL, (p2b_strings){0}, &(p2b_json){0});
+    p2b_put_tree(ctx, tuple, "tuple", (p2b_strings){0}, leaves);
+    return is_tuple ? tuple : leaves;
 }
 
 const char *p2b_flat_input_tree(p2b_context *ctx, size_t count)
 {
-    return p2b_format(ctx, "[1," TUPLE "%s,{\"type\":\"builtins.dict\",\"context\":\"[]\",\"children_spec\":[]}]}]",
-                      flat_tuple(ctx, count));
+    return p2b_input_tree(ctx, flat_tree(ctx, count, true));
 }
 
 const char *p2b_flat_output_tree(p2b_context *ctx, size_t count)
 {
-    return p2b_format(ctx, "[1,%s]", count == 1 ? LEAF : flat_tuple(ctx, count));
+    return p2b_tree_text(ctx, flat_tree(ctx, count, count != 1));
 }
 
 bool p2b_same_tree(const char *a, const char *b)

@@ -3,7 +3,7 @@
 #ifndef P2B_PT2_PYTREE_H
 #define P2B_PT2_PYTREE_H
 
-#include "bridge/base/text.h"
+#include "bridge/containers/json_write.h"
 
 typedef struct {
     size_t leaves, positional;
@@ -12,6 +12,11 @@ typedef struct {
 
 /* False if `text` is NULL or no plain tree. */
 bool p2b_read_tree(p2b_context *ctx, const char *text, bool is_input, p2b_tree *tree);
+/* `container` is "tuple", "list" or "dict", or NULL for a leaf. Only a dict has keys. */
+void p2b_put_tree(p2b_context *ctx, p2b_json *json, const char *container, p2b_strings keys, const p2b_json *children);
+const char *p2b_tree_text(p2b_context *ctx, const p2b_json *root);
+/* The tree of a call without keywords. It uses up `positional`, the tree of the arguments. */
+const char *p2b_input_tree(p2b_context *ctx, p2b_json *positional);
 const char *p2b_flat_input_tree(p2b_context *ctx, size_t count);
 const char *p2b_flat_output_tree(p2b_context *ctx, size_t count);
 /* Whether two read the same but for spaces. */

@@ -3,10 +3,9 @@
 
 #include <string.h>
 
+#include "bridge/base/limits.h"
 #include "bridge/formats/pt2/onnx_names.h"
-#include "bridge/formats/pt2/read_graph.h"
-#include "bridge/formats/pt2/read_weights.h"
-#include "bridge/ir/sym_text.h"
+#include "bridge/formats/pt2/reader.h"
 #include "bridge/passes/passes.h"
 
 enum {
@@ -39,16 +38,6 @@ static int64_t read_bound(json_object *range, const char *key, int64_t no_bound)
     return json_object_is_type(bound, json_type_int) ? json_object_get_int64(bound) : no_bound;
 }
 
-static void declare_symbol(p2b_context *ctx, const char *name, p2b_range range)
-{
-    if (!strchr("su", *name) || !*name || name[1 + strspn(name + 1, "0123456789")])
-        return;
-    /* PyTorch assumes that an input size is at least 2, but runs at 1 and 0. So must we. */
-    if (*name == 's' && range.min <= P2B_UNENFORCED_LOWER_BOUND)
-        range.min = range.min < 0 ? range.min : 0;
-    p2b_symbol(ctx, name, P2B_INT64, range.min, range.max);
-}
-
 static void read_ranges(reader *r, p2b_span ranges)
 {
     p2b_context *ctx = r->ctx;
@@ -59,13 +48,13 @@ static void read_ranges(reader *r, p2b_span ranges)
         p2b_range range = {NULL, read_bound(bounds, "min_val", INT64_MIN), read_bound(bounds, "max_val", INT64_MAX)};
         if (range.min > range.max)
             p2b_fail(ctx, P2B_INVALID, "the range of %s is empty", size);
-        declare_symbol(ctx, size, range);
+        p2b_declare_symbol(r->module, size, range);
         P2B_PUSH(ctx, sizes, size);
         P2B_PUSH(ctx, r->module->ranges, range);
     }
     /* Only now: an expression may come before the range of its symbol. */
     for (size_t i = 0; i < sizes.count; i++)
-        r->module->ranges.at[i].size = p2b_sym_parse(ctx, sizes.at[i]);
+        r->module->ranges.at[i].size = p2b_read_expression(r->types, sizes.at[i]);
 }
 
 /* The weight that a spec of the kind `parameter`, `buffer` or `tensor_constant` names. */
@@ -88,6 +77,8 @@ static void bind_weight(reader *r, p2b_value *input, json_object *spec, const ch
         weight->kind = P2B_NON_PERSISTENT_BUFFER;
     weight->position = ++r->bound_weights;
     input->replacement = weight->value;
+    if (r->module->is_as_saved)
+        weight->value->name = input->name;
 }
 
 static void add_input(reader *r, p2b_value *input, const char *name)
@@ -170,13 +161,15 @@ static void read_program(void *data)
 {
     reader *r = data;
     p2b_context *ctx = r->ctx;
-    p2b_span body, ranges, version, guards, graph, signature, calls, inputs, outputs;
+    p2b_span body, ranges, version, guards, verifiers, graph, signature, calls, inputs, outputs;
     P2B_JSON_FIELDS(ctx, r->program, {"schema_version", &version}, {"graph_module", &body},
-                    {"range_constraints", &ranges}, {"guards_code", &guards, true});
+                    {"range_constraints", &ranges}, {"guards_code", &guards, true}, {"verifiers", &verifiers, true});
     p2b_check_schema_version(ctx, version);
     P2B_JSON_FIELDS(ctx, body, {"graph", &graph}, {"signature", &signature}, {"module_call_graph", &calls, true});
     P2B_JSON_FIELDS(ctx, signature, {"input_specs", &inputs}, {"output_specs", &outputs});
     read_ranges(r, ranges);
+    if (r->module->is_as_saved)
+        r->module->dialect = p2b_span_texts(ctx, verifiers).count ? p2b_span_texts(ctx, verifiers).at[0] : "TRAINING";
     r->module->guards = p2b_span_texts(ctx, guards);
     r->module->graph = p2b_read_graph(r->types, graph);
     read_specs(r, inputs, &r->module->graph->inputs, read_input_spec);
@@ -191,11 +184,12 @@ p2b_module *p2b_read_pt2(p2b_context *ctx, const p2b_file *file)
     return p2b_read_archive(p2b_archive_open(ctx, file), false);
 }
 
-p2b_module *p2b_read_archive(const p2b_archive *archive, bool keeps_json)
+static p2b_module *read_module(const p2b_archive *archive, bool keeps_json, bool is_as_saved)
 {
     p2b_context *ctx = archive->ctx;
-    p2b_module *module = p2b_duplicate(ctx, &(p2b_module){ctx}, 1, sizeof *module);
-    reader r = {ctx, module, p2b_type_reader_new(ctx), .input_positions = p2b_map_new(ctx)};
+    p2b_module *module = p2b_duplicate(ctx, &(p2b_module){ctx, .is_as_saved = is_as_saved}, 1, sizeof *module);
+    p2b_type_reader types = {ctx, is_as_saved, p2b_map_new(ctx), p2b_map_new(ctx)};
+    reader r = {ctx, module, &types, .input_positions = p2b_map_new(ctx)};
     r.weights = p2b_read_weights(module, archive, r.types);
     p2b_context *scratch = keeps_json ? NULL : p2b_context_within(ctx);
     r.program = p2b_archive_json_into(scratch, archive, "models/model.json");
@@ -208,6 +202,28 @@ p2b_module *p2b_read_archive(const p2b_archive *archive, bool keeps_json)
         p2b_fail(ctx, status, "%s: %s%s", archive->file->path, status == P2B_INVALID ? "in models/model.json, " : "",
                  ctx->message);
     p2b_read_originals(module, archive);
+    return module;
+}
+
+p2b_module *p2b_read_archive_as_saved(const p2b_archive *archive)
+{
+    p2b_context *ctx = archive->ctx;
+    p2b_module *module = read_module(archive, false, true);
+    p2b_strings paths = p2b_archive_list(archive, "extra");
+    P2B_EACH (const char *, path, paths) {
+        const char *name = strchr(path, '/'); /* an old archive calls the folder extra_files */
+        p2b_zip_entry *entry = name ? p2b_archive_find(archive, p2b_format(ctx, "extra%s", name)) : NULL;
+        if (entry)
+            P2B_PUSH(ctx, module->files,
+                     p2b_keyword(ctx, name + 1,
+                                 p2b_bytes(ctx, p2b_zip_load(entry, P2B_MAX_JSON_BYTES), (size_t)entry->size)));
+    }
+    return module;
+}
+
+p2b_module *p2b_read_archive(const p2b_archive *archive, bool keeps_json)
+{
+    p2b_module *module = read_module(archive, keeps_json, false);
     p2b_update_ranges(module); /* an archive may list symbols that it does not use */
     p2b_find_implied_bounds(module);
     return module;

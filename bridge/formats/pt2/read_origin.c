@@ -1,4 +1,4 @@
-#include "bridge/formats/pt2/read_origin.h"
+#include "bridge/formats/pt2/reader.h"
 
 #include <string.h>
 

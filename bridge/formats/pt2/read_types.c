@@ -1,4 +1,4 @@
-#include "bridge/formats/pt2/read_types.h"
+#include "bridge/formats/pt2/reader.h"
 
 #include "bridge/base/limits.h"
 #include "bridge/base/text.h"
@@ -7,11 +7,6 @@
 enum {
     STRIDED_LAYOUT = 7
 };
-
-p2b_type_reader *p2b_type_reader_new(p2b_context *ctx)
-{
-    return p2b_duplicate(ctx, &(p2b_type_reader){ctx, p2b_map_new(ctx), p2b_map_new(ctx)}, 1, sizeof(p2b_type_reader));
-}
 
 static bool is_large(json_object *number)
 {
@@ -28,6 +23,17 @@ p2b_sym *p2b_read_literal(p2b_context *ctx, const char *variant, json_object *pa
                                                 : NULL;
 }
 
+p2b_sym *p2b_read_expression(p2b_type_reader *reader, const char *text)
+{
+    p2b_sym *sym = p2b_map_get(reader->expressions, text);
+    if (sym)
+        return sym;
+    p2b_map_put(reader->expressions, text, sym = p2b_sym_parse(reader->ctx, text));
+    if (reader->is_as_saved && !p2b_has_plain_symbols(sym, false))
+        p2b_fail(reader->ctx, P2B_UNSUPPORTED, "a size expression has a function that the text form lacks");
+    return sym;
+}
+
 static p2b_sym *read_scalar(p2b_type_reader *reader, json_object *record)
 {
     p2b_context *ctx = reader->ctx;
@@ -37,9 +43,7 @@ static p2b_sym *read_scalar(p2b_type_reader *reader, json_object *record)
                                                     : p2b_read_literal(ctx, variant, payload);
     if (sym)
         return sym;
-    const char *text = p2b_json_text_at(ctx, payload, "expr_str");
-    if (!(sym = p2b_map_get(reader->expressions, text)))
-        p2b_map_put(reader->expressions, text, sym = p2b_sym_parse(ctx, text));
+    sym = p2b_read_expression(reader, p2b_json_text_at(ctx, payload, "expr_str"));
     json_object *example = p2b_json_optional(p2b_json_optional(payload, "hint"), "as_int");
     if (example && !is_large(example))
         p2b_note_example(sym, p2b_json_integer(ctx, example));
@@ -59,10 +63,10 @@ static p2b_sizes read_sizes(p2b_type_reader *reader, json_object *list)
     return sizes;
 }
 
-static const char *read_device(p2b_context *ctx, json_object *device)
+const char *p2b_read_device(p2b_context *ctx, json_object *device)
 {
     json_object *type = p2b_json_optional(device, "type"), *index = p2b_json_optional(device, "index");
-    return p2b_format(ctx, "%s:%d", type ? p2b_json_text(ctx, type) : "", index ? json_object_get_int(index) : -1);
+    return p2b_format(ctx, index ? "%s:%d" : "%s", type ? p2b_json_text(ctx, type) : "", json_object_get_int(index));
 }
 
 static p2b_value *read_tensor_type(p2b_type_reader *reader, json_object *record)
@@ -74,9 +78,11 @@ static p2b_value *read_tensor_type(p2b_type_reader *reader, json_object *record)
         p2b_typed(ctx, is_strided ? dtype : P2B_NO_DTYPE, read_sizes(reader, p2b_json_get(ctx, record, "sizes")));
     p2b_layout layout = {read_sizes(reader, p2b_json_get(ctx, record, "strides")),
                          read_size(reader, p2b_json_get(ctx, record, "storage_offset")),
-                         read_device(ctx, p2b_json_optional(record, "device"))};
+                         p2b_read_device(ctx, p2b_json_optional(record, "device"))};
     if (is_strided && layout.strides.count != type->sizes.count)
         p2b_fail(ctx, P2B_INVALID, "a tensor has %d sizes and %d strides", type->sizes.count, layout.strides.count);
+    if (reader->is_as_saved && !type->dtype)
+        p2b_fail(ctx, P2B_UNSUPPORTED, "a tensor is sparse, or has a dtype that the text form lacks");
     type->layout = is_strided ? p2b_duplicate(ctx, &layout, 1, sizeof layout) : NULL;
 
     int64_t fixed[P2B_MAX_RANK];

@@ -1,4 +1,4 @@
-#include "bridge/formats/pt2/read_weights.h"
+#include "bridge/formats/pt2/reader.h"
 
 #include "bridge/base/limits.h"
 
@@ -7,7 +7,7 @@ typedef struct {
     p2b_module *module;
     const p2b_archive *archive;
     p2b_type_reader *types;
-    p2b_map *by_key, *by_view, *blobs;
+    p2b_map *by_key, *by_view, *blobs, *storages;
     double stored_bytes, viewed_bytes;
 } reader;
 
@@ -77,13 +77,27 @@ static void tie_or_count(reader *r, p2b_weight *weight)
     const p2b_weight *earlier = *first;
     if (earlier && p2b_is_state(earlier) == p2b_is_state(weight)) {
         weight->tied_to = earlier;
-        weight->value = earlier->value;
+        weight->value = r->module->is_as_saved ? weight->value : earlier->value;
         return;
     }
     *first = weight;
     r->viewed_bytes += (double)p2b_tensor_bytes(tensor);
     r->stored_bytes += p2b_map_get_for(r->blobs, tensor->blob) ? 0 : (double)tensor->blob->size;
     p2b_map_put_for(r->blobs, tensor->blob, tensor);
+}
+
+static const p2b_tensor *storage_of(const reader *r, const p2b_tensor *view)
+{
+    static const int64_t STRIDE = 1;
+    int64_t count = view->blob ? view->blob->size / (int64_t)p2b_dtypes[view->dtype].size : 0;
+    p2b_tensor *storage = count ? p2b_map_get_for(r->storages, view->blob) : NULL;
+    if (storage)
+        return storage;
+    p2b_map_put_for(r->storages, view->blob, storage = P2B_NEW(r->ctx, p2b_tensor, 1));
+    *storage = (p2b_tensor){
+        view->dtype,         1, &storage->count, count, .kind = P2B_IN_BLOB, .blob = view->blob, .strides = &STRIDE,
+        .owner = view->owner};
+    return storage;
 }
 
 static void read_weight(reader *r, const char *key, p2b_span record, const char *folder, bool is_state)
@@ -104,8 +118,9 @@ static void read_weight(reader *r, const char *key, p2b_span record, const char 
                            : read_truth(ctx, is_parameter) ? P2B_PARAMETER
                                                            : P2B_BUFFER,
                            read_truth(ctx, requires_grad), p2b_read_tensor_type(r->types, meta)};
-    weight->value->name = key;
+    weight->value->name = r->module->is_as_saved ? "unused_weight" : key; /* until an input stands for it */
     weight->value->tensor = locate(r, key, weight->value, p2b_format(ctx, "%s/%s", folder, p2b_span_text(ctx, path)));
+    weight->storage = r->module->is_as_saved ? storage_of(r, weight->value->tensor) : NULL;
     if (weight->value->tensor->count)
         tie_or_count(r, weight);
     p2b_map_put(r->by_key, key, weight);
@@ -145,7 +160,7 @@ static void read_table(reader *r, const char *name, bool is_state)
 p2b_map *p2b_read_weights(p2b_module *module, const p2b_archive *archive, p2b_type_reader *types)
 {
     p2b_context *ctx = module->ctx;
-    reader r = {ctx, module, archive, types, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
+    reader r = {ctx, module, archive, types, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
     read_table(&r, "weights", true);
     read_table(&r, "constants", false);
     if (r.viewed_bytes > r.stored_bytes * P2B_MAX_VIEW_GROWTH + (double)P2B_VIEW_ALLOWANCE)

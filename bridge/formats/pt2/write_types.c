@@ -1,12 +1,21 @@
 /* The types that an archive records. PyTorch evaluates their expressions as Python, so they hold no name of the
  * model's: only `sN` for an input's size and `uN` for one that depends on data. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "bridge/base/limits.h"
 #include "bridge/base/names.h"
 #include "bridge/formats/pt2/writer.h"
 #include "bridge/ir/sym_text.h"
+
+p2b_pt2_writer *p2b_pt2_writer_new(const p2b_module *module)
+{
+    p2b_context *ctx = module->ctx;
+    p2b_pt2_writer w = {
+        ctx, module, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
+    return p2b_duplicate(ctx, &w, 1, sizeof w);
+}
 
 static const char *symbol_name(p2b_pt2_writer *w, p2b_sym *symbol)
 {
@@ -74,63 +83,80 @@ static void print_sympy(p2b_pt2_writer *w, p2b_buffer *text, p2b_sym *sym)
     }
 }
 
-const char *p2b_number_record(p2b_pt2_writer *w, p2b_sym *number)
+const p2b_json *p2b_number_record(p2b_pt2_writer *w, p2b_sym *number)
 {
     p2b_context *ctx = w->ctx;
-    const char *known = p2b_map_get_for(w->records, number);
-    p2b_buffer text = {0};
-    if (known)
-        return known;
+    p2b_json *record = p2b_map_get_for(w->records, number);
+    if (record)
+        return record;
+    p2b_map_put_for(w->records, number, record = P2B_NEW(ctx, p2b_json, 1));
     if (p2b_is_static(number)) {
-        p2b_append(ctx, &text, "%s", p2b_number_literal(number));
-    } else {
-        bool is_guess = false;
-        double example = p2b_example(number, &is_guess);
-        p2b_append(ctx, &text, "{\"as_expr\":{\"expr_str\":\"");
-        print_sympy(w, &text, number);
-        if (is_guess || number->dtype != P2B_INT64 || !(fabs(example) < 0x1p62))
-            p2b_append(ctx, &text, "\",\"hint\":null}}");
-        else
-            p2b_append(ctx, &text, "\",\"hint\":{\"as_int\":%lld}}}", (long long)example);
+        p2b_put_literal(record, number);
+        return record;
     }
-    p2b_map_put_for(w->records, number, text.at);
-    return text.at;
+    p2b_buffer text = {0};
+    bool is_guess = false;
+    double example = p2b_example(number, &is_guess);
+    print_sympy(w, &text, number);
+    if (is_guess || number->dtype != P2B_INT64 || !(fabs(example) < 0x1p62))
+        p2b_json_add(ctx, record, "{as_expr:{expr_str:%s hint:null}}", text.at);
+    else
+        p2b_json_add(ctx, record, "{as_expr:{expr_str:%s hint:{as_int:%lld}}}", text.at, (long long)example);
+    return record;
+}
+
+void p2b_put_device(p2b_context *ctx, p2b_json *json, const char *device)
+{
+    const char *colon = strchr(device, ':');
+    if (colon)
+        p2b_json_add(ctx, json, "{type:%s index:%lld}", p2b_substring(ctx, device, (size_t)(colon - device)),
+                     strtoll(colon + 1, NULL, 10));
+    else
+        p2b_json_add(ctx, json, "{type:%s}", device);
 }
 
 static void list_sizes(p2b_pt2_writer *w, const char *key, p2b_sizes sizes)
 {
-    p2b_append(w->ctx, &w->draft, ",\"%s\":[", key);
+    p2b_json_add(w->ctx, &w->draft, "%s:[", key);
     for (int axis = 0; axis < sizes.count; axis++)
-        P2B_JSON_ITEM(w->ctx, &w->draft, "%s", p2b_number_record(w, sizes.at[axis]));
-    p2b_append(w->ctx, &w->draft, "]");
+        p2b_json_add(w->ctx, &w->draft, "%p", p2b_number_record(w, sizes.at[axis]));
+    p2b_json_add(w->ctx, &w->draft, "]");
 }
 
-const char *p2b_record_with_layout(p2b_pt2_writer *w, const p2b_value *tensor, p2b_layout layout, bool requires_grad)
+/* Most values have a type that came before. Sizes are interned, so their addresses stand for them. */
+static void **known_record(p2b_pt2_writer *w, const p2b_value *tensor, const p2b_layout *layout, bool requires_grad)
 {
-    p2b_context *ctx = w->ctx;
-    w->draft.count = 0;
-    p2b_append(ctx, &w->draft, "{\"dtype\":%d", p2b_dtypes[tensor->dtype].archive_number);
-    list_sizes(w, "sizes", tensor->sizes);
-    list_sizes(w, "strides", layout.strides);
-    p2b_append(ctx, &w->draft, ",\"storage_offset\":%s,\"requires_grad\":%s,\"device\":%s,\"layout\":7}",
-               p2b_number_record(w, layout.offset), p2b_json_boolean(requires_grad), layout.device);
-    return p2b_substring(ctx, w->draft.at, w->draft.count);
+    intptr_t key[4 + 2 * P2B_MAX_RANK];
+    size_t count = 0;
+    key[count++] = 2 * tensor->dtype + requires_grad;
+    key[count++] = layout ? (intptr_t)layout->offset : 0;
+    key[count++] = layout ? (intptr_t)p2b_map_slot(w->records, layout->device, strlen(layout->device)) : 0;
+    for (int axis = 0; axis < tensor->sizes.count; axis++) {
+        key[count++] = (intptr_t)tensor->sizes.at[axis];
+        key[count++] = layout ? (intptr_t)layout->strides.at[axis] : 0;
+    }
+    return p2b_map_slot(w->records, key, count * sizeof *key);
 }
 
-/* Strides are recorded as row-major. PyTorch works out the real ones whenever it runs or traces the graph. */
-const char *p2b_tensor_record(p2b_pt2_writer *w, const p2b_value *tensor, bool requires_grad)
+/* Strides that were not saved are row-major. PyTorch works out the real ones whenever it runs or traces the graph. */
+const p2b_json *p2b_tensor_record(p2b_pt2_writer *w, const p2b_value *tensor, bool requires_grad)
 {
     p2b_context *ctx = w->ctx;
-    int rank = tensor->sizes.count;
-    intptr_t key[2 + P2B_MAX_RANK] = {tensor->dtype, requires_grad};
-    for (int axis = 0; axis < rank; axis++)
-        key[2 + axis] = (intptr_t)tensor->sizes.at[axis];
-    void **known = p2b_map_slot(w->records, key, (size_t)(2 + rank) * sizeof *key);
+    const p2b_layout *saved = w->module->is_as_saved ? tensor->layout : NULL;
+    void **known = known_record(w, tensor, saved, requires_grad);
     if (*known)
         return *known;
+    p2b_layout layout = saved ? *saved : (p2b_layout){p2b_dense_strides(ctx, tensor->sizes), p2b_int(ctx, 0), "cpu"};
     w->dtypes |= UINT32_C(1) << tensor->dtype;
-    p2b_layout dense = {p2b_dense_strides(ctx, tensor->sizes), p2b_int(ctx, 0), "{\"type\":\"cpu\"}"};
-    return *known = (void *)p2b_record_with_layout(w, tensor, dense, requires_grad);
+    p2b_json_clear(&w->draft);
+    p2b_json_add(ctx, &w->draft, "{dtype:%d", p2b_dtypes[tensor->dtype].archive_number);
+    list_sizes(w, "sizes", tensor->sizes);
+    list_sizes(w, "strides", layout.strides);
+    p2b_json_add(ctx, &w->draft, "storage_offset:%p requires_grad:%i device:", p2b_number_record(w, layout.offset),
+                 requires_grad);
+    p2b_put_device(ctx, &w->draft, layout.device);
+    p2b_json_add(ctx, &w->draft, "layout:7}");
+    return *known = p2b_json_new(ctx, "%p", p2b_json_share(ctx, &w->draft));
 }
 
 p2b_range p2b_range_of(const p2b_pt2_writer *w, p2b_sym *size)
@@ -139,24 +165,23 @@ p2b_range p2b_range_of(const p2b_pt2_writer *w, p2b_sym *size)
     return recorded ? *recorded : (p2b_range){size, size->min, size->max};
 }
 
-void p2b_add_range_record(p2b_rope *ranges, p2b_range range, const p2b_map *names)
+static void put_range(const p2b_pt2_writer *w, p2b_json *json, p2b_range range)
 {
-    p2b_context *ctx = range.size->ctx;
-    P2B_ROPE_ITEM(ctx, ranges, "\"", p2b_sym_print(range.size, names),
-                  "\":{\"min_val\":", p2b_json_bound(ctx, range.min), ",\"max_val\":", p2b_json_bound(ctx, range.max),
-                  "}");
+    p2b_json_add(w->ctx, json, "%s:{min_val:%lli max_val:%lli}", p2b_sym_print(range.size, w->symbol_names),
+                 (long long)range.min, (long long)range.max);
 }
 
-p2b_rope p2b_range_records(p2b_pt2_writer *w)
+p2b_json p2b_range_records(p2b_pt2_writer *w)
 {
-    p2b_rope text = {0};
+    const p2b_module *module = w->module;
+    p2b_json records = {0};
     P2B_EACH (p2b_sym *, symbol, w->symbols)
-        if (symbol->dtype == P2B_INT64)
-            p2b_add_range_record(&text, p2b_range_of(w, symbol), w->symbol_names);
-    for (size_t i = 0; i < w->module->ranges.count; i++) {
-        p2b_range range = w->module->ranges.at[i];
-        if (range.size->count && p2b_map_get_for(w->records, range.size))
-            p2b_add_range_record(&text, range, w->symbol_names);
+        if (symbol->dtype == P2B_INT64 && !(module->is_as_saved && p2b_map_get_for(w->ranges, symbol)))
+            put_range(w, &records, p2b_range_of(w, symbol));
+    for (size_t i = 0; i < module->ranges.count; i++) {
+        p2b_range range = module->ranges.at[i];
+        if (module->is_as_saved || (range.size->count && p2b_map_get_for(w->records, range.size)))
+            put_range(w, &records, range);
     }
-    return text;
+    return records;
 }

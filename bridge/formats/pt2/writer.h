@@ -3,8 +3,7 @@
 #define P2B_PT2_WRITER_H
 
 #include "bridge/containers/json_write.h"
-#include "bridge/containers/rope.h"
-#include "bridge/ir/module.h"
+#include "bridge/formats/pt2/vocabulary.h"
 
 typedef struct {
     p2b_context *ctx;
@@ -15,69 +14,61 @@ typedef struct {
     p2b_map *records;      /* by expression or tensor type: its JSON */
     p2b_map *asserted;     /* the symbols whose ranges a node checks */
     P2B_VECTOR(p2b_sym *) symbols;
-    uint32_t dtypes;  /* a bit for each that a tensor has */
-    p2b_buffer draft; /* of a tensor's record; a new buffer for each would leave its outgrown copies behind */
+    uint32_t dtypes; /* a bit for each that a tensor has */
+    p2b_json draft;  /* of a tensor's record; a new one for each would leave its outgrown copies behind */
 } p2b_pt2_writer;
 
 /* One graph while it is written. A subgraph sees nothing of the graph around it. */
 typedef struct {
+    p2b_context *ctx;
     p2b_pt2_writer *writer;
-    p2b_map *names;   /* by tensor, or by expression that a node has computed */
+    p2b_map *names;   /* by value, or by expression that a node has computed */
     p2b_map *sources; /* by expression: where a run finds it */
-    p2b_rope inputs, nodes, tensors, integers, truths, reals;
+    p2b_map *taken;   /* the writer's names, unless the module is as saved: then each graph keeps its own */
+    p2b_json inputs, outputs, nodes, tensors, integers, truths, reals;
+    p2b_json arguments, results; /* of the node being written, which the nodes that compute its numbers come before */
 } p2b_pt2_graph;
-
-/* What a program has beside its graph. The ropes are the items of those lists. */
-typedef struct {
-    const char *facts; /* further members of the whole */
-    const char *call;
-    p2b_rope ranges, input_specs, output_specs, outputs;
-} p2b_program_parts;
 
 /* write_types.c: recorded types */
 
-const char *p2b_tensor_record(p2b_pt2_writer *w, const p2b_value *tensor, bool requires_grad);
-/* The layout's device is its JSON. */
-const char *p2b_record_with_layout(p2b_pt2_writer *w, const p2b_value *tensor, p2b_layout layout, bool requires_grad);
-const char *p2b_number_record(p2b_pt2_writer *w, p2b_sym *number);
-/* `names` is as for p2b_sym_print. */
-void p2b_add_range_record(p2b_rope *ranges, p2b_range range, const p2b_map *names);
+p2b_pt2_writer *p2b_pt2_writer_new(const p2b_module *module);
+const p2b_json *p2b_tensor_record(p2b_pt2_writer *w, const p2b_value *tensor, bool requires_grad);
+const p2b_json *p2b_number_record(p2b_pt2_writer *w, p2b_sym *number);
+void p2b_put_device(p2b_context *ctx, p2b_json *json, const char *device);
 /* The members of `range_constraints`, for the symbols that the records so far have used. */
-p2b_rope p2b_range_records(p2b_pt2_writer *w);
+p2b_json p2b_range_records(p2b_pt2_writer *w);
 p2b_range p2b_range_of(const p2b_pt2_writer *w, p2b_sym *size);
 
 /* write_numbers.c: the nodes that compute expressions */
 
-/* "int", "float" or "bool", as the variants of an argument spell it. */
-const char *p2b_number_kind(p2b_dtype dtype);
-const char *p2b_number_literal(p2b_sym *number);
-/* Arguments that name a value of the graph. */
-const char *p2b_tensor_reference(p2b_context *ctx, const char *name);
-const char *p2b_number_reference(p2b_context *ctx, p2b_dtype dtype, const char *name);
-/* An argument that holds the number. Writes the nodes that compute it first, if any are missing. */
-const char *p2b_number_argument(p2b_pt2_graph *g, p2b_sym *number);
-/* The same for a condition that a node asserts. */
-const char *p2b_asserted_argument(p2b_pt2_graph *g, p2b_sym *condition);
-/* The same inside a list of symbolic numbers. */
-const char *p2b_number_item(p2b_pt2_graph *g, p2b_sym *number);
-/* Records a value that a node or an input gives, and returns it as an argument. */
-const char *p2b_define_value(p2b_pt2_graph *g, p2b_value *value, const char *name, bool requires_grad);
+/* These two put an argument. */
+void p2b_put_literal(p2b_json *json, p2b_sym *number);
+void p2b_put_reference(p2b_context *ctx, p2b_json *json, const p2b_value *value, const char *name);
+/* Writes the nodes that compute it first, if any are missing. */
+const char *p2b_number_name(p2b_pt2_graph *g, p2b_sym *number);
+/* An argument that holds a condition which a node asserts. */
+const p2b_json *p2b_asserted_argument(p2b_pt2_graph *g, p2b_sym *condition);
+/* Records a value that a node or an input gives, and puts it as an argument unless `json` is NULL. */
+void p2b_define_value(p2b_pt2_graph *g, p2b_json *json, p2b_value *value, const char *name, bool requires_grad);
 /* Asserts the ranges of the data-dependent sizes that `value` is the first to have. */
 void p2b_assert_new_sizes(p2b_pt2_graph *g, p2b_value *value);
 /* A call checks an input's size only if that has one symbol, so this asserts those such as s0 + s1. */
 void p2b_assert_composite_sizes(p2b_pt2_graph *g, const p2b_value *input, const char *name);
 bool p2b_can_compute(const p2b_pt2_graph *g, p2b_sym *number);
 
+/* write_arguments.c. `type` is the parameter's, or NULL to go by the value. */
+void p2b_put_argument(p2b_pt2_graph *g, p2b_json *json, const char *type, p2b_value *value);
+
 /* write_graph.c */
 
 p2b_pt2_graph *p2b_pt2_graph_new(p2b_pt2_writer *w);
-/* `inputs` and `outputs` are the items of those lists. */
-void p2b_write_node(p2b_pt2_graph *g, const char *target, p2b_rope inputs, const char *outputs);
-void p2b_add_named_input(p2b_pt2_graph *g, p2b_rope *inputs, const char *name, const char *argument);
-const char *p2b_fresh_value_name(p2b_pt2_writer *w, const char *base);
-const char *p2b_plain_argument(p2b_pt2_graph *g, p2b_value *value);
+/* For a call that the module has no node for. `inputs` and `outputs` are the items of those lists. */
+void p2b_write_call(p2b_pt2_graph *g, const char *target, const p2b_json *inputs, const p2b_json *outputs);
+/* Always with a number, so that it is neither a keyword nor a built-in. */
+const char *p2b_fresh_name(p2b_context *ctx, p2b_map *taken, const char *base);
+/* Its own, made harmless, if the module is as saved. Otherwise a fresh one. */
+const char *p2b_name_for(p2b_pt2_graph *g, const p2b_value *value, const char *base);
 void p2b_write_nodes(p2b_pt2_graph *g, const p2b_graph *graph);
-void p2b_finish_graph(p2b_pt2_graph *g, p2b_rope *text, p2b_rope outputs, bool returns_bare_value);
-p2b_rope p2b_finish_program(p2b_pt2_graph *g, p2b_program_parts parts);
+void p2b_finish_graph(p2b_pt2_graph *g, p2b_json *json, bool returns_bare_value);
 
 #endif
