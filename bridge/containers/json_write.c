@@ -1,5 +1,6 @@
 #include "bridge/containers/json_write.h"
 
+#include <limits.h>
 #include <math.h>
 #include <stdarg.h>
 #include <string.h>
@@ -11,9 +12,15 @@ enum {
     REPLACEMENT_CHARACTER = 0xfffd
 };
 
-static void put(p2b_context *ctx, p2b_json *json, const char *text, size_t length)
+/* Most pieces are a few bytes, so a call for each would be most of the cost. */
+static inline void put(p2b_context *ctx, p2b_json *json, const char *text, size_t length)
 {
-    p2b_append_bytes(ctx, &json->tail, text, length);
+    p2b_buffer *tail = &json->tail;
+    if (tail->count + length >= tail->capacity)
+        tail->at = p2b_reserve(ctx, tail->at, tail->count + length + 1, &tail->capacity, 1);
+    if (length)
+        memcpy(tail->at + tail->count, text, length);
+    tail->count += length;
 }
 
 /* json-c's writer would pass on C1 controls and bytes that are not UTF-8. */
@@ -28,7 +35,11 @@ static void put_string(p2b_context *ctx, p2b_json *json, const char *text)
     for (const char *start = text; *text; start = text) {
         while (*text >= ' ' && *text <= '~' && *text != '"' && *text != '\\')
             text++;
-        int32_t code = text > start ? *start : p2b_next_character(&text);
+        if (text > start) {
+            put(ctx, json, start, (size_t)(text - start));
+            continue;
+        }
+        int32_t code = p2b_next_character(&text);
         const char *special = strchr(SPECIAL, *start);
         if (special)
             put(ctx, json, (char[]){'\\', LETTERS[special - SPECIAL]}, 2);
@@ -96,8 +107,11 @@ static void put_argument(p2b_context *ctx, p2b_json *json, const char *kind, va_
 
 static void add(p2b_context *ctx, p2b_json *json, const char *pattern, va_list *arguments)
 {
+    static const bool ENDS_WORD[UCHAR_MAX + 1] = {
+        [0] = true, [' '] = true, [':'] = true, ['['] = true, [']'] = true, ['{'] = true, ['}'] = true};
     for (const char *at = pattern, *end; *at; at = end + (*end == ' ')) {
-        end = at + strcspn(at, " :[]{}");
+        for (end = at; !ENDS_WORD[(unsigned char)*end];)
+            end++;
         if (end == at) {
             if (*at == '[' || *at == '{')
                 start_item(ctx, json);

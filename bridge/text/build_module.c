@@ -7,6 +7,7 @@
 #include "bridge/formats/pt2/identifiers.h"
 #include "bridge/formats/pt2/pytree.h"
 #include "bridge/formats/pt2/vocabulary.h"
+#include "bridge/ir/sym_text.h"
 #include "bridge/passes/passes.h"
 #include "bridge/text/builder.h"
 
@@ -63,8 +64,11 @@ static void build_input(const p2b_text_scope *s, const p2b_term *definition, p2b
     p2b_value *input = is_text                                 ? p2b_value_of_term(s, only)
                        : p2b_same_text(type->text, "NoneType") ? NULL
                                                                : p2b_define(s, definition);
+    p2b_sym *large = only && *type->text == 'i' ? p2b_parse_large_integer(s->ctx, only->text) : NULL;
     if (p2b_is_kind(input, P2B_SCALAR) && !p2b_is_fed(input))
-        *input = *p2b_scalar(s->ctx, *type->text == 'f' ? p2b_sym_to_real(input->scalar) : input->scalar);
+        *input = *p2b_scalar(s->ctx, large                ? large
+                                     : *type->text == 'f' ? p2b_sym_to_real(input->scalar)
+                                                          : input->scalar);
     p2b_map_put(targets, definition->text,
                 p2b_duplicate(s->ctx, &(p2b_mutation){NULL, s->graph->inputs.count}, 1, sizeof(p2b_mutation)));
     p2b_add_input(s, input, definition->text);

@@ -1,4 +1,4 @@
-/* Private to printer.c and print_tokens.c. */
+/* Private to the files that print a module. */
 #ifndef P2B_TEXT_PRINTER_H
 #define P2B_TEXT_PRINTER_H
 
@@ -22,6 +22,14 @@ typedef struct {
     p2b_values blocks; /* of the node being printed */
 } p2b_printer;
 
+typedef enum {
+    P2B_DEFINITION,
+    P2B_ARGUMENT,
+    P2B_ATTRIBUTE, /* of an ONNX node: a tensor is never a name, and a real is float32 */
+} p2b_use;
+
+/* print_tokens.c */
+#define P2B_PUT(p, ...) p2b_put(p, p2b_format((p)->ctx, __VA_ARGS__))
 void p2b_put(const p2b_printer *p, const char *text);
 void p2b_put_string(const p2b_printer *p, const char *text, size_t length);
 void p2b_put_name(const p2b_printer *p, const char *name, bool needs_quotes);
@@ -30,5 +38,13 @@ void p2b_put_real(const p2b_printer *p, double value, p2b_dtype dtype);
 void p2b_put_tensor(p2b_printer *p, const p2b_tensor *tensor);
 /* Of a tensor or a number. */
 void p2b_put_type(const p2b_printer *p, const p2b_value *value, bool has_layout);
+
+/* print_nodes.c */
+/* A number, if nothing is `wanted`. */
+const char *p2b_unused_name(p2b_printer *p, const char *wanted);
+void p2b_put_values(p2b_printer *p, const char *opener, p2b_values values, p2b_use use, const char *closer);
+/* Puts nothing if `text` is NULL or empty. */
+void p2b_put_remark(const p2b_printer *p, const char *opener, const char *text, bool needs_quotes);
+void p2b_put_nodes(p2b_printer *p, const p2b_graph *graph, const char *indent);
 
 #endif

@@ -120,6 +120,65 @@ def test_a_node_keeps_its_metadata():
     assert onnx.load(through_text(path)).graph.node[0].metadata_props == model.graph.node[0].metadata_props
 
 
+def test_functions_containers_and_packed_tensors_lose_nothing():
+    text = """# pt2bridge text 1
+graph(%s : Optional.Sequence.Float("2*n", *, -1),
+      %w : INT4(n)):
+  = prim::Model[ir_version=10, domain="a.b", version=3]()
+  = prim::Opset[version=21]()
+  = prim::Graph()
+  %w : INT4(3) = prim::Initializer[value={33, 7}]()
+  None, %y : STRING = "prim"::F[a=floats(), b=strings(), c=["\\x00"], d=[0.1, 2.0]](%z, None, %w), name: "unsorted"
+  %z : Tensor = ai.onnx::Identity(%s)
+  = prim::Function[domain="prim", name="F", attributes=["a"]]()
+    block0(%x : Half(2)):
+      = prim::Opset[version=21]()
+      = prim::Defaults[b={1} : Long()]()
+      %y : Tensor = onnx::Elu[alpha=reference("a", 1)](%x)
+      -> (%y)
+  = prim::Metadata[key="k", value="v"]()
+  return (%y)
+"""
+    path = parsed(text, "model.onnx")
+    assert printed(path, "--tensors") == text
+    model = onnx.load(path)
+    assert (model.graph.initializer[0].dims, model.graph.initializer[0].raw_data) == ([3], b"\x21\x07")
+    assert model.functions[0].node[0].attribute[0].ref_attr_name == "a"
+
+
+def test_an_aten_stage_gives_an_archive():
+    text = """# pt2bridge text 1
+graph(%x : Float(s0, 2)):
+  = prim::Range[size="s0", min=1, max=8, example=3]()
+  %0 : Float(2*s0) = aten::view(%x, [int(2*s0)])
+  %1 : Float() = aten::sum(%0)
+  %2 : Bool() = aten::gt(%1, 0)
+  %3 : Float(2*s0) = higher_order::cond(%2, block0, block1, [])
+    block0():
+      %4 : Float(2*s0) = aten::mul(%0, {3} : Float(1))
+      -> (%4)
+    block1():
+      %5 : Float(2*s0) = aten::add(%0, int(s0))
+      -> (%5)
+  return (%3)
+"""
+    module, x = torch.export.load(parsed(text, "a.pt2")).module(), torch.rand(5, 2)
+    torch.testing.assert_close(module(x), x.flatten() * 3)
+    torch.testing.assert_close(module(-x), 5 - x.flatten())
+
+
+def test_an_onnx_stage_gives_a_model():
+    text = """# pt2bridge text 1
+graph(%x : Float(s0, 2)):
+  %w : Float(2) = prim::Parameter[key="w", value={1, 2}]()
+  %0 : Float = onnx::Mul(%x, %w)
+  %y : Float(2*s0) = onnx::Reshape(%0, {-1} : Long(1))
+  return (%y)
+"""
+    session = onnxruntime.InferenceSession(parsed(text, "model.onnx"))
+    assert session.run(None, {"x": torch.ones(2, 2).numpy()})[0].tolist() == [1, 2, 1, 2]
+
+
 def test_a_large_tensor_is_left_out_unless_asked_for():
     text = printed(support.save(torch.nn.Linear(8, 8), (torch.randn(2, 8),)))
     assert 'key="weight", value=<Tensor>' in text

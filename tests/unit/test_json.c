@@ -75,17 +75,44 @@ TEST(limits_the_depth)
     assert_fails(P2B_INVALID, "bad JSON", parse(deep.at));
 }
 
+#define WRITTEN(...) p2b_json_joined(ctx, p2b_json_new(ctx, __VA_ARGS__)).at
+
 TEST(reads_what_it_writes)
 {
     static const double REALS[] = {0.1, -1e-300, 1.0 / 3, 1e22, INFINITY, -INFINITY};
     static const char AWKWARD[] = "\"\\/\n\x01\xc3\xa9";
     for (size_t i = 0; i < P2B_COUNT(REALS); i++)
-        assert_true(p2b_json_real(ctx, parse(p2b_json_number(ctx, REALS[i]))) == REALS[i]);
-    assert_true(isnan(p2b_json_real(ctx, parse(p2b_json_number(ctx, NAN)))));
-    assert_string_equal(p2b_span_text(ctx, span(p2b_json_quote(ctx, AWKWARD))), AWKWARD);
-    assert_string_equal(p2b_json_bound(ctx, INT64_MAX), "null");
+        assert_true(p2b_json_real(ctx, parse(WRITTEN("%f", REALS[i]))) == REALS[i]);
+    assert_true(isnan(p2b_json_real(ctx, parse(WRITTEN("%f", NAN)))));
+    assert_string_equal(p2b_span_text(ctx, span(WRITTEN("%s", AWKWARD))), AWKWARD);
+}
+
+TEST(the_writer_places_commas_and_escapes_strings)
+{
+    const char *volatile absent = NULL;
+    p2b_json nothing = {0},
+             *json = p2b_json_new(ctx, "{a:[%d %p %zu] %s:{b:'c' d:''}", -1, &nothing, (size_t)2, "\"\xff\xc2\x9b");
+    p2b_json_add(ctx, json, "e:[%i %s %lli %lli", 0, absent, (long long)INT64_MAX, 3LL);
+    p2b_json_add(ctx, json, "%llu %.*s null]}", (unsigned long long)UINT64_MAX, 2, "{} and more");
+    assert_string_equal(p2b_json_joined(ctx, json).at, "{\"a\":[-1,2],\"\\\"\\ufffd\\u009b\":{\"b\":\"c\",\"d\":\"\"},"
+                                                       "\"e\":[false,null,null,3,18446744073709551615,{},null]}");
+}
+
+TEST(a_long_document_is_not_copied_for_each_level_around_it)
+{
+    p2b_json *json = P2B_NEW(ctx, p2b_json, 1);
+    for (int i = 0; i < 100000; i++)
+        p2b_json_add(ctx, json, "%d", 1000000 + i);
+    const char *innermost = p2b_json_joined(ctx, json).at;
+    size_t before = ctx->size;
+    for (int level = 0; level < 16; level++)
+        json = p2b_json_new(ctx, "[%p]", json);
+    assert_true(ctx->size - before < 2 * strlen(innermost));
+    assert_int_equal(p2b_json_size(json), strlen(innermost) + 32);
+    assert_memory_equal(p2b_json_joined(ctx, json).at + 16, innermost, strlen(innermost));
 }
 
 RUN_TESTS(CASE(splits_arrays_without_being_misled_by_strings), CASE(rejects_every_cut_of_an_array),
           CASE(finds_fields_at_the_top_level_only), CASE(getters_do_not_convert), CASE(integers_are_exact_or_rejected),
-          CASE(limits_the_depth), CASE(reads_what_it_writes))
+          CASE(limits_the_depth), CASE(reads_what_it_writes), CASE(the_writer_places_commas_and_escapes_strings),
+          CASE(a_long_document_is_not_copied_for_each_level_around_it))

@@ -90,13 +90,23 @@ static void capture_subgraphs(capture *found, const p2b_node *owner)
     }
 }
 
+/* A tensor, a number, None or a list of such. */
+static void put_definition(p2b_pt2_graph *g, p2b_json *json, p2b_value *value, const char *base)
+{
+    P2B_EACH (p2b_value *, item, p2b_items(&value))
+        if (item)
+            p2b_define_value(g, item == value ? json : NULL, item, p2b_name_for(g, item, base), false);
+    if (!value || value->kind == P2B_LIST)
+        p2b_put_argument(g, json, NULL, value);
+}
+
 static void put_subgraph(p2b_pt2_graph *outer, const p2b_graph *graph, p2b_values captured, const char *role)
 {
     p2b_context *ctx = outer->ctx;
     p2b_pt2_graph *g = p2b_pt2_graph_new(outer->writer);
     for (size_t i = 0; i < graph->inputs.count + captured.count; i++) {
         p2b_value *input = i < graph->inputs.count ? graph->inputs.at[i] : captured.at[i - graph->inputs.count];
-        p2b_define_value(g, &g->inputs, input, p2b_name_for(g, input, "operand"), false);
+        put_definition(g, &g->inputs, input, "operand");
     }
     p2b_write_nodes(g, graph);
     P2B_EACH (p2b_value *, output, graph->outputs)
@@ -158,16 +168,6 @@ static void put_bound_arguments(p2b_pt2_graph *g, const p2b_node *node)
         p2b_json_add(ctx, &g->arguments, "{name:'device' arg:{as_device:{type:'cpu'}}}");
 }
 
-/* A tensor, a number, None or a list of such. */
-static void put_result(p2b_pt2_graph *g, p2b_value *result, const char *base)
-{
-    P2B_EACH (p2b_value *, item, p2b_items(&result))
-        if (item)
-            p2b_define_value(g, item == result ? &g->results : NULL, item, p2b_name_for(g, item, base), false);
-    if (!result || result->kind == P2B_LIST)
-        p2b_put_argument(g, &g->results, NULL, result);
-}
-
 static void write_bound_node(p2b_pt2_graph *g, p2b_node *node)
 {
     p2b_context *ctx = g->ctx;
@@ -181,7 +181,7 @@ static void write_bound_node(p2b_pt2_graph *g, p2b_node *node)
         is_several ? p2b_format(ctx, "%s_result", base) : base; /* PyTorch names the node itself after its operator */
     p2b_values results = is_several && node->op->view ? (p2b_values){&node->result, 1} : p2b_items(&node->result);
     P2B_EACH (p2b_value *, result, results)
-        put_result(g, result, base);
+        put_definition(g, &g->results, result, base);
     p2b_write_call(
         g, p2b_format(ctx, "torch.ops.%s%s%s", higher_order ? "" : "aten.", name, strchr(name, '.') ? "" : ".default"),
         &g->arguments, &g->results);
@@ -194,7 +194,7 @@ static void write_saved_node(p2b_pt2_graph *g, p2b_node *node)
     const char *name = node->op->name, *path = node->origin->module_path;
     put_arguments_in_order(g, node);
     P2B_EACH (p2b_value *, result, p2b_items(&node->result))
-        put_result(g, result, "result");
+        put_definition(g, &g->results, result, "result");
     put_node(g, p2b_is_python_function(name) ? name : p2b_format(g->ctx, "torch.ops.%s", name), &g->arguments,
              &g->results,
              path && !strpbrk(path, ",;")
