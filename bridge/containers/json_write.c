@@ -133,7 +133,7 @@ static void add(p2b_context *ctx, p2b_json *json, const char *pattern, va_list *
         p2b_json_share(ctx, json);
 }
 
-void p2b_json_add(p2b_context *ctx, p2b_json *json, const char *pattern, ...)
+void(p2b_json_add)(p2b_context *ctx, p2b_json *json, const char *pattern, ...)
 {
     va_list arguments;
     va_start(arguments, pattern);
@@ -141,7 +141,7 @@ void p2b_json_add(p2b_context *ctx, p2b_json *json, const char *pattern, ...)
     va_end(arguments);
 }
 
-p2b_json *p2b_json_new(p2b_context *ctx, const char *pattern, ...)
+p2b_json *(p2b_json_new)(p2b_context *ctx, const char *pattern, ...)
 {
     p2b_json *json = P2B_NEW(ctx, p2b_json, 1);
     va_list arguments;

@@ -2,6 +2,8 @@
 #ifndef P2B_CONTAINERS_JSON_WRITE_H
 #define P2B_CONTAINERS_JSON_WRITE_H
 
+#include <stdio.h>
+
 #include "bridge/base/text.h"
 #include "bridge/containers/zip.h"
 
@@ -20,8 +22,12 @@ typedef struct {
  *   %f            a real. As PyTorch writes it, one that is not finite is a string
  *   %p            what another p2b_json holds now
  *   %.*s          text that was read as JSON */
-void p2b_json_add(p2b_context *ctx, p2b_json *json, const char *pattern, ...) P2B_PRINTF(3);
-p2b_json *p2b_json_new(p2b_context *ctx, const char *pattern, ...) P2B_PRINTF(2);
+void p2b_json_add(p2b_context *ctx, p2b_json *json, const char *pattern, ...);
+p2b_json *p2b_json_new(p2b_context *ctx, const char *pattern, ...);
+/* The arguments' types are checked as printf's are. A format attribute would also forbid a string that is NULL. */
+#define p2b_json_add(ctx, json, ...) ((void)sizeof(printf(__VA_ARGS__)), p2b_json_add(ctx, json, __VA_ARGS__))
+#define p2b_json_new(ctx, ...) ((void)sizeof(printf(__VA_ARGS__)), p2b_json_new(ctx, __VA_ARGS__))
+
 p2b_json *p2b_json_strings(p2b_context *ctx, p2b_strings texts);
 p2b_json *p2b_json_integers(p2b_context *ctx, const int64_t *numbers, int count);
 /* For one that is taken in many times: none of it will be copied. */

@@ -89,7 +89,7 @@ TEST(reads_what_it_writes)
 
 TEST(the_writer_places_commas_and_escapes_strings)
 {
-    const char *volatile absent = NULL;
+    const char *absent = NULL;
     p2b_json nothing = {0},
              *json = p2b_json_new(ctx, "{a:[%d %p %zu] %s:{b:'c' d:''}", -1, &nothing, (size_t)2, "\"\xff\xc2\x9b");
     p2b_json_add(ctx, json, "e:[%i %s %lli %lli", 0, absent, (long long)INT64_MAX, 3LL);
