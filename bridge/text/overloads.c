@@ -110,9 +110,11 @@ static const char *unbind(p2b_saved_call *call, const p2b_node *node)
                          p2b_word(ctx, p2b_enum_word(ctx, "as_memory_format", node->memory_format), NULL, 0));
     const char *chosen = overloads.at[0];
     for (size_t i = overloads.count; i--;) {
-        const char *name = full_name(ctx, &(p2b_node){.is_copy = node->is_copy}, overloads.at[i], is_in_place);
-        const p2b_schema *whole = p2b_after(name, "aten.") ? p2b_find_overload(call, p2b_after(name, "aten.")) : NULL;
-        chosen = whole && takes(whole, call) && p2b_find_op(ctx, name).op == node->op ? overloads.at[i] : chosen;
+        const char *plain = p2b_after(full_name(ctx, &(p2b_node){0}, overloads.at[i], is_in_place), "aten.");
+        const p2b_schema *whole = plain ? p2b_find_overload(call, plain) : NULL; /* a `_copy` form has the same */
+        if (whole && takes(whole, call) &&
+            p2b_find_op(ctx, full_name(ctx, node, overloads.at[i], is_in_place)).op == node->op)
+            chosen = overloads.at[i];
     }
     if (node->written && !is_in_place)
         p2b_add_argument(call, "out", node->written);
