@@ -6,6 +6,7 @@
 #include "bridge/formats/onnx/write.h"
 #include "bridge/formats/pt2/read.h"
 #include "bridge/passes/passes.h"
+#include "bridge/text/text.h"
 #include "exporters/checks/checks.h"
 #include "exporters/lower/lower.h"
 #include "exporters/names/names.h"
@@ -14,18 +15,24 @@
 #include "exporters/targets/onnxruntime/onnxruntime.h"
 
 /* The reader gives no reason for an operator that it does not know. */
-static void point_to_rules(p2b_context *ctx, const char *rules)
+static void point_to_rules(p2b_exporter *exporter)
 {
-    P2B_EACH (p2b_refusal *, refusal, ctx->refusals)
+    P2B_EACH (p2b_refusal *, refusal, exporter->module->ctx->refusals)
         if (!refusal->reason && !p2b_after(refusal->operator_name, "higher_order."))
-            refusal->reason =
-                rules ? "no function in the --rules file has this name" : "unknown; --rules FILE can define it";
+            refusal->reason = exporter->options->rules ? "no function in the --rules file has this name"
+                                                       : "unknown; --rules FILE can define it";
 }
 
 static void clean(p2b_module *module)
 {
     p2b_merge_equal_nodes(module);
     p2b_drop_unused_nodes(module);
+}
+
+static void give_names(p2b_exporter *exporter)
+{
+    p2b_name_values(exporter);
+    p2b_name_sizes(exporter->module, exporter->options);
 }
 
 /* Each has one of the two functions. */
@@ -35,6 +42,7 @@ static const struct {
     void (*with_builder)(p2b_exporter *exporter);
     bool ends_if_refused; /* until then, refusals are collected */
 } PASSES[] = {
+    {"read", NULL, point_to_rules},
     {"inline", p2b_inline_wrappers},
     {"functionalize", p2b_functionalize},
     {"e8m0", p2b_hold_e8m0_as_bits},
@@ -51,7 +59,34 @@ static const struct {
     {"opset", NULL, p2b_fit_opset, true},
     {"clean-again", clean},
     {"hazards", NULL, p2b_avoid_optimizer_hazards},
+    {"names", NULL, give_names},
 };
+
+static size_t position_of(p2b_context *ctx, const char *pass)
+{
+    p2b_buffer known = {0};
+    for (size_t i = 0; i < P2B_COUNT(PASSES); i++) {
+        if (p2b_same_text(pass, PASSES[i].name))
+            return i;
+        p2b_append(ctx, &known, "%s%s", i ? ", " : "", PASSES[i].name);
+    }
+    p2b_fail(ctx, P2B_USAGE, "there is no pass `%s`; the passes are %s", pass, known.at);
+}
+
+void p2b_run_export_passes(p2b_module *module, const p2b_options *options, const char *first, const char *last)
+{
+    p2b_exporter *exporter = p2b_exporter_new(module, options, &p2b_onnxruntime);
+    for (size_t i = position_of(module->ctx, first), end = position_of(module->ctx, last); i <= end; i++) {
+        if (PASSES[i].on_module)
+            PASSES[i].on_module(module);
+        else
+            PASSES[i].with_builder(exporter);
+        if (PASSES[i].with_builder != give_names) /* which keeps only the sizes that the file states */
+            p2b_check_after(module, PASSES[i].name);
+        if (PASSES[i].ends_if_refused || i == end)
+            p2b_fail_if_refused(module->ctx);
+    }
+}
 
 void p2b_export_archive(const p2b_conversion *conversion)
 {
@@ -61,22 +96,11 @@ void p2b_export_archive(const p2b_conversion *conversion)
     if (options->rules)
         p2b_read_defined_ops(ctx, options->rules, conversion->target);
     p2b_module *module = p2b_read_pt2(ctx, archive);
-    p2b_check_after(module, "reading");
-    point_to_rules(ctx, options->rules);
     module->opset = options->opset;
-    p2b_exporter *exporter = p2b_exporter_new(module, options, &p2b_onnxruntime);
-    for (size_t i = 0; i < P2B_COUNT(PASSES); i++) {
-        if (PASSES[i].on_module)
-            PASSES[i].on_module(module);
-        else
-            PASSES[i].with_builder(exporter);
-        p2b_check_after(module, PASSES[i].name);
-        if (PASSES[i].ends_if_refused)
-            p2b_fail_if_refused(ctx);
-    }
-    p2b_name_values(exporter);
-    p2b_name_sizes(module, options);
+    p2b_run_export_passes(module, options, "read", conversion->stream ? options->dump_after : "names");
     p2b_check(module);
-    if (conversion->target)
+    if (conversion->stream)
+        p2b_print_module(module, conversion->stream, false);
+    else if (conversion->target)
         p2b_write_onnx(module, archive, conversion->target, options->weights);
 }

@@ -42,11 +42,4 @@ p2b_buffer p2b_json_line(p2b_context *ctx, const p2b_json *json);
 int64_t p2b_json_size(const p2b_json *json);
 void p2b_produce_json(void *unused, const void *json, p2b_sink sink);
 
-/* Only runner.c uses these. */
-#define P2B_JSON_ITEM(ctx, buffer, ...)                                                  \
-    (p2b_append(ctx, buffer, "%s", (buffer)->at[(buffer)->count - 1] == '[' ? "" : ","), \
-     p2b_append(ctx, buffer, __VA_ARGS__))
-#define p2b_json_quote(ctx, text) p2b_json_joined(ctx, p2b_json_new(ctx, "%s", text)).at
-#define p2b_json_texts(ctx, texts) p2b_json_joined(ctx, p2b_json_strings(ctx, texts)).at
-
 #endif

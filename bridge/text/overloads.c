@@ -83,7 +83,8 @@ static void unbind_by_position(p2b_saved_call *call, const p2b_node *node, size_
             p2b_add_argument(call, "", operand);
 }
 
-/* Undoes p2b_bind_call. A row stands for several overloads, and the first that takes the arguments names the call. */
+/* Undoes p2b_bind_call. A row stands for several overloads. Of those that take the arguments, the program's own names
+ * the call, or else the first. */
 static const char *unbind(p2b_saved_call *call, const p2b_node *node)
 {
     p2b_context *ctx = call->ctx;
@@ -112,9 +113,12 @@ static const char *unbind(p2b_saved_call *call, const p2b_node *node)
     for (size_t i = overloads.count; i--;) {
         const char *plain = p2b_after(full_name(ctx, &(p2b_node){0}, overloads.at[i], is_in_place), "aten.");
         const p2b_schema *whole = plain ? p2b_find_overload(call, plain) : NULL; /* a `_copy` form has the same */
-        if (whole && takes(whole, call) &&
-            p2b_find_op(ctx, full_name(ctx, node, overloads.at[i], is_in_place)).op == node->op)
-            chosen = overloads.at[i];
+        const char *name = full_name(ctx, node, overloads.at[i], is_in_place);
+        if (!whole || !takes(whole, call) || p2b_find_op(ctx, name).op != node->op)
+            continue;
+        chosen = overloads.at[i];
+        if (node->origin && p2b_same_text(name, node->origin->operator_name))
+            break;
     }
     if (node->written && !is_in_place)
         p2b_add_argument(call, "out", node->written);

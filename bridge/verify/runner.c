@@ -171,20 +171,20 @@ static json_object *exchange(p2b_runner *runner, p2b_buffer request)
 static p2b_buffer write_request(const p2b_runner *runner, const char *inputs, const char *outputs, p2b_strings values)
 {
     p2b_context *ctx = runner->ctx;
-    p2b_buffer text = {0};
-    p2b_append(ctx, &text, "{\"inputs\":%s,\"outputs\":%s,\"input_names\":[", p2b_json_quote(ctx, inputs),
-               p2b_json_quote(ctx, outputs));
+    p2b_json *json = p2b_json_new(ctx, "{inputs:%s outputs:%s input_names:[", inputs, outputs);
     P2B_EACH (p2b_port *, input, runner->model->inputs)
-        P2B_JSON_ITEM(ctx, &text, "%s", p2b_json_quote(ctx, input->name));
-    p2b_append(ctx, &text, "],\"updates\":[");
+        p2b_json_add(ctx, json, "%s", input->name);
+    p2b_json_add(ctx, json, "] updates:[");
     P2B_EACH (p2b_port *, output, runner->model->outputs)
         if (output->updates_weight)
-            P2B_JSON_ITEM(ctx, &text, "%s", p2b_json_quote(ctx, output->updates_weight));
+            p2b_json_add(ctx, json, "%s", output->updates_weight);
         else if (output->updates_input >= 0)
-            P2B_JSON_ITEM(ctx, &text, "%lld", (long long)output->updates_input);
-    p2b_append(ctx, &text, "]%s%s}\n", values.count ? ",\"values\":" : "",
-               values.count ? p2b_json_texts(ctx, values) : "");
-    return text;
+            p2b_json_add(ctx, json, "%lld", (long long)output->updates_input);
+    p2b_json_add(ctx, json, "]");
+    if (values.count)
+        p2b_json_add(ctx, json, "values:%p", p2b_json_strings(ctx, values));
+    p2b_json_add(ctx, json, "}");
+    return p2b_json_line(ctx, json);
 }
 
 typedef struct {

@@ -67,8 +67,17 @@ def test_help_has_an_example(words):
 
 
 def test_a_dump_needs_no_output_and_writes_no_file(sample):
-    assert command("export", sample, "--dump-after", "lower").returncode == 0
+    assert "aten::conv2d(" in command("export", sample, "--dump-after", "read").stdout
+    assert "onnx::Conv[" in command("export", sample, "--dump-after", "lower").stdout
     assert list(Path.cwd().iterdir()) == [sample]
+
+
+def test_every_pass_can_be_dumped_and_is_in_the_manual(sample):
+    passes = command("export", sample, "--dump-after", "?").stderr.partition("the passes are ")[2].strip().split(", ")
+    manual = (ROOT / "docs/architecture.md").read_text()
+    assert passes == re.findall(r"^\| `([\w-]+)` \| (?:ATen|ONNX) \|", manual, re.MULTILINE)
+    for name in passes:
+        assert command("export", sample, "--dump-after", name).stdout.startswith("# pt2bridge text 1\ngraph(")
 
 
 def test_version():
@@ -89,6 +98,7 @@ def test_version():
         ("export tiny.pt2 -o out.onnx --weights nowhere", "inline, file or archive"),
         ("export tiny.pt2 -o out.onnx --fold-limit lots", "number of bytes"),
         ("export tiny.pt2 -o out.onnx --dump-after lower", "neither -o nor --verify"),
+        ("export tiny.pt2 --dump-after lunch", "no pass `lunch`"),
         ("export tiny.pt2 --verify --dump-after lower", "neither -o nor --verify"),
         ("export tiny.pt2 -o ./tiny.pt2", "would replace the input"),
     ],

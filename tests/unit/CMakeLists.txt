@@ -14,6 +14,7 @@ foreach(source IN LISTS sources)
     add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+target_compile_definitions(test_passes PRIVATE PASS_TESTS="${PROJECT_SOURCE_DIR}/tests/passes")
 target_link_options(test_output PRIVATE "LINKER:--wrap=fsync")
 target_sources(test_faults PRIVATE faults.c)
 foreach(function p2b_allocate p2b_duplicate p2b_reserve p2b_on_close
