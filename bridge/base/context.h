@@ -59,7 +59,7 @@ typedef struct p2b_context {
     double input_bytes;
 
     /* Tables that later layers fill on first use. They live here because the library has no global state. */
-    struct p2b_map *expressions, *operators, *other_operators, *defined_operators, *json_ends;
+    struct p2b_map *expressions, *operators, *overloads, *other_operators, *defined_operators, *json_ends;
     void **schemas;
     size_t fresh_symbols, polynomial_steps;
     struct json_tokener *tokener;

@@ -189,6 +189,12 @@ void p2b_map_put(p2b_map *map, const char *name, const void *value)
     *p2b_map_slot(map, name, strlen(name)) = (void *)value;
 }
 
+void p2b_map_put_words(p2b_map *map, const char *words, const void *value)
+{
+    for (const char *at = words; *at; at += strcspn(at, " "), at += strspn(at, " "))
+        *p2b_map_slot(map, at, strcspn(at, " ")) = (void *)value;
+}
+
 static void *held_for(const table *in, uint64_t number)
 {
     return in && in->count ? find(in, hash_of_number(number), NULL)->held : NULL;

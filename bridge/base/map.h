@@ -15,6 +15,7 @@ void **p2b_map_slot(p2b_map *map, const void *key, size_t size);
 
 void *p2b_map_get(const p2b_map *map, const char *name);
 void p2b_map_put(p2b_map *map, const char *name, const void *value);
+void p2b_map_put_words(p2b_map *map, const char *words, const void *value); /* under each of them */
 
 /* Keyed by an object's identity. */
 void *p2b_map_get_for(const p2b_map *map, const void *object);

@@ -5,11 +5,13 @@
 #include "bridge/base/text.h"
 #include "bridge/ir/sym_text.h"
 
-/* Sorted by name. */
-static const struct {
-    const char *name, *overload, *parameters;
-} OVERLOADS[] = {
-#define SCHEMA(name, overload, parameters) {name, overload, parameters},
+/* A row without operators is a further overload of those above it. */
+typedef struct {
+    const char *operators, *overload, *parameters;
+} overload_row;
+
+static const overload_row OVERLOADS[] = {
+#define SCHEMA(...) {__VA_ARGS__},
 #include "bridge/ops/aten/schemas.def"
 };
 
@@ -62,16 +64,14 @@ static void **parsed(p2b_context *ctx, size_t index)
 
 const p2b_schema *p2b_overload_at(p2b_context *ctx, const char *name, size_t index)
 {
-    size_t low = 0;
-    for (size_t high = P2B_COUNT(OVERLOADS); low < high;) {
-        size_t middle = (low + high) / 2;
-        if (strcmp(OVERLOADS[middle].name, name) < 0)
-            low = middle + 1;
-        else
-            high = middle;
+    if (!ctx->overloads) {
+        ctx->overloads = p2b_map_new(ctx);
+        for (size_t i = 0; i < P2B_COUNT(OVERLOADS); i++)
+            p2b_map_put_words(ctx->overloads, OVERLOADS[i].operators, &OVERLOADS[i]);
     }
-    size_t row = low + index;
-    if (row >= P2B_COUNT(OVERLOADS) || !p2b_same_text(OVERLOADS[row].name, name))
+    const overload_row *first = p2b_map_get(ctx->overloads, name);
+    size_t row = first ? (size_t)(first - OVERLOADS) + index : P2B_COUNT(OVERLOADS);
+    if (row >= P2B_COUNT(OVERLOADS) || (index && *OVERLOADS[row].operators))
         return NULL;
     void **schema = parsed(ctx, P2B_OP_COUNT + row);
     return *schema = *schema ? *schema : parse_schema(ctx, OVERLOADS[row].overload, OVERLOADS[row].parameters);

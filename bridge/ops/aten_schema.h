@@ -22,7 +22,7 @@ typedef struct {
 
 /* The parameters of a node: those of the operator's first overload, without the ones that place a tensor in memory. */
 const p2b_schema *p2b_schema_of(p2b_context *ctx, const p2b_op *op);
-/* The whole schema of an overload of `name`, such as "add_", in PyTorch's order. NULL past the last. */
+/* The whole schema of an overload of `name`, such as "add_", in PyTorch's order. NULL just past the last. */
 const p2b_schema *p2b_overload_at(p2b_context *ctx, const char *name, size_t index);
 /* NULL if it is unknown. */
 const p2b_schema *p2b_overload_named(p2b_context *ctx, const char *name, const char *overload);

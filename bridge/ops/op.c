@@ -20,10 +20,8 @@ const p2b_op p2b_ops[P2B_OP_COUNT] = {
 static p2b_map *index_operators(p2b_context *ctx)
 {
     p2b_map *index = p2b_map_new(ctx);
-    for (const p2b_op *op = p2b_ops + 1; p2b_is_aten(op); op++) {
-        for (const char *at = op->overloads; *at; at += strcspn(at, " "), at += strspn(at, " "))
-            *p2b_map_slot(index, at, strcspn(at, " ")) = (void *)op;
-    }
+    for (const p2b_op *op = p2b_ops + 1; p2b_is_aten(op); op++)
+        p2b_map_put_words(index, op->overloads, op);
     return index;
 }
 

@@ -1,7 +1,5 @@
 """The tables in the source say what PyTorch and ONNX Runtime really do."""
 
-import re
-
 import aten_schemas
 import onnx_schemas
 import pytest
@@ -60,8 +58,8 @@ def test_no_overload_has_two_rows():
 
 
 def test_each_row_has_its_schema():
-    known = re.findall(r'SCHEMA\("(.*?)", "(.*?)"', aten_schemas.table())
-    assert {row[0] for row in ROWS} <= {f"{name}.{overload}".rstrip(".") for name, overload in known}
+    known = {f"{name}.{overload}".rstrip(".") for name, own in aten_schemas.overloads().items() for overload, _ in own}
+    assert {row[0] for row in ROWS} <= known
 
 
 def test_higher_order_operators_exist():

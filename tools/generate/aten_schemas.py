@@ -67,13 +67,28 @@ def is_wanted(schema: torch.FunctionSchema) -> bool:
     return is_real and not has_names and not any(a.is_out for a in schema.arguments)
 
 
-def table() -> str:
-    names = {split(overload)[0] for overloads in [*rows(), WITHOUT_A_ROW] for overload in overloads}
+def overloads() -> dict[str, list[tuple[str, str]]]:
+    """By operator: the name and the parameters of each overload, in PyTorch's order."""
+    names = {split(overload)[0] for listed in [*rows(), WITHOUT_A_ROW] for overload in listed}
     names |= {f"{name}_" for name in names}
     found = [row(s) for name in names for s in torch._C._jit_get_schemas_for_operator(name) if is_wanted(s)]
     found += [(f"higher_order.{name}", "", parameters) for name, parameters in HIGHER_ORDER.items()]
+    by_name: dict[str, list[tuple[str, str]]] = {}
+    for name, overload, parameters in sorted(found, key=lambda schema: schema[0]):
+        by_name.setdefault(name, []).append((overload, parameters))
+    return by_name
+
+
+def table() -> str:
+    """Operators whose overloads are all alike share their rows."""
+    alike: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for name, own in overloads().items():
+        alike.setdefault(tuple(own), []).append(name)
     lines = [f"/* From tools/generate/aten_schemas.py, for PyTorch {torch.__version__.split('+')[0]}. */"]
-    lines += ['SCHEMA("{}", "{}", "{}")'.format(*schema) for schema in sorted(found, key=lambda schema: schema[0])]
+    for own, names in alike.items():
+        for position, (overload, parameters) in enumerate(own):
+            operators = "" if position else " ".join(names)
+            lines.append(f'SCHEMA("{operators}", "{overload}", "{parameters}")')
     return "\n".join(lines) + "\n"
 
 
