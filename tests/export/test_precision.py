@@ -222,6 +222,15 @@ def test_the_lowest_integer_over_minus_one_truncates_too():
     assert [result.tolist() for result in exported.run(x, y)] == [[-(2**63), 7, -3], [0, 0, 1]]
 
 
+def test_a_product_of_bytes_may_wrap_to_the_lowest_integer_or_to_minus_one():
+    def remainders(bytes_, y):
+        return (bytes_.int() * 2**24) % y, y % (bytes_.int() * 0x01010101)
+
+    bytes_, y = torch.tensor([128, 255], dtype=torch.uint8), torch.tensor([-1, -(2**31)], dtype=torch.int32)
+    results = support.export(remainders, (bytes_, y)).run(bytes_, y)
+    assert [result.tolist() for result in results] == [[0, -(2**24)], [-1, 0]]
+
+
 @pytest.mark.parametrize("function", [torch.floor_divide, torch.remainder, torch.fmod])
 def test_an_integer_divisor_of_zero_fails_the_run(function):
     x = torch.tensor([4, 2])
