@@ -1,13 +1,8 @@
 /* What export takes, from the tables. */
 #include <string.h>
 
-#include "exporters/builder/rule.h"
 #include "exporters/export.h"
-
-static const p2b_rule *const FAMILIES[] = {
-#define P2B_EXPORT_FAMILY(name) p2b_##name##_rules,
-#include "exporters/builder/families.def"
-};
+#include "exporters/lower/lower.h"
 
 /* Overloads share a line. */
 static void add_names(p2b_context *ctx, p2b_supports *rows, p2b_map *listed, const p2b_op *op, const char *limits)
@@ -29,8 +24,8 @@ p2b_supports p2b_exported_operators(p2b_context *ctx)
 {
     p2b_supports rows = {0};
     p2b_map *listed = p2b_map_new(ctx);
-    for (size_t i = 0; i < P2B_COUNT(FAMILIES); i++)
-        for (const p2b_rule *rule = FAMILIES[i]; rule->op; rule++)
+    for (size_t i = 0; p2b_rule_families[i]; i++)
+        for (const p2b_rule *rule = p2b_rule_families[i]; rule->op; rule++)
             add_names(ctx, &rows, listed, &p2b_ops[rule->op], rule->limits);
     for (const p2b_op *op = p2b_ops + 1; p2b_is_aten(op); op++)
         if (op->twin || op->id == ATEN_autocast || op->id == ATEN_set_grad_enabled)

@@ -15,12 +15,12 @@ typedef struct {
     p2b_context *ctx;
     p2b_map *constants;
     scope *scope;
-    p2b_buffer key;
+    p2b_buffer *key;
 } merging;
 
 static void add_to_key(merging *p, const void *bytes, size_t size)
 {
-    p2b_append_bytes(p->ctx, &p->key, bytes, size);
+    p2b_append_bytes(p->ctx, p->key, bytes, size);
 }
 
 static void merge_constant(void *data, p2b_value *value)
@@ -29,11 +29,11 @@ static void merge_constant(void *data, p2b_value *value)
     const p2b_tensor *tensor = value->tensor;
     if (value->kind != P2B_TENSOR || !tensor || !tensor->elements)
         return;
-    p->key.count = 0;
+    p->key->count = 0;
     add_to_key(p, (int[]){(int)tensor->dtype, tensor->rank}, 2 * sizeof(int));
     add_to_key(p, tensor->sizes, (size_t)tensor->rank * sizeof *tensor->sizes);
     add_to_key(p, tensor->elements, (size_t)p2b_tensor_bytes(tensor));
-    void **first = p2b_map_slot(p->constants, p->key.at, p->key.count);
+    void **first = p2b_map_slot(p->constants, p->key->at, p->key->count);
     *first = *first ? *first : value;
     value->replacement = *first == value ? NULL : *first;
 }
@@ -55,16 +55,16 @@ static void describe(merging *p, const p2b_value *value)
 
 static p2b_node *find_equal(merging *p, p2b_node *node)
 {
-    p->key.count = 0;
+    p->key->count = 0;
     add_to_key(p, (size_t[]){(size_t)node->op, p2b_items(&node->result).count}, 2 * sizeof(size_t));
     for (size_t i = 0; i < node->argument_count; i++)
         describe(p, node->arguments[i]);
     for (const scope *s = p->scope->outer; s; s = s->outer) {
-        p2b_node *earlier = p2b_map_find(s->nodes, p->key.at, p->key.count);
+        p2b_node *earlier = p2b_map_find(s->nodes, p->key->at, p->key->count);
         if (earlier)
             return earlier;
     }
-    void **first = p2b_map_slot(p->scope->nodes, p->key.at, p->key.count);
+    void **first = p2b_map_slot(p->scope->nodes, p->key->at, p->key->count);
     return *first = *first ? *first : node;
 }
 
@@ -88,19 +88,12 @@ static void enter(p2b_call *c, p2b_graph *graph)
     p->scope = p2b_duplicate(p->ctx, &(scope){p->scope, p2b_map_new(p->ctx)}, 1, sizeof(scope));
 }
 
-static void leave(p2b_call *c, p2b_graph *graph)
-{
-    merging *p = p2b_state_of(c);
-    (void)graph;
-    p->scope = p->scope->outer;
-}
-
 void p2b_merge_equal_nodes(p2b_module *module)
 {
     static const p2b_rewrite REWRITES[] = {{merge_with_equal}, {0}};
     p2b_context *scratch = p2b_context_within(module->ctx);
-    p2b_run_pass(
-        module->ctx, &(p2b_builder){0}, module->graph,
-        (p2b_pass){REWRITES, &(merging){scratch, p2b_map_new(scratch)}, enter, leave, .stops_at_refusal = true});
+    merging p = {scratch, p2b_map_new(scratch), .key = &(p2b_buffer){0}};
+    p2b_pass pass = {REWRITES, &p, enter, .stops_at_refusal = true, .scoped_size = sizeof p};
+    p2b_run_pass(module->ctx, &(p2b_builder){0}, module->graph, pass);
     p2b_context_close(scratch);
 }

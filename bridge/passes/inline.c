@@ -3,16 +3,11 @@
 #include "bridge/rewrite/rewrite.h"
 
 /* What holds inside a graph. */
-typedef struct region {
-    struct region *outer;
+typedef struct {
+    bool *has_met_wrapper;
     bool is_autocast;
     const char *casting_device; /* whose autocast was turned on last, and is still on */
 } region;
-
-typedef struct {
-    region *region;
-    bool has_met_wrapper;
-} inlining;
 
 static void require_match(const p2b_call *c, p2b_values received, p2b_values sent)
 {
@@ -24,9 +19,7 @@ static void require_match(const p2b_call *c, p2b_values received, p2b_values sen
 
 static void enter(p2b_call *c, p2b_graph *graph)
 {
-    inlining *p = p2b_state_of(c);
-    region *outer = p->region, *own = p->region = p2b_duplicate(c->ctx, outer, 1, sizeof *outer);
-    own->outer = outer;
+    region *own = p2b_state_of(c);
     if (!c->node->op || (c->node->op->id != ATEN_set_grad_enabled && c->node->op->id != ATEN_autocast))
         return;
     p2b_value *operands = p2b_any(c, "operands");
@@ -45,17 +38,10 @@ static void enter(p2b_call *c, p2b_graph *graph)
         own->casting_device = NULL;
 }
 
-static void leave(p2b_call *c, p2b_graph *graph)
-{
-    inlining *p = p2b_state_of(c);
-    (void)graph;
-    p->region = p->region->outer;
-}
-
 static p2b_value *inline_wrapper(p2b_call *c)
 {
     p2b_graph *body = p2b_arg_graph(c, "body");
-    ((inlining *)p2b_state_of(c))->has_met_wrapper = true;
+    *((region *)p2b_state_of(c))->has_met_wrapper = true;
     if (c->node->result)
         require_match(c, p2b_items(&c->node->result), body->outputs);
     return p2b_splice(c, body);
@@ -103,7 +89,7 @@ static p2b_dtype autocast_dtype(p2b_call *c)
 
 static p2b_value *add_autocasts(p2b_call *c)
 {
-    const region *own = ((inlining *)p2b_state_of(c))->region;
+    const region *own = p2b_state_of(c);
     p2b_dtype dtype = own->is_autocast ? autocast_dtype(c) : P2B_NO_DTYPE;
     for (size_t i = 0; dtype && i < c->node->argument_count; i++)
         c->node->arguments[i] = autocast(c, c->node->arguments[i], dtype);
@@ -116,8 +102,10 @@ void p2b_inline_wrappers(p2b_module *module)
 {
     static const p2b_rewrite REWRITES[] = {
         {inline_wrapper, {ATEN_set_grad_enabled, ATEN_autocast}}, {add_autocasts}, {0}};
-    inlining p = {&(region){0}};
-    p2b_run_pass(module->ctx, &(p2b_builder){0}, module->graph, (p2b_pass){REWRITES, &p, enter, leave});
-    if (p.has_met_wrapper) /* it may record sizes that its body does not have */
+    bool has_met_wrapper = false;
+    region all = {&has_met_wrapper};
+    p2b_run_pass(module->ctx, &(p2b_builder){0}, module->graph,
+                 (p2b_pass){REWRITES, &all, enter, .scoped_size = sizeof all});
+    if (has_met_wrapper) /* it may record sizes that its body does not have */
         p2b_update_ranges(module);
 }

@@ -125,13 +125,6 @@ static p2b_value *undo_reinterpretation(const p2b_call *c, p2b_value *source, p2
     }
 }
 
-static p2b_value *write_into_piece(p2b_call *c, size_t index, p2b_value *source, p2b_value *update)
-{
-    int axis = p2b_arg_axis(c, "dim", p2b_rank(source));
-    p2b_sym *start = start_of_piece(c, index, axis);
-    return ATEN(c, slice_scatter, source, update, axis, start, p2b_sym_add(start, p2b_size(c, update, axis)));
-}
-
 p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, p2b_value *update)
 {
     int rank = p2b_rank(source);
@@ -142,8 +135,11 @@ p2b_value *p2b_write_through_view(p2b_call *c, size_t index, p2b_value *source, 
         return ATEN(c, expand, update, source->sizes);
     if (c->node->op->view != P2B_VIEW_ALWAYS && c->node->op->view != P2B_VIEW_MAYBE)
         return ATEN(c, reshape_as, update, source);
-    if (is_split(c->node->op))
-        return write_into_piece(c, index, source, update);
+    if (is_split(c->node->op)) {
+        int axis = p2b_arg_axis(c, "dim", rank);
+        p2b_sym *start = start_of_piece(c, index, axis);
+        return ATEN(c, slice_scatter, source, update, axis, start, p2b_sym_add(start, p2b_size(c, update, axis)));
+    }
     switch (c->node->op->id) {
     case ATEN_slice:
         return ATEN(c, slice_scatter, source, update, p2b_any(c, "dim"), p2b_any(c, "start"), p2b_any(c, "end"),

@@ -27,6 +27,7 @@ typedef struct {
 } visit;
 
 static void rewrite_graph(walk *w, p2b_node *owner, p2b_graph *graph, const ancestry *makers);
+static void put_back(walk *w, size_t start, const ancestry *makers);
 
 static bool looks_at(const p2b_rewrite *row, p2b_op_id op, const ancestry *makers)
 {
@@ -53,7 +54,7 @@ p2b_value *p2b_apply_rewrites(p2b_call *c, const p2b_rewrite *rewrites)
     return replacement;
 }
 
-static bool has_subgraph(const p2b_node *node)
+bool p2b_has_subgraph(const p2b_node *node)
 {
     for (size_t i = 0; i < node->argument_count; i++)
         if (p2b_graph_argument(node, i))
@@ -101,49 +102,13 @@ static void replace_results(p2b_context *ctx, p2b_values olds, p2b_value *replac
     p2b_place(ctx, p2b_resolve(replacement));
 }
 
-static void rewrite_nodes(walk *w, size_t first, const ancestry *makers);
-
-static void finish_new_nodes(walk *w, size_t first, const ancestry *makers)
+static void finish_new_nodes(walk *w, size_t first)
 {
-    p2b_graph *graph = w->builder->graph;
-    if (makers) {
-        rewrite_nodes(w, first, makers);
-        return;
-    }
+    const p2b_graph *graph = w->builder->graph;
     for (size_t i = first; i < graph->nodes.count; i++) {
         p2b_resolve_arguments(graph->nodes.at[i]);
         p2b_infer_onnx_sizes(w->ctx, graph->nodes.at[i]);
     }
-}
-
-static void rewrite_node(walk *w, p2b_node *node, const ancestry *makers)
-{
-    const p2b_pass *pass = w->builder->pass;
-    p2b_graph *graph = w->builder->graph;
-    p2b_resolve_arguments(node);
-    p2b_infer_onnx_sizes(w->ctx, node);
-    visit v = {w, {w->ctx, w->builder, node}, makers, next_row(pass->rewrites, node, makers)};
-    if (!v.row && !has_subgraph(node)) {
-        P2B_PUSH(w->ctx, graph->nodes, node);
-        node->is_placed = true;
-        return;
-    }
-    size_t first_new = graph->nodes.count, first_read = w->reads.count;
-    p2b_value *results = node->result;
-    for (size_t i = 0; i < node->argument_count; i++)
-        P2B_PUSH(w->ctx, w->reads, node->arguments[i]);
-    if (pass->stops_at_refusal)
-        apply_rows(&v);
-    else
-        p2b_note_if_refused(w->ctx, node, apply_rows, &v);
-    w->builder->graph = graph; /* a refusal may have left a subgraph open */
-    if (v.replacement)
-        replace_results(w->ctx, p2b_items(&results), v.replacement);
-    else
-        p2b_place_node(w->ctx, node);
-    p2b_count_reads((p2b_values){w->reads.at + first_read, w->reads.count - first_read}, -1);
-    w->reads.count = first_read;
-    finish_new_nodes(w, first_new, pass->revisits && v.replacement ? &(ancestry){v.row, makers} : NULL);
 }
 
 /* Takes the nodes from `first` on out of the graph, and returns where they wait. */
@@ -159,6 +124,40 @@ static size_t take_out(walk *w, size_t first)
     return start;
 }
 
+static void rewrite_node(walk *w, p2b_node *node, const ancestry *makers)
+{
+    const p2b_pass *pass = w->builder->pass;
+    p2b_graph *graph = w->builder->graph;
+    p2b_resolve_arguments(node);
+    p2b_infer_onnx_sizes(w->ctx, node);
+    visit v = {w, {w->ctx, w->builder, node}, makers, next_row(pass->rewrites, node, makers)};
+    if (!v.row && !p2b_has_subgraph(node)) {
+        P2B_PUSH(w->ctx, graph->nodes, node);
+        node->is_placed = true;
+        return;
+    }
+    size_t first_new = graph->nodes.count, first_read = w->reads.count;
+    p2b_value *results = node->result;
+    for (size_t i = 0; i < node->argument_count; i++)
+        P2B_PUSH(w->ctx, w->reads, node->arguments[i]);
+    if (pass->stops_at_refusal)
+        apply_rows(&v);
+    else
+        p2b_note_if_refused(w->ctx, node, apply_rows, &v);
+    w->builder->graph = graph; /* a refusal may have left a subgraph open */
+    w->builder->pass = pass;
+    if (v.replacement)
+        replace_results(w->ctx, p2b_items(&results), v.replacement);
+    else
+        p2b_place_node(w->ctx, node);
+    p2b_count_reads((p2b_values){w->reads.at + first_read, w->reads.count - first_read}, -1);
+    w->reads.count = first_read;
+    if (pass->revisits && v.replacement)
+        put_back(w, take_out(w, first_new), &(ancestry){v.row, makers});
+    else
+        finish_new_nodes(w, first_new);
+}
+
 /* A node is back already if a new one needed it. */
 static void put_back(walk *w, size_t start, const ancestry *makers)
 {
@@ -172,33 +171,34 @@ static void put_back(walk *w, size_t start, const ancestry *makers)
     w->waiting.count = start;
 }
 
-static void rewrite_nodes(walk *w, size_t first, const ancestry *makers)
-{
-    put_back(w, take_out(w, first), makers);
-}
-
 static void rewrite_graph(walk *w, p2b_node *owner, p2b_graph *graph, const ancestry *makers)
 {
     p2b_builder *builder = w->builder;
     p2b_graph *outer = builder->graph;
+    const p2b_pass *outer_pass = builder->pass;
+    p2b_pass pass = *outer_pass;
     p2b_call c = {w->ctx, builder, owner};
+    if (pass.scoped_size)
+        pass.state = p2b_duplicate(w->ctx, pass.state, 1, pass.scoped_size);
+    builder->pass = &pass;
     builder->graph = graph;
     size_t start = take_out(w, 0);
     if (builder->enter)
         builder->enter(&c, graph);
-    if (builder->pass->enter)
-        builder->pass->enter(&c, graph);
-    finish_new_nodes(w, 0, NULL);
+    if (pass.enter)
+        pass.enter(&c, graph);
+    finish_new_nodes(w, 0);
     put_back(w, start, makers);
     P2B_EACH (p2b_value *, output, graph->outputs)
         graph->outputs.at[output_index] = p2b_resolve(output);
     size_t first_new = graph->nodes.count;
-    if (builder->pass->leave)
-        builder->pass->leave(&c, graph);
-    finish_new_nodes(w, first_new, NULL);
+    if (pass.leave)
+        pass.leave(&c, graph);
+    finish_new_nodes(w, first_new);
     if (builder->leave)
         builder->leave(&c);
     builder->graph = outer;
+    builder->pass = outer_pass;
 }
 
 void p2b_run_pass(p2b_context *ctx, p2b_builder *builder, p2b_graph *graph, p2b_pass pass)

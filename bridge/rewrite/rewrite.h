@@ -21,6 +21,7 @@ struct p2b_pass {
     /* New nodes are rewritten too, but never by a function that they stem from. So the walk ends, in linear time. */
     bool revisits;
     bool stops_at_refusal; /* otherwise each is noted, and its node stays */
+    size_t scoped_size;    /* of the state, if each graph is to start from a copy of that of the graph around it */
 };
 
 /* The origin of what belongs to the main graph as a whole. */
@@ -35,6 +36,7 @@ static inline void *p2b_state_of(const p2b_call *c)
     return c->builder->pass->state;
 }
 
+bool p2b_has_subgraph(const p2b_node *node);
 /* Gives the call's node new results, so that its replacement can be made from them. */
 p2b_value *p2b_own_results(const p2b_call *c);
 /* Moves the nodes of `body` to where new nodes go, and returns its outputs as a list. */

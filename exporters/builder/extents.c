@@ -26,18 +26,18 @@ void p2b_demand_filled_from(const p2b_call *c, const p2b_value *x, int first)
         p2b_demand_extent(c, x->sizes.at[axis], p2b_int(c->ctx, 1), "the axis is not empty");
 }
 
-static bool depends_on_data(p2b_sym *size)
+bool p2b_depends_on_data(p2b_sym *size)
 {
     bool depends = size->kind == P2B_SYM_SYMBOL && size->role != P2B_INPUT_SIZE;
     for (size_t i = 0; !depends && i < size->count; i++)
-        depends = depends_on_data(size->operands[i]);
+        depends = p2b_depends_on_data(size->operands[i]);
     return depends;
 }
 
 bool p2b_may_select_nothing(const p2b_value *x, int first)
 {
     for (int axis = first; axis < p2b_rank(x); axis++)
-        if (p2b_is(x->sizes.at[axis], 0) || (x->sizes.at[axis]->min <= 0 && depends_on_data(x->sizes.at[axis])))
+        if (p2b_is(x->sizes.at[axis], 0) || (x->sizes.at[axis]->min <= 0 && p2b_depends_on_data(x->sizes.at[axis])))
             return true;
     return false;
 }

@@ -9,6 +9,7 @@ p2b_value *p2b_demand_extent(const p2b_call *c, p2b_sym *size, p2b_sym *least, c
 /* The run fails if an axis from `first` on is empty. */
 void p2b_demand_filled_from(const p2b_call *c, const p2b_value *x, int first);
 
+bool p2b_depends_on_data(p2b_sym *size);
 /* Whether an axis from `first` on is empty, or has a size that depends on data and may be 0. */
 bool p2b_may_select_nothing(const p2b_value *x, int first);
 

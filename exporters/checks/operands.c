@@ -58,13 +58,8 @@ static void demand_not_negative(p2b_call *c, const char *names, const char *what
 
 static void indices_are_not_negative(p2b_call *c)
 {
-    demand_not_negative(c, "indices", "no index is negative");
-}
-
-static void flat_indices_are_not_negative(p2b_call *c)
-{
-    if (!p2b_any(c, "dim"))
-        indices_are_not_negative(c);
+    if (!p2b_any(c, "dim")) /* along which take_along_dim counts from the end */
+        demand_not_negative(c, "indices", "no index is negative");
 }
 
 static void counts_are_not_negative(p2b_call *c)
@@ -125,17 +120,13 @@ static void pieces_stay(p2b_call *c)
                 "split gives as many pieces as in the trace");
 }
 
-static void source_fills(p2b_call *c, const p2b_value *part)
+static void source_fills_slice(p2b_call *c)
 {
+    const p2b_value *part =
+        ATEN(c, slice, p2b_self(c), p2b_any(c, "dim"), p2b_any(c, "start"), p2b_any(c, "end"), p2b_any(c, "step"));
     P2B_EACH (p2b_sym *, size, p2b_arg(c, "src")->sizes)
         if ((int)size_index < p2b_rank(part))
             p2b_recheck(c, p2b_sym_equal(size, part->sizes.at[size_index]), "the source is as large as its place");
-}
-
-static void source_fills_slice(p2b_call *c)
-{
-    source_fills(
-        c, ATEN(c, slice, p2b_self(c), p2b_any(c, "dim"), p2b_any(c, "start"), p2b_any(c, "end"), p2b_any(c, "step")));
 }
 
 static void index_fits(p2b_call *c)
@@ -194,7 +185,7 @@ static void (*const DEMANDS[P2B_OP_COUNT])(p2b_call *c) = {
     [ATEN__embedding_bag] = indices_are_not_negative,
     [ATEN_max_unpool2d] = indices_are_not_negative,
     [ATEN_max_unpool3d] = indices_are_not_negative,
-    [ATEN_take_along_dim] = flat_indices_are_not_negative,
+    [ATEN_take_along_dim] = indices_are_not_negative,
     [ATEN_bincount] = counts_are_not_negative,
     [ATEN_repeat_indices] = counts_are_not_negative,
     [ATEN_repeat_interleave] = counts_are_not_negative,

@@ -1,6 +1,7 @@
 /* Tracing takes every dynamic size to be at least 2, so what it recorded or proved may be untrue at 1 and 0: x[:2] is
  * recorded with two rows. Lowering keeps the true size where the two can differ. */
 #include "exporters/builder/complex.h"
+#include "exporters/builder/extents.h"
 #include "exporters/checks/checks.h"
 
 enum {
@@ -71,18 +72,10 @@ void p2b_recheck(const p2b_call *c, p2b_sym *condition, const char *what)
         p2b_demand_sizes(c, condition, what);
 }
 
-static bool follows_from_inputs(p2b_sym *size)
-{
-    for (size_t i = 0; i < size->count; i++)
-        if (!follows_from_inputs(size->operands[i]))
-            return false;
-    return !size->name || size->role == P2B_INPUT_SIZE;
-}
-
 bool p2b_may_be_negative(const p2b_call *c, p2b_sym *size)
 {
     return !p2b_trusts_inputs(c) &&
-           (!follows_from_inputs(size) || may_fail(c, p2b_sym_at_most(p2b_int(c->ctx, 0), size)));
+           (p2b_depends_on_data(size) || may_fail(c, p2b_sym_at_most(p2b_int(c->ctx, 0), size)));
 }
 
 bool p2b_is_from_data(const p2b_call *c, p2b_sym *size)
@@ -223,13 +216,10 @@ p2b_value *p2b_apply_at_true_sizes(const p2b_call *c)
 {
     p2b_exporter *exporter = p2b_exporter_of(c), before = *exporter;
     survey operands = {c};
-    bool has_body = false;
-    for (size_t i = 0; i < c->node->argument_count; i++) {
+    for (size_t i = 0; i < c->node->argument_count; i++)
         p2b_visit(c->node->arguments[i], survey_operand, &operands);
-        has_body |= p2b_graph_argument(c->node, i) != NULL;
-    }
     attempt exact = {c, operands.first}, plain = {c};
-    if (operands.is_untrue && !has_body && (!operands.has_untrue_one || takes_untrue_one(c->node))) {
+    if (operands.is_untrue && !p2b_has_subgraph(c->node) && (!operands.has_untrue_one || takes_untrue_one(c->node))) {
         exporter->builder.broadcast = broadcast_exactly;
         bool has_succeeded = p2b_succeeds(c->ctx, apply_to_copy, &exact);
         exporter->builder = before.builder;

@@ -14,7 +14,7 @@ enum {
 typedef struct {
     const p2b_call *caller;
     p2b_map *adopted;
-    int depth;
+    int depth; /* in graphs that are attributes */
 } inlining;
 
 static void load_constant(void *ctx, p2b_value *value)
@@ -42,11 +42,6 @@ static const p2b_onnx_schema *schema_of(const p2b_call *c, const p2b_node *node)
     return schema;
 }
 
-static bool is_attribute(const p2b_call *c)
-{
-    return c->node->op && c->node->op != &p2b_function_call;
-}
-
 /* Of the sizes that a subgraph declares, only a rank of 0 is sure to hold for every call. */
 static void adopt_graph(p2b_call *c, p2b_graph *graph)
 {
@@ -54,16 +49,10 @@ static void adopt_graph(p2b_call *c, p2b_graph *graph)
     if (p2b_map_get_for(p->adopted, graph))
         p2b_refuse(c, "its function uses one graph attribute twice");
     p2b_map_put_for(p->adopted, graph, graph);
-    if ((p->depth += is_attribute(c)) > P2B_MAX_GRAPH_DEPTH)
+    if (c->node->op && c->node->op != &p2b_function_call && ++p->depth > P2B_MAX_GRAPH_DEPTH)
         p2b_fail(c->ctx, P2B_INVALID, "graphs are nested past the limit of %d levels", P2B_MAX_GRAPH_DEPTH);
     P2B_EACH (p2b_value *, input, graph->inputs)
         input->sizes = input->sizes.count ? (p2b_sizes){0} : input->sizes;
-}
-
-static void leave_graph(p2b_call *c, p2b_graph *graph)
-{
-    (void)graph;
-    ((inlining *)p2b_state_of(c))->depth -= is_attribute(c);
 }
 
 /* An output that is left out before a later one is computed all the same. */
@@ -117,7 +106,8 @@ static p2b_value *inline_call(p2b_call *c)
 void p2b_inline_body(const p2b_call *c, p2b_graph *body)
 {
     static const p2b_rewrite REWRITES[] = {{inline_call}, {adopt_node}, {0}};
-    p2b_pass pass = {REWRITES, &(inlining){c, p2b_map_new(c->ctx)}, adopt_graph, leave_graph, .stops_at_refusal = true};
+    p2b_pass pass = {REWRITES, &(inlining){c, p2b_map_new(c->ctx)}, adopt_graph, .stops_at_refusal = true,
+                     .scoped_size = sizeof(inlining)};
     p2b_run_pass(c->ctx, &(p2b_builder){0}, body, pass);
     p2b_splice(c, body);
 }

@@ -9,16 +9,17 @@ enum {
     WORKING_FACTOR = 8
 };
 
-static const p2b_rule *const FAMILIES[] = {
+const p2b_rule *const p2b_rule_families[] = {
 #define P2B_EXPORT_FAMILY(name) p2b_##name##_rules,
 #include "exporters/builder/families.def"
+    NULL,
 };
 
-static const p2b_rule *const COMPLEX_FAMILIES[] = {p2b_complex_layout_rules, p2b_complex_arithmetic_rules};
+static const p2b_rule *const COMPLEX_FAMILIES[] = {p2b_complex_layout_rules, p2b_complex_arithmetic_rules, NULL};
 
-static void index_rules(const p2b_rule **by_operator, const p2b_rule *const *families, size_t count)
+static void index_rules(const p2b_rule **by_operator, const p2b_rule *const *families)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; families[i]; i++)
         for (const p2b_rule *rule = families[i]; rule->op; rule++)
             by_operator[rule->op] = rule;
 }
@@ -194,8 +195,8 @@ p2b_exporter *p2b_exporter_new(p2b_module *module, const p2b_options *options, c
     for (size_t i = 0; i < P2B_COUNT(maps); i++)
         *maps[i] = p2b_map_new(ctx);
     exporter->rules[P2B_NO_OP] = &p2b_user_rule;
-    index_rules(exporter->rules, FAMILIES, P2B_COUNT(FAMILIES));
-    index_rules(exporter->complex_rules, COMPLEX_FAMILIES, P2B_COUNT(COMPLEX_FAMILIES));
+    index_rules(exporter->rules, p2b_rule_families);
+    index_rules(exporter->complex_rules, COMPLEX_FAMILIES);
     return exporter;
 }
 

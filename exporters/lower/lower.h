@@ -4,6 +4,8 @@
 
 #include "exporters/builder/exporter.h"
 
+extern const p2b_rule *const p2b_rule_families[]; /* and then NULL */
+
 p2b_exporter *p2b_exporter_new(p2b_module *module, const p2b_options *options, const p2b_target *target);
 /* Replaces the module's graph, which has no writes or wrappers, by an ONNX one. Refusals are noted, not raised. */
 void p2b_lower(p2b_exporter *exporter);

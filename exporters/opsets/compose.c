@@ -2,14 +2,7 @@
 #include <limits.h>
 
 #include "exporters/builder/loop.h"
-#include "exporters/opsets/compose.h"
 #include "exporters/opsets/opsets.h"
-
-bool p2b_attribute_is(const p2b_node *node, const char *name, const char *text)
-{
-    const p2b_value *value = p2b_attribute(node, name);
-    return value && p2b_same_text(value->text, text);
-}
 
 static p2b_value *part_of_shape(p2b_call *c)
 {
@@ -31,7 +24,7 @@ static p2b_value *reshape_to_zeros(p2b_call *c)
     p2b_value *missing = ONNX(c, Sub, ONNX(c, ReduceProd, roomy, LIST(c, 0)), ONNX(c, ReduceProd, target, LIST(c, 0)));
     p2b_value *filling = ONNX(c, Expand, p2b_cast(c, P2B_VALUE(c, 0), x->dtype), missing);
     p2b_value *filled = ONNX(c, Concat, ONNX(c, Reshape, x, LIST(c, -1)), filling, KEY(c, axis, 0));
-    p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(0, (int)p2b_static(c, p2b_size(c, target, 0), "a rank")));
+    p2b_sizes axes = p2b_all_axes(c, (int)p2b_static(c, p2b_size(c, target, 0), "a rank"));
     return ONNX(c, Slice, ONNX(c, Reshape, filled, roomy), ONNX(c, Mul, target, 0), target, axes);
 }
 
@@ -52,7 +45,7 @@ static p2b_value *bit_by_bit(p2b_call *c)
         return NULL;
     if (node->op->id == ONNX_BitwiseNot)
         return ONNX(c, Sub, -1, node->arguments[0]);
-    p2b_sizes places = p2b_axis_list(c->ctx, p2b_axis_range(0, CHAR_BIT * (int)p2b_dtypes[dtype].size));
+    p2b_sizes places = p2b_all_axes(c, CHAR_BIT * (int)p2b_dtypes[dtype].size);
     p2b_sizes worths = p2b_sizes_new(c->ctx, places.count);
     for (int i = 0; i < worths.count; i++)
         worths.at[i] = p2b_int(c->ctx, (int64_t)(UINT64_C(1) << i));
@@ -70,11 +63,11 @@ static p2b_value *scatter_in_layers(p2b_call *c)
 {
     const p2b_node *node = c->node;
     p2b_context *ctx = c->ctx;
-    p2b_op_id reduction = p2b_attribute_is(node, "reduction", "add")   ? ATEN_add
-                          : p2b_attribute_is(node, "reduction", "mul") ? ATEN_mul
-                          : p2b_attribute_is(node, "reduction", "max") ? ATEN_maximum
-                          : p2b_attribute_is(node, "reduction", "min") ? ATEN_minimum
-                                                                       : P2B_NO_OP;
+    p2b_op_id reduction = p2b_says(c, "reduction", "add")   ? ATEN_add
+                          : p2b_says(c, "reduction", "mul") ? ATEN_mul
+                          : p2b_says(c, "reduction", "max") ? ATEN_maximum
+                          : p2b_says(c, "reduction", "min") ? ATEN_minimum
+                                                            : P2B_NO_OP;
     bool is_arithmetic = reduction == ATEN_add || reduction == ATEN_mul;
     if (!reduction || p2b_target_opset(c) >= (is_arithmetic ? 16 : 18))
         return NULL;

@@ -34,7 +34,7 @@ static void end_inputs(const p2b_call *c, size_t index, p2b_value *last)
     node->argument_count = arguments.count;
 }
 
-static bool says(const p2b_call *c, const char *name, const char *words)
+bool p2b_says(const p2b_call *c, const char *name, const char *words)
 {
     const p2b_value *value = p2b_attribute(c->node, name);
     return p2b_is_kind(value, P2B_TEXT) && p2b_has_word(words, value->text);
@@ -104,15 +104,15 @@ static const char *transformed_axis_to_attribute(const p2b_call *c)
 
 static const char *name_modes_for_any_rank(const p2b_call *c)
 {
-    if (says(c, "mode", "bilinear bicubic"))
-        replace_attribute(c, "mode", P2B_VALUE(c, says(c, "mode", "bicubic") ? "cubic" : "linear"));
+    if (p2b_says(c, "mode", "bilinear bicubic"))
+        replace_attribute(c, "mode", P2B_VALUE(c, p2b_says(c, "mode", "bicubic") ? "cubic" : "linear"));
     return NULL;
 }
 
 static const char *name_modes_for_images(const p2b_call *c)
 {
-    if (says(c, "mode", "linear cubic"))
-        replace_attribute(c, "mode", P2B_VALUE(c, says(c, "mode", "cubic") ? "bicubic" : "bilinear"));
+    if (p2b_says(c, "mode", "linear cubic"))
+        replace_attribute(c, "mode", P2B_VALUE(c, p2b_says(c, "mode", "cubic") ? "bicubic" : "bilinear"));
     return p2b_rank(p2b_input(c->node, 0)) == 4 || p2b_rank(p2b_input(c->node, 1)) == 4 ? NULL : "takes only images";
 }
 
@@ -124,7 +124,7 @@ static const char *keep_boxes_unshifted(const p2b_call *c)
 
 static const char *expect_unshifted_boxes(const p2b_call *c)
 {
-    bool is_unshifted = says(c, "coordinate_transformation_mode", "output_half_pixel");
+    bool is_unshifted = p2b_says(c, "coordinate_transformation_mode", "output_half_pixel");
     replace_attribute(c, "coordinate_transformation_mode", NULL);
     return is_unshifted ? NULL : "does not shift its boxes by half a pixel";
 }
@@ -136,17 +136,17 @@ static const char *expect_inference(const p2b_call *c)
 
 static const char *expect_no_wrapping(const p2b_call *c)
 {
-    return says(c, "mode", "wrap") ? "does not wrap" : NULL;
+    return p2b_says(c, "mode", "wrap") ? "does not wrap" : NULL;
 }
 
 static const char *expect_no_symmetry(const p2b_call *c)
 {
-    return says(c, "coordinate_transformation_mode", "half_pixel_symmetric") ? "has no symmetric mode" : NULL;
+    return p2b_says(c, "coordinate_transformation_mode", "half_pixel_symmetric") ? "has no symmetric mode" : NULL;
 }
 
 static const char *expect_no_extreme(const p2b_call *c)
 {
-    return says(c, "reduction", "max min") ? "does not reduce to an extreme" : NULL;
+    return p2b_says(c, "reduction", "max min") ? "does not reduce to an extreme" : NULL;
 }
 
 static const char *cast_to_known_dtype(const p2b_call *c)

@@ -1,6 +1,6 @@
 /* GridSample as a weighted sum of gathered pixels. Opsets before 16 lack it, and ONNX Runtime has no float64 kernel. */
 #include "bridge/ops/fold.h"
-#include "exporters/opsets/compose.h"
+#include "exporters/opsets/opsets.h"
 
 enum {
     MOST_TAPS = 4
@@ -23,28 +23,28 @@ static p2b_value *reflected(const p2b_call *c, p2b_value *position, p2b_sym *siz
     return ATEN(c, add, ATEN(c, minimum, phase, ATEN(c, sub, p2b_sym_times(span, 2), phase)), edge);
 }
 
-static p2b_value *padded(const p2b_call *c, const p2b_node *node, p2b_value *position, p2b_sym *size)
+static p2b_value *padded(const p2b_call *c, p2b_value *position, p2b_sym *size)
 {
-    if (p2b_attribute_is(node, "padding_mode", "reflection"))
-        position = reflected(c, position, size, p2b_integer_attribute(node, "align_corners", 0));
+    if (p2b_says(c, "padding_mode", "reflection"))
+        position = reflected(c, position, size, p2b_integer_attribute(c->node, "align_corners", 0));
     return ATEN(c, clamp, position, 0, p2b_sym_plus(size, -1));
 }
 
-static taps taps_along(const p2b_call *c, const p2b_node *node, p2b_value *coordinate, p2b_sym *size)
+static taps taps_along(const p2b_call *c, p2b_value *coordinate, p2b_sym *size)
 {
-    bool is_cubic = p2b_attribute_is(node, "mode", "bicubic"), is_nearest = p2b_attribute_is(node, "mode", "nearest");
-    bool pads_zeros = !p2b_attribute(node, "padding_mode") || p2b_attribute_is(node, "padding_mode", "zeros");
-    bool aligns_corners = p2b_integer_attribute(node, "align_corners", 0);
+    bool is_cubic = p2b_says(c, "mode", "bicubic"), is_nearest = p2b_says(c, "mode", "nearest");
+    bool pads_zeros = !p2b_attribute(c->node, "padding_mode") || p2b_says(c, "padding_mode", "zeros");
+    bool aligns_corners = p2b_integer_attribute(c->node, "align_corners", 0);
     p2b_value *position = ATEN(c, mul, ATEN(c, add, coordinate, 1),
                                p2b_sym_divide(p2b_sym_plus(size, -aligns_corners), p2b_int(c->ctx, 2)));
     position = aligns_corners ? position : ATEN(c, sub, position, 0.5);
     /* The cubic mode pads each tap, and the others the point. */
-    position = is_cubic || pads_zeros ? position : padded(c, node, position, size);
+    position = is_cubic || pads_zeros ? position : padded(c, position, size);
     p2b_value *base = is_nearest ? ONNX(c, Round, position) : ATEN(c, floor, position);
     taps t = {is_nearest ? 1 : is_cubic ? 4 : 2};
     for (int i = 0; i < t.count; i++) {
         p2b_value *tap = ATEN(c, add, base, i - is_cubic), *distance = ATEN(c, abs, ATEN(c, sub, position, tap));
-        p2b_value *inside = padded(c, node, tap, size);
+        p2b_value *inside = padded(c, tap, size);
         t.weights[i] = is_nearest ? P2B_VALUE(c, 1)
                        : is_cubic ? p2b_cubic_weight(c, distance, CUBIC_SLOPE, i == 0 || i == 3)
                                   : ATEN(c, sub, 1, distance);
@@ -65,8 +65,8 @@ p2b_value *p2b_sample_grid(p2b_call *c)
     p2b_sym *count = p2b_sym_mul(grid->sizes.at[1], grid->sizes.at[2]);
     p2b_value *pixels = ATEN(c, view, p2b_cast(c, x, dtype), LIST(c, batch, channels, p2b_sym_mul(height, width)));
     p2b_value *points = ATEN(c, view, p2b_cast(c, grid, dtype), LIST(c, batch, 1, count, 2));
-    taps columns = taps_along(c, node, ATEN(c, select, points, -1, 0), width);
-    taps rows = taps_along(c, node, ATEN(c, select, points, -1, 1), height);
+    taps columns = taps_along(c, ATEN(c, select, points, -1, 0), width);
+    taps rows = taps_along(c, ATEN(c, select, points, -1, 1), height);
     for (int i = 0; i < rows.count; i++)
         for (int j = 0; j < columns.count; j++) {
             p2b_value *index = ATEN(c, add, ATEN(c, mul, rows.positions[i], width), columns.positions[j]);

@@ -7,6 +7,14 @@
 
 /* Replaces the nodes that the opset cannot say or run by nodes that it can. */
 void p2b_compose_for_opset(p2b_exporter *exporter);
+/* The longer compositions. Each takes the call's ONNX node, and gives NULL if it cannot spell that out. */
+p2b_value *p2b_sample_grid(p2b_call *c), *p2b_align_regions(p2b_call *c);
+/* For LayerNormalization, RMSNormalization and InstanceNormalization. */
+p2b_value *p2b_spell_norm(p2b_call *c);
+int p2b_first_normalized_axis(const p2b_call *c);
+
+/* Whether the call's node has one of the words as its attribute `name`. */
+bool p2b_says(const p2b_call *c, const char *name, const char *words);
 
 /* Rewrites a valid node of the opset `from` for `to`. Returns why that is impossible, as words that follow the
  * operator's name, or NULL. The node's old list of arguments is left as it was. */

@@ -1,8 +1,7 @@
 /* RoiAlign as a mean of gathered pixels. Opsets before 16 do not shift boxes by half a pixel, and ONNX Runtime has no
  * kernel from 22 on. */
 #include "bridge/ops/fold.h"
-#include "bridge/ops/onnx_schema.h"
-#include "exporters/opsets/compose.h"
+#include "exporters/opsets/opsets.h"
 
 /* The two pixels around each sample along one axis. All have the axes: box, bin, sample. */
 typedef struct {
@@ -17,13 +16,13 @@ static p2b_sym *most_samples(const p2b_call *c, p2b_value *samples)
 }
 
 /* `axis` is 0 for the width and 1 for the height, as in a box. */
-static neighbours neighbours_along(const p2b_call *c, const p2b_node *node, int axis)
+static neighbours neighbours_along(const p2b_call *c, int axis)
 {
-    p2b_value *boxes = ATEN(c, unsqueeze, ATEN(c, unsqueeze, node->arguments[1], 1), 1);
-    p2b_sym *size = p2b_size(c, node->arguments[0], -1 - axis), *last = p2b_sym_plus(size, -1);
-    int64_t bins = p2b_integer_attribute(node, axis ? "output_height" : "output_width", 1);
-    int64_t given = p2b_integer_attribute(node, "sampling_ratio", 0);
-    bool is_shifted = !p2b_attribute_is(node, "coordinate_transformation_mode", "output_half_pixel");
+    p2b_value *boxes = ATEN(c, unsqueeze, ATEN(c, unsqueeze, c->node->arguments[1], 1), 1);
+    p2b_sym *size = p2b_size(c, c->node->arguments[0], -1 - axis), *last = p2b_sym_plus(size, -1);
+    int64_t bins = p2b_integer_attribute(c->node, axis ? "output_height" : "output_width", 1);
+    int64_t given = p2b_integer_attribute(c->node, "sampling_ratio", 0);
+    bool is_shifted = !p2b_says(c, "coordinate_transformation_mode", "output_half_pixel");
     boxes = is_shifted ? ATEN(c, sub, boxes, 0.5) : boxes;
     p2b_value *start = ATEN(c, select, boxes, -1, axis),
               *length = ATEN(c, sub, ATEN(c, select, boxes, -1, axis + 2), start);
@@ -55,7 +54,7 @@ p2b_value *p2b_align_regions(p2b_call *c)
 {
     const p2b_node *node = c->node;
     int opset = p2b_target_opset(c);
-    bool can_say = opset >= 16 || p2b_attribute_is(node, "coordinate_transformation_mode", "output_half_pixel");
+    bool can_say = opset >= 16 || p2b_says(c, "coordinate_transformation_mode", "output_half_pixel");
     if ((can_say && p2b_onnx_schema_at(node->op, opset)->has_kernel) || p2b_attribute(node, "mode") ||
         p2b_attribute(node, "spatial_scale"))
         return NULL;
@@ -64,7 +63,7 @@ p2b_value *p2b_align_regions(p2b_call *c)
     p2b_sym *count = p2b_sym_mul(p2b_size(c, x, 0), p2b_sym_mul(height, width));
     p2b_value *pixels = ATEN(c, view, p2b_move_axis(c, x, 1, -1), LIST(c, count, p2b_size(c, x, 1)));
     p2b_value *first_rows = p2b_along(c, ATEN(c, mul, node->arguments[2], height), 0, 3);
-    neighbours columns = neighbours_along(c, node, 0), rows = neighbours_along(c, node, 1);
+    neighbours columns = neighbours_along(c, 0), rows = neighbours_along(c, 1);
     for (int i = 0; i < 2; i++)
         for (int j = 0; j < 2; j++) {
             p2b_value *starts = ATEN(c, mul, ATEN(c, add, first_rows, rows.positions[i]), width);

@@ -1,11 +1,10 @@
-#include "exporters/targets/onnxruntime/conditioning.h"
-
-#include "exporters/builder/rule.h"
+/* ONNX Runtime's layer norm takes the variance as the mean square minus the squared mean. That is 4% off where the mean
+ * is 100 times the spread, and NaN at 1,000 times. */
+#include "exporters/targets/onnxruntime/workarounds.h"
 
 enum {
     MOST_STEPS_BACK = 8
 };
-
 
 /* Such as a weight that was transposed, cast or scaled. */
 static bool comes_from_stored(const p2b_value *x)

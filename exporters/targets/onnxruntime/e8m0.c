@@ -29,14 +29,9 @@ static void hold(p2b_context *ctx, p2b_map *held, p2b_value *x)
     }
 }
 
-static p2b_value *power_of_two(const p2b_call *c, p2b_value *exponent)
-{
-    return ATEN(c, pow, 2.0, exponent);
-}
-
 static p2b_value *decode(const p2b_call *c, p2b_value *bits)
 {
-    p2b_value *power = power_of_two(c, ATEN(c, sub, p2b_cast(c, bits, P2B_DOUBLE), P2B_E8M0_BIAS));
+    p2b_value *power = ATEN(c, pow, 2.0, ATEN(c, sub, p2b_cast(c, bits, P2B_DOUBLE), P2B_E8M0_BIAS));
     return ATEN(c, where, ATEN(c, eq, bits, P2B_E8M0_NAN), NAN, p2b_cast(c, power, P2B_FLOAT));
 }
 
@@ -46,7 +41,7 @@ static p2b_value *encode(const p2b_call *c, p2b_value *x)
 {
     p2b_value *size = ATEN(c, abs, p2b_cast(c, p2b_cast(c, x, P2B_FLOAT), P2B_DOUBLE));
     p2b_value *near = ATEN(c, round, ATEN(c, log2, size));
-    p2b_value *is_above = ATEN(c, lt, size, ATEN(c, mul, power_of_two(c, near), 0.75));
+    p2b_value *is_above = ATEN(c, lt, size, ATEN(c, mul, ATEN(c, pow, 2.0, near), 0.75));
     p2b_value *bits = ATEN(c, add, ATEN(c, sub, near, p2b_cast(c, is_above, P2B_DOUBLE)), P2B_E8M0_BIAS);
     bits = ATEN(c, where, ATEN(c, gt, size, ldexp(1, -P2B_E8M0_BIAS)), ATEN(c, maximum, bits, 1), 0);
     return p2b_cast(c, ATEN(c, where, ATEN(c, lt, size, INFINITY), bits, P2B_E8M0_NAN), P2B_UINT8);

@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "bridge/ops/fold.h"
-#include "exporters/targets/onnxruntime/conditioning.h"
-#include "exporters/targets/onnxruntime/hazards.h"
+#include "exporters/targets/onnxruntime/survey.h"
+#include "exporters/targets/onnxruntime/workarounds.h"
 
 static const p2b_node *directly(const p2b_call *c, const p2b_value *x, p2b_op_id op)
 {

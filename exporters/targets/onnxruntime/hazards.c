@@ -1,10 +1,11 @@
-#include "exporters/targets/onnxruntime/hazards.h"
-
+/* Patterns that ONNX Runtime's optimiser rewrites wrongly. A remedy changes no number, and is one that import drops or
+ * that no longer matches, so round trips do not pile them up. */
 #include <math.h>
 
 #include "bridge/ops/fold.h"
 #include "bridge/ops/onnx_schema.h"
-#include "exporters/targets/onnxruntime/onnxruntime.h"
+#include "exporters/targets/onnxruntime/survey.h"
+#include "exporters/targets/onnxruntime/workarounds.h"
 
 void p2b_shield(const p2b_call *c, size_t index)
 {
@@ -14,15 +15,10 @@ void p2b_shield(const p2b_call *c, size_t index)
             p2b_shaped(p2b_rank(x) ? ONNX(c, Concat, x, KEY(c, axis, 0)) : ONNX(c, Max, x), x->sizes);
 }
 
-static const p2b_node *input_maker(const p2b_call *c, size_t index, p2b_trail trail, p2b_op_id op)
-{
-    return p2b_made_by(p2b_state_of(c), p2b_input(c->node, index), trail, op);
-}
-
 /* The optimiser also leaves a Pad alone that names its axes, which costs no copy. */
 static p2b_value *keep_padding_apart(p2b_call *c)
 {
-    const p2b_node *found = input_maker(c, 0, P2B_PAST_REMOVABLE, ONNX_Pad);
+    const p2b_node *found = p2b_input_maker(c, 0, P2B_PAST_REMOVABLE, ONNX_Pad);
     if (!found || found->argument_count != 3 || p2b_input_count(found) != 3)
         return NULL;
     p2b_node *pad = found->result->producer;
@@ -40,7 +36,7 @@ static p2b_value *keep_padding_apart(p2b_call *c)
 
 static p2b_value *shield_moved_product(p2b_call *c)
 {
-    const p2b_node *product = input_maker(c, 0, P2B_PAST_REMOVABLE, ONNX_MatMul);
+    const p2b_node *product = p2b_input_maker(c, 0, P2B_PAST_REMOVABLE, ONNX_MatMul);
     if (product && product->result != p2b_input(c->node, 0) && p2b_rank(product->arguments[0]) <= 2)
         p2b_shield(c, 0);
     return NULL;
@@ -57,7 +53,7 @@ static p2b_value *shield_scaled_factors(p2b_call *c)
 static p2b_value *shield_scaled_product(p2b_call *c)
 {
     size_t scaled = !p2b_constant_side(p2b_state_of(c), c->node);
-    if (p2b_scales_delicately(p2b_state_of(c), c->node) && input_maker(c, scaled, P2B_PAST_REMOVABLE, ONNX_MatMul))
+    if (p2b_scales_delicately(p2b_state_of(c), c->node) && p2b_input_maker(c, scaled, P2B_PAST_REMOVABLE, ONNX_MatMul))
         p2b_shield(c, scaled);
     return NULL;
 }
@@ -65,7 +61,7 @@ static p2b_value *shield_scaled_product(p2b_call *c)
 static p2b_value *shield_returned_transpose(p2b_call *c)
 {
     for (size_t i = 0; i < 2; i++) {
-        const p2b_node *transpose = input_maker(c, i, P2B_PAST_ELEMENTWISE, ONNX_Transpose);
+        const p2b_node *transpose = p2b_input_maker(c, i, P2B_PAST_ELEMENTWISE, ONNX_Transpose);
         if (transpose && p2b_rank(transpose->result) <= 2 &&
             p2b_facts_of(p2b_state_of(c), transpose->result)->is_output)
             p2b_shield(c, i);
@@ -88,7 +84,7 @@ static p2b_value *separate_transposed_batch(p2b_call *c)
 {
     for (size_t i = 0; i < 2; i++) {
         p2b_value *x = p2b_input(c->node, i);
-        const p2b_node *transpose = input_maker(c, i, P2B_PAST_ELEMENTWISE, ONNX_Transpose);
+        const p2b_node *transpose = p2b_input_maker(c, i, P2B_PAST_ELEMENTWISE, ONNX_Transpose);
         if (transpose && p2b_rank(x) && !p2b_sizes_static(x->sizes, NULL) &&
             (takes_batch_from(transpose, 1) ||
              (takes_batch_from(transpose, 0) && p2b_rank(p2b_input(c->node, 1)) == 2)))
@@ -100,7 +96,7 @@ static p2b_value *separate_transposed_batch(p2b_call *c)
 static p2b_value *shield_quotient_of_one(p2b_call *c)
 {
     for (size_t i = 0; i < 2; i++) {
-        const p2b_node *quotient = input_maker(c, i, P2B_PAST_NOTHING, ONNX_Div);
+        const p2b_node *quotient = p2b_input_maker(c, i, P2B_PAST_NOTHING, ONNX_Div);
         double dividend;
         if (quotient && p2b_is_one_constant(p2b_state_of(c), quotient->arguments[0]) &&
             (!p2b_only_element(quotient->arguments[0], &dividend) || dividend == 1))
@@ -134,8 +130,7 @@ static p2b_value *keep_by_new_axis(p2b_call *c, size_t side)
 static bool is_empty_constant(const p2b_call *c, size_t side)
 {
     const p2b_value *x = p2b_input(c->node, side);
-    return x->sizes.at && p2b_facts_of(p2b_state_of(c), x)->is_constant &&
-           p2b_is(p2b_sizes_product(c->ctx, x->sizes), 0);
+    return x->sizes.at && p2b_facts_of(p2b_state_of(c), x)->is_constant && p2b_is_empty(c, x);
 }
 
 static p2b_value *keep_slight_change(p2b_call *c)
@@ -173,10 +168,9 @@ static p2b_value *sum_bias_of_unknown_length(p2b_call *c)
 
 static p2b_value *shield_counted_indices(p2b_call *c)
 {
-    const p2b_value *x = p2b_input(c->node, 0), *indices = p2b_input(c->node, 1),
-                    *axis = p2b_attribute(c->node, "axis");
-    const p2b_node *range = input_maker(c, 1, P2B_PAST_REMOVABLE, ONNX_Range);
-    int64_t along = axis ? axis->scalar->min : 0;
+    const p2b_value *x = p2b_input(c->node, 0), *indices = p2b_input(c->node, 1);
+    const p2b_node *range = p2b_input_maker(c, 1, P2B_PAST_REMOVABLE, ONNX_Range);
+    int64_t along = p2b_integer_attribute(c->node, "axis", 0);
     if (!range || p2b_rank(indices) != 1)
         return NULL;
     if (along < 0 || along >= p2b_rank(x) || !p2b_is(p2b_sym_at_most(indices->sizes.at[0], x->sizes.at[along]), true))
@@ -190,7 +184,7 @@ static p2b_value *separate_reshapes(p2b_call *c)
     if (!sizes.at || !p2b_sizes_static(sizes, NULL))
         return NULL;
     for (size_t i = 0; i < p2b_input_count(c->node); i++) {
-        const p2b_node *earlier = input_maker(c, i, P2B_UP_TO_RESHAPE, ONNX_Reshape);
+        const p2b_node *earlier = p2b_input_maker(c, i, P2B_UP_TO_RESHAPE, ONNX_Reshape);
         if (!earlier || p2b_integer_attribute(earlier, "allowzero", 0) ||
             p2b_facts_of(p2b_state_of(c), earlier->result)->is_constant)
             continue;

@@ -1,5 +1,5 @@
 /* Valid ONNX nodes that a kernel of ONNX Runtime's CPU provider gets wrong. */
-#include "exporters/opsets/compose.h"
+#include "exporters/opsets/opsets.h"
 #include "exporters/targets/onnxruntime/workarounds.h"
 
 /* The node itself, on its inputs of the result's dtype in another one. */

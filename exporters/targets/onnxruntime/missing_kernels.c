@@ -34,8 +34,7 @@ static bool runs(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
 
 static bool holds_exactly(p2b_dtype wide, p2b_dtype narrow)
 {
-    const p2b_dtype_facts *outer = &p2b_dtypes[wide], *inner = &p2b_dtypes[narrow];
-    return narrow == P2B_BOOL || outer->size > inner->size;
+    return narrow == P2B_BOOL || p2b_dtypes[wide].size > p2b_dtypes[narrow].size;
 }
 
 static p2b_dtype stand_in(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)

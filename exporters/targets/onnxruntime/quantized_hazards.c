@@ -1,11 +1,6 @@
 /* ONNX Runtime fuses a layer with the QuantizeLinear and DequantizeLinear around it, and not always exactly. */
-#include "bridge/base/text.h"
-#include "exporters/targets/onnxruntime/hazards.h"
-
-static const p2b_node *dequantizer(const p2b_call *c, size_t index, p2b_trail trail)
-{
-    return p2b_made_by(p2b_state_of(c), p2b_input(c->node, index), trail, ONNX_DequantizeLinear);
-}
+#include "exporters/targets/onnxruntime/survey.h"
+#include "exporters/targets/onnxruntime/workarounds.h"
 
 static bool has_fixed_step(const p2b_call *c, const p2b_node *node)
 {
@@ -47,17 +42,17 @@ p2b_value *p2b_unsign_right_factor(p2b_call *c)
 
 static bool is_left_quantized(const p2b_call *c)
 {
-    const p2b_node *left = dequantizer(c, 0, P2B_PAST_MOVES);
+    const p2b_node *left = p2b_input_maker(c, 0, P2B_PAST_MOVES, ONNX_DequantizeLinear);
     return left && (left->result == p2b_input(c->node, 0) || has_fixed_step(c, left));
 }
 
 p2b_value *p2b_shield_half_quantized(p2b_call *c)
 {
-    const p2b_node *right = dequantizer(c, 1, P2B_PAST_REMOVABLE);
+    const p2b_node *right = p2b_input_maker(c, 1, P2B_PAST_REMOVABLE, ONNX_DequantizeLinear);
     bool is_product = c->node->op->id == ONNX_MatMul || c->node->op->id == ONNX_Gemm;
     if (right && is_product && !is_left_quantized(c))
         p2b_shield(c, 1);
-    if (!right && dequantizer(c, 0, P2B_PAST_REMOVABLE) &&
+    if (!right && p2b_input_maker(c, 0, P2B_PAST_REMOVABLE, ONNX_DequantizeLinear) &&
         p2b_facts_of(p2b_state_of(c), p2b_input(c->node, 1))->is_constant)
         p2b_shield(c, 0);
     return NULL;
@@ -65,7 +60,7 @@ p2b_value *p2b_shield_half_quantized(p2b_call *c)
 
 p2b_value *p2b_shield_requantization(p2b_call *c)
 {
-    const p2b_node *earlier = dequantizer(c, 0, P2B_PAST_REMOVABLE);
+    const p2b_node *earlier = p2b_input_maker(c, 0, P2B_PAST_REMOVABLE, ONNX_DequantizeLinear);
     if (earlier && !have_one_step(earlier, c->node))
         p2b_shield(c, 0);
     return NULL;
@@ -74,7 +69,8 @@ p2b_value *p2b_shield_requantization(p2b_call *c)
 p2b_value *p2b_shield_interpolation(p2b_call *c)
 {
     const p2b_value *mode = p2b_attribute(c->node, "mode");
-    if (mode && !p2b_same_text(mode->text, "nearest") && dequantizer(c, 0, P2B_PAST_REMOVABLE))
+    if (mode && !p2b_same_text(mode->text, "nearest") &&
+        p2b_input_maker(c, 0, P2B_PAST_REMOVABLE, ONNX_DequantizeLinear))
         p2b_shield(c, 0);
     return NULL;
 }

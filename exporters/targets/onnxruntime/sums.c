@@ -1,8 +1,7 @@
 /* ONNX Runtime adds float32 term after term, which drifts by 1% in a million, where PyTorch adds in a tree. */
 #include "bridge/ops/onnx_infer.h"
 #include "exporters/builder/extents.h"
-#include "exporters/opsets/compose.h"
-#include "exporters/targets/onnxruntime/conditioning.h"
+#include "exporters/opsets/opsets.h"
 #include "exporters/targets/onnxruntime/workarounds.h"
 
 /* Neighbours in memory go to several running sums at once. Within these lengths the drift stays below 1e-4. */
@@ -38,11 +37,6 @@ static bool has_short_rows(p2b_call *c, const p2b_value *x, p2b_axes axes)
            !may_drift(c, x, p2b_axis_range(last, last + 1));
 }
 
-static p2b_value *row_sums(p2b_call *c, p2b_value *x)
-{
-    return p2b_reduce(c, ONNX_ReduceSum, p2b_widened(c, x), p2b_axis_range(p2b_rank(x) - 1, p2b_rank(x)), true);
-}
-
 /* ONNX Runtime takes the ReduceMean of any Pow for part of a normalization, and fuses that as if the exponent were 2
  * and, in any dtype but float32, as if epsilon were 1e-5. */
 static bool would_fuse_wrongly(const p2b_value *x)
@@ -63,7 +57,7 @@ p2b_value *p2b_sum_without_drift(p2b_call *c)
     if (!drifts && !(is_mean && would_fuse_wrongly(x)))
         return NULL;
     if (drifts && (pools_images(x, axes) || has_short_rows(c, x, axes)))
-        terms = row_sums(c, x);
+        terms = p2b_reduce(c, ONNX_ReduceSum, p2b_widened(c, x), p2b_axis_range(p2b_rank(x) - 1, p2b_rank(x)), true);
     terms = drifts && !pools_images(x, axes) ? p2b_cast(c, terms, P2B_DOUBLE) : p2b_widened(c, terms);
     p2b_value *sum = p2b_reduce(c, ONNX_ReduceSum, terms, axes, p2b_integer_attribute(c->node, "keepdims", 1));
     return p2b_cast(c, is_mean ? ATEN(c, div, sum, p2b_reduced_count(c, x, axes)) : sum, x->dtype);

@@ -4,8 +4,9 @@
 
 #include "bridge/ops/fold.h"
 #include "bridge/ops/onnx_schema.h"
+#include "bridge/rewrite/rewrite.h"
 
-static p2b_facts *facts_for(const p2b_survey *s, const p2b_value *x)
+p2b_facts *p2b_facts_of(const p2b_survey *s, const p2b_value *x)
 {
     p2b_facts *facts = p2b_map_get_for(s->facts, x);
     if (!facts) {
@@ -16,15 +17,15 @@ static p2b_facts *facts_for(const p2b_survey *s, const p2b_value *x)
     return facts;
 }
 
-const p2b_facts *p2b_facts_of(const p2b_survey *s, const p2b_value *x)
-{
-    return facts_for(s, x);
-}
-
 const p2b_node *p2b_made_by(const p2b_survey *s, const p2b_value *x, p2b_trail trail, p2b_op_id op)
 {
-    const p2b_node *maker = x ? facts_for(s, x)->makers[trail] : NULL;
+    const p2b_node *maker = x ? p2b_facts_of(s, x)->makers[trail] : NULL;
     return maker && maker->op->id == op ? maker : NULL;
+}
+
+const p2b_node *p2b_input_maker(const p2b_call *c, size_t index, p2b_trail trail, p2b_op_id op)
+{
+    return p2b_made_by(p2b_state_of(c), p2b_input(c->node, index), trail, op);
 }
 
 bool p2b_is_one_constant(const p2b_survey *s, const p2b_value *x)
@@ -32,7 +33,7 @@ bool p2b_is_one_constant(const p2b_survey *s, const p2b_value *x)
     for (int axis = 0; axis < x->sizes.count; axis++)
         if (!p2b_is(x->sizes.at[axis], 1))
             return false;
-    return x->sizes.at && facts_for(s, x)->is_constant;
+    return x->sizes.at && p2b_facts_of(s, x)->is_constant;
 }
 
 int p2b_constant_side(const p2b_survey *s, const p2b_node *node)
@@ -40,7 +41,7 @@ int p2b_constant_side(const p2b_survey *s, const p2b_node *node)
     p2b_op_id op = node->op->id;
     for (int side = 0; side < 2 && (op == ONNX_Add || op == ONNX_Sub || op == ONNX_Mul || op == ONNX_Div); side++) {
         const p2b_value *own = node->arguments[side], *other = node->arguments[!side];
-        if (p2b_is_one_constant(s, own) && (!facts_for(s, other)->is_constant || (own->tensor && !other->tensor)))
+        if (p2b_is_one_constant(s, own) && (!p2b_facts_of(s, other)->is_constant || (own->tensor && !other->tensor)))
             return side;
     }
     return -1;
@@ -96,7 +97,7 @@ static void note_quantized_factors(const p2b_survey *s, const p2b_node *node)
         return;
     const p2b_node *right = p2b_made_by(s, node->arguments[1], P2B_PAST_REMOVABLE, ONNX_DequantizeLinear);
     if (right && p2b_made_by(s, node->arguments[0], P2B_PAST_REMOVABLE, ONNX_DequantizeLinear))
-        facts_for(s, right->result)->is_quantized_right = true;
+        p2b_facts_of(s, right->result)->is_quantized_right = true;
 }
 
 static void survey_node(const p2b_survey *s, p2b_node *node)
@@ -105,18 +106,18 @@ static void survey_node(const p2b_survey *s, p2b_node *node)
     p2b_facts found = {.is_constant = !p2b_is_random(node->op) && op != ONNX_DequantizeLinear};
     for (size_t i = 0; i < p2b_input_count(node); i++)
         if (node->arguments[i]) {
-            p2b_facts *input = facts_for(s, node->arguments[i]);
+            p2b_facts *input = p2b_facts_of(s, node->arguments[i]);
             input->is_divisor |= op == ONNX_Reciprocal || (op == ONNX_Div && i == 1);
             found.is_constant &= input->is_constant && op != ONNX_If && op != ONNX_Loop;
         }
     for (p2b_trail trail = 0; trail < P2B_TRAIL_COUNT; trail++) {
         const p2b_value *next = next_on_trail(s, node, trail);
-        found.makers[trail] = next ? facts_for(s, next)->makers[trail] : node;
+        found.makers[trail] = next ? p2b_facts_of(s, next)->makers[trail] : node;
         if (next && trail == P2B_PAST_REMOVABLE)
-            found.is_scaled = facts_for(s, next)->is_scaled || p2b_scales_delicately(s, node);
+            found.is_scaled = p2b_facts_of(s, next)->is_scaled || p2b_scales_delicately(s, node);
     }
     P2B_EACH (p2b_value *, result, p2b_items(&node->result))
-        *facts_for(s, result) = found;
+        *p2b_facts_of(s, result) = found;
     note_quantized_factors(s, node);
 }
 
@@ -130,7 +131,7 @@ static void survey_nodes(const p2b_survey *s, const p2b_graph *graph)
     }
     P2B_EACH (p2b_value *, output, graph->outputs)
         if (output)
-            facts_for(s, output)->is_output = true;
+            p2b_facts_of(s, output)->is_output = true;
 }
 
 p2b_survey p2b_survey_graph(p2b_context *ctx, const p2b_graph *graph)

@@ -31,9 +31,11 @@ typedef struct {
 p2b_survey p2b_survey_graph(p2b_context *ctx, const p2b_graph *graph);
 
 /* Nothing is known of a value that was made after the survey. */
-const p2b_facts *p2b_facts_of(const p2b_survey *s, const p2b_value *x);
+p2b_facts *p2b_facts_of(const p2b_survey *s, const p2b_value *x);
 /* The node that makes `x`, if its operator is `op`. Otherwise NULL, as for an `x` of NULL. */
 const p2b_node *p2b_made_by(const p2b_survey *s, const p2b_value *x, p2b_trail trail, p2b_op_id op);
+/* The same for an input of the call's node, in the pass whose state is the survey. */
+const p2b_node *p2b_input_maker(const p2b_call *c, size_t index, p2b_trail trail, p2b_op_id op);
 bool p2b_is_one_constant(const p2b_survey *s, const p2b_value *x);
 /* Which input of an Add, Sub, Mul or Div is one constant number while the other is not constant, or -1. The optimiser
  * looks once before it has computed any constants, so a stored number also counts beside a computed one. */
