@@ -40,7 +40,7 @@ typedef struct {
     /* For checks/ */
     p2b_map *ranges, *size_words; /* by symbol: its recorded range, and what a check calls it */
     p2b_map *loose_sizes;         /* symbols that stand in for recorded sizes that may be untrue */
-    p2b_map *verdicts;            /* by condition, whether it may fail; by value, whether it is never negative */
+    p2b_map *verdicts;            /* by condition, whether it may fail; by value, a bound that signs.c has proved */
     p2b_map *squeezed_axes;       /* by recorded value */
     bool has_squeezed_axes;
     p2b_streamer *streamer;   /* made when a constant is first read */

@@ -284,6 +284,15 @@ def test_a_negative_length_from_data_does_not_reach_split():
         exported.run(torch.arange(5.0), *numbers(10**7 + 5, -(10**7)))
 
 
+def test_an_index_that_wraps_to_a_negative_number_fails():
+    def run(table, bytes_):
+        return torch.nn.functional.embedding(bytes_.int() * 0x01010101, table)
+
+    exported = assert_same_answers(run, (torch.eye(3), torch.tensor([0], dtype=torch.uint8)))
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        exported.run(torch.eye(3), torch.tensor([255], dtype=torch.uint8))
+
+
 def test_a_number_input_is_held_to_its_guards():
     def run(x, count):
         return x * count if count > 3 else x

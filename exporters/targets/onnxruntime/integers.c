@@ -41,32 +41,14 @@ p2b_value *p2b_raise_integers(p2b_call *c)
                                                                    : integer_power(c, x, y);
 }
 
-static bool is_made_of_sizes(const p2b_value *x, int steps)
-{
-    const p2b_node *node = x->producer;
-    if (!node || node->op->id == ONNX_Shape)
-        return node || p2b_is_folded(x);
-    bool holds = steps && p2b_has_word("Add Div Max Min Mod Mul Squeeze", node->op->name);
-    for (size_t i = 0; holds && i < p2b_input_count(node); i++)
-        holds = is_made_of_sizes(node->arguments[i], steps - 1);
-    return holds;
-}
-
-/* A proof of the sign takes arithmetic not to wrap, which that on data may. */
-static bool is_size(const p2b_call *c, const p2b_value *x)
-{
-    const int most_steps = 6;
-    return is_made_of_sizes(x, most_steps) && p2b_is_never_negative(c, x);
-}
-
 /* The lowest integer over -1 traps in the processor, which ends the runtime's process. Narrower integers are widened
  * before they get there. */
 static bool may_trap(const p2b_call *c, const p2b_value *x, const p2b_value *divisor)
 {
-    if ((divisor->dtype != P2B_INT32 && divisor->dtype != P2B_INT64) || is_size(c, x))
+    if ((divisor->dtype != P2B_INT32 && divisor->dtype != P2B_INT64) || p2b_is_never_negative(c, x))
         return false;
     if (!p2b_is_folded(divisor))
-        return !is_size(c, divisor);
+        return !p2b_is_never_negative(c, divisor);
     for (int64_t i = 0; i < divisor->tensor->count; i++)
         if (p2b_load(divisor->dtype, divisor->tensor->elements, i).integer == -1)
             return true;
