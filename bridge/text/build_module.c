@@ -13,8 +13,8 @@
 
 static p2b_range bounds_of(const p2b_text_scope *s, const p2b_statement *statement)
 {
-    p2b_range range = {NULL, p2b_integer_attribute_or(s->source, statement, "min", INT64_MIN),
-                       p2b_integer_attribute_or(s->source, statement, "max", INT64_MAX)};
+    p2b_range range = {NULL, p2b_integer_attribute_or(statement, "min", INT64_MIN),
+                       p2b_integer_attribute_or(statement, "max", INT64_MAX)};
     if (range.min > range.max)
         FAIL(s, statement, "this range is empty");
     return range;
@@ -23,11 +23,10 @@ static p2b_range bounds_of(const p2b_text_scope *s, const p2b_statement *stateme
 /* An expression may come before the range of its symbol. */
 static void declare_symbol(const p2b_text_scope *s, const p2b_statement *statement)
 {
-    const char *name = p2b_string_attribute(s->source, statement, "size", true),
-               *type = p2b_string_attribute(s->source, statement, "type", false);
+    const char *name = p2b_string_attribute(statement, "size", true),
+               *type = p2b_string_attribute(statement, "type", false);
     p2b_range range = bounds_of(s, statement);
-    p2b_allow_only_attributes(s->source, statement,
-                              *name == '?' ? "size min max example type" : "size min max example");
+    p2b_allow_only_attributes(statement, *name == '?' ? "size min max example type" : "size min max example");
     if (*name == '?')
         p2b_symbol(s->ctx, name, !type ? P2B_INT64 : *type == 'f' ? P2B_DOUBLE : P2B_BOOL, range.min, range.max);
     p2b_declare_symbol(s->module, name, range);
@@ -40,7 +39,7 @@ static void add_range(const p2b_text_scope *s, const p2b_statement *statement)
     if (range.size->name && p2b_map_get_for(s->places, range.size))
         FAIL(s, statement, "the range of %s is given twice", range.size->name);
     if (range.size->name && p2b_find_term(statement->attributes, "example"))
-        p2b_set_example(range.size, p2b_integer_attribute_or(s->source, statement, "example", 0));
+        p2b_set_example(range.size, p2b_integer_attribute_or(statement, "example", 0));
     p2b_map_put_for(s->places, range.size, statement->at);
     if (range.size->role != P2B_FRESH)
         P2B_PUSH(s->ctx, s->module->ranges, range);
@@ -95,9 +94,8 @@ static void find_storage(const p2b_text_scope *s, const p2b_statement *statement
     int64_t count = p2b_count_elements(s->ctx, view->dtype, view->sizes.count, sizes);
     weight->storage =
         owner ? owner->storage
-              : p2b_literal_tensor(s->source, p2b_attribute_term(s->source, statement, "value", P2B_TERM_TENSOR, true),
-                                   view->dtype, view->sizes,
-                                   p2b_integer_attribute_or(s->source, statement, "stored", count));
+              : p2b_literal_tensor(s->source, p2b_attribute_term(statement, "value", P2B_TERM_TENSOR, true),
+                                   view->dtype, view->sizes, p2b_integer_attribute_or(statement, "stored", count));
     if (count && p2b_view_span(view->sizes.count, sizes, strides) > weight->storage->count - view->layout->offset->min)
         FAIL(s, type, "this weight reaches past the end of its storage");
 }
@@ -111,8 +109,7 @@ static void find_elements(const p2b_text_scope *s, const p2b_statement *statemen
         (owner && !p2b_sizes_equal(owner->value->sizes, weight->value->sizes)))
         FAIL(s, result->type, "only an archive as saved has weights that are views");
     if (!owner) {
-        p2b_fill(s, weight->value, p2b_attribute_term(s->source, statement, "value", P2B_TERM_TENSOR, true),
-                 weight->key);
+        p2b_fill(s, weight->value, p2b_attribute_term(statement, "value", P2B_TERM_TENSOR, true), weight->key);
         return;
     }
     weight->tied_to = owner->tied_to ? owner->tied_to : owner;
@@ -121,19 +118,18 @@ static void find_elements(const p2b_text_scope *s, const p2b_statement *statemen
 
 static void build_weight(const p2b_text_scope *s, const p2b_statement *statement, p2b_map *targets)
 {
-    const p2b_term *shared = p2b_attribute_term(s->source, statement, "shares", P2B_TERM_VALUE, false);
+    const p2b_term *shared = p2b_attribute_term(statement, "shares", P2B_TERM_VALUE, false);
     char initial = *statement->name;
-    p2b_allow_only_attributes(s->source, statement,
+    p2b_allow_only_attributes(statement,
                               p2b_format(s->ctx, "key requires_grad %s%s", shared ? "shares" : "value stored",
                                          initial == 'B' ? " persistent" : ""));
-    p2b_weight weight = {
-        p2b_string_attribute(s->source, statement, "key", initial != 'C' || (shared && !s->module->is_as_saved)),
-        initial == 'P'                                                    ? P2B_PARAMETER
-        : initial == 'C'                                                  ? P2B_TENSOR_CONSTANT
-        : p2b_integer_attribute_or(s->source, statement, "persistent", 1) ? P2B_BUFFER
-                                                                          : P2B_NON_PERSISTENT_BUFFER,
-        p2b_integer_attribute_or(s->source, statement, "requires_grad", initial == 'P'),
-        statement->results.count == 1 ? p2b_define(s, statement->results.at[0]) : NULL};
+    p2b_weight weight = {p2b_string_attribute(statement, "key", initial != 'C' || (shared && !s->module->is_as_saved)),
+                         initial == 'P'                                         ? P2B_PARAMETER
+                         : initial == 'C'                                       ? P2B_TENSOR_CONSTANT
+                         : p2b_integer_attribute_or(statement, "persistent", 1) ? P2B_BUFFER
+                                                                                : P2B_NON_PERSISTENT_BUFFER,
+                         p2b_integer_attribute_or(statement, "requires_grad", initial == 'P'),
+                         statement->results.count == 1 ? p2b_define(s, statement->results.at[0]) : NULL};
     if (!p2b_is_kind(weight.value, P2B_TENSOR))
         FAIL(s, statement, "a weight has one result, which is a tensor");
     const char *name = weight.value->name;
@@ -146,9 +142,8 @@ static void build_weight(const p2b_text_scope *s, const p2b_statement *statement
     if (!weight.key && !s->module->is_as_saved) /* a plain constant */
         return;
     weight.key = weight.key ? weight.key : p2b_identifier_like(s->ctx, name);
-    p2b_map_put(
-        targets, name,
-        p2b_duplicate(s->ctx, &(p2b_mutation){p2b_add_weight(s, weight, statement->at)}, 1, sizeof(p2b_mutation)));
+    p2b_mutation target = {p2b_add_weight(s, weight, statement->at)};
+    p2b_map_put(targets, name, p2b_duplicate(s->ctx, &target, 1, sizeof target));
 }
 
 static void require_legal_keys(const p2b_text_scope *s)
@@ -159,7 +154,7 @@ static void require_legal_keys(const p2b_text_scope *s)
     p2b_legalize_keys(s->ctx, legal);
     P2B_EACH (p2b_weight *, weight, s->module->weights)
         if (!p2b_same_text(legal.at[weight_index], weight->key))
-            p2b_fail_at(s->source, p2b_map_get_for(s->places, weight), P2B_INVALID,
+            P2B_FAIL_AT(s->source, p2b_map_get_for(s->places, weight), P2B_INVALID,
                         "PyTorch cannot take the key `%s` here; `%s` would do", weight->key, legal.at[weight_index]);
 }
 
@@ -167,7 +162,7 @@ static void require_legal_keys(const p2b_text_scope *s)
 static p2b_value *build_update(const p2b_text_scope *s, const p2b_statement *update, const p2b_map *targets)
 {
     p2b_term **pair = update->arguments.at;
-    p2b_allow_attributes(s->source, update, "");
+    p2b_allow_attributes(update, "");
     const p2b_mutation *target =
         update->arguments.count == 2 && pair[0]->kind == P2B_TERM_VALUE ? p2b_map_get(targets, pair[0]->text) : NULL;
     p2b_value *value = target ? p2b_value_of_term(s, pair[1]) : NULL;
@@ -180,9 +175,9 @@ static p2b_value *build_update(const p2b_text_scope *s, const p2b_statement *upd
 
 static void build_file(const p2b_text_scope *s, const p2b_statement *file)
 {
-    const char *name = p2b_string_attribute(s->source, file, "name", true);
-    const p2b_term *content = p2b_attribute_term(s->source, file, "content", P2B_TERM_STRING, true);
-    p2b_allow_only_attributes(s->source, file, "name content");
+    const char *name = p2b_string_attribute(file, "name", true);
+    const p2b_term *content = p2b_attribute_term(file, "content", P2B_TERM_STRING, true);
+    p2b_allow_only_attributes(file, "name content");
     if (strstr(p2b_format(s->ctx, "/%s/", name), "/../") || strchr(name, '\\') ||
         !p2b_claim_name(s->ctx, s->taken, p2b_format(s->ctx, "/%s", name)))
         FAIL(s, file, "this name leads out of the archive, or is taken");
@@ -194,14 +189,14 @@ static void build_call_structure(const p2b_text_scope *s, const p2b_statement *f
     p2b_context *ctx = s->ctx;
     p2b_module *module = s->module;
     size_t inputs = s->graph->inputs.count, outputs = s->graph->outputs.count;
-    const char *dialect = p2b_string_attribute(s->source, facts, "dialect", false),
-               *input_tree = p2b_string_attribute(s->source, facts, "inputs", false),
-               *output_tree = p2b_string_attribute(s->source, facts, "outputs", false);
-    p2b_allow_only_attributes(s->source, facts, "dialect arguments inputs outputs guards");
+    const char *dialect = p2b_string_attribute(facts, "dialect", false),
+               *input_tree = p2b_string_attribute(facts, "inputs", false),
+               *output_tree = p2b_string_attribute(facts, "outputs", false);
+    p2b_allow_only_attributes(facts, "dialect arguments inputs outputs guards");
     module->input_tree = input_tree ? input_tree : p2b_flat_input_tree(ctx, inputs);
     module->output_tree = output_tree ? output_tree : p2b_flat_output_tree(ctx, outputs);
-    module->argument_names = p2b_strings_attribute(s->source, facts, "arguments");
-    module->guards = p2b_strings_attribute(s->source, facts, "guards");
+    module->argument_names = p2b_strings_attribute(facts, "arguments");
+    module->guards = p2b_strings_attribute(facts, "guards");
     if (!module->is_as_saved)
         return;
     module->dialect = dialect ? dialect : module->dialect;
@@ -216,7 +211,7 @@ static void build_call_structure(const p2b_text_scope *s, const p2b_statement *f
 
 static void build_program(const p2b_text_scope *s, const p2b_text_block *graph)
 {
-    const p2b_statement *facts = p2b_only_primitive(s->source, graph, "Program");
+    const p2b_statement *facts = p2b_only_primitive(graph, "Program");
     p2b_map *targets = p2b_map_new(s->ctx);
     p2b_values updates = {0};
     for (int round = 0; round < 2; round++)
@@ -237,7 +232,7 @@ static void build_program(const p2b_text_scope *s, const p2b_text_block *graph)
             p2b_build_node(s, statement, "model");
     }
     p2b_build_outputs(s, graph);
-    build_call_structure(s, facts ? facts : &(p2b_statement){"prim", "Program", .at = graph->at});
+    build_call_structure(s, facts ? facts : &(p2b_statement){s->source, "prim", "Program", .at = graph->at});
     P2B_EACH (p2b_value *, update, updates)
         P2B_PUSH(s->ctx, s->graph->outputs, update);
 }
@@ -252,60 +247,68 @@ static bool speaks_onnx(const p2b_text_block *graph)
     return is_onnx;
 }
 
-static p2b_text_scope start_module(p2b_source *source, bool is_onnx, bool is_as_saved)
+static void complete_for_passes(const p2b_text_scope *s)
 {
-    p2b_context *ctx = source->ctx;
-    p2b_module *module = P2B_NEW(ctx, p2b_module, 1);
-    *module = (p2b_module){ctx, P2B_NEW(ctx, p2b_graph, 1), .is_as_saved = is_as_saved,
-                           .dialect = is_as_saved && !is_onnx ? "TRAINING" : NULL};
-    return (p2b_text_scope){ctx,  source,           module,       is_onnx, p2b_map_new(ctx), p2b_map_new(ctx),
-                            NULL, p2b_map_new(ctx), module->graph};
+    p2b_values outputs = s->graph->outputs;
+    p2b_fail_if_refused(s->ctx);
+    if (!s->module->ranges.count)
+        p2b_update_ranges(s->module);
+    if (s->is_onnx) {
+        s->module->arguments = s->graph->inputs;
+        s->module->results = (p2b_values){p2b_list(s->ctx, outputs.at, outputs.count)->items, outputs.count};
+    } else {
+        p2b_find_implied_bounds(s->module);
+    }
 }
 
-static p2b_module *build_for_passes(p2b_source *source, const p2b_text_block *graph)
+/* A stage of ONNX is never as saved: the writer completes it, as it does in export. */
+static void build_module(void *data)
 {
-    p2b_text_scope s = start_module(source, speaks_onnx(graph), false);
-    build_program(&s, graph);
-    p2b_fail_if_refused(s.ctx);
-    if (!s.module->ranges.count)
-        p2b_update_ranges(s.module);
-    if (s.is_onnx) {
-        s.module->arguments = s.graph->inputs;
-        s.module->results =
-            (p2b_values){p2b_list(s.ctx, s.graph->outputs.at, s.graph->outputs.count)->items, s.graph->outputs.count};
-    } else {
-        p2b_find_implied_bounds(s.module);
-    }
-    return s.module;
+    p2b_text_scope *s = data;
+    p2b_module *module = s->module;
+    const p2b_text_block *graph = p2b_parse_text(s->source);
+    bool is_file = p2b_only_primitive(graph, "Model"),
+         is_script = module->is_as_saved && !is_file && !s->source->has_header && !p2b_only_primitive(graph, "Program");
+    if (!is_script && s->source->options->shapes.count)
+        p2b_fail(s->ctx, P2B_USAGE, "--shape is for TorchScript's graphs; this text states its own types");
+    s->is_onnx = !is_script && speaks_onnx(graph);
+    module->is_as_saved &= is_file || !s->is_onnx;
+    module->dialect = module->is_as_saved && !s->is_onnx ? "TRAINING" : NULL;
+    if (is_script)
+        p2b_build_script(s, graph);
+    else if (p2b_is_saved_onnx(s))
+        p2b_build_block(s, graph, "model");
+    else
+        build_program(s, graph);
+    (module->is_as_saved ? require_legal_keys : complete_for_passes)(s);
+}
+
+static p2b_module *parse(p2b_context *ctx, const char *path, const p2b_options *options, bool is_as_saved,
+                         bool *is_onnx)
+{
+    p2b_module *module = P2B_NEW(ctx, p2b_module, 1);
+    *module = (p2b_module){ctx, P2B_NEW(ctx, p2b_graph, 1), .is_as_saved = is_as_saved};
+    p2b_source source = {ctx, options, p2b_file_open(ctx, path), .subject = "", .keywords = p2b_map_new(ctx)};
+    p2b_text_scope s = {ctx,
+                        &source,
+                        module,
+                        .places = p2b_map_new(ctx),
+                        .taken = p2b_map_new(ctx),
+                        .values = p2b_map_new(ctx),
+                        .graph = module->graph};
+    p2b_status status = p2b_guard(ctx, build_module, &s);
+    if (status != P2B_OK)
+        p2b_fail_with_place(&source, status);
+    *is_onnx = s.is_onnx;
+    return module;
 }
 
 p2b_module *p2b_parse_module(p2b_context *ctx, const char *path)
 {
-    p2b_source *source = p2b_open_source(ctx, path);
-    source->draws_random = true;
-    return build_for_passes(source, p2b_parse_text(source));
+    return parse(ctx, path, &(p2b_options){.draws_random = true}, false, &(bool){false});
 }
 
 p2b_module *p2b_parse_model(p2b_context *ctx, const char *path, const p2b_options *options, bool *is_onnx)
 {
-    p2b_source *source = p2b_open_source(ctx, path);
-    source->draws_random = options->draws_random;
-    source->seed = (uint64_t)options->seed;
-    const p2b_text_block *graph = p2b_parse_text(source);
-    bool is_file = p2b_only_primitive(source, graph, "Model"),
-         is_script = !is_file && !source->has_header && !p2b_only_primitive(source, graph, "Program");
-    if (!is_script && options->shapes.count)
-        p2b_fail(ctx, P2B_USAGE, "--shape is for TorchScript's graphs; this text states its own types");
-    *is_onnx = !is_script && speaks_onnx(graph);
-    if (*is_onnx && !is_file) /* a stage of export, which the writer completes as it does there */
-        return build_for_passes(source, graph);
-    p2b_text_scope s = start_module(source, *is_onnx, true);
-    if (*is_onnx)
-        p2b_build_block(&s, graph, "model");
-    else if (is_script)
-        p2b_build_script(&s, graph, options);
-    else
-        build_program(&s, graph);
-    require_legal_keys(&s);
-    return s.module;
+    return parse(ctx, path, options, true, is_onnx);
 }

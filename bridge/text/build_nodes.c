@@ -20,13 +20,19 @@ static p2b_value *subgraph_of(const p2b_text_scope *s, const p2b_text_block *blo
     return p2b_subgraph(s->ctx, inner.graph);
 }
 
-/* NULL unless the term names the statement's next block. */
-static p2b_value *next_block(const p2b_text_scope *s, const p2b_statement *statement, const p2b_term *term,
-                             size_t *used)
+/* Adds the statement's arguments or attributes, among which a word names each of its blocks in turn. */
+static void add_terms(const p2b_text_scope *s, const p2b_statement *statement, p2b_terms terms, p2b_term_reader *read,
+                      p2b_saved_call *call)
 {
-    bool is_block = *used < statement->blocks.count && term->kind == P2B_TERM_WORD &&
-                    p2b_same_text(term->text, p2b_format(s->ctx, "block%zu", *used));
-    return is_block ? subgraph_of(s, statement->blocks.at[(*used)++], false) : NULL;
+    size_t used = 0;
+    P2B_EACH (p2b_term *, term, terms) {
+        bool is_block = used < statement->blocks.count && term->kind == P2B_TERM_WORD &&
+                        p2b_same_text(term->text, p2b_format(s->ctx, "block%zu", used));
+        p2b_add_argument(call, term->keyword ? term->keyword : "",
+                         is_block ? subgraph_of(s, statement->blocks.at[used++], false) : read(s, term));
+    }
+    if (used < statement->blocks.count)
+        FAIL(s, statement->blocks.at[used], "no argument or attribute names this block");
 }
 
 static const char *remark(const p2b_statement *statement, const char *keyword)
@@ -96,15 +102,8 @@ static void bind(const p2b_text_scope *s, p2b_saved_call *call, bool keeps_dtype
 static void build_aten_node(const p2b_text_scope *s, const p2b_statement *statement)
 {
     p2b_saved_call call = {s->ctx, P2B_NEW(s->ctx, p2b_origin, 1)};
-    size_t blocks = 0;
-    p2b_allow_attributes(s->source, statement, "bare");
-    P2B_EACH (p2b_term *, argument, statement->arguments) {
-        p2b_value *block = next_block(s, statement, argument, &blocks);
-        p2b_add_argument(&call, argument->keyword ? argument->keyword : "",
-                         block ? block : p2b_value_of_term(s, argument));
-    }
-    if (blocks < statement->blocks.count)
-        FAIL(s, statement->blocks.at[blocks], "no argument names this block");
+    p2b_allow_attributes(statement, "bare");
+    add_terms(s, statement, statement->arguments, p2b_value_of_term, &call);
     const p2b_schema *schema = find_target(s, statement, &call);
     bool is_by_position =
         p2b_same_text(statement->space, "higher_order") || p2b_is_python_function(call.origin->operator_name);
@@ -113,8 +112,11 @@ static void build_aten_node(const p2b_text_scope *s, const p2b_statement *statem
     P2B_EACH (p2b_term *, result, statement->results)
         P2B_PUSH(s->ctx, call.results, p2b_define(s, result));
     call.origin->module_path = remark(statement, "scope");
+    if (s->module->is_as_saved && remark(statement, "keeps_dtype"))
+        P2B_FAIL_AT(s->source, statement->at, P2B_UNSUPPORTED,
+                    "an archive cannot say `keeps_dtype`: drop it, and cast the result if PyTorch gives another dtype");
     if (s->module->is_as_saved)
-        p2b_keep_call(&call, p2b_integer_attribute_or(s->source, statement, "bare", 0), s->graph);
+        p2b_keep_call(&call, p2b_integer_attribute_or(statement, "bare", 0), s->graph);
     else
         bind(s, &call, remark(statement, "keeps_dtype"));
 }
@@ -128,32 +130,20 @@ static p2b_value *onnx_result(const p2b_text_scope *s, const p2b_term *result)
     return value;
 }
 
-static void add_attributes(const p2b_text_scope *s, const p2b_statement *statement, p2b_values *arguments)
-{
-    size_t blocks = 0;
-    P2B_EACH (p2b_term *, attribute, statement->attributes) {
-        p2b_value *block = next_block(s, statement, attribute, &blocks);
-        P2B_PUSH(s->ctx, *arguments,
-                 p2b_keyword(s->ctx, attribute->keyword, block ? block : p2b_attribute_of_term(s, attribute)));
-    }
-    if (blocks < statement->blocks.count)
-        FAIL(s, statement->blocks.at[blocks], "no attribute names this block");
-}
-
 static void build_onnx_node(const p2b_text_scope *s, const p2b_statement *statement)
 {
     p2b_context *ctx = s->ctx;
     bool is_standard = !statement->is_quoted && p2b_same_text(statement->space, "onnx"),
          is_as_saved = s->module->is_as_saved;
     const p2b_op *op = p2b_onnx_op(ctx, is_standard ? "" : statement->space, statement->name, "");
-    p2b_values arguments = {0};
+    p2b_saved_call call = {ctx};
     P2B_EACH (p2b_term *, argument, statement->arguments) {
         p2b_value *input = p2b_value_of_term(s, argument);
         if (argument->keyword || (input && input->kind != P2B_TENSOR))
             FAIL(s, argument, "the inputs of an ONNX node are tensors without names; attributes go in brackets");
-        P2B_PUSH(ctx, arguments, input);
+        p2b_add_argument(&call, "", input);
     }
-    add_attributes(s, statement, &arguments);
+    add_terms(s, statement, statement->attributes, p2b_attribute_of_term, &call);
     p2b_value *results = p2b_list(ctx, NULL, statement->results.count);
     P2B_EACH (p2b_term *, result, statement->results)
         results->items[result_index] = onnx_result(s, result);
@@ -164,8 +154,8 @@ static void build_onnx_node(const p2b_text_scope *s, const p2b_statement *statem
                          remark(statement, "scope")};
     p2b_node *node = P2B_NEW(ctx, p2b_node, 1);
     *node = (p2b_node){op,
-                       arguments.at,
-                       arguments.count,
+                       p2b_with_keywords(&call).at,
+                       call.arguments.count,
                        .origin = p2b_duplicate(ctx, &origin, 1, sizeof origin),
                        .graph = s->graph,
                        .opset = opset ? strtoll(opset, NULL, 10) : 0,
@@ -179,8 +169,8 @@ static void build_onnx_node(const p2b_text_scope *s, const p2b_statement *statem
 /* A weight as an initializer, or a constant as the result of onnx::Constant. */
 static void build_stored(const p2b_text_scope *s, const p2b_statement *statement, bool is_weight)
 {
-    p2b_allow_only_attributes(s->source, statement, "value");
-    const p2b_term *literal = p2b_attribute_term(s->source, statement, "value", P2B_TERM_TENSOR, true);
+    p2b_allow_only_attributes(statement, "value");
+    const p2b_term *literal = p2b_attribute_term(statement, "value", P2B_TERM_TENSOR, true);
     p2b_value *value = statement->results.count == 1 ? onnx_result(s, statement->results.at[0]) : NULL;
     if (!value)
         FAIL(s, statement, "a stored tensor has one result");
@@ -198,33 +188,30 @@ static void build_stored(const p2b_text_scope *s, const p2b_statement *statement
                        statement->at);
 }
 
-static p2b_values fields_of(const p2b_text_scope *s, const p2b_statement *statement, const p2b_fact *fact,
-                            p2b_values arguments)
+static void add_fields(const p2b_statement *statement, const p2b_fact *fact, p2b_saved_call *call)
 {
-    p2b_context *ctx = s->ctx;
+    p2b_context *ctx = call->ctx;
     p2b_strings keywords = p2b_split(ctx, fact->keywords, ' ');
-    (arguments.count ? p2b_allow_attributes : p2b_allow_only_attributes)(s->source, statement, fact->keywords);
+    (call->arguments.count ? p2b_allow_attributes : p2b_allow_only_attributes)(statement, fact->keywords);
     P2B_EACH (const char *, keyword, keywords) {
         const ProtobufCFieldDescriptor *field = p2b_fact_field(ctx, fact, keyword_index);
         bool is_list = field->label == PROTOBUF_C_LABEL_REPEATED;
         if (!p2b_find_term(statement->attributes, keyword))
             continue;
-        p2b_strings texts = is_list ? p2b_strings_attribute(s->source, statement, keyword) : (p2b_strings){0};
-        p2b_value *value =
-            is_list ? p2b_text_list(ctx, texts.at, texts.count)
-            : field->type == PROTOBUF_C_TYPE_STRING
-                ? p2b_text(ctx, p2b_string_attribute(s->source, statement, keyword, true))
-                : p2b_scalar(ctx, p2b_int(ctx, p2b_integer_attribute_or(s->source, statement, keyword, 0)));
-        P2B_PUSH(ctx, arguments, p2b_keyword(ctx, keyword, value));
+        p2b_strings texts = is_list ? p2b_strings_attribute(statement, keyword) : (p2b_strings){0};
+        p2b_value *value = is_list ? p2b_text_list(ctx, texts.at, texts.count)
+                           : field->type == PROTOBUF_C_TYPE_STRING
+                               ? p2b_text(ctx, p2b_string_attribute(statement, keyword, true))
+                               : p2b_scalar(ctx, p2b_int(ctx, p2b_integer_attribute_or(statement, keyword, 0)));
+        p2b_add_argument(call, keyword, value);
     }
-    return arguments;
 }
 
 /* Of the facts, passes know only the standard opset. */
 static void note_opset(const p2b_text_scope *s, const p2b_statement *statement)
 {
-    const char *domain = p2b_string_attribute(s->source, statement, "domain", false);
-    int64_t version = p2b_integer_attribute_or(s->source, statement, "version", 0);
+    const char *domain = p2b_string_attribute(statement, "domain", false);
+    int64_t version = p2b_integer_attribute_or(statement, "version", 0);
     if (domain && *domain)
         return;
     if (version < P2B_OLDEST_OPSET || version > P2B_NEWEST_OPSET)
@@ -241,7 +228,7 @@ static bool follows_operator(const p2b_graph *graph)
 static void build_fact(const p2b_text_scope *s, const p2b_statement *statement, const char *place)
 {
     p2b_fact_id id = s->is_onnx ? P2B_MODEL_FACT : P2B_FACT_COUNT;
-    p2b_values arguments = {0};
+    p2b_saved_call call = {s->ctx};
     while (id < P2B_FACT_COUNT && !p2b_same_text(p2b_facts[id].op.type, statement->name))
         id++;
     if (id == P2B_FACT_COUNT || !p2b_has_word(p2b_facts[id].places, place) ||
@@ -256,13 +243,13 @@ static void build_fact(const p2b_text_scope *s, const p2b_statement *statement, 
         FAIL(s, statement, "prim::%s has no results%s", statement->name,
              id == P2B_FUNCTION_FACT ? ", and one block" : "");
     if (id == P2B_FUNCTION_FACT)
-        P2B_PUSH(s->ctx, arguments, subgraph_of(s, statement->blocks.at[0], true));
+        p2b_add_argument(&call, "", subgraph_of(s, statement->blocks.at[0], true));
     if (id == P2B_DEFAULTS_FACT)
-        add_attributes(s, statement, &arguments);
+        add_terms(s, statement, statement->attributes, p2b_attribute_of_term, &call);
     else
-        arguments = fields_of(s, statement, &p2b_facts[id], arguments);
+        add_fields(statement, &p2b_facts[id], &call);
     if (s->module->is_as_saved)
-        p2b_add_fact(s->ctx, s->graph, id, arguments, NULL);
+        p2b_add_fact(s->ctx, s->graph, id, p2b_with_keywords(&call), NULL);
     else if (id == P2B_OPSET_FACT)
         note_opset(s, statement);
 }
@@ -271,6 +258,8 @@ void p2b_build_node(const p2b_text_scope *s, const p2b_statement *statement, con
 {
     bool is_constant =
         !statement->is_quoted && p2b_same_text(statement->space, "onnx") && p2b_same_text(statement->name, "Constant");
+    const char *around = s->source->at;
+    s->source->at = statement->at;
     if (p2b_is_primitive(statement, NULL))
         build_fact(s, statement, place);
     else if (!s->is_onnx)
@@ -279,6 +268,7 @@ void p2b_build_node(const p2b_text_scope *s, const p2b_statement *statement, con
         build_stored(s, statement, false);
     else
         build_onnx_node(s, statement);
+    s->source->at = around;
 }
 
 void p2b_build_outputs(const p2b_text_scope *s, const p2b_text_block *block)

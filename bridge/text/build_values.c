@@ -9,28 +9,22 @@
 #include "bridge/text/builder.h"
 #include "bridge/weights/stream.h"
 
-typedef struct {
-    p2b_context *ctx;
-    const char *text;
-    p2b_sym *size;
-} parsing;
-
-static void parse_size(void *data)
+static p2b_sym *named_size(const p2b_text_scope *s, const char *name)
 {
-    parsing *p = data;
-    p->size = p2b_sym_parse_printed(p->ctx, p->text);
+    return p2b_symbol(s->ctx, p2b_format(s->ctx, P2B_DIM_PREFIX "%s", name), P2B_INT64, 0, INT64_MAX);
 }
 
 p2b_sym *p2b_expression_of(const p2b_text_scope *s, const p2b_term *term)
 {
-    parsing p = {s->ctx, term->text ? term->text : ""};
-    if (!p2b_succeeds(s->ctx, parse_size, &p))
-        FAIL(s, term, "%s", s->ctx->message);
-    if (s->is_onnx && p.size->name && !p2b_has_plain_symbols(p.size, true))
-        return p2b_symbol(s->ctx, p2b_format(s->ctx, P2B_DIM_PREFIX "%s", p.size->name), P2B_INT64, 0, INT64_MAX);
-    if (!p2b_has_plain_symbols(p.size, true))
+    const char *around = s->source->at;
+    s->source->at = term->at;
+    p2b_sym *size = p2b_sym_parse_printed(s->ctx, term->text ? term->text : "");
+    s->source->at = around;
+    if (p2b_has_plain_symbols(size, true))
+        return size;
+    if (!s->is_onnx || !size->name)
         FAIL(s, term, "a size may use only symbols such as s0 or u1");
-    return p.size;
+    return named_size(s, size->name);
 }
 
 /* In an ONNX file, all but a number and `*` is a name. */
@@ -44,9 +38,7 @@ static p2b_sym *size_of(const p2b_text_scope *s, const p2b_term *size)
     if (!s->is_onnx || (!s->module->is_as_saved && size->kind == P2B_TERM_SIZE))
         return p2b_expression_of(s, size);
     int64_t number = strtoll(size->text, &end, 10);
-    return size->kind == P2B_TERM_SIZE && !*end
-               ? p2b_int(s->ctx, number)
-               : p2b_symbol(s->ctx, p2b_format(s->ctx, P2B_DIM_PREFIX "%s", size->text), P2B_INT64, 0, INT64_MAX);
+    return size->kind == P2B_TERM_SIZE && !*end ? p2b_int(s->ctx, number) : named_size(s, size->text);
 }
 
 static p2b_sizes sizes_of(const p2b_text_scope *s, const p2b_term *list)
@@ -141,17 +133,17 @@ p2b_value *p2b_fill(const p2b_text_scope *s, p2b_value *type, const p2b_term *li
     p2b_packing packing =
         p2b_packing_from_onnx(spelling && !*spelling->containers ? onnx_element(spelling->element)->value : 0);
     if (!packing.bits && (spelling || !type->dtype))
-        p2b_fail_at(s->source, literal->at, P2B_UNSUPPORTED, "the text form has no tensors of this type");
+        P2B_FAIL_AT(s->source, literal->at, P2B_UNSUPPORTED, "the text form has no tensors of this type");
     p2b_dtype dtype = packing.bits ? P2B_UINT8 : type->dtype;
     int64_t count = p2b_count_elements(ctx, dtype, type->sizes.count, sizes);
     p2b_tensor *tensor = p2b_literal_tensor(s->source, literal, dtype, type->sizes,
                                             packing.bits ? (count * packing.bits + 7) / 8 : count);
-    packing.rank = type->sizes.count;
-    packing.sizes = sizes;
     if (packing.bits) {
+        packing.rank = type->sizes.count;
+        packing.sizes = sizes;
         tensor->packing = p2b_duplicate(ctx, &packing, 1, sizeof packing);
     } else {
-        tensor->rank = packing.rank;
+        tensor->rank = type->sizes.count;
         tensor->sizes = sizes;
     }
     if (!is_weight && !s->module->is_as_saved && tensor->kind == P2B_IN_FILE) { /* passes read a constant's elements */
@@ -168,11 +160,11 @@ p2b_value *p2b_define(const p2b_text_scope *s, const p2b_term *definition)
         return NULL;
     if (definition->kind == P2B_TERM_LIST) {
         p2b_value *list = p2b_list(s->ctx, NULL, definition->items.count);
-        P2B_EACH (p2b_term *, item, definition->items)
-            list->items[item_index] = item->kind == P2B_TERM_LIST ? NULL : p2b_define(s, item);
-        P2B_EACH (p2b_term *, item, definition->items)
-            if (item->kind == P2B_TERM_LIST || (!list->items[item_index] && s->is_onnx))
+        P2B_EACH (p2b_term *, item, definition->items) {
+            if (item->kind == P2B_TERM_LIST)
                 FAIL(s, item, "expected a name with its type");
+            list->items[item_index] = p2b_define(s, item);
+        }
         return list;
     }
     if (p2b_map_get(s->values, definition->text))
@@ -185,16 +177,16 @@ p2b_value *p2b_define(const p2b_text_scope *s, const p2b_term *definition)
 
 static p2b_value *look_up(const p2b_text_scope *s, const p2b_term *use)
 {
-    for (const p2b_text_scope *scope = s; use->kind == P2B_TERM_VALUE && scope; scope = scope->outer)
+    if (use->kind != P2B_TERM_VALUE)
+        FAIL(s, use, "expected a name, such as %%x");
+    for (const p2b_text_scope *scope = s; scope; scope = scope->outer)
         if (p2b_map_get(scope->values, use->text))
             return p2b_map_get(scope->values, use->text);
-    FAIL(s, use, use->kind == P2B_TERM_VALUE ? "%%%s is not defined here" : "expected a name, such as %%x%.0s",
-         use->text ? use->text : "");
+    FAIL(s, use, "%%%s is not defined here", use->text);
 }
 
 /* An archive's list of tensors may hold None, or numbers that have names. */
-static p2b_value *list_of(const p2b_text_scope *s, const p2b_term *term,
-                          p2b_value *item_of(const p2b_text_scope *, const p2b_term *))
+static p2b_value *list_of(const p2b_text_scope *s, const p2b_term *term, p2b_term_reader *item_of)
 {
     p2b_value *list = p2b_list(s->ctx, NULL, term->items.count);
     size_t texts = 0, numbers = 0, named = 0;
@@ -230,7 +222,7 @@ p2b_value *p2b_value_of_term(const p2b_text_scope *s, const p2b_term *term)
     p2b_term **items = term->items.at;
     if (term->kind == P2B_TERM_NONE)
         return NULL;
-    if (term->kind == P2B_TERM_VALUE || p2b_is_saved_onnx(s))
+    if (p2b_is_saved_onnx(s))
         return look_up(s, term);
     if (term->kind == P2B_TERM_NUMBER)
         return p2b_scalar(ctx, term->number);

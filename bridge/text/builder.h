@@ -7,7 +7,7 @@
 #include "bridge/text/syntax.h"
 #include "bridge/text/text.h"
 
-#define FAIL(s, term, ...) p2b_fail_at((s)->source, (term)->at, P2B_INVALID, __VA_ARGS__)
+#define FAIL(s, term, ...) P2B_FAIL_AT((s)->source, (term)->at, P2B_INVALID, __VA_ARGS__)
 
 /* One graph while it is built. */
 typedef struct p2b_text_scope {
@@ -29,13 +29,13 @@ static inline bool p2b_is_saved_onnx(const p2b_text_scope *s)
 }
 
 /* build_values.c */
+typedef p2b_value *p2b_term_reader(const p2b_text_scope *s, const p2b_term *term);
 p2b_sym *p2b_expression_of(const p2b_text_scope *s, const p2b_term *term);
 /* A new value. */
 p2b_value *p2b_type_of_term(const p2b_text_scope *s, const p2b_term *type);
 /* Of `%x : type`, None or, in an archive, a list of such. */
 p2b_value *p2b_define(const p2b_text_scope *s, const p2b_term *definition);
-p2b_value *p2b_value_of_term(const p2b_text_scope *s, const p2b_term *term);
-p2b_value *p2b_attribute_of_term(const p2b_text_scope *s, const p2b_term *term);
+p2b_term_reader p2b_value_of_term, p2b_attribute_of_term;
 p2b_value *p2b_device_of(const p2b_text_scope *s, const p2b_term *name);
 /* Gives `type` the literal's elements, and returns it. */
 p2b_value *p2b_fill(const p2b_text_scope *s, p2b_value *type, const p2b_term *literal, bool is_weight);
@@ -50,6 +50,6 @@ void p2b_add_input(const p2b_text_scope *s, p2b_value *input, const char *name);
 p2b_weight *p2b_add_weight(const p2b_text_scope *s, p2b_weight weight, const char *at);
 
 /* script.c: a graph as TorchScript prints it, as an archive. */
-void p2b_build_script(const p2b_text_scope *scope, const p2b_text_block *graph, const p2b_options *options);
+void p2b_build_script(const p2b_text_scope *scope, const p2b_text_block *graph);
 
 #endif

@@ -42,7 +42,7 @@ static void draw(p2b_source *source, p2b_tensor *tensor, p2b_sizes sizes)
         fan_in *= axis ? (double)sizes.at[axis]->min : 1;
     }
     bool is_matrix = long_axes > 1 || (sizes.count == 2 && fan_in > 1);
-    drawing d = {p2b_random_bits(&(uint64_t){source->seed}) ^ source->tensors_drawn++ << 40,
+    drawing d = {p2b_random_bits(&(uint64_t){(uint64_t)source->options->seed}) ^ source->tensors_drawn++ << 40,
                  is_matrix ? sqrt(3 / fan_in) : 0};
     tensor->kind = P2B_DERIVED;
     tensor->recipe = (p2b_recipe){draw_block, NULL, p2b_duplicate(source->ctx, &d, 1, sizeof d)};
@@ -55,19 +55,19 @@ p2b_tensor *p2b_literal_tensor(p2b_source *source, const p2b_term *literal, p2b_
     p2b_tensor *tensor = p2b_duplicate(ctx, &(p2b_tensor){dtype, 1, p2b_duplicate(ctx, &count, 1, sizeof count), count},
                                        1, sizeof *tensor);
     int64_t bytes = p2b_count_elements(ctx, dtype, 1, &count) * (int64_t)p2b_dtypes[dtype].size;
-    if (!literal->has_values && !source->draws_random)
-        p2b_fail_at(source, literal->at, P2B_INVALID,
+    if (!literal->has_values && !source->options->draws_random)
+        P2B_FAIL_AT(source, literal->at, P2B_INVALID,
                     "this tensor has no values: print it with --tensors, or give --random-tensors");
     if (!literal->has_values && (source->bytes_drawn += bytes) > P2B_MAX_RANDOM_BYTES)
-        p2b_fail_at(source, literal->at, P2B_INVALID, "the random tensors are past the limit of %lld bytes",
+        P2B_FAIL_AT(source, literal->at, P2B_INVALID, "the random tensors are past the limit of %lld bytes",
                     (long long)P2B_MAX_RANDOM_BYTES);
     int64_t given = literal->tensor ? literal->tensor->count : (int64_t)literal->items.count,
             needed = literal->tensor ? bytes : count;
     if (literal->has_values && given != needed)
-        p2b_fail_at(source, literal->at, P2B_INVALID, "this tensor has %lld %s, but its type needs %lld",
+        P2B_FAIL_AT(source, literal->at, P2B_INVALID, "this tensor has %lld %s, but its type needs %lld",
                     (long long)given, literal->tensor ? "bytes" : "numbers", (long long)needed);
     if (literal->items.count && !p2b_has_elements(dtype))
-        p2b_fail_at(source, literal->at, P2B_UNSUPPORTED, "a tensor of %s must be given as bytes",
+        P2B_FAIL_AT(source, literal->at, P2B_UNSUPPORTED, "a tensor of %s must be given as bytes",
                     p2b_dtypes[dtype].name);
     if (!literal->has_values) {
         draw(source, tensor, sizes);
@@ -82,7 +82,7 @@ p2b_tensor *p2b_literal_tensor(p2b_source *source, const p2b_term *literal, p2b_
         p2b_store(dtype, tensor->elements, (int64_t)number_index, number->number->number);
         if (!p2b_is_real(dtype) &&
             p2b_load(dtype, tensor->elements, (int64_t)number_index).real != number->number->number.real)
-            p2b_fail_at(source, number->at, P2B_INVALID, "this number does not fit %s", p2b_dtypes[dtype].name);
+            P2B_FAIL_AT(source, number->at, P2B_INVALID, "this number does not fit %s", p2b_dtypes[dtype].name);
     }
     return tensor;
 }

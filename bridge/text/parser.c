@@ -2,25 +2,24 @@
 #include <string.h>
 
 #include "bridge/base/limits.h"
+#include "bridge/base/names.h"
 #include "bridge/text/scanner.h"
 
-typedef p2b_term *term_parser(p2b_scanner *s);
+typedef p2b_term *term_parser(p2b_source *s);
 
-static void descend(p2b_scanner *s)
+static void descend(p2b_source *s)
 {
     if (++s->depth > P2B_MAX_TEXT_DEPTH)
-        p2b_fail_at(s->source, s->at, P2B_INVALID, "the text is nested past the limit of %d levels",
-                    P2B_MAX_TEXT_DEPTH);
+        p2b_fail(s->ctx, P2B_INVALID, "the text is nested past the limit of %d levels", P2B_MAX_TEXT_DEPTH);
 }
 
-static void count_item(p2b_scanner *s)
+static void count_item(p2b_source *s)
 {
     if (++s->items > P2B_MAX_TEXT_ITEMS)
-        p2b_fail_at(s->source, s->at, P2B_INVALID, "the text is past the limit of %d nodes, values and numbers",
-                    P2B_MAX_TEXT_ITEMS);
+        p2b_fail(s->ctx, P2B_INVALID, "the text is past the limit of %d nodes, values and numbers", P2B_MAX_TEXT_ITEMS);
 }
 
-static p2b_term *start_term(p2b_scanner *s, p2b_term_kind kind)
+static p2b_term *start_term(p2b_source *s, p2b_term_kind kind)
 {
     count_item(s);
     p2b_peek(s);
@@ -28,16 +27,17 @@ static p2b_term *start_term(p2b_scanner *s, p2b_term_kind kind)
 }
 
 /* A word, or any name in quotes. */
-static const char *parse_name(p2b_scanner *s, const char *what)
+static const char *parse_name(p2b_source *s, const char *what)
 {
-    const p2b_term *quoted = p2b_peek(s) == '"' ? p2b_scan_string(s) : NULL;
-    const char *name = quoted ? quoted->text : p2b_scan_word(s);
-    if (quoted ? quoted->length != strlen(name) : !*name)
+    if (p2b_peek(s) == '"')
+        return p2b_plain_string(s, p2b_scan_string(s));
+    const char *name = p2b_scan_word(s);
+    if (!*name)
         p2b_fail_expecting(s, what);
     return name;
 }
 
-static const char *parse_keyword(p2b_scanner *s)
+static const char *parse_keyword(p2b_source *s)
 {
     const char *start = s->at, *word = p2b_peek(s) == '"' ? p2b_scan_string(s)->text : p2b_scan_word(s);
     if (*word && !p2b_accept(s, "==") && p2b_accept(s, "="))
@@ -47,7 +47,7 @@ static const char *parse_keyword(p2b_scanner *s)
 }
 
 /* After the opener, up to and with `closer`. */
-static p2b_terms parse_items(p2b_scanner *s, term_parser *parse, const char *closer)
+static p2b_terms parse_items(p2b_source *s, term_parser *parse, const char *closer)
 {
     const char *list = s->at;
     p2b_terms items = {0};
@@ -56,20 +56,18 @@ static p2b_terms parse_items(p2b_scanner *s, term_parser *parse, const char *clo
         if (items.count && !p2b_accept(s, ","))
             p2b_fail_expecting(s, p2b_format(s->ctx, "`,` or `%s`", closer));
         const char *keyword = parse_keyword(s);
-        P2B_PUSH(s->ctx, items, parse(s));
-        items.at[items.count - 1]->keyword = keyword;
-        if (!keyword)
-            continue;
-        if (p2b_map_get(s->keywords, keyword) == list)
-            p2b_fail_at(s->source, items.at[items.count - 1]->at, P2B_INVALID, "`%s` is given twice", keyword);
-        p2b_map_put(s->keywords, keyword, list);
+        p2b_term *item = parse(s);
+        item->keyword = keyword;
+        if (keyword && !p2b_claim_name(s->ctx, s->keywords, p2b_format(s->ctx, "%td %s", list - s->start, keyword)))
+            P2B_FAIL_AT(s, item->at, P2B_INVALID, "`%s` is given twice", keyword);
+        P2B_PUSH(s->ctx, items, item);
     }
     s->depth--;
     return items;
 }
 
 /* Inside a type: a list, a string, or else all up to the next comma, as text. */
-static p2b_term *parse_size(p2b_scanner *s)
+static p2b_term *parse_size(p2b_source *s)
 {
     p2b_term *term = start_term(s, P2B_TERM_SIZE);
     if (p2b_peek(s) == '"')
@@ -79,7 +77,7 @@ static p2b_term *parse_size(p2b_scanner *s)
         term->items = parse_items(s, parse_size, "]");
         return term;
     }
-    for (int open = 0; s->at < s->source->end && !strchr(open ? "\r\n" : ",)]\r\n", *s->at); s->at++)
+    for (int open = 0; s->at < s->end && !strchr(open ? "\r\n" : ",)]\r\n", *s->at); s->at++)
         open += strchr("([", *s->at) ? 1 : strchr(")]", *s->at) ? -1 : 0;
     char *text = p2b_substring(s->ctx, term->at, (size_t)(s->at - term->at));
     for (char *tab = text; (tab = strchr(tab, '\t'));)
@@ -92,22 +90,22 @@ static p2b_term *parse_size(p2b_scanner *s)
 }
 
 /* A list's or an optional's marks stay in the word, as in "int[]". A tuple's word is "". */
-static p2b_term *parse_type(p2b_scanner *s)
+static p2b_term *parse_type(p2b_source *s)
 {
     p2b_term *type = start_term(s, P2B_TERM_WORD);
     type->text = p2b_peek(s) == '(' ? "" : parse_name(s, "a type");
-    if (s->at < s->source->end && *s->at == '(' && p2b_accept(s, "(")) {
+    if (s->at < s->end && *s->at == '(' && p2b_accept(s, "(")) {
         type->kind = P2B_TERM_CALL;
         type->items = parse_items(s, parse_size, ")");
     }
     const char *marks = s->at;
-    while (s->source->end - s->at > 1 && (*s->at == '?' || (*s->at == '[' && s->at[1] == ']')))
+    while (s->end - s->at > 1 && (*s->at == '?' || (*s->at == '[' && s->at[1] == ']')))
         s->at += *s->at == '?' ? 1 : 2;
     type->text = p2b_format(s->ctx, "%s%.*s", type->text, (int)(s->at - marks), marks);
     return type;
 }
 
-static p2b_term *parse_number(p2b_scanner *s)
+static p2b_term *parse_number(p2b_source *s)
 {
     p2b_term *term = start_term(s, P2B_TERM_NUMBER);
     if (!(term->number = p2b_scan_number(s)))
@@ -115,7 +113,7 @@ static p2b_term *parse_number(p2b_scanner *s)
     return term;
 }
 
-static p2b_term *parse_term(p2b_scanner *s)
+static p2b_term *parse_term(p2b_source *s)
 {
     p2b_term *term = start_term(s, P2B_TERM_NUMBER);
     if (p2b_peek(s) == '"')
@@ -154,7 +152,7 @@ static p2b_term *parse_term(p2b_scanner *s)
 }
 
 /* TorchScript writes a small tensor as `0.01 * 1.5 2.5 [ CPUFloatType{2} ]`, with headings between its parts. */
-static p2b_term *parse_written_out(p2b_scanner *s)
+static p2b_term *parse_written_out(p2b_source *s)
 {
     p2b_term *tensor = start_term(s, P2B_TERM_TENSOR);
     p2b_sym *scale = NULL;
@@ -191,22 +189,21 @@ static p2b_term *parse_written_out(p2b_scanner *s)
     return tensor;
 }
 
-static p2b_term *parse_attribute(p2b_scanner *s)
+static p2b_term *parse_attribute(p2b_source *s)
 {
     enum {
         LONGEST_WRITTEN_OUT = 1024
     };
     char first = p2b_peek(s);
     const char *close =
-        memchr(s->at, ']',
-               s->source->end - s->at < LONGEST_WRITTEN_OUT ? (size_t)(s->source->end - s->at) : LONGEST_WRITTEN_OUT);
-    bool is_written_out = !s->source->has_header && first != '"' && close &&
-                          memmem(s->at, (size_t)(close - s->at), "Type{", strlen("Type{"));
+        memchr(s->at, ']', s->end - s->at < LONGEST_WRITTEN_OUT ? (size_t)(s->end - s->at) : LONGEST_WRITTEN_OUT);
+    bool is_written_out =
+        !s->has_header && first != '"' && close && memmem(s->at, (size_t)(close - s->at), "Type{", strlen("Type{"));
     return is_written_out ? parse_written_out(s) : parse_term(s);
 }
 
 /* `%x : type`, None, or a list of such. */
-static p2b_term *parse_definition(p2b_scanner *s)
+static p2b_term *parse_definition(p2b_source *s)
 {
     p2b_term *term = start_term(s, P2B_TERM_NONE);
     if (p2b_accept(s, "[")) {
@@ -222,23 +219,22 @@ static p2b_term *parse_definition(p2b_scanner *s)
     return term;
 }
 
-static p2b_term *parse_remark(p2b_scanner *s)
+static p2b_term *parse_remark(p2b_source *s)
 {
     p2b_term *remark = start_term(s, P2B_TERM_STRING);
     remark->text = remark->keyword = p2b_scan_word(s);
     if (p2b_has_word("must_stay keeps_dtype", remark->keyword))
         return remark;
     if (!p2b_has_word("scope name demand opset", remark->keyword) || !p2b_accept(s, ":"))
-        p2b_fail_at(s->source, remark->at, P2B_INVALID, "expected `scope:` or `name:`");
+        P2B_FAIL_AT(s, remark->at, P2B_INVALID, "expected `scope:` or `name:`");
     p2b_scan_span(s, " \t", false);
-    remark->text =
-        s->at < s->source->end && *s->at == '"' ? p2b_scan_string(s)->text : p2b_scan_span(s, ", \t#\r\n", true);
+    remark->text = s->at < s->end && *s->at == '"' ? p2b_scan_string(s)->text : p2b_scan_span(s, ", \t#\r\n", true);
     return remark;
 }
 
-static p2b_text_block *parse_block(p2b_scanner *s, const char *closing);
+static p2b_text_block *parse_block(p2b_source *s, const char *closing);
 
-static p2b_statement *parse_statement(p2b_scanner *s)
+static p2b_statement *parse_statement(p2b_source *s)
 {
     p2b_statement *statement = P2B_NEW(s->ctx, p2b_statement, 1);
     while (!p2b_accept(s, "=")) {
@@ -247,6 +243,7 @@ static p2b_statement *parse_statement(p2b_scanner *s)
         P2B_PUSH(s->ctx, statement->results, parse_definition(s));
     }
     count_item(s);
+    statement->source = s;
     statement->is_quoted = p2b_peek(s) == '"';
     statement->at = s->at;
     statement->space = parse_name(s, "an operator, such as aten::add");
@@ -256,7 +253,7 @@ static p2b_statement *parse_statement(p2b_scanner *s)
         statement->attributes = parse_items(s, parse_attribute, "]");
     P2B_EACH (p2b_term *, attribute, statement->attributes)
         if (!attribute->keyword)
-            p2b_fail_at(s->source, attribute->at, P2B_INVALID, "an attribute needs a name");
+            P2B_FAIL_AT(s, attribute->at, P2B_INVALID, "an attribute needs a name");
     p2b_expect_text(s, "(");
     statement->arguments = parse_items(s, parse_term, ")");
     while (p2b_accept(s, ","))
@@ -266,7 +263,7 @@ static p2b_statement *parse_statement(p2b_scanner *s)
     return statement;
 }
 
-static p2b_text_block *parse_block(p2b_scanner *s, const char *closing)
+static p2b_text_block *parse_block(p2b_source *s, const char *closing)
 {
     p2b_text_block *block = P2B_NEW(s->ctx, p2b_text_block, 1);
     descend(s);
@@ -288,12 +285,13 @@ static p2b_text_block *parse_block(p2b_scanner *s, const char *closing)
     return block;
 }
 
-const p2b_text_block *p2b_parse_text(p2b_source *source)
+const p2b_text_block *p2b_parse_text(p2b_source *s)
 {
-    p2b_scanner s = {source->ctx, source, source->start, .keywords = p2b_map_new(source->ctx)};
-    p2b_expect_text(&s, "graph");
-    const p2b_text_block *graph = parse_block(&s, "return");
-    if (p2b_peek(&s) || s.at != source->end)
-        p2b_fail_expecting(&s, "the end of the text");
+    p2b_start_scanning(s);
+    p2b_expect_text(s, "graph");
+    const p2b_text_block *graph = parse_block(s, "return");
+    if (p2b_peek(s) || s->at != s->end)
+        p2b_fail_expecting(s, "the end of the text");
+    s->at = NULL;
     return graph;
 }

@@ -3,7 +3,7 @@
 #include "bridge/formats/pt2/pytree.h"
 #include "bridge/formats/pt2/vocabulary.h"
 #include "bridge/ir/sym_text.h"
-#include "bridge/ops/op.h"
+#include "bridge/ops/build.h"
 #include "bridge/text/printer.h"
 #include "bridge/text/syntax.h"
 
@@ -16,8 +16,7 @@ static void put_input(p2b_printer *p, const p2b_value *input, const char *name)
         p2b_put_values(p, "", (p2b_values){(p2b_value **)&input, 1}, P2B_DEFINITION, "");
         return;
     }
-    p2b_put(p, "%");
-    p2b_put_name(p, p2b_unused_name(p, name), false);
+    p2b_put_name(p, "%", p2b_unused_name(p, name), false);
     P2B_PUT(p, " : %s", !input ? "NoneType" : input->kind == P2B_TEXT ? "str" : p2b_number_kind(input->dtype));
     if (input)
         p2b_put_values(p, "(", (p2b_values){(p2b_value **)&input, 1}, P2B_ARGUMENT, ")");
@@ -49,10 +48,8 @@ static void put_weight(p2b_printer *p, const p2b_weight *weight)
     if (!p2b_map_get_for(p->names, weight->value) && (first == weight || !weight->value->producer))
         p2b_map_put_for(p->names, weight->value, name);
     p2b_map_put_for(p->names, storage, owner ? owner : name);
-    p2b_put(p, "  %");
-    p2b_put_name(p, name, false);
-    p2b_put(p, " : ");
-    p2b_put_type(p, value, weight->storage);
+    p2b_put_name(p, "  %", name, false);
+    p2b_put_type(p, " : ", value, weight->storage);
     P2B_PUT(p, " = prim::%s[",
             weight->kind == P2B_PARAMETER         ? "Parameter"
             : weight->kind == P2B_TENSOR_CONSTANT ? "Constant"
@@ -63,11 +60,10 @@ static void put_weight(p2b_printer *p, const p2b_weight *weight)
         P2B_PUT(p, ", requires_grad=%d", weight->requires_grad);
     if (!owner && weight->storage && weight->storage->count != p2b_sizes_product(p->ctx, value->sizes)->min)
         P2B_PUT(p, ", stored=%lld", (long long)weight->storage->count);
-    p2b_put(p, owner ? ", shares=%" : weight->key ? ", value=" : "value=");
     if (owner)
-        p2b_put_name(p, owner, false);
+        p2b_put_name(p, ", shares=%", owner, false);
     else
-        p2b_put_tensor(p, weight->storage ? weight->storage : value->tensor);
+        p2b_put_tensor(p, weight->key ? ", value=" : "value=", weight->storage ? weight->storage : value->tensor);
     p2b_put(p, "]()\n");
 }
 
@@ -76,7 +72,6 @@ typedef struct {
     p2b_printer *printer;
     p2b_map *seen;
     p2b_values constants;
-    bool has_aten;
 } survey;
 
 static bool is_new(const survey *s, const void *thing)
@@ -102,39 +97,24 @@ static void survey_tensor(const survey *s, const p2b_tensor *tensor)
         p2b_expect_bytes(s->printer->ctx, p2b_tensor_bytes(tensor));
 }
 
-static void survey_graph(survey *s, const p2b_graph *graph);
-
-static void survey_values(survey *s, p2b_values values, p2b_use use)
+static void survey_definition(void *data, p2b_value *value)
 {
-    P2B_EACH (const p2b_value *, given, values) {
-        const p2b_value *value = use == P2B_DEFINITION ? given : p2b_current(given);
-        if (p2b_is_kind(value, P2B_LIST) || p2b_is_kind(value, P2B_KEYWORD))
-            survey_values(s, (p2b_values){value->items, value->count}, value->kind == P2B_LIST ? use : P2B_ATTRIBUTE);
-        if (p2b_is_kind(value, P2B_GRAPH))
-            survey_graph(s, value->graph);
-        if (p2b_is_kind(value, P2B_SCALAR))
-            survey_size(s, value->scalar);
-        if (!p2b_is_kind(value, P2B_TENSOR))
-            continue;
-        for (int axis = 0; axis < value->sizes.count; axis++)
-            survey_size(s, value->sizes.at[axis]);
-        if (!value->tensor || use == P2B_DEFINITION || !is_new(s, value))
-            continue;
-        survey_tensor(s, value->tensor);
-        if (use == P2B_ARGUMENT && value->name && !value->producer && !s->printer->module->is_as_saved)
-            P2B_PUSH(s->printer->ctx, s->constants, (p2b_value *)value);
-    }
+    if (value->kind == P2B_SCALAR)
+        survey_size(data, value->scalar);
+    P2B_EACH (p2b_sym *, size, value->sizes)
+        survey_size(data, size);
 }
 
-static void survey_graph(survey *s, const p2b_graph *graph)
+static void survey_use(void *data, p2b_value *given)
 {
-    survey_values(s, graph->inputs, P2B_DEFINITION);
-    P2B_EACH (p2b_node *, node, graph->nodes) {
-        s->has_aten |= p2b_is_aten(node->op);
-        survey_values(s, (p2b_values){node->arguments, node->argument_count}, P2B_ARGUMENT);
-        survey_values(s, p2b_items(&node->result), P2B_DEFINITION);
-    }
-    survey_values(s, graph->outputs, P2B_ARGUMENT);
+    survey *s = data;
+    p2b_value *value = (p2b_value *)p2b_current(given);
+    survey_definition(s, value);
+    if (value->kind != P2B_TENSOR || !value->tensor || !is_new(s, value))
+        return;
+    survey_tensor(s, value->tensor);
+    if (value->name && !value->producer && !s->printer->module->is_as_saved)
+        P2B_PUSH(s->printer->ctx, s->constants, value);
 }
 
 static void put_declarations(p2b_printer *p)
@@ -150,8 +130,11 @@ static void put_declarations(p2b_printer *p)
         is_new(&s, weight->value);
         survey_tensor(&s, weight->storage ? weight->storage : weight->value->tensor);
     }
-    survey_graph(&s, module->graph);
-    if (module->opset && !s.has_aten)
+    p2b_visit_graph(module->graph, survey_definition, survey_use, &s);
+    bool has_aten = false;
+    P2B_EACH (p2b_node *, node, module->graph->nodes)
+        has_aten |= p2b_is_aten(node->op);
+    if (module->opset && !has_aten)
         P2B_PUT(p, "  = prim::Opset[version=%d]()\n", module->opset);
     P2B_EACH (p2b_weight *, weight, module->weights)
         put_weight(p, weight);
@@ -172,22 +155,20 @@ static void put_signature(p2b_printer *p, size_t returned)
         p2b_put_values(p, "  = prim::Update(", (p2b_values){pair, 2}, P2B_ARGUMENT, ")\n");
     }
     if (module->dialect)
-        P2B_PUSH(ctx, facts, p2b_keyword(ctx, "dialect", p2b_text(ctx, module->dialect)));
+        P2B_PUSH(ctx, facts, KEY(p, dialect, module->dialect));
     if (module->argument_names.count)
-        P2B_PUSH(
-            ctx, facts,
-            p2b_keyword(ctx, "arguments", p2b_text_list(ctx, module->argument_names.at, module->argument_names.count)));
+        P2B_PUSH(ctx, facts,
+                 KEY(p, arguments, p2b_text_list(ctx, module->argument_names.at, module->argument_names.count)));
     if (module->input_tree && !p2b_same_tree(module->input_tree, p2b_flat_input_tree(ctx, module->graph->inputs.count)))
-        P2B_PUSH(ctx, facts, p2b_keyword(ctx, "inputs", p2b_text(ctx, module->input_tree)));
+        P2B_PUSH(ctx, facts, KEY(p, inputs, module->input_tree));
     if (module->output_tree && !p2b_same_tree(module->output_tree, p2b_flat_output_tree(ctx, returned)))
-        P2B_PUSH(ctx, facts, p2b_keyword(ctx, "outputs", p2b_text(ctx, module->output_tree)));
+        P2B_PUSH(ctx, facts, KEY(p, outputs, module->output_tree));
     if (module->guards.count)
-        P2B_PUSH(ctx, facts, p2b_keyword(ctx, "guards", p2b_text_list(ctx, module->guards.at, module->guards.count)));
+        P2B_PUSH(ctx, facts, KEY(p, guards, p2b_text_list(ctx, module->guards.at, module->guards.count)));
     if (facts.count)
         p2b_put_values(p, "  = prim::Program[", facts, P2B_ATTRIBUTE, "]()\n");
     P2B_EACH (p2b_value *, file, module->files) {
-        p2b_value *pair[] = {p2b_keyword(ctx, "name", p2b_text(ctx, file->name)),
-                             p2b_keyword(ctx, "content", file->items[0])};
+        p2b_value *pair[] = {KEY(p, name, file->name), KEY(p, content, file->items[0])};
         p2b_put_values(p, "  = prim::File[", (p2b_values){pair, 2}, P2B_ATTRIBUTE, "]()\n");
     }
 }

@@ -25,8 +25,7 @@ static void put_name_of(p2b_printer *p, const p2b_value *value)
         name = value->name;
     else if (!name)
         p2b_map_put_for(p->names, value, name = p2b_unused_name(p, value->name));
-    p2b_put(p, "%");
-    p2b_put_name(p, name, false);
+    p2b_put_name(p, "%", name, false);
 }
 
 static void put_value(p2b_printer *p, const p2b_value *value, p2b_use use);
@@ -45,7 +44,7 @@ void p2b_put_values(p2b_printer *p, const char *opener, p2b_values values, p2b_u
 static void put_literal(p2b_printer *p, const p2b_value *value, p2b_use use)
 {
     if (value->kind == P2B_SCALAR && !p2b_is_static(value->scalar)) {
-        p2b_put_type(p, value, false);
+        p2b_put_type(p, "", value, false);
     } else if (value->kind == P2B_SCALAR && value->scalar->dtype == P2B_DOUBLE) {
         p2b_dtype precision = use == P2B_ATTRIBUTE ? P2B_FLOAT : P2B_DOUBLE;
         p2b_put_real(p, p2b_convert(precision, value->scalar->number).real, precision);
@@ -58,9 +57,8 @@ static void put_literal(p2b_printer *p, const p2b_value *value, p2b_use use)
         }
         p2b_put(p, ")");
     } else {
-        p2b_put_tensor(p, value->tensor);
-        p2b_put(p, " : ");
-        p2b_put_type(p, value, false);
+        p2b_put_tensor(p, "", value->tensor);
+        p2b_put_type(p, " : ", value, false);
     }
 }
 
@@ -70,7 +68,7 @@ static void put_value(p2b_printer *p, const p2b_value *value, p2b_use use)
     if (!value) {
         p2b_put(p, "None");
     } else if (value->kind == P2B_KEYWORD) {
-        p2b_put_name(p, value->name, false);
+        p2b_put_name(p, "", value->name, false);
         p2b_put(p, "=");
         put_value(p, value->items[0], use);
     } else if (value->kind == P2B_LIST) {
@@ -88,8 +86,7 @@ static void put_value(p2b_printer *p, const p2b_value *value, p2b_use use)
         P2B_PUSH(p->ctx, p->blocks, (p2b_value *)value);
     } else if (use == P2B_DEFINITION) {
         put_name_of(p, value);
-        p2b_put(p, " : ");
-        p2b_put_type(p, value, true);
+        p2b_put_type(p, " : ", value, true);
     } else {
         bool has_name =
             use == P2B_ARGUMENT && (p2b_map_get_for(p->names, value) || (p->module->is_as_saved && value->name));
@@ -100,19 +97,13 @@ static void put_value(p2b_printer *p, const p2b_value *value, p2b_use use)
     }
 }
 
-static void put_operator(const p2b_printer *p, const char *space, bool needs_quotes, const char *name)
-{
-    p2b_put_name(p, space, needs_quotes);
-    p2b_put(p, "::");
-    p2b_put_name(p, name, false);
-}
-
 static void put_aten_call(p2b_printer *p, const p2b_node *node)
 {
     const char *name;
     p2b_values arguments = p2b_spell_call(p->ctx, node, &name);
     size_t length = strcspn(name, ".");
-    put_operator(p, p2b_substring(p->ctx, name, length), false, name + length + !!name[length]);
+    p2b_put_name(p, "", p2b_substring(p->ctx, name, length), false);
+    p2b_put_name(p, "::", name + length + !!name[length], false);
     bool is_bare = p->module->is_as_saved && node->result->kind != P2B_LIST;
     p2b_put_values(p, is_bare ? "[bare=1](" : "(", arguments, P2B_ARGUMENT, ")");
 }
@@ -122,14 +113,11 @@ static void put_onnx_call(p2b_printer *p, const p2b_node *node)
     const char *domain = node->op->domain;
     p2b_fact_id fact = p2b_fact_of(node->op);
     size_t inputs = p2b_input_count(node);
-    put_operator(p,
-                 !domain   ? "prim"
-                 : *domain ? domain
-                           : "onnx",
-                 domain && p2b_has_word("onnx prim", domain), node->op->type ? node->op->type : "Call");
+    const char *space = !domain ? "prim" : *domain ? domain : "onnx";
+    p2b_put_name(p, "", space, domain && p2b_has_word("onnx prim", domain));
+    p2b_put_name(p, "::", node->op->type ? node->op->type : "Call", false);
     if (fact == P2B_INITIALIZER_FACT) {
-        p2b_put(p, "[value=");
-        p2b_put_tensor(p, node->result->tensor);
+        p2b_put_tensor(p, "[value=", node->result->tensor);
         p2b_put(p, "]");
     } else if (inputs < node->argument_count) {
         p2b_put_values(p, "[", (p2b_values){node->arguments + inputs, node->argument_count - inputs}, P2B_ATTRIBUTE,
@@ -142,10 +130,8 @@ static void put_onnx_call(p2b_printer *p, const p2b_node *node)
 
 void p2b_put_remark(const p2b_printer *p, const char *opener, const char *text, bool needs_quotes)
 {
-    if (!text || !*text)
-        return;
-    p2b_put(p, opener);
-    p2b_put_name(p, text, needs_quotes);
+    if (text && *text)
+        p2b_put_name(p, opener, text, needs_quotes);
 }
 
 void p2b_put_nodes(p2b_printer *p, const p2b_graph *graph, const char *indent)

@@ -40,8 +40,9 @@ void p2b_put_string(const p2b_printer *p, const char *text, size_t length)
     p2b_put(p, "\"");
 }
 
-void p2b_put_name(const p2b_printer *p, const char *name, bool needs_quotes)
+void p2b_put_name(const p2b_printer *p, const char *opener, const char *name, bool needs_quotes)
 {
+    p2b_put(p, opener);
     if (needs_quotes || !*name || name[strspn(name, P2B_WORD_CHARACTERS)])
         p2b_put_string(p, name, strlen(name));
     else
@@ -85,7 +86,7 @@ static void collect(void *end, const void *bytes, size_t size)
 }
 
 /* Numbers are written out where that loses nothing, which a NaN's bits or an odd bool's would. */
-void p2b_put_tensor(p2b_printer *p, const p2b_tensor *tensor)
+void p2b_put_tensor(p2b_printer *p, const char *opener, const p2b_tensor *tensor)
 {
     uint64_t elements[2 * P2B_MOST_WRITTEN_OUT];
     bool is_small = tensor->count <= P2B_MOST_WRITTEN_OUT,
@@ -97,14 +98,14 @@ void p2b_put_tensor(p2b_printer *p, const p2b_tensor *tensor)
         is_plain = !isnan(number.real) && (tensor->dtype != P2B_UINT64 || number.integer >= 0) &&
                    (tensor->dtype != P2B_BOOL || ((uint8_t *)elements)[i] <= 1);
     }
-    p2b_put(p, is_plain ? "{" : "<Tensor");
+    P2B_PUT(p, "%s%s", opener, is_plain ? "{" : "<Tensor");
     for (int64_t i = 0; is_plain && i < tensor->count; i++) {
         p2b_number number = p2b_load(tensor->dtype, elements, i);
         p2b_put(p, i ? ", " : "");
         if (p2b_is_real(tensor->dtype))
             p2b_put_real(p, number.real, tensor->dtype);
         else
-            p2b_put(p, p2b_format(p->ctx, "%lld", (long long)number.integer));
+            P2B_PUT(p, "%lld", (long long)number.integer);
     }
     p->column = 0;
     if (!is_plain && (is_small || p->has_tensors))
@@ -118,7 +119,7 @@ static void put_size(const p2b_printer *p, p2b_sym *size)
         p2b_put(p, "*");
     } else if (size->role == P2B_DIM_PARAM) {
         const char *name = size->name + strlen(P2B_DIM_PREFIX);
-        p2b_put_name(p, name, !isalpha((unsigned char)*name) || strchr(name, '.'));
+        p2b_put_name(p, "", name, !isalpha((unsigned char)*name) || strchr(name, '.'));
     } else {
         if (!p2b_map_get_for(p->known, size))
             p2b_map_put_for(p->known, size, p2b_sym_print(size, NULL));
@@ -126,13 +127,14 @@ static void put_size(const p2b_printer *p, p2b_sym *size)
     }
 }
 
-static void put_sizes(const p2b_printer *p, const char *opener, p2b_sizes sizes)
+static void put_sizes(const p2b_printer *p, const char *opener, p2b_sizes sizes, const char *closer)
 {
     p2b_put(p, opener);
     for (int axis = 0; axis < sizes.count; axis++) {
         p2b_put(p, axis ? ", " : "");
         put_size(p, sizes.at[axis]);
     }
+    p2b_put(p, closer);
 }
 
 static bool is_dense(const p2b_printer *p, const p2b_value *tensor)
@@ -151,37 +153,29 @@ static bool is_dense(const p2b_printer *p, const p2b_value *tensor)
 static void put_layout(const p2b_printer *p, const p2b_value *tensor)
 {
     const p2b_layout *layout = tensor->layout;
-    const char *separator = tensor->sizes.count ? ", " : "";
-    if (!is_dense(p, tensor)) {
-        put_sizes(p, ", strides=[", layout->strides);
-        p2b_put(p, "]");
-    }
-    if (!p2b_is(layout->offset, 0)) {
-        p2b_put(p, separator);
-        put_sizes(p, "offset=", (p2b_sizes){(p2b_sym **)&layout->offset, 1});
-        separator = ", ";
-    }
-    if (!p2b_same_text(layout->device, "cpu")) {
-        p2b_put(p, separator);
-        p2b_put(p, "device=");
-        p2b_put_name(p, layout->device, true);
-    }
+    bool has_offset = !p2b_is(layout->offset, 0);
+    if (!is_dense(p, tensor))
+        put_sizes(p, ", strides=[", layout->strides, "]");
+    if (has_offset)
+        put_sizes(p, tensor->sizes.count ? ", offset=" : "offset=", (p2b_sizes){(p2b_sym **)&layout->offset, 1}, "");
+    if (!p2b_same_text(layout->device, "cpu"))
+        p2b_put_name(p, tensor->sizes.count || has_offset ? ", device=" : "device=", layout->device, true);
 }
 
-void p2b_put_type(const p2b_printer *p, const p2b_value *value, bool has_layout)
+void p2b_put_type(const p2b_printer *p, const char *opener, const p2b_value *value, bool has_layout)
 {
+    p2b_put(p, opener);
     if (value->kind == P2B_SCALAR) {
         p2b_put(p, p2b_number_kind(value->dtype));
-        put_sizes(p, "(", (p2b_sizes){(p2b_sym **)&value->scalar, 1});
-        p2b_put(p, ")");
+        put_sizes(p, "(", (p2b_sizes){(p2b_sym **)&value->scalar, 1}, ")");
         return;
     }
     const p2b_layout *layout = value->layout;
     p2b_put(p, layout && layout->containers ? layout->containers : "");
-    p2b_put(p, layout && layout->element ? layout->element : value->dtype ? p2b_type_word(value->dtype) : "Tensor");
+    p2b_put(p, layout && layout->element ? layout->element : value->dtype ? p2b_type_words[value->dtype] : "Tensor");
     if (!value->sizes.at)
         return;
-    put_sizes(p, "(", value->sizes);
+    put_sizes(p, "(", value->sizes, "");
     if (has_layout && layout && layout->device)
         put_layout(p, value);
     p2b_put(p, ")");

@@ -28,16 +28,16 @@ typedef enum {
     P2B_ATTRIBUTE, /* of an ONNX node: a tensor is never a name, and a real is float32 */
 } p2b_use;
 
-/* print_tokens.c */
+/* print_tokens.c. An `opener` is put first. */
 #define P2B_PUT(p, ...) p2b_put(p, p2b_format((p)->ctx, __VA_ARGS__))
 void p2b_put(const p2b_printer *p, const char *text);
 void p2b_put_string(const p2b_printer *p, const char *text, size_t length);
-void p2b_put_name(const p2b_printer *p, const char *name, bool needs_quotes);
+void p2b_put_name(const p2b_printer *p, const char *opener, const char *name, bool needs_quotes);
 /* The fewest digits that give the number back at the precision of `dtype`. */
 void p2b_put_real(const p2b_printer *p, double value, p2b_dtype dtype);
-void p2b_put_tensor(p2b_printer *p, const p2b_tensor *tensor);
+void p2b_put_tensor(p2b_printer *p, const char *opener, const p2b_tensor *tensor);
 /* Of a tensor or a number. */
-void p2b_put_type(const p2b_printer *p, const p2b_value *value, bool has_layout);
+void p2b_put_type(const p2b_printer *p, const char *opener, const p2b_value *value, bool has_layout);
 
 /* print_nodes.c */
 /* A number, if nothing is `wanted`. */

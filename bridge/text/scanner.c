@@ -1,7 +1,6 @@
 #include "bridge/text/scanner.h"
 
 #include <errno.h>
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,105 +23,102 @@ static bool starts_with(const p2b_source *source, const char *at, const char *pr
     return !*prefix;
 }
 
-p2b_source *p2b_open_source(p2b_context *ctx, const char *path)
+void p2b_start_scanning(p2b_source *s)
 {
-    p2b_source *source = p2b_duplicate(ctx, &(p2b_source){ctx, p2b_file_open(ctx, path)}, 1, sizeof *source);
-    p2b_require_kind(ctx, source->file, P2B_TEXT_FILE);
-    const char *text = p2b_file_map(ctx, source->file);
-    source->end = text + source->file->size;
-    source->start = text + (starts_with(source, text, "\xef\xbb\xbf") ? 3 : 0);
-    if (starts_with(source, text, "\xff\xfe") || starts_with(source, text, "\xfe\xff"))
-        p2b_fail(ctx, P2B_INVALID, "%s is in UTF-16: save it as UTF-8", path);
-    p2b_scanner s = {ctx, source, source->start};
-    p2b_scan_span(&s, " \t\r\n", false);
-    if ((source->has_header = starts_with(source, s.at, P2B_TEXT_HEADER))) {
-        const char *at = s.at += strlen(P2B_TEXT_HEADER), *version = p2b_scan_word(&s);
-        if (!p2b_same_text(version, p2b_format(ctx, "%d", P2B_TEXT_VERSION)))
-            p2b_fail_at(source, at, P2B_UNSUPPORTED, "the text has version %s, and this pt2bridge knows only %d",
-                        version, P2B_TEXT_VERSION);
+    p2b_require_kind(s->ctx, s->file, P2B_TEXT_FILE);
+    const char *text = p2b_file_map(s->ctx, s->file);
+    s->end = text + s->file->size;
+    if (starts_with(s, text, "\xff\xfe") || starts_with(s, text, "\xfe\xff"))
+        p2b_fail(s->ctx, P2B_INVALID, "%s is in UTF-16: save it as UTF-8", s->file->path);
+    s->at = s->start = text + (starts_with(s, text, "\xef\xbb\xbf") ? 3 : 0);
+    p2b_scan_span(s, " \t\r\n", false);
+    if ((s->has_header = starts_with(s, s->at, P2B_TEXT_HEADER))) {
+        const char *at = s->at += strlen(P2B_TEXT_HEADER), *version = p2b_scan_word(s);
+        if (!p2b_same_text(version, p2b_format(s->ctx, "%d", P2B_TEXT_VERSION)))
+            P2B_FAIL_AT(s, at, P2B_UNSUPPORTED, "the text has version %s, and this pt2bridge knows only %d", version,
+                        P2B_TEXT_VERSION);
     }
-    return source;
+    s->at = s->start;
 }
 
-static void skip(p2b_scanner *s, const char *set, bool is_excluded)
+static void skip(p2b_source *s, const char *set, bool is_excluded)
 {
-    while (s->at < s->source->end && *s->at && !strchr(set, *s->at) == is_excluded)
+    while (s->at < s->end && *s->at && !strchr(set, *s->at) == is_excluded)
         s->at++;
 }
 
-const char *p2b_scan_span(p2b_scanner *s, const char *set, bool is_excluded)
+const char *p2b_scan_span(p2b_source *s, const char *set, bool is_excluded)
 {
     const char *start = s->at;
     skip(s, set, is_excluded);
     return p2b_substring(s->ctx, start, (size_t)(s->at - start));
 }
 
-char p2b_peek(p2b_scanner *s)
+char p2b_peek(p2b_source *s)
 {
     for (;;) {
         skip(s, " \t\r\n\f", false);
-        if (starts_with(s->source, s->at, "\xc2\xa0")) /* a space that a web page made */
+        if (starts_with(s, s->at, "\xc2\xa0")) /* a space that a web page made */
             s->at += 2;
-        else if (starts_with(s->source, s->at, "#"))
+        else if (starts_with(s, s->at, "#"))
             skip(s, "\r\n", true);
         else
-            return (char)(s->at < s->source->end ? *s->at : 0);
+            return (char)(s->at < s->end ? *s->at : 0);
     }
 }
 
-bool p2b_accept(p2b_scanner *s, const char *spelling)
+bool p2b_accept(p2b_source *s, const char *spelling)
 {
-    bool is_next = p2b_peek(s) && starts_with(s->source, s->at, spelling);
+    bool is_next = p2b_peek(s) && starts_with(s, s->at, spelling);
     s->at += is_next ? strlen(spelling) : 0;
     return is_next;
 }
 
-void p2b_fail_expecting(p2b_scanner *s, const char *what)
+void p2b_fail_expecting(p2b_source *s, const char *what)
 {
     p2b_peek(s);
-    p2b_fail_at(s->source, s->at, P2B_INVALID, "expected %s%s", what,
-                s->at == s->source->end ? ", but the text ends" : "");
+    p2b_fail(s->ctx, P2B_INVALID, "expected %s%s", what, s->at == s->end ? ", but the text ends" : "");
 }
 
-void p2b_expect_text(p2b_scanner *s, const char *spelling)
+void p2b_expect_text(p2b_source *s, const char *spelling)
 {
     if (!p2b_accept(s, spelling))
         p2b_fail_expecting(s, p2b_format(s->ctx, "`%s`", spelling));
 }
 
-const char *p2b_scan_word(p2b_scanner *s)
+const char *p2b_scan_word(p2b_source *s)
 {
     p2b_peek(s);
     return p2b_scan_span(s, P2B_WORD_CHARACTERS, false);
 }
 
-static int digit_at(const p2b_scanner *s, const char *at)
+static int digit_at(const p2b_source *s, const char *at)
 {
-    int letter = at < s->source->end ? *at | ' ' : 0;
+    int letter = at < s->end ? *at | ' ' : 0;
     return letter >= 'a' && letter <= 'f' ? letter - 'a' + 10 : letter && *at >= '0' && *at <= '9' ? *at - '0' : -1;
 }
 
-static char scan_escape(p2b_scanner *s)
+static char scan_escape(p2b_source *s)
 {
     static const char LETTERS[] = "\\\"'nrt", MEANINGS[] = "\\\"'\n\r\t";
-    const char *known = s->at < s->source->end && *s->at ? strchr(LETTERS, *s->at) : NULL;
+    const char *known = s->at < s->end && *s->at ? strchr(LETTERS, *s->at) : NULL;
     s->at++;
     if (known)
         return MEANINGS[known - LETTERS];
     if (digit_at(s, s->at) < 0 || digit_at(s, s->at + 1) < 0 || s->at[-1] != 'x')
-        p2b_fail_at(s->source, s->at - 2, P2B_INVALID, "this escape is unknown");
+        P2B_FAIL_AT(s, s->at - 2, P2B_INVALID, "this escape is unknown");
     s->at += 2;
     return (char)(16 * digit_at(s, s->at - 2) + digit_at(s, s->at - 1));
 }
 
-p2b_term *p2b_scan_string(p2b_scanner *s)
+p2b_term *p2b_scan_string(p2b_source *s)
 {
     p2b_buffer text = {0};
     p2b_expect_text(s, "\"");
     const char *start = s->at - 1;
     for (p2b_append_bytes(s->ctx, &text, "", 0);;) {
-        if (s->at == s->source->end || *s->at == '\n' || *s->at == '\r')
-            p2b_fail_at(s->source, start, P2B_INVALID, "this string does not end on its line");
+        if (s->at == s->end || *s->at == '\n' || *s->at == '\r')
+            P2B_FAIL_AT(s, start, P2B_INVALID, "this string does not end on its line");
         char character = *s->at++;
         if (character == '"')
             return p2b_duplicate(s->ctx, &(p2b_term){P2B_TERM_STRING, text.at, text.count, .at = start}, 1,
@@ -131,7 +127,7 @@ p2b_term *p2b_scan_string(p2b_scanner *s)
     }
 }
 
-p2b_sym *p2b_scan_number(p2b_scanner *s)
+p2b_sym *p2b_scan_number(p2b_source *s)
 {
     char first = p2b_peek(s), *end;
     const char *start = s->at, *text = first && strchr("+-.0123456789in", first)
@@ -143,7 +139,7 @@ p2b_sym *p2b_scan_number(p2b_scanner *s)
     errno = 0;
     int64_t integer = strtoll(text, &end, 10);
     if (*text && !*end && errno)
-        p2b_fail_at(s->source, start, P2B_INVALID, "this integer does not fit 64 bits");
+        P2B_FAIL_AT(s, start, P2B_INVALID, "this integer does not fit 64 bits");
     if (*text && !*end)
         return integer || *text != '-' ? p2b_int(s->ctx, integer) : p2b_real(s->ctx, -0.0);
     double real = p2b_read_real(s->ctx, text, &end);
@@ -151,19 +147,18 @@ p2b_sym *p2b_scan_number(p2b_scanner *s)
     return *text && !*end ? p2b_real(s->ctx, real) : NULL;
 }
 
-const p2b_tensor *p2b_scan_bytes(p2b_scanner *s)
+const p2b_tensor *p2b_scan_bytes(p2b_source *s)
 {
-    p2b_source *source = s->source;
-    p2b_file *file = source->scratch = source->scratch ? source->scratch : p2b_file_scratch(s->ctx);
+    p2b_file *file = s->scratch = s->scratch ? s->scratch : p2b_file_scratch(s->ctx);
     p2b_tensor bytes = {P2B_UINT8, .kind = P2B_IN_FILE, .file = file, .start = file->size};
-    const char *mapping = source->end - source->file->size;
+    const char *mapping = s->end - s->file->size;
     uint8_t decoded[DECODED_BYTES];
     for (size_t count = sizeof decoded; count == sizeof decoded; bytes.count += (int64_t)count) {
         size_t before = (size_t)(s->at - mapping) / RELEASED_BYTES;
         for (count = 0; count < sizeof decoded && (digit_at(s, s->at) >= 0 || (p2b_peek(s) && digit_at(s, s->at) >= 0));
              s->at += 2) {
             if (digit_at(s, s->at + 1) < 0)
-                p2b_fail_at(source, s->at, P2B_INVALID, "a byte needs two hexadecimal digits");
+                p2b_fail(s->ctx, P2B_INVALID, "a byte needs two hexadecimal digits");
             decoded[count++] = (uint8_t)(16 * digit_at(s, s->at) + digit_at(s, s->at + 1));
         }
         p2b_file_append(s->ctx, file, decoded, count);

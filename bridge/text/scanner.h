@@ -4,27 +4,21 @@
 
 #include "bridge/text/syntax.h"
 
-typedef struct {
-    p2b_context *ctx;
-    p2b_source *source;
-    const char *at;
-    int depth, items;
-    p2b_map *keywords; /* where the list starts that last had each */
-} p2b_scanner;
-
+/* Maps the file, and checks its encoding and version. */
+void p2b_start_scanning(p2b_source *s);
 /* The next character, or 0 at the end. */
-char p2b_peek(p2b_scanner *s);
-bool p2b_accept(p2b_scanner *s, const char *spelling);
-void p2b_expect_text(p2b_scanner *s, const char *spelling);
-_Noreturn void p2b_fail_expecting(p2b_scanner *s, const char *what);
+char p2b_peek(p2b_source *s);
+bool p2b_accept(p2b_source *s, const char *spelling);
+void p2b_expect_text(p2b_source *s, const char *spelling);
+_Noreturn void p2b_fail_expecting(p2b_source *s, const char *what);
 /* Moves past the characters that are in `set`, or with `is_excluded`, those that are not. */
-const char *p2b_scan_span(p2b_scanner *s, const char *set, bool is_excluded);
+const char *p2b_scan_span(p2b_source *s, const char *set, bool is_excluded);
 /* Letters, digits, `_` and dots; "" if there are none. */
-const char *p2b_scan_word(p2b_scanner *s);
-p2b_term *p2b_scan_string(p2b_scanner *s);
+const char *p2b_scan_word(p2b_source *s);
+p2b_term *p2b_scan_string(p2b_source *s);
 /* NULL if no number follows. */
-p2b_sym *p2b_scan_number(p2b_scanner *s);
+p2b_sym *p2b_scan_number(p2b_source *s);
 /* The hexadecimal digits of <Tensor ...>, which go to the source's scratch file. */
-const p2b_tensor *p2b_scan_bytes(p2b_scanner *s);
+const p2b_tensor *p2b_scan_bytes(p2b_source *s);
 
 #endif

@@ -1,6 +1,4 @@
 /* The types of results that TorchScript leaves out. */
-#include <string.h>
-
 #include "bridge/base/limits.h"
 #include "bridge/base/text.h"
 #include "bridge/ops/build.h"
@@ -10,11 +8,6 @@
 static p2b_value *resized(p2b_call *c, p2b_sizes sizes)
 {
     return p2b_typed(c->ctx, p2b_self(c)->dtype, sizes);
-}
-
-static p2b_value *unchanged(p2b_call *c)
-{
-    return resized(c, p2b_self(c)->sizes);
 }
 
 /* The input's sizes, with `last` in place of its last ones. */
@@ -77,15 +70,13 @@ static p2b_value *transpose(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     bool has_axes = p2b_has_parameter(c, "dim0");
-    return resized(c, p2b_swap_axes(c, x, has_axes ? p2b_arg_axis(c, "dim0", p2b_rank(x)) : 0,
-                                    has_axes ? p2b_arg_axis(c, "dim1", p2b_rank(x)) : -1)
-                          ->sizes);
+    return p2b_swap_axes(c, x, has_axes ? p2b_arg_axis(c, "dim0", p2b_rank(x)) : 0,
+                         has_axes ? p2b_arg_axis(c, "dim1", p2b_rank(x)) : -1);
 }
 
 static p2b_value *attention(p2b_call *c)
 {
     p2b_value *value = p2b_arg(c, "value");
-    p2b_size(c, value, -1);
     return ending_in(c, p2b_sizes_part(c->ctx, value->sizes, p2b_rank(value) - 1, p2b_rank(value)));
 }
 
@@ -141,14 +132,13 @@ static const struct {
     const char *operators;
     p2b_inference *infer;
 } TYPES[] = {
-    {"dropout feature_dropout roll batch_norm instance_norm prelu flip tril triu detach alias clone", unchanged},
+    {"dropout feature_dropout roll batch_norm instance_norm prelu", p2b_infer_same},
     {"linear", linear},
     {"addmm baddbmm", product_and_sum},
     {"conv1d", convolution},
     {"max_pool1d max_pool2d max_pool3d avg_pool1d avg_pool2d avg_pool3d", pool},
-    {"adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d upsample_nearest1d upsample_nearest2d "
-     "upsample_nearest3d "
-     "upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d",
+    {"adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d upsample_nearest upsample_linear upsample_cubic "
+     "upsample_nearest2d upsample_bilinear2d upsample_bicubic2d",
      of_output_size},
     {"transpose t", transpose},
     {"scaled_dot_product_attention", attention},
@@ -161,9 +151,8 @@ static const struct {
 p2b_value *p2b_script_result(p2b_call *c)
 {
     const p2b_op *op = c->node->op;
-    const char *name = p2b_substring(c->ctx, op->overloads, strcspn(op->overloads, ". "));
     for (size_t i = 0; !op->infer && i < P2B_COUNT(TYPES); i++)
-        if (p2b_has_word(TYPES[i].operators, name))
+        if (p2b_has_word(TYPES[i].operators, op->name))
             return TYPES[i].infer(c);
     return op->infer ? op->infer(c) : NULL;
 }

@@ -1,9 +1,8 @@
 #include "bridge/text/syntax.h"
 
-#include <stdarg.h>
 #include <string.h>
 
-static const char *const TYPE_WORDS[P2B_DTYPE_COUNT] = {
+const char *const p2b_type_words[P2B_DTYPE_COUNT] = {
     [P2B_FLOAT] = "Float",
     [P2B_UINT8] = "Byte",
     [P2B_INT8] = "Char",
@@ -26,15 +25,10 @@ static const char *const TYPE_WORDS[P2B_DTYPE_COUNT] = {
     [P2B_FLOAT8_E8M0FNU] = "Float8_e8m0fnu",
 };
 
-const char *p2b_type_word(p2b_dtype dtype)
-{
-    return TYPE_WORDS[dtype];
-}
-
 p2b_dtype p2b_dtype_of_word(const char *word)
 {
     for (p2b_dtype dtype = P2B_FLOAT; dtype < P2B_DTYPE_COUNT; dtype++)
-        if (word && TYPE_WORDS[dtype] && p2b_same_text(word, TYPE_WORDS[dtype]))
+        if (p2b_type_words[dtype] && p2b_same_text(word, p2b_type_words[dtype]))
             return dtype;
     return P2B_NO_DTYPE;
 }
@@ -53,14 +47,14 @@ bool p2b_is_primitive(const p2b_statement *statement, const char *names)
            (!names || p2b_has_word(names, statement->name));
 }
 
-const p2b_statement *p2b_only_primitive(const p2b_source *source, const p2b_text_block *block, const char *name)
+const p2b_statement *p2b_only_primitive(const p2b_text_block *block, const char *name)
 {
     const p2b_statement *found = NULL;
     P2B_EACH (p2b_statement *, statement, block->statements) {
         if (!p2b_is_primitive(statement, name))
             continue;
         if (found)
-            p2b_fail_at(source, statement->at, P2B_INVALID, "prim::%s is given twice", name);
+            P2B_FAIL_AT(statement->source, statement->at, P2B_INVALID, "prim::%s is given twice", name);
         found = statement;
     }
     return found;
@@ -71,17 +65,15 @@ static bool starts_character(char byte)
     return (byte & 0xc0) != 0x80;
 }
 
-void p2b_fail_at(const p2b_source *source, const char *at, p2b_status status, const char *format, ...)
+void p2b_fail_with_place(const p2b_source *source, p2b_status status)
 {
     enum {
         SHOWN_AROUND = 100
     };
     p2b_context *ctx = source->ctx->outer ? source->ctx->outer : source->ctx; /* the one that lasts until the report */
-    char problem[sizeof ctx->message];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(problem, sizeof problem, format, arguments);
-    va_end(arguments);
+    const char *at = source->at, *problem = source->ctx->message;
+    if (!at || status == P2B_SYSTEM || status == P2B_USAGE)
+        p2b_fail(source->ctx, status, "%s", problem);
     size_t line = 1, column = 1, indent = 0;
     for (const char *before = source->start; before < at; before++) {
         bool ends_line = *before == '\n' || (*before == '\r' && (before + 1 == source->end || before[1] != '\n'));
@@ -99,66 +91,64 @@ void p2b_fail_at(const p2b_source *source, const char *at, p2b_status status, co
         *tab = ' ';
     ctx->excerpt[0] = shown;
     ctx->excerpt[1] = p2b_format(ctx, "%*s^", (int)indent, "");
-    p2b_fail(source->ctx, status, "%s:%zu:%zu: %s", source->file->path, line, column, problem);
+    p2b_fail(source->ctx, status, "%s:%zu:%zu: %s%s", source->file->path, line, column, source->subject, problem);
 }
 
-const char *p2b_plain_string(const p2b_source *source, const p2b_term *string)
+const char *p2b_plain_string(p2b_source *source, const p2b_term *string)
 {
     if (string->length != strlen(string->text))
-        p2b_fail_at(source, string->at, P2B_INVALID, "the string holds a zero byte");
+        P2B_FAIL_AT(source, string->at, P2B_INVALID, "the string holds a zero byte");
     return string->text;
 }
 
-const p2b_term *p2b_attribute_term(const p2b_source *source, const p2b_statement *statement, const char *keyword,
-                                   p2b_term_kind kind, bool is_needed)
+const p2b_term *p2b_attribute_term(const p2b_statement *statement, const char *keyword, p2b_term_kind kind,
+                                   bool is_needed)
 {
     const p2b_term *term = p2b_find_term(statement->attributes, keyword);
     if (term ? term->kind != kind : is_needed)
-        p2b_fail_at(source, term ? term->at : statement->at, P2B_INVALID, "the attribute `%s` is %s", keyword,
-                    term ? "of the wrong kind" : "missing");
+        P2B_FAIL_AT(statement->source, term ? term->at : statement->at, P2B_INVALID, "the attribute `%s` is %s",
+                    keyword, term ? "of the wrong kind" : "missing");
     return term;
 }
 
-const char *p2b_string_attribute(const p2b_source *source, const p2b_statement *statement, const char *keyword,
-                                 bool is_needed)
+const char *p2b_string_attribute(const p2b_statement *statement, const char *keyword, bool is_needed)
 {
-    const p2b_term *term = p2b_attribute_term(source, statement, keyword, P2B_TERM_STRING, is_needed);
-    return term ? p2b_plain_string(source, term) : NULL;
+    const p2b_term *term = p2b_attribute_term(statement, keyword, P2B_TERM_STRING, is_needed);
+    return term ? p2b_plain_string(statement->source, term) : NULL;
 }
 
-int64_t p2b_integer_attribute_or(const p2b_source *source, const p2b_statement *statement, const char *keyword,
-                                 int64_t fallback)
+int64_t p2b_integer_attribute_or(const p2b_statement *statement, const char *keyword, int64_t fallback)
 {
-    const p2b_term *term = p2b_attribute_term(source, statement, keyword, P2B_TERM_NUMBER, false);
+    const p2b_term *term = p2b_attribute_term(statement, keyword, P2B_TERM_NUMBER, false);
     if (term && (term->number->dtype == P2B_DOUBLE || term->number->dtype == P2B_UINT64))
-        p2b_fail_at(source, term->at, P2B_INVALID, "expected an integer");
+        P2B_FAIL_AT(statement->source, term->at, P2B_INVALID, "expected an integer");
     return term ? term->number->number.integer : fallback;
 }
 
-p2b_strings p2b_strings_attribute(const p2b_source *source, const p2b_statement *statement, const char *keyword)
+p2b_strings p2b_strings_attribute(const p2b_statement *statement, const char *keyword)
 {
-    const p2b_term *list = p2b_attribute_term(source, statement, keyword, P2B_TERM_LIST, false);
+    const p2b_term *list = p2b_attribute_term(statement, keyword, P2B_TERM_LIST, false);
     p2b_strings strings = {0};
     for (size_t i = 0; list && i < list->items.count; i++) {
         if (list->items.at[i]->kind != P2B_TERM_STRING)
-            p2b_fail_at(source, list->items.at[i]->at, P2B_INVALID, "expected a string");
-        P2B_PUSH(source->ctx, strings, list->items.at[i]->text);
+            P2B_FAIL_AT(statement->source, list->items.at[i]->at, P2B_INVALID, "expected a string");
+        P2B_PUSH(statement->source->ctx, strings, p2b_plain_string(statement->source, list->items.at[i]));
     }
     return strings;
 }
 
-void p2b_allow_attributes(const p2b_source *source, const p2b_statement *statement, const char *keywords)
+void p2b_allow_attributes(const p2b_statement *statement, const char *keywords)
 {
     P2B_EACH (p2b_term *, attribute, statement->attributes)
         if (!p2b_has_word(keywords, attribute->keyword))
-            p2b_fail_at(source, attribute->at, P2B_INVALID, "%s::%s has no attribute `%s`", statement->space,
+            P2B_FAIL_AT(statement->source, attribute->at, P2B_INVALID, "%s::%s has no attribute `%s`", statement->space,
                         statement->name, attribute->keyword);
 }
 
-void p2b_allow_only_attributes(const p2b_source *source, const p2b_statement *statement, const char *keywords)
+void p2b_allow_only_attributes(const p2b_statement *statement, const char *keywords)
 {
     if (statement->arguments.count || statement->blocks.count)
-        p2b_fail_at(source, statement->at, P2B_INVALID, "%s::%s takes no arguments or blocks", statement->space,
-                    statement->name);
-    p2b_allow_attributes(source, statement, keywords);
+        P2B_FAIL_AT(statement->source, statement->at, P2B_INVALID, "%s::%s takes no arguments or blocks",
+                    statement->space, statement->name);
+    p2b_allow_attributes(statement, keywords);
 }

@@ -102,3 +102,18 @@ def test_each_matrix_of_a_written_out_tensor_has_its_own_scale():
 def test_a_change_of_shape_in_place_is_refused():
     text = dump(Function(lambda x: x.sin().t_().size(0) * x), torch.ones(2, 3))
     assert "shape in place" in complaint(UNSUPPORTED, text, "--shape", f"{input_name(text)}=2,3")
+
+
+def test_a_constant_of_no_stated_dtype_is_no_result():
+    text = "graph():\n  %c : Tensor = prim::Constant[value={2}]()\n  return (%c)\n"
+    assert "no stated dtype" in complaint(UNSUPPORTED, text)
+
+
+def test_containers_keep_their_structure():
+    def function(x):
+        return {"parts": x.chunk(2), "first": (x.unbind()[0], x + 1)}
+
+    text, x = dump(Function(function), torch.ones(4)), torch.randn(4)
+    results = both_answers(text, x, "--shape", f"{input_name(text)}=4")[0]
+    assert isinstance(results["first"], tuple)
+    torch.testing.assert_close(results, function(x))
