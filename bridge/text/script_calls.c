@@ -65,7 +65,7 @@ static p2b_value *arithmetic(const p2b_script *s, const char *name, p2b_values a
     return function ? computed(s, p2b_sym_call(function, (p2b_sym *[]){a, b}, 2), is_in_tensor) : NULL;
 }
 
-/* NULL if the statement is no work on sizes. */
+/* NULL if the statement is no work on sizes. `second` is the number in the last of two arguments, or NULL. */
 static p2b_value *work_on_sizes(const p2b_script *s, const p2b_call *c, p2b_values arguments, p2b_sym *second)
 {
     const char *name = s->statement->name;
