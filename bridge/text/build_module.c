@@ -164,7 +164,9 @@ static p2b_value *build_update(const p2b_text_scope *s, const p2b_statement *upd
     p2b_term **pair = update->arguments.at;
     p2b_allow_attributes(update, "");
     const p2b_mutation *target =
-        update->arguments.count == 2 && pair[0]->kind == P2B_TERM_VALUE ? p2b_map_get(targets, pair[0]->text) : NULL;
+        update->arguments.count == 2 && !update->blocks.count && pair[0]->kind == P2B_TERM_VALUE
+            ? p2b_map_get(targets, pair[0]->text)
+            : NULL;
     p2b_value *value = target ? p2b_value_of_term(s, pair[1]) : NULL;
     if (!p2b_is_kind(value, P2B_TENSOR) || pair[1]->kind == P2B_TERM_CALL ||
         (target->weight && target->weight->kind == P2B_TENSOR_CONSTANT && s->module->is_as_saved))

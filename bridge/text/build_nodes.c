@@ -192,7 +192,7 @@ static void add_fields(const p2b_statement *statement, const p2b_fact *fact, p2b
 {
     p2b_context *ctx = call->ctx;
     p2b_strings keywords = p2b_split(ctx, fact->keywords, ' ');
-    (call->arguments.count ? p2b_allow_attributes : p2b_allow_only_attributes)(statement, fact->keywords);
+    p2b_allow_attributes(statement, fact->keywords);
     P2B_EACH (const char *, keyword, keywords) {
         const ProtobufCFieldDescriptor *field = p2b_fact_field(ctx, fact, keyword_index);
         bool is_list = field->label == PROTOBUF_C_LABEL_REPEATED;
@@ -239,9 +239,9 @@ static void build_fact(const p2b_text_scope *s, const p2b_statement *statement, 
         build_stored(s, statement, true);
         return;
     }
-    if (statement->results.count || (id == P2B_FUNCTION_FACT && statement->blocks.count != 1))
-        FAIL(s, statement, "prim::%s has no results%s", statement->name,
-             id == P2B_FUNCTION_FACT ? ", and one block" : "");
+    if (statement->results.count || statement->arguments.count || statement->blocks.count != (id == P2B_FUNCTION_FACT))
+        FAIL(s, statement, "prim::%s has no results, takes no arguments, and has %s block", statement->name,
+             id == P2B_FUNCTION_FACT ? "one" : "no");
     if (id == P2B_FUNCTION_FACT)
         p2b_add_argument(&call, "", subgraph_of(s, statement->blocks.at[0], true));
     if (id == P2B_DEFAULTS_FACT)

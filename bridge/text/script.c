@@ -99,7 +99,7 @@ static p2b_value *constant(const p2b_script *s)
 {
     const p2b_term *literal = p2b_find_term(s->statement->attributes, "value");
     const p2b_term *result = s->statement->results.count == 1 ? s->statement->results.at[0] : NULL;
-    p2b_allow_attributes(s->statement, "value");
+    p2b_allow_only_attributes(s->statement, "value");
     if (!result || !result->type)
         p2b_fail(s->ctx, P2B_INVALID, "a constant has one result");
     if (literal && literal->kind == P2B_TERM_TENSOR)

@@ -223,6 +223,7 @@ def test_an_error_shows_its_place():
         ("  return", '  = prim::Range[size="s0", max=4]()\n  return', INVALID, "s0 is given twice"),
         ("  return", "  = prim::Program()\n" * 2 + "  return", INVALID, "Program is given twice"),
         ("-0.5}]()", "-0.5}](%x)", INVALID, "takes no arguments"),
+        ("  return", "  = prim::Update(%x, %y)\n    block0():\n      -> ()\n  return", INVALID, "its new value"),
         ("key=", "persistent=0, key=", INVALID, "no attribute `persistent`"),
         ("  return", "  %v : Float(2) = prim::Constant[shares=%b, value={1, 2}]()\n  return", INVALID, "`value`"),
         ("linear(%x, %w, %b)", 'gelu(%x, "none\\x00tanh")', INVALID, "zero byte"),

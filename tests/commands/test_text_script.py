@@ -109,6 +109,11 @@ def test_a_constant_of_no_stated_dtype_is_no_result():
     assert "no stated dtype" in complaint(UNSUPPORTED, text)
 
 
+def test_a_constant_takes_no_arguments():
+    text = "graph(%x : Float(2)):\n  %c : int = prim::Constant[value=2](%x)\n  return (%x)\n"
+    assert "takes no arguments" in complaint(INVALID, text)
+
+
 def test_containers_keep_their_structure():
     def function(x):
         return {"parts": x.chunk(2), "first": (x.unbind()[0], x + 1)}
