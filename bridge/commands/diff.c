@@ -17,9 +17,9 @@ typedef struct {
     const p2b_conversion *task;
     p2b_context *ctx;
     const p2b_model *a, *b;
-    p2b_buffer *text;
     p2b_streamer *streamer;
     char *buffer;
+    p2b_file *scratch;
     p2b_json differences;
 } comparison;
 
@@ -32,9 +32,10 @@ static void differ(comparison *d, const char *part, const char *name, const char
     if (d->task->options->format == P2B_AS_JSON)
         p2b_json_add(ctx, &d->differences, "{part:%s name:%s aspect:%s a:%s b:%s}", part, name, aspect, in_a, in_b);
     else if (!in_a || !in_b)
-        P2B_LINE(ctx, d->text, "%s %s: only in %s (%s)", part, name, (in_a ? d->a : d->b)->path, in_a ? in_a : in_b);
+        P2B_LINE(ctx, &d->task->outcome->text, "%s %s: only in %s (%s)", part, name, (in_a ? d->a : d->b)->path,
+                 in_a ? in_a : in_b);
     else
-        P2B_LINE(ctx, d->text, "%s %s: %s: %s in A, %s in B", part, name, aspect, in_a, in_b);
+        P2B_LINE(ctx, &d->task->outcome->text, "%s %s: %s: %s in A, %s in B", part, name, aspect, in_a, in_b);
 }
 
 static void compare_texts(comparison *d, const char *part, const char *name, const char *aspect, const char *a,
@@ -45,20 +46,18 @@ static void compare_texts(comparison *d, const char *part, const char *name, con
 }
 
 /* Gives the dynamic sizes names by where they first occur, so that only their equalities count. */
-static p2b_model with_neutral_labels(const p2b_model *model, const size_t *order)
+static p2b_model with_neutral_labels(const p2b_model *model)
 {
     p2b_model copy = *model;
     size_t count = 0;
     copy.labels = p2b_map_new(model->ctx);
-    for (size_t i = 0; i < model->inputs.count; i++) {
-        p2b_sizes sizes = model->inputs.at[order ? order[i] : i]->sizes;
-        for (int axis = 0; axis < sizes.count; axis++) {
+    P2B_EACH (p2b_port *, input, model->inputs)
+        P2B_EACH (p2b_sym *, size, input->sizes) {
             int64_t scale, shift;
-            p2b_sym *symbol = p2b_sym_linear(sizes.at[axis], &scale, &shift);
+            p2b_sym *symbol = p2b_sym_linear(size, &scale, &shift);
             if (symbol && !p2b_map_get_for(copy.labels, symbol))
                 p2b_map_put_for(copy.labels, symbol, p2b_format(model->ctx, "d%zu", count++));
         }
-    }
     return copy;
 }
 
@@ -78,7 +77,7 @@ static bool share_a_name(const char *name, const char *alias, const char *other,
 
 static void compare_inputs(comparison *d)
 {
-    p2b_model a = with_neutral_labels(d->a, NULL), b = with_neutral_labels(d->b, NULL);
+    p2b_model a = with_neutral_labels(d->a), b = with_neutral_labels(d->b);
     p2b_map *compared = p2b_map_new(d->ctx);
     for (size_t i = 0; i < a.inputs.count && i < b.inputs.count; i++) {
         const p2b_port *first = a.inputs.at[i], *second = b.inputs.at[i];
@@ -193,7 +192,7 @@ static void check_bytes(void *receiver, const void *bytes, size_t size)
 }
 
 /* The first element that differs, or -1. `b` is read where it lies if it can be, and otherwise from a copy. */
-static int64_t first_different_element(comparison *d, const p2b_tensor *a, const p2b_tensor *b, p2b_file **scratch)
+static int64_t first_different_element(comparison *d, const p2b_tensor *a, const p2b_tensor *b)
 {
     int64_t width = (int64_t)p2b_dtypes[a->dtype].size;
     byte_check check = {d, .first_difference = -1};
@@ -208,7 +207,7 @@ static int64_t first_different_element(comparison *d, const p2b_tensor *a, const
         check.file = b->file;
         check.start = b->start;
     } else {
-        check.file = *scratch = *scratch ? *scratch : p2b_file_scratch(d->ctx);
+        check.file = d->scratch = d->scratch ? d->scratch : p2b_file_scratch(d->ctx);
         check.start = check.file->size;
         p2b_tensor_stream(d->streamer, b, (p2b_sink){append_to_file, &check});
     }
@@ -228,7 +227,7 @@ static const char *type_beside(p2b_context *ctx, const p2b_tensor *tensor, const
     return p2b_format(ctx, "%sint%d%s", packing->is_signed ? "" : "u", packing->bits, strchr(bytes, '['));
 }
 
-static void compare_entries(comparison *d, const p2b_entry *a, const p2b_entry *b, p2b_file **scratch)
+static void compare_entries(comparison *d, const p2b_entry *a, const p2b_entry *b)
 {
     p2b_context *ctx = d->ctx;
     const char *type = type_beside(ctx, a->tensor, b->tensor), *other_type = type_beside(ctx, b->tensor, a->tensor);
@@ -238,7 +237,7 @@ static void compare_entries(comparison *d, const p2b_entry *a, const p2b_entry *
                       b->tied_to ? b->tied_to : "nothing");
     }
     compare_texts(d, "state", a->key, "type", type, other_type);
-    int64_t element = p2b_same_text(type, other_type) ? first_different_element(d, a->tensor, b->tensor, scratch) : -1;
+    int64_t element = p2b_same_text(type, other_type) ? first_different_element(d, a->tensor, b->tensor) : -1;
     if (element >= 0)
         differ(d, "state", a->key, "bytes", p2b_format(ctx, "values from element %lld on", (long long)element),
                "others");
@@ -279,7 +278,6 @@ static void compare_state(comparison *d)
 {
     p2b_entries a = state_of(d, d->a, d->b), b = state_of(d, d->b, d->a);
     p2b_map *by_key = p2b_map_new(d->ctx), *paired = p2b_map_new(d->ctx);
-    p2b_file *scratch = NULL;
     /* Between two archives, a name that import changed is simply another key. */
     bool follows_aliases = d->a->format == P2B_ONNX || d->b->format == P2B_ONNX;
     for (size_t i = 0; follows_aliases && i < b.count; i++)
@@ -294,7 +292,7 @@ static void compare_state(comparison *d)
         if (!partner || p2b_map_get_for(paired, partner))
             differ(d, "state", entry->key, "presence", p2b_describe_tensor(d->ctx, entry->tensor), NULL);
         else if (!d->task->options->keys_only)
-            compare_entries(d, entry, partner, &scratch);
+            compare_entries(d, entry, partner);
         p2b_map_put_for(paired, partner, entry);
     }
     P2B_EACH (p2b_entry *, entry, b)
@@ -305,13 +303,7 @@ static void compare_state(comparison *d)
 static void diff_models(const p2b_conversion *task)
 {
     p2b_context *ctx = task->ctx;
-    p2b_buffer lines = {0};
-    comparison d = {task,
-                    ctx,
-                    p2b_open_program(ctx, task->source, task->options),
-                    NULL,
-                    &lines,
-                    p2b_streamer_new(ctx),
+    comparison d = {task, ctx, p2b_open_program(ctx, task->source, task->options), .streamer = p2b_streamer_new(ctx),
                     P2B_NEW(ctx, char, BUFFER_BYTES)};
     d.b = p2b_open_program(ctx, task->target, task->options);
     for (const p2b_model *model = d.a; model; model = model == d.a ? d.b : NULL)
@@ -334,11 +326,10 @@ static void diff_models(const p2b_conversion *task)
     if (task->options->format == P2B_AS_JSON)
         task->outcome->text = p2b_json_line(
             ctx, p2b_json_new(ctx, "{equal:%i differences:[%p]}", !task->outcome->differs, &d.differences));
-    else
-        p2b_append(ctx, &task->outcome->text, "%s",
-                   lines.count                ? lines.at
-                   : task->options->keys_only ? "The state dicts have the same keys.\n"
-                                              : "No difference in inputs, outputs, ranges or state dict.\n");
+    else if (!task->outcome->differs)
+        p2b_append(ctx, &task->outcome->text,
+                   task->options->keys_only ? "The state dicts have the same keys.\n"
+                                            : "No difference in inputs, outputs, ranges or state dict.\n");
 }
 
 p2b_status p2b_diff(p2b_job *job, const char *first_path, const char *second_path)

@@ -116,7 +116,7 @@ p2b_zip *p2b_zip_open_within(p2b_context *ctx, p2b_zip *outer, const p2b_file *f
     p2b_zip *zip = P2B_NEW(ctx, p2b_zip, 1);
     *zip = (p2b_zip){.ctx = ctx, .file = file, .start = start, .size = size, .entries = p2b_map_new(ctx)};
     zip->outermost = outer ? outer->outermost : zip;
-    zip->buffer = P2B_NEW(ctx, unsigned char, BUFFER_SIZE);
+    zip->buffer = outer ? outer->buffer : P2B_NEW(ctx, unsigned char, BUFFER_SIZE);
     zip_error_init(&zip->error);
     p2b_on_close(ctx, close_zip, zip);
     errno = 0;

@@ -56,8 +56,10 @@ static void take_data(void *receiver, const void *bytes, size_t size)
 static void write_data(void *data)
 {
     source *s = data;
-    if (s->entry->size)
+    if (s->entry->size && s->entry->produce)
         s->entry->produce(s->entry->producer, s->entry->subject, (p2b_sink){take_data, s, s->w->output});
+    else if (s->entry->size)
+        take_data(s, s->entry->subject, (size_t)s->entry->size);
     if (s->produced != s->entry->size)
         p2b_fail(s->w->ctx, P2B_SYSTEM, "%s changed its size while it was written", s->entry->name);
     s->w->blanks = s->produced;
@@ -187,9 +189,4 @@ p2b_output *p2b_zip_draft(p2b_context *ctx, const char *path, const p2b_new_entr
         fail_zip(w, path);
     w->archive = NULL;
     return w->output;
-}
-
-void p2b_zip_write(p2b_context *ctx, const char *path, const p2b_new_entry *entries, size_t count)
-{
-    P2B_COMMIT(p2b_zip_draft(ctx, path, entries, count));
 }

@@ -8,14 +8,12 @@
 typedef struct {
     const char *name;
     int64_t size;
-    /* Gives the entry's bytes, and may fail. */
+    /* Gives the entry's bytes, and may fail. If it is NULL, `subject` is those bytes. */
     void (*produce)(void *producer, const void *subject, p2b_sink sink);
     void *producer;
     const void *subject;
 } p2b_new_entry;
 
-/* The file appears whole or not at all. */
-void p2b_zip_write(p2b_context *ctx, const char *path, const p2b_new_entry *entries, size_t count);
 /* Leaves the commit to the caller. */
 p2b_output *p2b_zip_draft(p2b_context *ctx, const char *path, const p2b_new_entry *entries, size_t count);
 

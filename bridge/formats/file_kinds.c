@@ -35,15 +35,8 @@ static const struct {
 };
 
 static const char *const WANTED[] = {"a .pt2 archive", "an ONNX model", "text"};
-
-static _Noreturn void fail_other_command(p2b_context *ctx, const p2b_file *file, p2b_file_kind found,
-                                         p2b_file_kind wanted)
-{
-    static const char *const READERS[] = {"`pt2bridge export` converts it", "`pt2bridge import` converts it",
-                                          "`pt2bridge parse` makes a model of it"};
-    p2b_fail(ctx, P2B_INVALID, "%s is %s, not %s: %s", file->path, WANTED[found], WANTED[wanted],
-             wanted == P2B_TEXT_FILE ? "`pt2bridge print` makes text of it" : READERS[found]);
-}
+static const char *const READERS[] = {"`pt2bridge export` converts it", "`pt2bridge import` converts it",
+                                      "`pt2bridge parse` makes a model of it"};
 
 bool p2b_starts_like_zip(p2b_context *ctx, const p2b_file *file)
 {
@@ -115,5 +108,6 @@ void p2b_require_kind(p2b_context *ctx, const p2b_file *file, p2b_file_kind want
     const p2b_zip *zip = found == P2B_ARCHIVE_FILE ? p2b_open_archive_zip(ctx, file) : NULL;
     if (zip && !has_program(zip))
         p2b_fail_without_program(ctx, file, zip);
-    fail_other_command(ctx, file, found, wanted);
+    p2b_fail(ctx, P2B_INVALID, "%s is %s, not %s: %s", file->path, WANTED[found], WANTED[wanted],
+             wanted == P2B_TEXT_FILE ? "`pt2bridge print` makes text of it" : READERS[found]);
 }

@@ -77,7 +77,7 @@ static void describe_archive_outputs(p2b_model *model, const size_t *fed_before)
 static void describe_archive(p2b_model *model)
 {
     model->archive = p2b_archive_open(model->ctx, model->file);
-    p2b_module *module = model->module = p2b_read_archive(model->archive, false);
+    p2b_module *module = model->module = p2b_read_archive(model->archive);
     size_t *fed_before = P2B_NEW(model->ctx, size_t, module->graph->inputs.count);
     p2b_inline_wrappers(module);
     p2b_functionalize(module);

@@ -41,7 +41,7 @@ void p2b_read_defined_ops(p2b_context *ctx, const char *path, const char *output
 {
     if (output && p2b_same_file(path, output))
         p2b_fail(ctx, P2B_USAGE, "the output %s would replace the rules", output);
-    p2b_onnx_scope *model = p2b_open_onnx(ctx, p2b_file_open(ctx, path), output);
+    p2b_onnx_scope *model = p2b_open_onnx(ctx, p2b_file_open(ctx, path), output, false);
     const Onnx__ModelProto *message = model->reader->message;
     if (!message->n_functions)
         p2b_fail(ctx, P2B_INVALID, "%s has no local functions, so it defines no operator for --rules", path);
@@ -52,9 +52,4 @@ void p2b_read_defined_ops(p2b_context *ctx, const char *path, const char *output
         *op = (p2b_defined_op){{.overloads = "defined"}, {(const char **)f->output, f->n_output}, f, model};
         add_names(ctx, path, op);
     }
-}
-
-p2b_graph *p2b_expand_defined_op(const p2b_defined_op *op, p2b_values arguments)
-{
-    return p2b_call_onnx_function(op->model, op->message, arguments);
 }

@@ -3,6 +3,7 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/formats/file_kinds.h"
+#include "bridge/formats/onnx/defined_operators.h"
 #include "bridge/formats/onnx/metadata_write.h"
 #include "bridge/formats/onnx/reader.h"
 
@@ -60,8 +61,10 @@ static p2b_map *read_opsets(p2b_context *ctx, Onnx__OperatorSetIdProto *const *o
     return versions;
 }
 
-p2b_graph *p2b_call_onnx_function(p2b_onnx_scope *model, const Onnx__FunctionProto *message, p2b_values arguments)
+p2b_graph *p2b_expand_defined_op(const p2b_defined_op *op, p2b_values arguments)
 {
+    p2b_onnx_scope *model = op->model;
+    const Onnx__FunctionProto *message = op->message;
     p2b_onnx_reader *r = model->reader;
     p2b_onnx_function *f = p2b_map_get_for(r->functions, operator_defined_by(r->ctx, message));
     r->called_nodes += count_nodes(r, f->message->node, f->message->n_node, 0);
@@ -129,16 +132,15 @@ static void read_part(p2b_context *ctx, const p2b_file *file, void (*read)(void 
         p2b_fail(ctx, status, "%s: %s", file->path, ctx->message);
 }
 
-static p2b_onnx_scope *open_model(p2b_context *ctx, p2b_file *file, const char *output, bool has_notes)
+p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *output, bool has_notes)
 {
     p2b_onnx_reader *r = P2B_NEW(ctx, p2b_onnx_reader, 1);
     *r = (p2b_onnx_reader){ctx,
                            p2b_duplicate(ctx, &(p2b_module){ctx}, 1, sizeof(p2b_module)),
-                           {ctx, p2b_wire_open(ctx, file), output, p2b_map_new(ctx)},
+                           {ctx, p2b_wire_open(ctx, file, has_notes), output, p2b_map_new(ctx)},
                            p2b_map_new(ctx),
                            p2b_map_new(ctx),
                            p2b_map_new(ctx)};
-    r->tensors.wire->keeps_notes = has_notes;
     p2b_require_kind(ctx, file, P2B_ONNX_FILE);
     read_part(ctx, file, read_functions, r);
     p2b_onnx_scope top = {r, NULL, read_opsets(ctx, r->message->opset_import, r->message->n_opset_import),
@@ -146,14 +148,9 @@ static p2b_onnx_scope *open_model(p2b_context *ctx, p2b_file *file, const char *
     return p2b_duplicate(ctx, &top, 1, sizeof top);
 }
 
-p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *output)
-{
-    return open_model(ctx, file, output, false);
-}
-
 p2b_module *p2b_read_onnx_as_saved(p2b_context *ctx, p2b_file *file, bool has_notes)
 {
-    p2b_onnx_scope *top = open_model(ctx, file, NULL, has_notes);
+    p2b_onnx_scope *top = p2b_open_onnx(ctx, file, NULL, has_notes);
     top->reader->module->is_as_saved = true;
     read_part(ctx, file, read_saved_model, top);
     return top->reader->module;
@@ -161,7 +158,7 @@ p2b_module *p2b_read_onnx_as_saved(p2b_context *ctx, p2b_file *file, bool has_no
 
 p2b_module *p2b_read_onnx(p2b_context *ctx, p2b_file *file, const char *output)
 {
-    p2b_onnx_scope *top = p2b_open_onnx(ctx, file, output);
+    p2b_onnx_scope *top = p2b_open_onnx(ctx, file, output, false);
     read_part(ctx, file, read_main_graph, top);
     return top->reader->module;
 }

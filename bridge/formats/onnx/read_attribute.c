@@ -11,19 +11,6 @@ enum {
     ITEM_BYTES = 32 /* a number of one byte takes far more in memory */
 };
 
-typedef struct {
-    p2b_onnx_reader *reader;
-    const Onnx__TensorProto *message;
-    const char *name;
-    p2b_value *value;
-} weight_task;
-
-static void read_weight(void *data)
-{
-    weight_task *task = data;
-    task->value = p2b_read_onnx_tensor(&task->reader->tensors, task->message, task->name);
-}
-
 static p2b_value *refused_tensor(p2b_context *ctx, const char *name, const char *reason)
 {
     p2b_note_refusal(ctx, "a stored tensor", reason, p2b_format(ctx, "named %s", name));
@@ -56,14 +43,12 @@ p2b_value *p2b_read_onnx_weight(p2b_onnx_reader *reader, const Onnx__TensorProto
     p2b_context *ctx = reader->ctx;
     if (reader->module->is_as_saved)
         return read_saved_tensor(reader, message, name);
-    weight_task task = {reader, message, name, p2b_map_get_for(reader->constants, message)};
-    p2b_status status = task.value ? P2B_OK : p2b_guard(ctx, read_weight, &task);
-    if (status == P2B_UNSUPPORTED)
-        task.value = refused_tensor(ctx, name, ctx->message);
-    else if (status != P2B_OK)
-        p2b_fail(ctx, status, "%s", ctx->message);
-    p2b_map_put_for(reader->constants, message, task.value); /* all calls of a function share its tensors */
-    return task.value;
+    p2b_value *value = p2b_map_get_for(reader->constants, message);
+    const char *refusal = value ? NULL : p2b_onnx_tensor_refusal(ctx, message);
+    if (!value)
+        value = refusal ? refused_tensor(ctx, name, refusal) : p2b_read_onnx_tensor(&reader->tensors, message, name);
+    p2b_map_put_for(reader->constants, message, value); /* all calls of a function share its tensors */
+    return value;
 }
 
 p2b_value *p2b_onnx_constant(p2b_onnx_reader *reader, p2b_value *attribute, const char *name)

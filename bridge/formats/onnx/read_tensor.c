@@ -204,6 +204,15 @@ static void keep_packed(p2b_context *ctx, p2b_tensor *tensor, p2b_packing packin
                            .packing = p2b_duplicate(ctx, &packing, 1, sizeof packing)};
 }
 
+const char *p2b_onnx_tensor_refusal(p2b_context *ctx, const Onnx__TensorProto *message)
+{
+    int type = message->data_type;
+    if (type <= 0 || (!message->segment && (p2b_dtype_from_onnx(type) || p2b_packing_from_onnx(type).bits)))
+        return NULL;
+    return p2b_format(ctx, "an archive cannot hold %s tensors",
+                      message->segment ? "segmented" : p2b_onnx_type_name(ctx, type));
+}
+
 p2b_value *p2b_read_onnx_tensor(p2b_tensor_reader *r, const Onnx__TensorProto *message, const char *name)
 {
     p2b_context *ctx = r->ctx;
@@ -214,9 +223,8 @@ p2b_value *p2b_read_onnx_tensor(p2b_tensor_reader *r, const Onnx__TensorProto *m
         fail_tensor(r, tensor, "has no dtype");
     if (p2b_packing_from_onnx(message->data_type).bits)
         keep_packed(ctx, tensor, p2b_packing_from_onnx(message->data_type));
-    if (!tensor->dtype || message->segment)
-        p2b_fail(ctx, P2B_UNSUPPORTED, "an archive cannot hold %s tensors",
-                 message->segment ? "segmented" : p2b_onnx_type_name(ctx, message->data_type));
+    if (p2b_onnx_tensor_refusal(ctx, message))
+        p2b_fail(ctx, P2B_UNSUPPORTED, "%s", p2b_onnx_tensor_refusal(ctx, message));
     p2b_value *value = p2b_constant(ctx, tensor);
     tensor->count = p2b_count_elements(ctx, tensor->dtype, tensor->rank, tensor->sizes);
     p2b_byte_range whole;

@@ -21,7 +21,8 @@ p2b_packing p2b_packing_from_onnx(int64_t number);
 /* Such as "string" or "int4". */
 const char *p2b_onnx_type_name(p2b_context *ctx, int64_t number);
 
-/* Fails with P2B_UNSUPPORTED on a dtype that an archive cannot hold. */
+/* Why an archive cannot hold it, or NULL. Reading such a tensor fails with P2B_UNSUPPORTED. */
+const char *p2b_onnx_tensor_refusal(p2b_context *ctx, const Onnx__TensorProto *message);
 p2b_value *p2b_read_onnx_tensor(p2b_tensor_reader *reader, const Onnx__TensorProto *message, const char *name);
 
 #endif

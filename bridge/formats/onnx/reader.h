@@ -12,7 +12,7 @@ typedef struct {
     p2b_tensor_reader tensors;
     p2b_map *functions, *constants, *awaited;
     const Onnx__ModelProto *message;
-    size_t called_nodes; /* by p2b_call_onnx_function */
+    size_t called_nodes; /* by p2b_expand_defined_op */
     p2b_map *costs;      /* by attribute: how much each reference to it adds. NULL without functions */
     size_t expanded;     /* the bytes that calls have added to the model */
 } p2b_onnx_reader;
@@ -52,9 +52,7 @@ p2b_onnx_function *p2b_called_function(const p2b_onnx_reader *r, const Onnx__Nod
 void p2b_expand_call(p2b_onnx_scope *outer, p2b_node *node, const p2b_onnx_function *f);
 
 /* Reads a model up to its graph, and returns the scope around that. */
-p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *output);
-/* The body of one of the model's functions, for the inputs and then the keywords in `arguments`. */
-p2b_graph *p2b_call_onnx_function(p2b_onnx_scope *model, const Onnx__FunctionProto *message, p2b_values arguments);
+p2b_onnx_scope *p2b_open_onnx(p2b_context *ctx, p2b_file *file, const char *output, bool has_notes);
 p2b_graph *p2b_read_onnx_graph(p2b_onnx_scope *outer, const Onnx__GraphProto *message);
 p2b_graph *p2b_read_saved_function(p2b_onnx_scope *model, const Onnx__FunctionProto *message);
 

@@ -17,9 +17,10 @@ static _Noreturn void fail_wire(const p2b_wire *wire, int64_t position, const ch
     p2b_fail(wire->ctx, P2B_INVALID, "it is damaged, or no ONNX model: %s at byte %lld", problem, (long long)position);
 }
 
-p2b_wire *p2b_wire_open(p2b_context *ctx, p2b_file *file)
+p2b_wire *p2b_wire_open(p2b_context *ctx, p2b_file *file, bool keeps_notes)
 {
-    return p2b_duplicate(ctx, &(p2b_wire){ctx, file, P2B_NEW(ctx, uint8_t, WINDOW_BYTES)}, 1, sizeof(p2b_wire));
+    p2b_wire wire = {ctx, file, P2B_NEW(ctx, uint8_t, WINDOW_BYTES), .keeps_notes = keeps_notes};
+    return p2b_duplicate(ctx, &wire, 1, sizeof wire);
 }
 
 static const uint8_t *show(p2b_wire *wire, int64_t start, size_t size)

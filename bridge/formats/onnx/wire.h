@@ -25,7 +25,7 @@ typedef struct {
     p2b_byte_range payload;
 } p2b_field;
 
-p2b_wire *p2b_wire_open(p2b_context *ctx, p2b_file *file);
+p2b_wire *p2b_wire_open(p2b_context *ctx, p2b_file *file, bool keeps_notes);
 /* These two move the start of `rest` past what they read. */
 uint64_t p2b_wire_varint(p2b_wire *wire, p2b_byte_range *rest);
 p2b_field p2b_wire_field(p2b_wire *wire, p2b_byte_range *rest);

@@ -15,6 +15,7 @@ enum {
 typedef struct {
     p2b_context *ctx;
     p2b_onnx_message message;
+    P2B_VECTOR(p2b_stored_tensor *) large; /* those that may lie outside the model */
     p2b_streamer *streamer;
     p2b_map *markers;
     p2b_output *model;
@@ -61,11 +62,6 @@ static void refer(p2b_context *ctx, p2b_stored_tensor stored, const char *locati
     message->external_data = p2b_duplicate(ctx, entries, P2B_COUNT(entries), sizeof(void *));
 }
 
-static bool is_large(const p2b_tensor *tensor)
-{
-    return !tensor->elements && p2b_tensor_bytes(tensor) >= SMALLEST_EXTERNAL;
-}
-
 static int64_t aligned(int64_t offset)
 {
     return (offset + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
@@ -75,12 +71,9 @@ static int64_t aligned(int64_t offset)
 static int64_t refer_to_file(writer *w, const char *name)
 {
     int64_t end = 0;
-    for (size_t i = 0; i < w->message.tensors.count; i++) {
-        p2b_stored_tensor stored = w->message.tensors.at[i];
-        if (!is_large(stored.tensor))
-            continue;
-        refer(w->ctx, stored, name, aligned(end));
-        end = aligned(end) + p2b_tensor_bytes(stored.tensor);
+    P2B_EACH (p2b_stored_tensor *, stored, w->large) {
+        refer(w->ctx, *stored, name, aligned(end));
+        end = aligned(end) + p2b_tensor_bytes(stored->tensor);
     }
     return end;
 }
@@ -88,14 +81,9 @@ static int64_t refer_to_file(writer *w, const char *name)
 static p2b_output *write_data_file(writer *w, const char *path, int64_t size, const char *model)
 {
     p2b_output *data = p2b_output_create_part(w->ctx, path, size, model);
-    int64_t end = 0;
-    for (size_t i = 0; i < w->message.tensors.count; i++) {
-        const p2b_tensor *tensor = w->message.tensors.at[i].tensor;
-        if (!is_large(tensor))
-            continue;
-        p2b_output_pad(data, aligned(end));
-        p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, data, data});
-        end = aligned(end) + p2b_tensor_bytes(tensor);
+    P2B_EACH (p2b_stored_tensor *, stored, w->large) {
+        p2b_output_pad(data, aligned(p2b_output_size(data)));
+        p2b_tensor_stream(w->streamer, stored->tensor, (p2b_sink){write_to, data, data});
     }
     return data;
 }
@@ -103,14 +91,10 @@ static p2b_output *write_data_file(writer *w, const char *path, int64_t size, co
 /* External data is a plain range of bytes, so a weight that is compressed or strided goes into the model. */
 static void refer_to_archive(writer *w, const p2b_file *archive, const char *name)
 {
-    for (size_t i = 0; i < w->message.tensors.count; i++)
-        if (is_large(w->message.tensors.at[i].tensor))
-            p2b_expect_bytes(w->ctx, p2b_tensor_bytes(w->message.tensors.at[i].tensor));
-    for (size_t i = 0; i < w->message.tensors.count; i++) {
-        p2b_stored_tensor stored = w->message.tensors.at[i];
-        const p2b_tensor *tensor = stored.tensor;
-        if (!is_large(tensor))
-            continue;
+    P2B_EACH (p2b_stored_tensor *, stored, w->large)
+        p2b_expect_bytes(w->ctx, p2b_tensor_bytes(stored->tensor));
+    P2B_EACH (p2b_stored_tensor *, stored, w->large) {
+        const p2b_tensor *tensor = stored->tensor;
         p2b_advance(w->ctx, p2b_tensor_bytes(tensor));
         if (tensor->kind != P2B_IN_BLOB)
             continue;
@@ -119,7 +103,7 @@ static void refer_to_archive(writer *w, const p2b_file *archive, const char *nam
         if (tensor->blob->file != archive || !p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides))
             continue;
         p2b_zip_check(tensor->blob, tensor->owner);
-        refer(w->ctx, stored, name, tensor->blob->offset + tensor->offset * (int64_t)p2b_dtypes[tensor->dtype].size);
+        refer(w->ctx, *stored, name, tensor->blob->offset + tensor->offset * (int64_t)p2b_dtypes[tensor->dtype].size);
     }
 }
 
@@ -132,7 +116,13 @@ static int64_t model_size(const writer *w)
 void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const char *path, p2b_weights_place place)
 {
     p2b_context *ctx = module->ctx;
-    writer w = {ctx, p2b_onnx_message_of(module), p2b_streamer_new(ctx), p2b_map_new(ctx)};
+    writer w = {ctx, p2b_onnx_message_of(module), .streamer = p2b_streamer_new(ctx), p2b_map_new(ctx)};
+    for (size_t i = 0; i < w.message.tensors.count; i++) {
+        const p2b_tensor *tensor = w.message.tensors.at[i].tensor;
+        p2b_map_put_for(w.markers, tensor, tensor);
+        if (!tensor->elements && p2b_tensor_bytes(tensor) >= SMALLEST_EXTERNAL)
+            P2B_PUSH(ctx, w.large, &w.message.tensors.at[i]);
+    }
     int64_t size = model_size(&w), data_size = 0;
     if (place == P2B_WEIGHTS_BY_SIZE)
         place = size < INT32_MAX ? P2B_WEIGHTS_INLINE : P2B_WEIGHTS_FILE;
@@ -149,8 +139,6 @@ void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const cha
     w.model = p2b_output_create(ctx, path, size);
     p2b_output *data = files.path ? write_data_file(&w, files.path, data_size, path) : NULL;
     p2b_output *copy = files.copy ? write_data_file(&w, files.copy, data_size, path) : NULL;
-    for (size_t i = 0; i < w.message.tensors.count; i++)
-        p2b_map_put_for(w.markers, w.message.tensors.at[i].tensor, w.message.tensors.at[i].tensor);
     if (!p2b_pack_pieces(&w.message.model->base, take_piece, &w))
         p2b_fail(ctx, ctx->status, "%s", ctx->message);
     P2B_COMMIT(w.model, data, copy);

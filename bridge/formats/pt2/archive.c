@@ -5,7 +5,10 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/formats/file_kinds.h"
-#include "bridge/formats/pt2/legacy_container.h"
+
+enum {
+    WORD_LIMIT = 64
+};
 
 /* The root is the file's first name, and zipping it again can add or remove folders. */
 static bool find_root(p2b_archive *archive, const char *marker)
@@ -80,18 +83,6 @@ static const char *only_program(const p2b_archive *archive)
     return names.at[0];
 }
 
-static void check_contents(p2b_archive *archive)
-{
-    enum {
-        WORD_LIMIT = 64
-    };
-    p2b_zip_entry *byte_order = p2b_archive_find(archive, "byteorder");
-    if (!p2b_archive_find(archive, "models/model.json"))
-        archive->program = only_program(archive);
-    if (byte_order && p2b_after(p2b_zip_load(byte_order, WORD_LIMIT), "big"))
-        p2b_fail(archive->ctx, P2B_UNSUPPORTED, "%s was saved on a big-endian machine", archive->file->path);
-}
-
 p2b_archive *p2b_archive_open(p2b_context *ctx, const p2b_file *file)
 {
     p2b_archive *archive = P2B_NEW(ctx, p2b_archive, 1);
@@ -101,8 +92,11 @@ p2b_archive *p2b_archive_open(p2b_context *ctx, const p2b_file *file)
     bool has_root = find_root(archive, "archive_format");
     if (!has_root && !find_root(archive, "serialized_exported_program.json"))
         p2b_fail_without_program(ctx, file, archive->zip);
-    if (has_root)
-        check_contents(archive);
+    p2b_zip_entry *byte_order = has_root ? p2b_archive_find(archive, "byteorder") : NULL;
+    if (has_root && !p2b_archive_find(archive, "models/model.json"))
+        archive->program = only_program(archive);
+    if (byte_order && p2b_after(p2b_zip_load(byte_order, WORD_LIMIT), "big"))
+        p2b_fail(ctx, P2B_UNSUPPORTED, "%s was saved on a big-endian machine", file->path);
     if (!has_root || p2b_archive_find(archive, "data/weights/model.pt"))
         p2b_modernize_archive(archive, has_root);
     return archive;

@@ -6,6 +6,11 @@
 #include "bridge/containers/json.h"
 #include "bridge/containers/zip.h"
 
+enum {
+    P2B_OLDEST_SCHEMA = 1, /* PyTorch 2.1's, which differs the most */
+    P2B_CURRENT_SCHEMA = 8
+};
+
 typedef struct {
     p2b_context *ctx;
     const p2b_file *file;
@@ -33,5 +38,7 @@ p2b_span p2b_archive_json_into(p2b_context *scratch, const p2b_archive *archive,
 p2b_strings p2b_archive_list(const p2b_archive *archive, const char *prefix);
 void p2b_archive_add(p2b_archive *archive, const char *path, p2b_zip_entry *entry);
 void p2b_archive_add_text(p2b_archive *archive, const char *path, const char *text);
+/* legacy_container.c: adds the entries of today's layout. Weights stay where they are. */
+void p2b_modernize_archive(p2b_archive *archive, bool has_root);
 
 #endif

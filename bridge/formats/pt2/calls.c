@@ -3,8 +3,9 @@
 #include <string.h>
 
 #include "bridge/base/report.h"
-#include "bridge/formats/pt2/reader.h"
+#include "bridge/ir/module.h"
 #include "bridge/ir/sym_text.h"
+#include "bridge/ops/aten_schema.h"
 #include "bridge/ops/build.h"
 #include "bridge/ops/defined.h"
 
@@ -22,6 +23,68 @@ p2b_values p2b_with_keywords(const p2b_saved_call *call)
     return call->arguments;
 }
 
+/* These cast the number as they would a tensor. PyTorch's other operators reject one that their dtype cannot hold. */
+#define WRAPPING \
+    "add sub rsub mul div_rounded floor_divide remainder fmod eq ne lt le gt ge bitwise_and bitwise_or bitwise_xor"
+
+static void find_large(void *found, p2b_value *value)
+{
+    *(bool *)found |= value->kind == P2B_SCALAR && value->dtype == P2B_UINT64;
+}
+
+/* The result's dtype, or for a comparison that of its tensor. */
+static p2b_dtype working_dtype(const p2b_node *node, p2b_values results)
+{
+    p2b_dtype dtype = results.count && results.at[0] ? results.at[0]->dtype : P2B_NO_DTYPE;
+    for (size_t i = 0; dtype == P2B_BOOL && i < node->argument_count; i++)
+        if (p2b_is_kind(node->arguments[i], P2B_TENSOR))
+            dtype = node->arguments[i]->dtype;
+    return dtype;
+}
+
+/* No expression can hold a Python integer from 2^63 on, so each becomes the number that its operator makes of it.
+ * Returns why that cannot be done, or NULL. */
+static const char *settle_large_integers(p2b_context *ctx, p2b_node *node, p2b_values results)
+{
+    for (size_t i = 0; i < node->argument_count; i++) {
+        p2b_value *argument = node->arguments[i];
+        bool is_large = false;
+        p2b_visit(argument, find_large, &is_large);
+        if (!is_large)
+            continue;
+        const char *type = p2b_schema_of(ctx, node->op)->at[i].type;
+        p2b_dtype dtype = working_dtype(node, results);
+        if (argument->kind != P2B_SCALAR || !(p2b_after(type, "Tensor") || p2b_after(type, "Scalar")))
+            return "it has a setting of 2^63 or more";
+        if (p2b_dtypes[dtype].category >= P2B_REAL)
+            node->arguments[i] = p2b_scalar(ctx, p2b_real(ctx, argument->scalar->number.real));
+        else if (dtype == P2B_UINT64 || p2b_has_word(WRAPPING, node->op->name))
+            node->arguments[i] = p2b_scalar(ctx, p2b_int(ctx, argument->scalar->number.integer));
+        else
+            return p2b_format(ctx, "%s cannot hold its argument of 2^63 or more", p2b_dtypes[dtype].name);
+    }
+    return NULL;
+}
+
+/* The same among the operands of Python's arithmetic, such as `_operator.lt`. */
+static const char *settle_large_operands(const char *function, p2b_sym **operands, size_t count)
+{
+    const char *dot = strrchr(function, '.');
+    bool compares = dot && p2b_has_word("eq ne lt le gt ge", dot + 1), gives_real = p2b_ends_with(function, ".truediv");
+    for (size_t i = 0; i < count; i++)
+        gives_real |= operands[i]->dtype == P2B_DOUBLE;
+    for (size_t i = 0; i < count; i++) {
+        if (operands[i]->dtype != P2B_UINT64)
+            continue;
+        /* The JSON parser reads any larger number as the largest. */
+        if (gives_real ? (uint64_t)operands[i]->number.integer == UINT64_MAX : !compares)
+            return "arithmetic on sizes is limited to 64 bits with a sign";
+        /* As a real, the largest int64 is 2^63 too. */
+        operands[i] = p2b_real(operands[i]->ctx, gives_real ? operands[i]->number.real : 0x1p64);
+    }
+    return NULL;
+}
+
 /* NULL if the call is no arithmetic on sizes that we know. */
 static p2b_sym *evaluate(p2b_saved_call *s)
 {
@@ -32,7 +95,7 @@ static p2b_sym *evaluate(p2b_saved_call *s)
         P2B_EACH (p2b_value *, item, p2b_items(&s->arguments.at[i]))
             if (p2b_is_kind(item, P2B_SCALAR))
                 P2B_PUSH(s->ctx, numbers, item->scalar);
-    if ((s->refusal = p2b_settle_large_operands(name, numbers.at, numbers.count)))
+    if ((s->refusal = settle_large_operands(name, numbers.at, numbers.count)))
         return NULL;
     if (!p2b_is_kind(first, P2B_TENSOR)) {
         bool is_python = p2b_after(name, "_operator.") || p2b_after(name, "math.") || p2b_after(name, "torch.");
@@ -95,7 +158,7 @@ static void add_node(p2b_saved_call *s, p2b_op_form form, p2b_graph *graph)
     node->memory_format = (unsigned char)s->memory_format;
     node->is_placed = true;
     if (!s->refusal)
-        s->refusal = p2b_settle_large_integers(s->ctx, node, s->results);
+        s->refusal = settle_large_integers(s->ctx, node, s->results);
     if (s->refusal)
         return;
     p2b_values flat = {0}; /* a list among several results is spliced in */

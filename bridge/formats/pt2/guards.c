@@ -7,81 +7,13 @@
 #include <string.h>
 
 #include "bridge/base/limits.h"
-#include "bridge/containers/json.h"
 #include "bridge/formats/pt2/pytree.h"
 #include "bridge/ir/sym_text.h"
-
-/* A container has children, by step: 'key for a string or a field, and the digits of an integer. */
-typedef struct p2b_nesting {
-    p2b_map *children;
-    size_t input;
-} nesting;
-
-typedef struct {
-    p2b_context *ctx;
-    const char *text;
-    p2b_strings names;
-    nesting *arguments;
-    size_t leaves;
-} tree_reader;
-
-/* A dict lists its keys, and a dataclass its fields and then those that are None. A sequence lists nothing. */
-static p2b_strings steps_in(p2b_context *ctx, p2b_span type, p2b_span context)
-{
-    p2b_strings steps = {0};
-    if (p2b_span_is(type, "collections.namedtuple")) /* whose fields the tree does not tell */
-        return steps;
-    json_object *keys = p2b_json_parse(ctx, p2b_span_of(p2b_span_text(ctx, context)));
-    if (!json_object_is_type(keys, json_type_array))
-        return steps;
-    if (json_object_is_type(json_object_array_get_idx(keys, 0), json_type_array))
-        keys = json_object_array_get_idx(keys, 0);
-    for (size_t i = 0; i < json_object_array_length(keys); i++) {
-        json_object *key = json_object_array_get_idx(keys, i);
-        P2B_PUSH(ctx, steps,
-                 p2b_format(ctx, "%s%s", json_object_is_type(key, json_type_string) ? "'" : "",
-                            key ? json_object_get_string(key) : "None"));
-    }
-    return steps;
-}
-
-/* The root's two children hold the positional arguments and the keywords, which a path does not tell apart. */
-static nesting *read_nesting(tree_reader *r, p2b_span node, int depth)
-{
-    p2b_context *ctx = r->ctx;
-    p2b_span type, context, children;
-    nesting *own = depth == 1 ? r->arguments : P2B_NEW(ctx, nesting, 1);
-    P2B_JSON_FIELDS(ctx, node, {"type", &type}, {"context", &context}, {"children_spec", &children});
-    if (p2b_span_is_bare(type, "null")) {
-        own->input = r->leaves++;
-        return own;
-    }
-    p2b_strings steps = steps_in(ctx, type, context);
-    own->children = own->children ? own->children : p2b_map_new(ctx);
-    size_t i = 0;
-    for (p2b_json_cursor child = p2b_json_elements(ctx, children); p2b_json_next(&child); i++) {
-        const char *step = i < steps.count                    ? steps.at[i]
-                           : depth == 1 && i < r->names.count ? p2b_format(ctx, "'%s", r->names.at[i])
-                                                              : p2b_format(ctx, "%zu", i);
-        p2b_map_put(own->children, step, read_nesting(r, child.value, depth + 1));
-    }
-    return own;
-}
-
-static void read_tree(void *data)
-{
-    tree_reader *r = data;
-    read_nesting(r, p2b_json_element(r->ctx, p2b_span_of(r->text), 1), 0);
-}
 
 p2b_guarded_inputs p2b_inputs_for_guards(p2b_context *ctx, p2b_values inputs, const p2b_map *named, const char *tree,
                                          p2b_strings argument_names)
 {
-    tree_reader r = {ctx, tree, argument_names, P2B_NEW(ctx, nesting, 1)};
-    p2b_tree plain;
-    bool fits =
-        p2b_read_tree(ctx, tree, true, &plain) && plain.leaves == inputs.count && p2b_succeeds(ctx, read_tree, &r);
-    return (p2b_guarded_inputs){inputs, named, fits ? r.arguments : NULL};
+    return (p2b_guarded_inputs){inputs, named, p2b_read_nesting(ctx, tree, argument_names, inputs.count)};
 }
 
 /* Reads ['key'], ["key"], [0] or .field. Returns NULL at the end of the path. */
@@ -132,7 +64,7 @@ static p2b_value *input_by_name(p2b_context *ctx, const char *name, const p2b_gu
 
 static p2b_value *read_input(p2b_context *ctx, const char **at, const p2b_guarded_inputs *all)
 {
-    const nesting *place = all->arguments;
+    const p2b_nesting *place = all->arguments;
     p2b_buffer name = {0};
     ++*at;
     int count = 0;

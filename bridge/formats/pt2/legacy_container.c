@@ -1,10 +1,10 @@
 /* The container and the weights. Old archives hold those as torch.save wrote them: a zip file with a pickle. */
-#include "bridge/formats/pt2/legacy_container.h"
+#include "bridge/formats/pt2/legacy.h"
 
 #include <string.h>
 
 #include "bridge/base/limits.h"
-#include "bridge/base/map.h"
+#include "bridge/containers/pickle.h"
 #include "bridge/formats/pt2/write.h"
 
 typedef struct {

@@ -1,21 +1,19 @@
 /* Copies an old graph. Higher-order calls get their present form, and constants become inputs. */
-#include "bridge/formats/pt2/legacy_program.h"
+#include "bridge/formats/pt2/legacy.h"
 
 static p2b_span subgraph_of(const p2b_copier *c, p2b_span input)
 {
     return MEMBER(c, MEMBER(c, MEMBER(c, input, "arg"), "as_graph"), "graph");
 }
 
-static p2b_graph_constants constants_of_node(p2b_copier *c, p2b_span node)
+static void add_constants_of_node(p2b_copier *c, p2b_graph_constants *all, p2b_span node)
 {
-    p2b_graph_constants all = {0};
     for (p2b_json_cursor input = p2b_json_elements(c->ctx, MEMBER(c, node, "inputs"));
          c->major == P2B_OLDEST_SCHEMA && p2b_json_next(&input);) {
         p2b_graph_constants inner = p2b_constants_of_graph(c, subgraph_of(c, input.value));
         for (size_t i = 0; i < inner.count; i++)
-            P2B_PUSH(c->ctx, all, inner.at[i]);
+            P2B_PUSH(c->ctx, *all, inner.at[i]);
     }
-    return all;
 }
 
 p2b_graph_constants p2b_constants_of_graph(p2b_copier *c, p2b_span graph)
@@ -30,11 +28,8 @@ p2b_graph_constants p2b_constants_of_graph(p2b_copier *c, p2b_span graph)
                                   p2b_add_graph_constant(c->weights, key, entry.value)};
         P2B_PUSH(c->ctx, *all, own);
     }
-    for (p2b_json_cursor node = p2b_json_elements(c->ctx, MEMBER(c, graph, "nodes")); p2b_json_next(&node);) {
-        p2b_graph_constants inner = constants_of_node(c, node.value);
-        for (size_t i = 0; i < inner.count; i++)
-            P2B_PUSH(c->ctx, *all, inner.at[i]);
-    }
+    for (p2b_json_cursor node = p2b_json_elements(c->ctx, MEMBER(c, graph, "nodes")); p2b_json_next(&node);)
+        add_constants_of_node(c, all, node.value);
     return *all;
 }
 
@@ -55,7 +50,8 @@ static void put_operands(p2b_copier *c, p2b_span list, p2b_graph_constants lifte
 static void copy_higher_order_inputs(p2b_copier *c, p2b_span node, bool is_flat_map, bool returns_tuple)
 {
     p2b_span inputs = MEMBER(c, node, "inputs");
-    p2b_graph_constants lifted = constants_of_node(c, node);
+    p2b_graph_constants lifted = {0};
+    add_constants_of_node(c, &lifted, node);
     int64_t count = 0, index = 0, mapped = 0;
     for (p2b_json_cursor input = p2b_json_elements(c->ctx, inputs); p2b_json_next(&input);)
         count++;

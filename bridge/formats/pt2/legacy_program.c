@@ -1,5 +1,5 @@
 /* Copies a program's JSON, and rewrites what PyTorch spells differently by now. Operators are not looked at. */
-#include "bridge/formats/pt2/legacy_program.h"
+#include "bridge/formats/pt2/legacy.h"
 
 #include <stdlib.h>
 #include <string.h>

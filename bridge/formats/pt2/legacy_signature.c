@@ -1,5 +1,5 @@
 /* The signature of PyTorch 2.1, which had tables of names in place of specs, and equalities between sizes. */
-#include "bridge/formats/pt2/legacy_program.h"
+#include "bridge/formats/pt2/legacy.h"
 #include "bridge/formats/pt2/pytree.h"
 #include "bridge/formats/pt2/write.h"
 

@@ -1,5 +1,7 @@
-#include "bridge/formats/pt2/onnx_names.h"
-
+/* The ONNX names of an imported model, kept in the archive so that export can restore them. PyTorch reads the entry
+ * as plain text. docs/metadata.md has the format. */
+#include "bridge/formats/pt2/reader.h"
+#include "bridge/formats/pt2/writer.h"
 #include "bridge/ir/sym_text.h"
 
 enum {

@@ -15,9 +15,9 @@ typedef struct {
     p2b_context *ctx;
     const char *text;
     bool is_input;
-    size_t leaves;
-    p2b_strings keywords;
-    size_t positional;
+    p2b_tree *found;
+    p2b_nesting *arguments; /* NULL if that is not wanted */
+    p2b_strings names;
 } inspection;
 
 static void demand(const inspection *tree, bool holds)
@@ -34,8 +34,26 @@ static void inspect_context(const inspection *tree, json_object *context)
         inspect_context(tree, json_object_array_get_idx(context, i));
 }
 
-/* Returns the number of children. `role` is 1 for the root of the arguments, and 2 or 3 for its two children. */
-static size_t inspect(inspection *tree, p2b_span node, int depth, int role)
+/* A dict lists its keys, and a dataclass its fields and then those that are None. A sequence lists nothing. */
+static p2b_strings steps_in(p2b_context *ctx, json_object *keys)
+{
+    p2b_strings steps = {0};
+    if (!json_object_is_type(keys, json_type_array))
+        return steps;
+    if (json_object_is_type(json_object_array_get_idx(keys, 0), json_type_array))
+        keys = json_object_array_get_idx(keys, 0);
+    for (size_t i = 0; i < json_object_array_length(keys); i++) {
+        json_object *key = json_object_array_get_idx(keys, i);
+        P2B_PUSH(ctx, steps,
+                 p2b_format(ctx, "%s%s", json_object_is_type(key, json_type_string) ? "'" : "",
+                            key ? json_object_get_string(key) : "None"));
+    }
+    return steps;
+}
+
+/* Returns the number of children. `role` is 1 for the root of the arguments, and 2 or 3 for its two children. Those
+ * hold the positional arguments and the keywords, which a path does not tell apart, so all three share `own`. */
+static size_t inspect(inspection *tree, p2b_span node, int depth, int role, p2b_nesting *own)
 {
     p2b_context *ctx = tree->ctx;
     p2b_span type, context, children;
@@ -45,21 +63,36 @@ static size_t inspect(inspection *tree, p2b_span node, int depth, int role)
     for (p2b_json_cursor member = p2b_json_members(ctx, node); p2b_json_next(&member);)
         demand(tree, member.value.start == type.start || member.value.start == context.start ||
                          member.value.start == children.start);
-    for (p2b_json_cursor child = p2b_json_elements(ctx, children); p2b_json_next(&child); count++)
-        inspect(tree, child.value, depth + 1, role == 1 ? 2 + (count > 0) : 0);
     if (!p2b_json_parse(ctx, type)) {
-        demand(tree, !count && !role && !p2b_json_parse(ctx, context));
-        tree->leaves++;
+        demand(tree, !p2b_json_element(ctx, children, 0).start && !role && !p2b_json_parse(ctx, context));
+        if (own)
+            own->input = tree->found->leaves;
+        tree->found->leaves++;
         return 0;
     }
     demand(tree, !role || p2b_span_is(type, role == 3 ? "builtins.dict" : "builtins.tuple"));
-    const char *kind = p2b_span_text(ctx, type), *details = p2b_span_text(ctx, context);
-    if (p2b_same_text(kind, "builtins.dict"))
-        demand(tree, p2b_json_length(ctx, p2b_json_parse(ctx, p2b_span_of(details))) == count);
-    if (!p2b_same_text(kind, "collections.namedtuple")) /* whose context is a registered name, and only looked up */
-        inspect_context(tree, p2b_json_parse(ctx, p2b_span_of(details)));
-    tree->positional = role == 2 ? count : tree->positional;
-    tree->keywords = role == 3 ? p2b_span_texts(ctx, p2b_span_of(details)) : tree->keywords;
+    const char *kind = p2b_span_text(ctx, type);
+    p2b_span details = p2b_span_of(p2b_span_text(ctx, context));
+    /* A named tuple's context is a registered name, which is only looked up, and does not tell the fields. */
+    json_object *keys = p2b_same_text(kind, "collections.namedtuple") ? NULL : p2b_json_parse(ctx, details);
+    size_t key_count = p2b_same_text(kind, "builtins.dict") ? p2b_json_length(ctx, keys) : SIZE_MAX;
+    inspect_context(tree, keys);
+    p2b_strings steps = steps_in(ctx, own ? keys : NULL);
+    if (own && !own->children)
+        own->children = p2b_map_new(ctx);
+    for (p2b_json_cursor child = p2b_json_elements(ctx, children); p2b_json_next(&child); count++) {
+        p2b_nesting *inner = !own || role == 1 ? own : P2B_NEW(ctx, p2b_nesting, 1);
+        inspect(tree, child.value, depth + 1, role == 1 ? 2 + (count > 0) : 0, inner);
+        if (inner != own)
+            p2b_map_put(own->children,
+                        count < steps.count                 ? steps.at[count]
+                        : role && count < tree->names.count ? p2b_format(ctx, "'%s", tree->names.at[count])
+                                                            : p2b_format(ctx, "%zu", count),
+                        inner);
+    }
+    demand(tree, key_count == SIZE_MAX || key_count == count);
+    tree->found->positional = role == 2 ? count : tree->found->positional;
+    tree->found->keywords = role == 3 ? p2b_span_texts(ctx, details) : tree->found->keywords;
     return count;
 }
 
@@ -69,19 +102,23 @@ static void inspect_whole(void *data)
     p2b_json_cursor pair = p2b_json_elements(tree->ctx, p2b_span_of(tree->text));
     demand(tree, p2b_json_next(&pair) && p2b_json_integer(tree->ctx, p2b_json_parse(tree->ctx, pair.value)) == 1 &&
                      p2b_json_next(&pair));
-    size_t children = inspect(tree, pair.value, 0, tree->is_input);
+    size_t children = inspect(tree, pair.value, 0, tree->is_input, tree->arguments);
     demand(tree, (!tree->is_input || children == 2) && !p2b_json_next(&pair));
     p2b_map *taken = p2b_map_new(tree->ctx);
-    P2B_EACH (const char *, keyword, tree->keywords)
+    P2B_EACH (const char *, keyword, tree->found->keywords)
         demand(tree, p2b_is_identifier(keyword) && p2b_claim_name(tree->ctx, taken, keyword));
 }
 
 bool p2b_read_tree(p2b_context *ctx, const char *text, bool is_input, p2b_tree *tree)
 {
-    inspection found = {ctx, text, is_input};
-    bool is_plain = text && p2b_succeeds(ctx, inspect_whole, &found);
-    *tree = (p2b_tree){found.leaves, found.positional, found.keywords};
-    return is_plain;
+    *tree = (p2b_tree){0};
+    return text && p2b_succeeds(ctx, inspect_whole, &(inspection){ctx, text, is_input, tree});
+}
+
+const p2b_nesting *p2b_read_nesting(p2b_context *ctx, const char *text, p2b_strings names, size_t leaves)
+{
+    inspection tree = {ctx, text, true, &(p2b_tree){0}, P2B_NEW(ctx, p2b_nesting, 1), names};
+    return text && p2b_succeeds(ctx, inspect_whole, &tree) && tree.found->leaves == leaves ? tree.arguments : NULL;
 }
 
 void p2b_put_tree(p2b_context *ctx, p2b_json *json, const char *container, p2b_strings keys, const p2b_json *children)

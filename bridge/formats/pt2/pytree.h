@@ -12,6 +12,16 @@ typedef struct {
 
 /* False if `text` is NULL or no plain tree. */
 bool p2b_read_tree(p2b_context *ctx, const char *text, bool is_input, p2b_tree *tree);
+
+/* A container has children, by step: 'key for a string or a field, and the digits of an integer. */
+typedef struct p2b_nesting {
+    struct p2b_map *children;
+    size_t input;
+} p2b_nesting;
+
+/* The arguments, by their names. NULL unless `text` is a plain input tree with so many leaves. */
+const p2b_nesting *p2b_read_nesting(p2b_context *ctx, const char *text, p2b_strings names, size_t leaves);
+
 /* `container` is "tuple", "list" or "dict", or NULL for a leaf. Only a dict has keys. */
 void p2b_put_tree(p2b_context *ctx, p2b_json *json, const char *container, p2b_strings keys, const p2b_json *children);
 const char *p2b_tree_text(p2b_context *ctx, const p2b_json *root);

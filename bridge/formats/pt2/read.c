@@ -4,13 +4,8 @@
 #include <string.h>
 
 #include "bridge/base/limits.h"
-#include "bridge/formats/pt2/onnx_names.h"
 #include "bridge/formats/pt2/reader.h"
 #include "bridge/passes/passes.h"
-
-enum {
-    SCHEMA_MAJOR = 8
-};
 
 typedef struct {
     p2b_context *ctx;
@@ -26,10 +21,10 @@ void p2b_check_schema_version(p2b_context *ctx, p2b_span version)
 {
     json_object *numbers = p2b_json_parse(ctx, version);
     long long major = p2b_json_integer(ctx, p2b_json_get(ctx, numbers, "major"));
-    if (major != SCHEMA_MAJOR)
+    if (major != P2B_CURRENT_SCHEMA)
         p2b_fail(ctx, P2B_UNSUPPORTED,
                  "the archive has schema version %lld.%d, and this pt2bridge knows only %d.x in this layout", major,
-                 json_object_get_int(p2b_json_optional(numbers, "minor")), SCHEMA_MAJOR);
+                 json_object_get_int(p2b_json_optional(numbers, "minor")), P2B_CURRENT_SCHEMA);
 }
 
 static int64_t read_bound(json_object *range, const char *key, int64_t no_bound)
@@ -146,10 +141,7 @@ static void read_specs(reader *r, p2b_span specs, p2b_values *values,
 static void read_call_structure(reader *r, p2b_span calls)
 {
     p2b_context *ctx = r->ctx;
-    p2b_json_cursor outermost = p2b_json_elements(ctx, calls);
-    p2b_span signature = {0}, inputs, outputs, names;
-    if (p2b_json_next(&outermost))
-        P2B_JSON_FIELDS(ctx, outermost.value, {"signature", &signature, true});
+    p2b_span signature = p2b_json_member(ctx, p2b_json_element(ctx, calls, 0), "signature"), inputs, outputs, names;
     P2B_JSON_FIELDS(ctx, signature, {"in_spec", &inputs, true}, {"out_spec", &outputs, true},
                     {"forward_arg_names", &names, true});
     r->module->input_tree = inputs.start ? p2b_span_text(ctx, inputs) : NULL;
@@ -181,23 +173,21 @@ static void read_program(void *data)
 
 p2b_module *p2b_read_pt2(p2b_context *ctx, const p2b_file *file)
 {
-    return p2b_read_archive(p2b_archive_open(ctx, file), false);
+    return p2b_read_archive(p2b_archive_open(ctx, file));
 }
 
-static p2b_module *read_module(const p2b_archive *archive, bool keeps_json, bool is_as_saved)
+static p2b_module *read_module(const p2b_archive *archive, bool is_as_saved)
 {
     p2b_context *ctx = archive->ctx;
     p2b_module *module = p2b_duplicate(ctx, &(p2b_module){ctx, .is_as_saved = is_as_saved}, 1, sizeof *module);
     p2b_type_reader types = {ctx, is_as_saved, p2b_map_new(ctx), p2b_map_new(ctx)};
     reader r = {ctx, module, &types, .input_positions = p2b_map_new(ctx)};
     r.weights = p2b_read_weights(module, archive, r.types);
-    p2b_context *scratch = keeps_json ? NULL : p2b_context_within(ctx);
+    p2b_context *scratch = p2b_context_within(ctx);
     r.program = p2b_archive_json_into(scratch, archive, "models/model.json");
     p2b_status status = p2b_guard(ctx, read_program, &r);
-    if (scratch) {
-        p2b_forget_spans(ctx);
-        p2b_context_close(scratch);
-    }
+    p2b_forget_spans(ctx);
+    p2b_context_close(scratch);
     if (status != P2B_OK)
         p2b_fail(ctx, status, "%s: %s%s", archive->file->path, status == P2B_INVALID ? "in models/model.json, " : "",
                  ctx->message);
@@ -208,7 +198,7 @@ static p2b_module *read_module(const p2b_archive *archive, bool keeps_json, bool
 p2b_module *p2b_read_archive_as_saved(const p2b_archive *archive)
 {
     p2b_context *ctx = archive->ctx;
-    p2b_module *module = read_module(archive, false, true);
+    p2b_module *module = read_module(archive, true);
     p2b_strings paths = p2b_archive_list(archive, "extra");
     P2B_EACH (const char *, path, paths) {
         const char *name = strchr(path, '/'); /* an old archive calls the folder extra_files */
@@ -221,9 +211,9 @@ p2b_module *p2b_read_archive_as_saved(const p2b_archive *archive)
     return module;
 }
 
-p2b_module *p2b_read_archive(const p2b_archive *archive, bool keeps_json)
+p2b_module *p2b_read_archive(const p2b_archive *archive)
 {
-    p2b_module *module = read_module(archive, keeps_json, false);
+    p2b_module *module = read_module(archive, false);
     p2b_update_ranges(module); /* an archive may list symbols that it does not use */
     p2b_find_implied_bounds(module);
     return module;

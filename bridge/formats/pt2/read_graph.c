@@ -23,6 +23,7 @@ typedef struct {
     bool is_defining;                /* names are new ones: results, or the graph's inputs */
     const char *refusal;             /* why the node being read cannot be represented */
     p2b_memory_format memory_format; /* that it asks for */
+    P2B_VECTOR(binding *) untyped;   /* parsing their types at once would free the tree that is being walked */
 } reader;
 
 static p2b_graph *read_graph(reader outer, p2b_span text);
@@ -36,25 +37,10 @@ static p2b_value *read_name(reader *r, const char *name)
                  : found->value ? "is defined twice"
                                 : "is used before it is defined");
     if (r->is_defining) {
-        /* Its type is read later: parsing that now would free the tree that is being walked. */
         found->value = p2b_text(r->ctx, name);
+        P2B_PUSH(r->ctx, r->untyped, found);
     }
     return found->value;
-}
-
-static void give_types(reader *r, p2b_value *defined)
-{
-    P2B_EACH (p2b_value *, item, p2b_items(&defined)) {
-        binding *found = p2b_is_kind(item, P2B_TEXT) ? p2b_map_get(r->bindings, item->text) : NULL;
-        if (p2b_is_kind(item, P2B_LIST))
-            give_types(r, item);
-        if (!found || found->value != item)
-            continue;
-        const char *name = item->text;
-        *item = *(found->number ? p2b_read_scalar_type : p2b_read_tensor_type)(r->types, found->record);
-        item->dtype = found->number && r->types->is_as_saved ? found->number : item->dtype;
-        item->name = name;
-    }
 }
 
 static p2b_value *read_union(reader *r, json_object *argument, int depth);
@@ -141,8 +127,13 @@ static p2b_value *read_argument(reader *r, p2b_span argument)
         P2B_JSON_FIELDS(r->ctx, variant.value, {"name", &part});
     p2b_value *value =
         is_tensor ? read_name(r, p2b_span_text(r->ctx, part)) : read_union(r, p2b_json_parse(r->ctx, argument), 0);
-    if (r->is_defining)
-        give_types(r, value);
+    P2B_EACH (binding *, found, r->untyped) {
+        const char *name = found->value->text;
+        *found->value = *(found->number ? p2b_read_scalar_type : p2b_read_tensor_type)(r->types, found->record);
+        found->value->dtype = found->number && r->types->is_as_saved ? found->number : found->value->dtype;
+        found->value->name = name;
+    }
+    r->untyped.count = 0;
     return value;
 }
 
@@ -166,10 +157,48 @@ static const p2b_op_form *form_of(const reader *r, const char *name)
     return known;
 }
 
+/* The stack is "key,path,type" for each module, outermost first, between semicolons. */
+static const char *innermost_module(p2b_context *ctx, const char *stack)
+{
+    const char *last = strrchr(stack, ';'), *path = strchr(last ? last : stack, ',');
+    return path ? p2b_substring(ctx, path + 1, strcspn(path + 1, ",")) : "";
+}
+
+/* A frame is `File "PATH", line N, in NAME`. The user's own code says more than PyTorch's. */
+static const char *innermost_line(p2b_context *ctx, const char *trace)
+{
+    static const char BEFORE_PATH[] = "File \"", BEFORE_NUMBER[] = "\", line ";
+    const char *best = "";
+    bool is_users = false;
+    for (const char *at = trace; (at = strstr(at, BEFORE_PATH));) {
+        const char *path = at + strlen(BEFORE_PATH);
+        at = path + strcspn(path, "\"");
+        const char *number = p2b_after(at, BEFORE_NUMBER);
+        bool is_pytorchs = memmem(path, (size_t)(at - path), "/torch/", strlen("/torch/"));
+        if (number && !(is_pytorchs && is_users)) {
+            best = p2b_format(ctx, "%.*s:%.*s", (int)(at - path), path, (int)strspn(number, "0123456789"), number);
+            is_users = !is_pytorchs;
+        }
+    }
+    return best;
+}
+
+/* `known` keeps what earlier nodes gave. */
+static const char *summarize(p2b_context *ctx, p2b_map *known, p2b_span text,
+                             const char *(*summary_of)(p2b_context *, const char *))
+{
+    if (!text.start || *text.start != '"')
+        return NULL;
+    const char **summary = (const char **)p2b_map_slot(known, text.start, p2b_span_size(text));
+    if (!*summary)
+        *summary = summary_of(ctx, p2b_span_text(ctx, text));
+    return **summary ? *summary : NULL;
+}
+
 static void read_node(reader *r, p2b_span text)
 {
     p2b_context *ctx = r->ctx;
-    p2b_span target, inputs, outputs, metadata, is_single, name, argument;
+    p2b_span target, inputs, outputs, metadata, modules, trace, is_single, name, argument;
     P2B_JSON_FIELDS(ctx, text, {"target", &target}, {"inputs", &inputs}, {"outputs", &outputs},
                     {"metadata", &metadata, true}, {"is_hop_single_tensor_return", &is_single, true});
     p2b_saved_call call = {ctx, P2B_NEW(ctx, p2b_origin, 1)};
@@ -178,7 +207,9 @@ static void read_node(reader *r, p2b_span text)
     r->refusal = NULL;
     r->memory_format = P2B_NO_FORMAT;
     call.origin->operator_name = shorter ? shorter : spelled;
-    p2b_read_origin(ctx, r->origins, metadata, call.origin);
+    P2B_JSON_FIELDS(ctx, metadata, {"nn_module_stack", &modules, true}, {"stack_trace", &trace, true});
+    call.origin->module_path = summarize(ctx, r->origins, modules, innermost_module);
+    call.origin->source_line = summarize(ctx, r->origins, trace, innermost_line);
     for (p2b_json_cursor input = p2b_json_elements(ctx, inputs); p2b_json_next(&input);) {
         P2B_JSON_FIELDS(ctx, input.value, {"name", &name}, {"arg", &argument});
         const char *keyword = p2b_span_text(ctx, name);

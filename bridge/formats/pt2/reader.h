@@ -29,15 +29,7 @@ p2b_map *p2b_read_weights(p2b_module *module, const p2b_archive *archive, p2b_ty
 /* read_graph.c. A subgraph keeps its own inputs. */
 p2b_graph *p2b_read_graph(p2b_type_reader *types, p2b_span graph);
 
-/* read_origin.c: the module path and the source line in a node's `metadata`. `known` keeps what earlier nodes gave. */
-void p2b_read_origin(p2b_context *ctx, p2b_map *known, p2b_span metadata, p2b_origin *origin);
-
-/* large_integers.c: no expression can hold a Python integer from 2^63 on, so each becomes the number that its reader
- * makes of it. These return why that cannot be done, or NULL. */
-
-/* Among the arguments of an operator. */
-const char *p2b_settle_large_integers(p2b_context *ctx, p2b_node *node, p2b_values results);
-/* Among the operands of Python's arithmetic, such as `_operator.lt`. */
-const char *p2b_settle_large_operands(const char *function, p2b_sym **operands, size_t count);
+/* onnx_names.c: does nothing if the archive has no such entry. */
+void p2b_read_originals(p2b_module *module, const p2b_archive *archive);
 
 #endif

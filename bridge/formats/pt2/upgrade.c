@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "bridge/containers/zip_write.h"
-#include "bridge/formats/pt2/archive.h"
 #include "bridge/formats/pt2/read.h"
 #include "bridge/formats/pt2/write.h"
 
@@ -27,25 +26,25 @@ void p2b_write_archive(p2b_archive *archive, const char *path)
             p2b_fail(ctx, P2B_INVALID, "the name of the entry %s leads out of the archive", paths.at[i]);
         P2B_PUSH(ctx, entries, ((p2b_new_entry){name, entry->size, produce_entry, (void *)paths.at[i], entry}));
     }
-    p2b_zip_write(ctx, path, entries.at, entries.count);
+    P2B_COMMIT(p2b_zip_draft(ctx, path, entries.at, entries.count));
 }
 
 static void read_all(void *archive)
 {
-    p2b_read_archive(archive, true);
+    p2b_read_archive(archive);
 }
 
 void p2b_upgrade_archive(const p2b_conversion *task)
 {
     p2b_context *ctx = task->ctx;
     p2b_archive *archive = p2b_archive_open(ctx, p2b_file_open(ctx, task->source));
-    p2b_span version;
+    p2b_span program = p2b_archive_json(archive, "models/model.json"), version;
     /* Damage must not be passed on, but what export would refuse may be. */
     p2b_status status = p2b_guard(ctx, read_all, archive);
     if (status != P2B_OK && status != P2B_UNSUPPORTED)
         p2b_fail(ctx, status, "%s", ctx->message);
     ctx->refusals.count = 0;
-    P2B_JSON_FIELDS(ctx, p2b_archive_json(archive, "models/model.json"), {"schema_version", &version});
+    P2B_JSON_FIELDS(ctx, program, {"schema_version", &version});
     p2b_check_schema_version(ctx, version);
     p2b_write_archive(archive, task->target);
 }

@@ -4,6 +4,8 @@
 
 #include "bridge/ir/module.h"
 
+#define P2B_ORIGINALS_ENTRY "extra/pt2bridge.json"
+
 /* Whether each symbol has a name of PyTorch's, such as s0, u3 or zuf1. The writer gives a fresh one such a name. */
 bool p2b_has_plain_symbols(p2b_sym *sym, bool may_be_fresh);
 /* Gives a symbol such as s0 its bounds, and does nothing to other text. Bounds simplify expressions, so a module that

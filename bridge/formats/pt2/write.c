@@ -8,7 +8,6 @@
 #include "bridge/base/report.h"
 #include "bridge/containers/zip_write.h"
 #include "bridge/formats/pt2/identifiers.h"
-#include "bridge/formats/pt2/onnx_names.h"
 #include "bridge/formats/pt2/writer.h"
 #include "bridge/weights/stream.h"
 
@@ -27,16 +26,9 @@ static void produce_tensor(void *streamer, const void *tensor, p2b_sink sink)
     p2b_tensor_stream(streamer, tensor, sink);
 }
 
-static void produce_text(void *producer, const void *text, p2b_sink sink)
+static void add_text(p2b_context *ctx, entry_list *entries, const char *path, const char *text, size_t size)
 {
-    (void)producer;
-    sink.take(sink.receiver, ((const p2b_value *)text)->text, ((const p2b_value *)text)->length);
-}
-
-static void add_text(p2b_context *ctx, entry_list *entries, const char *path, const p2b_value *text)
-{
-    P2B_PUSH(ctx, *entries,
-             ((p2b_new_entry){p2b_format(ctx, ROOT "%s", path), (int64_t)text->length, produce_text, NULL, text}));
+    P2B_PUSH(ctx, *entries, ((p2b_new_entry){p2b_format(ctx, ROOT "%s", path), (int64_t)size, .subject = text}));
 }
 
 static void add_json(p2b_context *ctx, entry_list *entries, const char *path, const p2b_json *json)
@@ -257,16 +249,15 @@ void p2b_write_pt2(const p2b_module *module, const char *path)
             p2b_claim_name(ctx, w->names, module->ranges.at[i].size->name);
     }
     for (size_t i = 0; i < P2B_COUNT(P2B_FIXED_ENTRIES); i++)
-        add_text(ctx, &entries, P2B_FIXED_ENTRIES[i][0],
-                 p2b_bytes(ctx, P2B_FIXED_ENTRIES[i][1], strlen(P2B_FIXED_ENTRIES[i][1])));
+        add_text(ctx, &entries, P2B_FIXED_ENTRIES[i][0], P2B_FIXED_ENTRIES[i][1], strlen(P2B_FIXED_ENTRIES[i][1]));
     add_json(ctx, &entries, "models/model.json", write_program(w));
     P2B_EACH (p2b_value *, file, module->files)
-        add_text(ctx, &entries, p2b_format(ctx, "extra/%s", file->name), file->items[0]);
+        add_text(ctx, &entries, p2b_format(ctx, "extra/%s", file->name), file->items[0]->text, file->items[0]->length);
     if (!module->is_as_saved)
         add_json(ctx, &entries, P2B_ORIGINALS_ENTRY, p2b_write_originals(module));
     add_weights(w, &entries, streamer, true);
     add_weights(w, &entries, streamer, false);
     if (!module->is_as_saved)
         warn_of_new_dtypes(w);
-    p2b_zip_write(ctx, path, entries.at, entries.count);
+    P2B_COMMIT(p2b_zip_draft(ctx, path, entries.at, entries.count));
 }

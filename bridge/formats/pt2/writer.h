@@ -59,6 +59,9 @@ bool p2b_can_compute(const p2b_pt2_graph *g, p2b_sym *number);
 /* write_arguments.c. `type` is the parameter's, or NULL to go by the value. */
 void p2b_put_argument(p2b_pt2_graph *g, p2b_json *json, const char *type, p2b_value *value);
 
+/* onnx_names.c */
+const p2b_json *p2b_write_originals(const p2b_module *module);
+
 /* write_graph.c */
 
 p2b_pt2_graph *p2b_pt2_graph_new(p2b_pt2_writer *w);

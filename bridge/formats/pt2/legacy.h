@@ -1,14 +1,18 @@
-/* Private to the three files that copy an old program's JSON. */
-#ifndef P2B_PT2_LEGACY_PROGRAM_H
-#define P2B_PT2_LEGACY_PROGRAM_H
+/* Private to the files that make an archive of PyTorch 2.1 to 2.8 look like today's. */
+#ifndef P2B_PT2_LEGACY_H
+#define P2B_PT2_LEGACY_H
 
-#include "bridge/formats/pt2/legacy_container.h"
+#include "bridge/formats/pt2/archive.h"
 #include "bridge/formats/pt2/writer.h"
 
-enum {
-    P2B_OLDEST_SCHEMA = 1, /* PyTorch 2.1's, which differs the most */
-    P2B_CURRENT_SCHEMA = 8
-};
+/* The tables of weights and constants, while they are written. */
+typedef struct {
+    p2b_archive *archive;
+    p2b_map *blobs, *parameters;
+    size_t blob_count;
+    p2b_json tables[2]; /* constants, then state */
+    p2b_file *decoded;
+} p2b_legacy_weights;
 
 /* One that PyTorch 2.1 kept in a graph. It becomes an input of that graph and of all around it. */
 typedef struct {
@@ -36,7 +40,12 @@ typedef struct {
 #define MEMBER(c, object, key) p2b_json_member((c)->ctx, object, key)
 #define ELEMENT(c, array, index) p2b_json_element((c)->ctx, array, index)
 
+/* legacy_container.c: adds a constant that PyTorch 2.1 kept in a graph, as base64. Returns the record of its type. */
+const p2b_json *p2b_add_graph_constant(p2b_legacy_weights *weights, const char *key, p2b_span encoded);
+
 /* legacy_program.c */
+/* The program in today's dialect. It notes the keys of parameters, and adds constants. */
+const char *p2b_modernize_program(p2b_legacy_weights *weights, p2b_span program);
 p2b_sym *p2b_read_old_expression(p2b_copier *c, p2b_span string);
 void p2b_copy_value(p2b_copier *c, p2b_span key, p2b_span value);
 void p2b_copy_member(p2b_copier *c, p2b_span key, p2b_span value);
