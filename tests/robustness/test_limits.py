@@ -1,6 +1,8 @@
 """Past a limit, each command refuses within 1 GiB and 10 seconds of processor time, and names the limit."""
 
+import base64
 import functools
+import io
 import json
 import os
 import resource
@@ -13,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
 from importing import graph, model, node, parse, value
 from support import INVALID, ROOT, TOOL, command
 from test_any_file import OLD, zipped
@@ -256,3 +259,18 @@ def test_arrays():
     assert_refused(zipped({"x.npy": array_header((2**62, 2**62, 0))}, ""), f"limit of {2**48} bytes", given)
     huge = parse(f"g (float[{2**40}] x) => (float[n] y) {{ y = Neg(x) }}")
     assert_refused(huge, f"limit of {2**32} bytes", [VERIFY])
+
+
+def test_many_constants_in_a_graph_of_the_oldest_layout_fit_in_memory():
+    """Each is a zip file of its own."""
+    with zipfile.ZipFile(ROOT / "tests/acceptance/archives/torch-2.1/cond.pt2") as old:
+        entries = {name: old.read(name) for name in old.namelist()}
+    program = json.loads(entries["serialized_exported_program.json"])
+    torch.save(torch.ones(1), constant := io.BytesIO())
+    encoded = base64.b64encode(constant.getvalue()).decode()
+    program["graph_module"]["graph"]["constants"] |= {f"extra_{i}": encoded for i in range(5000)}
+    with zipfile.ZipFile("old.pt2", "w") as archive:
+        for name, content in (entries | {"serialized_exported_program.json": json.dumps(program)}).items():
+            archive.writestr(name, content)
+    done = command("upgrade", "old.pt2", "-o", "new.pt2", preexec_fn=cap)
+    assert (done.returncode, done.stderr) == (0, "")
