@@ -9,7 +9,6 @@
 #include "bridge/base/map.h"
 #include "bridge/base/output.h"
 #include "bridge/base/progress.h"
-#include "bridge/base/text.h"
 
 enum {
     BUFFER_SIZE = 256 * 1024 /* stays in the processor's cache between the read, the CRC and the write */

@@ -1,5 +1,4 @@
 /* Checks of equal sizes: drops those that the cleaned graph makes needless, and merges those of neighbouring axes. */
-#include "bridge/ops/fold.h"
 #include "bridge/passes/passes.h"
 #include "exporters/checks/checks.h"
 

@@ -1,6 +1,5 @@
 /* Makes the nodes of a user's function part of the model. They keep their own opset until exporters/opsets/ fits them,
  * and no pass folds, merges or casts them. */
-#include <string.h>
 
 #include "bridge/formats/onnx/read.h"
 #include "bridge/ops/onnx_schema.h"

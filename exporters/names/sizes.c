@@ -1,5 +1,4 @@
 /* Runtimes take sizes of one name to be equal, so a name stands for one expression, and an expression has one name. */
-#include "bridge/ir/sym_text.h"
 #include "exporters/names/names.h"
 
 static _Noreturn void fail_flag(p2b_context *ctx, p2b_dim_name dim, const char *problem)

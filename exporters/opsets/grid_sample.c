@@ -1,5 +1,4 @@
 /* GridSample as a weighted sum of gathered pixels. Opsets before 16 lack it, and ONNX Runtime has no float64 kernel. */
-#include "bridge/ops/fold.h"
 #include "exporters/opsets/opsets.h"
 
 enum {

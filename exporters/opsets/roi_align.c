@@ -1,6 +1,5 @@
 /* RoiAlign as a mean of gathered pixels. Opsets before 16 do not shift boxes by half a pixel, and ONNX Runtime has no
  * kernel from 22 on. */
-#include "bridge/ops/fold.h"
 #include "exporters/opsets/opsets.h"
 
 /* The two pixels around each sample along one axis. All have the axes: box, bin, sample. */

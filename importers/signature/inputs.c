@@ -2,7 +2,6 @@
  * wins. */
 #include "bridge/base/names.h"
 #include "bridge/base/report.h"
-#include "bridge/formats/onnx/read.h"
 #include "bridge/formats/pt2/identifiers.h"
 #include "bridge/ir/sym_text.h"
 #include "importers/driver/translation.h"

@@ -1,5 +1,4 @@
 /* What the exported program demanded of its sizes, beyond the ranges of its inputs, becomes assertions again. */
-#include "bridge/formats/onnx/read.h"
 #include "bridge/formats/pt2/guards.h"
 #include "importers/driver/translation.h"
 

@@ -1,7 +1,6 @@
 /* Models give one name to sizes that differ, such as a height and a width, and runtimes let that pass. So a name makes
  * two sizes one symbol only if they belong to different inputs, and the graph combines them. A trial translation, in
  * which each has a symbol of its own, shows whether it does. */
-#include "bridge/formats/onnx/read.h"
 #include "importers/driver/translation.h"
 
 /* A symbol of the trial, in a set of those that were combined. */

@@ -1,7 +1,6 @@
 /* The sizes of the inputs and their ranges: from --dim, from our metadata, or new. */
 #include <string.h>
 
-#include "bridge/formats/onnx/read.h"
 #include "bridge/formats/pt2/identifiers.h"
 #include "bridge/ir/sym_text.h"
 #include "importers/driver/translation.h"

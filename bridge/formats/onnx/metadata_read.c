@@ -3,7 +3,6 @@
 #include "bridge/base/unicode.h"
 #include "bridge/containers/json.h"
 #include "bridge/formats/onnx/metadata_write.h"
-#include "bridge/formats/pt2/identifiers.h"
 
 typedef struct {
     p2b_context *ctx;

@@ -1,9 +1,7 @@
 /* The parts of an ONNX graph that refer to no other value: attributes, constants and types. */
-#include <string.h>
 
 #include "bridge/base/limits.h"
 #include "bridge/base/report.h"
-#include "bridge/formats/onnx/read.h"
 #include "bridge/formats/onnx/reader.h"
 
 enum {

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "bridge/ops/build.h"
-#include "bridge/passes/passes.h"
 #include "exporters/targets/onnxruntime/onnxruntime.h"
 
 /* Besides views. Zero has no code, and both a cast of it and zeros() give the bits 0. */

@@ -1,7 +1,6 @@
 /* Formulas that ONNX Runtime would take for a norm or a GELU. The real ones are left for it to fuse. */
 #include <math.h>
 
-#include "bridge/ops/fold.h"
 #include "exporters/targets/onnxruntime/survey.h"
 #include "exporters/targets/onnxruntime/workarounds.h"
 

@@ -2,8 +2,6 @@
  * that no longer matches, so round trips do not pile them up. */
 #include <math.h>
 
-#include "bridge/ops/fold.h"
-#include "bridge/ops/onnx_schema.h"
 #include "exporters/targets/onnxruntime/survey.h"
 #include "exporters/targets/onnxruntime/workarounds.h"
 
