@@ -61,7 +61,8 @@ typedef struct p2b_context {
     /* Tables that later layers fill on first use. They live here because the library has no global state. */
     struct p2b_map *expressions, *operators, *overloads, *other_operators, *defined_operators, *json_ends;
     void **schemas;
-    size_t fresh_symbols, polynomial_steps;
+    size_t fresh_symbols, ranged_symbols, polynomial_steps;
+    int sweeps;
     struct json_tokener *tokener;
     struct json_object *json_tree;
 } p2b_context;

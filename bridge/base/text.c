@@ -81,8 +81,9 @@ bool p2b_same_text(const char *a, const char *b)
 
 const char *p2b_after(const char *text, const char *prefix)
 {
-    size_t length = strlen(prefix);
-    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+    while (*prefix && *prefix == *text) /* most differ at once, which a call would not repay */
+        prefix++, text++;
+    return *prefix ? NULL : text;
 }
 
 bool p2b_ends_with(const char *text, const char *suffix)
@@ -93,9 +94,8 @@ bool p2b_ends_with(const char *text, const char *suffix)
 
 bool p2b_has_word(const char *words, const char *word)
 {
-    size_t length = strlen(word);
-    for (const char *at = words; length && (at = strstr(at, word)); at++)
-        if ((at == words || at[-1] == ' ') && (at[length] == ' ' || !at[length]))
+    for (const char *at = words, *end; *word && (at = strchr(at, *word)); at++)
+        if ((at == words || at[-1] == ' ') && (end = p2b_after(at, word)) && (*end == ' ' || !*end))
             return true;
     return false;
 }

@@ -13,7 +13,7 @@
 #include "bridge/base/text.h"
 
 enum {
-    LONG_CONTAINER = 64 << 10
+    LONG_CONTAINER = 1024
 };
 
 size_t p2b_span_size(p2b_span span)
@@ -28,7 +28,8 @@ p2b_span p2b_span_of(const char *text)
 
 bool p2b_span_is_bare(p2b_span span, const char *word)
 {
-    return span.start && p2b_span_size(span) == strlen(word) && memcmp(span.start, word, strlen(word)) == 0;
+    return p2b_span_size(span) && *span.start == *word && p2b_span_size(span) == strlen(word) &&
+           memcmp(span.start, word, strlen(word)) == 0;
 }
 
 static _Noreturn void fail_near(p2b_context *ctx, const char *problem, p2b_span near)
@@ -156,8 +157,10 @@ bool p2b_json_next(p2b_json_cursor *cursor)
 
 bool p2b_span_is(p2b_span span, const char *word)
 {
-    size_t length = strlen(word);
-    return p2b_span_size(span) == length + 2 && *span.start == '"' && memcmp(span.start + 1, word, length) == 0;
+    size_t size = p2b_span_size(span), same = 0;
+    while (same + 2 < size && word[same] && word[same] == span.start[same + 1]) /* most differ at once */
+        same++;
+    return same + 2 == size && !word[same] && *span.start == '"';
 }
 
 void p2b_json_fields(p2b_context *ctx, p2b_span object, const p2b_json_field *fields)

@@ -60,7 +60,8 @@ struct p2b_value {
         p2b_graph *graph;
     };
     p2b_node *producer;
-    int uses;               /* by arguments and outputs. Exact when a pass starts, and perhaps too high later */
+    int uses;               /* see p2b_count_uses and p2b_uses */
+    int needed_in;          /* the latest sweep for dead code that reached it */
     p2b_value *replacement; /* set by a pass; p2b_resolve follows it */
 };
 

@@ -63,6 +63,12 @@ struct p2b_expression {
     bool is_widened; /* see p2b_sym_widen */
 };
 
+/* A fresh symbol has its own bounds for a range, and an ONNX model's `dim_param` has none. */
+static inline bool p2b_needs_range(p2b_sym *sym)
+{
+    return sym->name && sym->dtype == P2B_INT64 && sym->role != P2B_FRESH && sym->role != P2B_DIM_PARAM;
+}
+
 p2b_sym *p2b_int(p2b_context *ctx, int64_t value);
 /* A Python integer from 2^63 on, whose dtype is uint64. It is for literals only: no arithmetic takes it. */
 p2b_sym *p2b_large_integer(p2b_context *ctx, uint64_t value);

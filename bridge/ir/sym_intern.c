@@ -159,6 +159,7 @@ p2b_sym *p2b_symbol(p2b_context *ctx, const char *name, p2b_dtype dtype, int64_t
                     : *name == '?'             ? P2B_FRESH
                     : *name == *P2B_DIM_PREFIX ? P2B_DIM_PARAM
                                                : P2B_OTHER_SYMBOL;
+        ctx->ranged_symbols += p2b_needs_range(&made);
         made.order = p2b_hash(0, name, strlen(name));
         *slot = p2b_duplicate(ctx, &made, 1, sizeof made);
     }

@@ -16,6 +16,7 @@ struct p2b_builder {
     p2b_sym *(*broadcast)(const p2b_call *call, p2b_sym *first, p2b_sym *second);
     const p2b_pass *pass;                                                            /* that is running, if any is */
     void (*enter)(const p2b_call *c, p2b_graph *graph), (*leave)(const p2b_call *c); /* for each graph of a pass */
+    P2B_VECTOR(p2b_node *) waiting; /* a stack of the nodes that passes have taken out of their graphs */
 };
 
 /* Arguments are values, numbers, expressions, p2b_sizes, strings or NULL, by position or as KEY(c, name, value). */

@@ -8,18 +8,12 @@ typedef struct {
     P2B_VECTOR(p2b_sym *) symbols; /* those that need a range, in order of appearance */
 } census;
 
-/* A fresh symbol has its own bounds for a range, and an ONNX model's `dim_param` has none. */
-static bool needs_range(p2b_sym *sym)
-{
-    return sym->name && sym->dtype == P2B_INT64 && sym->role != P2B_FRESH && sym->role != P2B_DIM_PARAM;
-}
-
 static void count_size(census *found, p2b_sym *size)
 {
     if (!size || p2b_is_static(size) || p2b_map_get_for(found->has, size))
         return;
     p2b_map_put_for(found->has, size, size);
-    if (needs_range(size))
+    if (p2b_needs_range(size))
         P2B_PUSH(found->ctx, found->symbols, size);
     for (size_t i = 0; i < size->count; i++)
         count_size(found, size->operands[i]);
@@ -34,11 +28,22 @@ static void count_value(void *found, p2b_value *value)
         count_size(found, value->sizes.at[axis]);
 }
 
-/* The caller closes its context. */
+static bool has_all(const census *found, const p2b_module *module)
+{
+    bool all = found->symbols.count == module->ctx->ranged_symbols;
+    for (size_t i = 0; all && i < module->ranges.count; i++)
+        all = p2b_map_get_for(found->has, module->ranges.at[i].size);
+    return all;
+}
+
+/* The caller closes its context. Most often the inputs have all sizes, and no node need be looked at. */
 static census take_census(const p2b_module *module)
 {
     p2b_context *scratch = p2b_context_within(module->ctx);
     census found = {scratch, p2b_map_new(scratch)};
+    p2b_visit_graph(&(p2b_graph){module->graph->inputs}, count_value, count_value, &found);
+    if (has_all(&found, module))
+        return found;
     p2b_visit_graph(module->graph, count_value, count_value, &found);
     P2B_EACH (p2b_value *, result, module->results)
         p2b_visit(result, count_value, &found);
@@ -83,7 +88,7 @@ void p2b_check_ranges(const p2b_module *module)
         const char *problem = p2b_map_get_for(recorded, range.size)     ? "is recorded twice"
                               : !p2b_map_get_for(found.has, range.size) ? "is stale: no value has that size"
                               : range.min > range.max                   ? "is empty"
-                              : needs_range(range.size) && !agrees_with_symbol(range)
+                              : p2b_needs_range(range.size) && !agrees_with_symbol(range)
                                   ? "is stale: the symbol has other bounds"
                                   : NULL;
         if (problem)

@@ -3,6 +3,10 @@
 #include "bridge/base/report.h"
 #include "bridge/ops/onnx_infer.h"
 
+enum {
+    AHEAD = 8
+};
+
 const p2b_origin P2B_BOUNDARY = {"output", "output"};
 
 /* The functions that a node stems from, latest first. */
@@ -14,8 +18,7 @@ typedef struct ancestry {
 typedef struct {
     p2b_context *ctx;
     p2b_builder *builder;
-    P2B_VECTOR(p2b_node *) waiting; /* a stack of the nodes that are out of their graphs */
-    p2b_values reads;               /* a stack of the arguments that nodes had before their rewrites */
+    p2b_values reads; /* a stack of the arguments that nodes had before their rewrites */
 } walk;
 
 typedef struct {
@@ -115,10 +118,10 @@ static void finish_new_nodes(walk *w, size_t first)
 static size_t take_out(walk *w, size_t first)
 {
     p2b_graph *graph = w->builder->graph;
-    size_t start = w->waiting.count;
+    size_t start = w->builder->waiting.count;
     for (size_t i = first; i < graph->nodes.count; i++) {
         graph->nodes.at[i]->is_placed = false;
-        P2B_PUSH(w->ctx, w->waiting, graph->nodes.at[i]);
+        P2B_PUSH(w->ctx, w->builder->waiting, graph->nodes.at[i]);
     }
     graph->nodes.count = first;
     return start;
@@ -138,7 +141,7 @@ static void rewrite_node(walk *w, p2b_node *node, const ancestry *makers)
     }
     size_t first_new = graph->nodes.count, first_read = w->reads.count;
     p2b_value *results = node->result;
-    for (size_t i = 0; i < node->argument_count; i++)
+    for (size_t i = 0; pass->counts_uses && i < node->argument_count; i++)
         P2B_PUSH(w->ctx, w->reads, node->arguments[i]);
     if (pass->stops_at_refusal)
         apply_rows(&v);
@@ -158,17 +161,29 @@ static void rewrite_node(walk *w, p2b_node *node, const ancestry *makers)
         finish_new_nodes(w, first_new);
 }
 
+/* A large graph is not in the cache, and a pass does little at most nodes. Each step needs the one before. */
+static void prefetch(p2b_node *const *next)
+{
+    __builtin_prefetch(next[2 * AHEAD]);
+    __builtin_prefetch(next[AHEAD]->arguments);
+    __builtin_prefetch(next[AHEAD]->result);
+    for (size_t i = 0; i < next[AHEAD / 2]->argument_count; i++)
+        __builtin_prefetch(next[AHEAD / 2]->arguments[i]);
+}
+
 /* A node is back already if a new one needed it. */
 static void put_back(walk *w, size_t start, const ancestry *makers)
 {
-    for (size_t i = start; i < w->waiting.count; i++) {
-        p2b_node *node = w->waiting.at[i];
+    for (size_t i = start; i < w->builder->waiting.count; i++) {
+        p2b_node *node = w->builder->waiting.at[i];
+        if (i + 2 * AHEAD < w->builder->waiting.count)
+            prefetch(&w->builder->waiting.at[i]);
         if (node->is_placed)
             p2b_count_reads((p2b_values){node->arguments, node->argument_count}, -1);
         else
             rewrite_node(w, node, makers);
     }
-    w->waiting.count = start;
+    w->builder->waiting.count = start;
 }
 
 static void rewrite_graph(walk *w, p2b_node *owner, p2b_graph *graph, const ancestry *makers)
@@ -204,10 +219,17 @@ static void rewrite_graph(walk *w, p2b_node *owner, p2b_graph *graph, const ance
 void p2b_run_pass(p2b_context *ctx, p2b_builder *builder, p2b_graph *graph, p2b_pass pass)
 {
     const p2b_pass *outer = builder->pass;
-    p2b_count_uses(graph);
+    if (pass.counts_uses)
+        p2b_count_uses(graph);
     builder->pass = &pass;
     rewrite_graph(&(walk){ctx, builder}, &(p2b_node){.origin = &P2B_BOUNDARY}, graph, NULL);
     builder->pass = outer;
+}
+
+int p2b_uses(const p2b_call *c, const p2b_value *value)
+{
+    P2B_ENSURE(c->ctx, c->builder->pass->counts_uses);
+    return value->uses;
 }
 
 p2b_value *p2b_own_results(const p2b_call *c)

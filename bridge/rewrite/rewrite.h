@@ -22,6 +22,7 @@ struct p2b_pass {
     bool revisits;
     bool stops_at_refusal; /* otherwise each is noted, and its node stays */
     size_t scoped_size;    /* of the state, if each graph is to start from a copy of that of the graph around it */
+    bool counts_uses;      /* which takes two more walks */
 };
 
 /* The origin of what belongs to the main graph as a whole. */
@@ -37,6 +38,8 @@ static inline void *p2b_state_of(const p2b_call *c)
 }
 
 bool p2b_has_subgraph(const p2b_node *node);
+/* By arguments and outputs, in a pass that counts them. A node that the pass has left unread still counts. */
+int p2b_uses(const p2b_call *c, const p2b_value *value);
 /* Gives the call's node new results, so that its replacement can be made from them. */
 p2b_value *p2b_own_results(const p2b_call *c);
 /* Moves the nodes of `body` to where new nodes go, and returns its outputs as a list. */

@@ -29,7 +29,7 @@ typedef struct {
     const p2b_options *options;
     const p2b_rule *rules[P2B_OP_COUNT], *complex_rules[P2B_OP_COUNT];
     const p2b_target *target;
-    p2b_scope *scope;
+    p2b_scope *scope, *idle_scope; /* the latter is closed and still empty, as most are in a pass */
     p2b_map *constants, *complex_contents;
     /* A node whose results are within the limit may fold through larger steps, such as doubles before a cast. */
     int64_t working_limit;

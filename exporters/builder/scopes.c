@@ -4,13 +4,21 @@
 void p2b_open_scope(const p2b_call *c, p2b_graph *graph)
 {
     p2b_exporter *exporter = p2b_exporter_of(c);
-    p2b_scope scope = {exporter->scope, p2b_map_new(c->ctx), p2b_map_new(c->ctx), p2b_map_new(c->ctx), graph};
-    exporter->scope = p2b_duplicate(c->ctx, &scope, 1, sizeof scope);
+    p2b_scope *scope = exporter->idle_scope;
+    if (!scope)
+        *(scope = P2B_NEW(c->ctx, p2b_scope, 1)) =
+            (p2b_scope){NULL, p2b_map_new(c->ctx), p2b_map_new(c->ctx), p2b_map_new(c->ctx)};
+    scope->outer = exporter->scope;
+    scope->graph = graph;
+    exporter->scope = scope;
+    exporter->idle_scope = NULL;
 }
 
 void p2b_close_scope(const p2b_call *c)
 {
-    p2b_exporter_of(c)->scope = p2b_exporter_of(c)->scope->outer;
+    p2b_exporter *exporter = p2b_exporter_of(c);
+    exporter->idle_scope = exporter->scope->graph && !exporter->scope->noted ? exporter->scope : NULL;
+    exporter->scope = exporter->scope->outer;
 }
 
 p2b_graph *p2b_open_graph(const p2b_call *c)

@@ -202,7 +202,7 @@ static const p2b_json *write_program(p2b_pt2_writer *w)
 {
     p2b_context *ctx = w->ctx;
     const p2b_module *module = w->module;
-    p2b_pt2_graph *g = p2b_pt2_graph_new(w);
+    p2b_pt2_graph *g = p2b_pt2_graph_new(w, NULL);
     p2b_json input_specs = {0}, output_specs = {0};
     write_inputs(g, &input_specs);
     p2b_write_nodes(g, module->graph);

@@ -9,12 +9,16 @@
 /* torch.export.unflatten wants each node to lie in a module, and ours all lie in the outermost. */
 #define OUTERMOST_MODULE "L__self__,,torch.nn.Module"
 
-p2b_pt2_graph *p2b_pt2_graph_new(p2b_pt2_writer *w)
+p2b_pt2_graph *p2b_pt2_graph_new(p2b_pt2_writer *w, p2b_pt2_graph *finished)
 {
     p2b_context *ctx = w->ctx;
-    p2b_pt2_graph g = {ctx, w, p2b_map_new(ctx), p2b_map_new(ctx),
-                       w->module->is_as_saved ? p2b_map_new(ctx) : w->names};
-    return p2b_duplicate(ctx, &g, 1, sizeof g);
+    p2b_pt2_graph *g = finished ? finished : P2B_NEW(ctx, p2b_pt2_graph, 1);
+    p2b_json *lists[] = {&g->inputs, &g->outputs, &g->nodes, &g->tensors, &g->integers, &g->truths, &g->reals};
+    for (size_t i = 0; i < P2B_COUNT(lists); i++)
+        p2b_json_clear(lists[i]);
+    g->ctx = ctx, g->writer = w, g->names = p2b_map_new(ctx), g->sources = p2b_map_new(ctx);
+    g->taken = w->module->is_as_saved ? p2b_map_new(ctx) : w->names;
+    return g;
 }
 
 const char *p2b_fresh_name(p2b_context *ctx, p2b_map *taken, const char *base)
@@ -103,7 +107,7 @@ static void put_definition(p2b_pt2_graph *g, p2b_json *json, p2b_value *value, c
 static void put_subgraph(p2b_pt2_graph *outer, const p2b_graph *graph, p2b_values captured, const char *role)
 {
     p2b_context *ctx = outer->ctx;
-    p2b_pt2_graph *g = p2b_pt2_graph_new(outer->writer);
+    p2b_pt2_graph *g = outer->inner = p2b_pt2_graph_new(outer->writer, outer->inner);
     for (size_t i = 0; i < graph->inputs.count + captured.count; i++) {
         p2b_value *input = i < graph->inputs.count ? graph->inputs.at[i] : captured.at[i - graph->inputs.count];
         put_definition(g, &g->inputs, input, "operand");

@@ -19,12 +19,13 @@ typedef struct {
 } p2b_pt2_writer;
 
 /* One graph while it is written. A subgraph sees nothing of the graph around it. */
-typedef struct {
+typedef struct p2b_pt2_graph {
     p2b_context *ctx;
     p2b_pt2_writer *writer;
-    p2b_map *names;   /* by value, or by expression that a node has computed */
-    p2b_map *sources; /* by expression: where a run finds it */
-    p2b_map *taken;   /* the writer's names, unless the module is as saved: then each graph keeps its own */
+    struct p2b_pt2_graph *inner; /* the latest subgraph */
+    p2b_map *names;              /* by value, or by expression that a node has computed */
+    p2b_map *sources;            /* by expression: where a run finds it */
+    p2b_map *taken;              /* the writer's names, unless the module is as saved: then each graph keeps its own */
     p2b_json inputs, outputs, nodes, tensors, integers, truths, reals;
     p2b_json arguments, results; /* of the node being written, which the nodes that compute its numbers come before */
 } p2b_pt2_graph;
@@ -64,7 +65,8 @@ const p2b_json *p2b_write_originals(const p2b_module *module);
 
 /* write_graph.c */
 
-p2b_pt2_graph *p2b_pt2_graph_new(p2b_pt2_writer *w);
+/* It takes over the buffers of `finished`, unless that is NULL. */
+p2b_pt2_graph *p2b_pt2_graph_new(p2b_pt2_writer *w, p2b_pt2_graph *finished);
 /* For a call that the module has no node for. `inputs` and `outputs` are the items of those lists. */
 void p2b_write_call(p2b_pt2_graph *g, const char *target, const p2b_json *inputs, const p2b_json *outputs);
 /* Always with a number, so that it is neither a keyword nor a built-in. */

@@ -106,7 +106,7 @@ p2b_value *p2b_shield_false_gelu(p2b_call *c)
         const p2b_node *step = loosely(c, p2b_input(c->node, i), ONNX_Tanh);
         const p2b_node *inner = step ? directly(c, step->arguments[0], ONNX_Mul) : NULL;
         if (inner && directly(c, half, ONNX_Mul) &&
-            (half->uses > 1 || misuses_gelu_constant(inner->arguments[0]) ||
+            (p2b_uses(c, half) > 1 || misuses_gelu_constant(inner->arguments[0]) ||
              misuses_gelu_constant(inner->arguments[1])))
             p2b_shield(c, i);
     }

@@ -253,6 +253,6 @@ void p2b_avoid_optimizer_hazards(p2b_exporter *exporter)
 {
     p2b_context *scratch = p2b_context_within(exporter->module->ctx);
     p2b_survey survey = p2b_survey_graph(scratch, exporter->module->graph);
-    p2b_rewrite_model(exporter, (p2b_pass){HAZARDS, &survey});
+    p2b_rewrite_model(exporter, (p2b_pass){HAZARDS, &survey, .counts_uses = true});
     p2b_context_close(scratch);
 }

@@ -19,8 +19,8 @@ static bool will_be_unsigned(const p2b_call *c, const p2b_node *node)
     const p2b_value *bytes = node->arguments[0];
     const p2b_node *quantizer = p2b_made_by(p2b_state_of(c), bytes, P2B_PAST_NOTHING, ONNX_QuantizeLinear);
     return bytes->dtype == P2B_UINT8 ||
-           (quantizer && !p2b_facts_of(p2b_state_of(c), bytes)->is_constant && bytes->uses == 1 &&
-            has_fixed_step(c, node) && have_one_step(quantizer, node) && node->result->uses == 1);
+           (quantizer && !p2b_facts_of(p2b_state_of(c), bytes)->is_constant && p2b_uses(c, bytes) == 1 &&
+            has_fixed_step(c, node) && have_one_step(quantizer, node) && p2b_uses(c, node->result) == 1);
 }
 
 static p2b_value *plus_128(p2b_call *c, p2b_value *x)
