@@ -23,10 +23,17 @@ static void point_to_rules(p2b_exporter *exporter)
                                                        : "unknown; --rules FILE can define it";
 }
 
-static void clean(p2b_module *module)
+static void clean(p2b_exporter *exporter)
 {
-    p2b_merge_equal_nodes(module);
-    p2b_drop_unused_nodes(module);
+    p2b_merge_equal_nodes(exporter->module);
+    p2b_drop_unused_nodes(exporter->module);
+    exporter->builder.has_changed = false;
+}
+
+static void clean_if_changed(p2b_exporter *exporter)
+{
+    if (exporter->builder.has_changed)
+        clean(exporter);
 }
 
 static void give_names(p2b_exporter *exporter)
@@ -49,7 +56,7 @@ static const struct {
     {"lower", NULL, p2b_lower, true},
     {"simplify", NULL, p2b_simplify},
     {"kernel-faults", NULL, p2b_avoid_kernel_faults, true},
-    {"clean", clean},
+    {"clean", NULL, clean},
     {"sensitive-values", NULL, p2b_protect_sensitive_values},
     {"equality-checks", NULL, p2b_reduce_equality_checks},
     {"tie-checks", NULL, p2b_tie_checks},
@@ -57,7 +64,7 @@ static const struct {
     {"compose", NULL, p2b_compose_for_opset},
     {"missing-kernels", NULL, p2b_fill_runtime_gaps, true},
     {"opset", NULL, p2b_fit_opset, true},
-    {"clean-again", clean},
+    {"clean-again", NULL, clean_if_changed},
     {"hazards", NULL, p2b_avoid_optimizer_hazards},
     {"names", NULL, give_names},
 };

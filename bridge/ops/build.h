@@ -17,6 +17,7 @@ struct p2b_builder {
     const p2b_pass *pass;                                                            /* that is running, if any is */
     void (*enter)(const p2b_call *c, p2b_graph *graph), (*leave)(const p2b_call *c); /* for each graph of a pass */
     P2B_VECTOR(p2b_node *) waiting; /* a stack of the nodes that passes have taken out of their graphs */
+    bool has_changed;               /* a rewrite has made or replaced a node */
 };
 
 /* Arguments are values, numbers, expressions, p2b_sizes, strings or NULL, by position or as KEY(c, name, value). */

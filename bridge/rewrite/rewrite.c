@@ -153,6 +153,7 @@ static void rewrite_node(walk *w, p2b_node *node, const ancestry *makers)
         replace_results(w->ctx, p2b_items(&results), v.replacement);
     else
         p2b_place_node(w->ctx, node);
+    w->builder->has_changed |= v.replacement || graph->nodes.count > first_new + 1;
     p2b_count_reads((p2b_values){w->reads.at + first_read, w->reads.count - first_read}, -1);
     w->reads.count = first_read;
     if (pass->revisits && v.replacement)
