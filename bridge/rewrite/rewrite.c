@@ -4,7 +4,7 @@
 #include "bridge/ops/onnx_infer.h"
 
 enum {
-    AHEAD = 8
+    AHEAD = 16
 };
 
 const p2b_origin P2B_BOUNDARY = {"output", "output"};
@@ -165,11 +165,11 @@ static void rewrite_node(walk *w, p2b_node *node, const ancestry *makers)
 /* A large graph is not in the cache, and a pass does little at most nodes. Each step needs the one before. */
 static void prefetch(p2b_node *const *next)
 {
-    __builtin_prefetch(next[2 * AHEAD]);
-    __builtin_prefetch(next[AHEAD]->arguments);
-    __builtin_prefetch(next[AHEAD]->result);
-    for (size_t i = 0; i < next[AHEAD / 2]->argument_count; i++)
-        __builtin_prefetch(next[AHEAD / 2]->arguments[i]);
+    __builtin_prefetch(next[AHEAD]);
+    __builtin_prefetch(next[AHEAD / 2]->arguments);
+    __builtin_prefetch(next[AHEAD / 2]->result);
+    for (size_t i = 0; i < next[AHEAD / 4]->argument_count; i++)
+        __builtin_prefetch(next[AHEAD / 4]->arguments[i]);
 }
 
 /* A node is back already if a new one needed it. */
@@ -177,7 +177,7 @@ static void put_back(walk *w, size_t start, const ancestry *makers)
 {
     for (size_t i = start; i < w->builder->waiting.count; i++) {
         p2b_node *node = w->builder->waiting.at[i];
-        if (i + 2 * AHEAD < w->builder->waiting.count)
+        if (i + AHEAD < w->builder->waiting.count)
             prefetch(&w->builder->waiting.at[i]);
         if (node->is_placed)
             p2b_count_reads((p2b_values){node->arguments, node->argument_count}, -1);

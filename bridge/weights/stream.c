@@ -99,7 +99,7 @@ typedef struct {
     p2b_sink sink;
     int64_t done;
     size_t held;
-    uint64_t source[BLOCK_ELEMENTS * WIDEST_ELEMENT / sizeof(uint64_t)];
+    uint64_t source[(size_t)BLOCK_ELEMENTS * WIDEST_ELEMENT / sizeof(uint64_t)];
 } derivation;
 
 static int64_t next_count(const derivation *d)

@@ -42,12 +42,13 @@ def type_text(real_type: object) -> str:
 
 def default_text(argument: torch.Argument) -> str:
     value = argument.default_value
-    if isinstance(value, list) and argument.N and len(set(value)) == 1:
+    if isinstance(value, list) and getattr(argument, "N", None) and len(set(value)) == 1:
         value = value[0]  # one number stands for all
     if isinstance(value, str):
         return f'\\"{value}\\"'
-    is_dtype = "ScalarType" in str(argument.real_type) and value is not None
-    return {4: "int64", 6: "float32"}[value] if is_dtype else str(value).replace(" ", "")
+    if "ScalarType" in str(argument.real_type) and value is not None:
+        return {4: "int64", 6: "float32"}[value]
+    return str(value).replace(" ", "")
 
 
 def row(schema: torch.FunctionSchema) -> tuple[str, str, str]:
@@ -85,8 +86,8 @@ def table() -> str:
     for name, own in overloads().items():
         alike.setdefault(tuple(own), []).append(name)
     lines = [f"/* From tools/generate/aten_schemas.py, for PyTorch {torch.__version__.split('+')[0]}. */"]
-    for own, names in alike.items():
-        for position, (overload, parameters) in enumerate(own):
+    for shared, names in alike.items():
+        for position, (overload, parameters) in enumerate(shared):
             operators = "" if position else " ".join(names)
             lines.append(f'SCHEMA("{operators}", "{overload}", "{parameters}")')
     return "\n".join(lines) + "\n"
