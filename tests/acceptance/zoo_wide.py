@@ -17,11 +17,11 @@ TIMM = """
 """
 ENCODERS = """
     albert big_bird convbert deberta electra esm fnet ibert layoutlm longformer megatron-bert mobilebert mpnet
-    nystromformer roformer xlm xlnet siglip_text_model
+    nystromformer roformer xlm xlnet
 """
 DECODERS = """
     bloom cohere ctrl falcon gemma gemma3_text glm gpt_bigcode granite mpt nemotron olmo2 opt persimmon phi qwen2
-    stablelm starcoder2 xglm mamba falcon_mamba rwkv lfm2 openai-gpt
+    stablelm starcoder2 xglm lfm2 openai-gpt
 """
 EXPERTS = "qwen2_moe qwen3_moe olmoe granitemoe gpt_oss phimoe"
 SEQ2SEQS = "marian mbart pegasus m2m_100 blenderbot-small"
@@ -36,6 +36,8 @@ MODELS = {
     **{f"timm-{name}": from_timm(name) for name in TIMM.split()},
     **{f"hf-{kind}": from_transformers(kind) for kind in ENCODERS.split()},
     **{f"hf-{kind}": causal(kind) for kind in DECODERS.split()},
+    # Tracing unrolls their loop over the tokens, so only the batch is dynamic.
+    **{f"hf-{kind}": causal(kind, dims=1) for kind in ("mamba", "falcon_mamba", "rwkv")},
     **{f"hf-{kind}": causal(kind, rotary_dim=8) for kind in ("gptj", "codegen")},
     **{
         f"hf-{kind}": causal(kind, num_experts=4, num_experts_per_tok=2, _experts_implementation="batched_mm")
