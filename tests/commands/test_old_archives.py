@@ -74,6 +74,24 @@ def test_an_equality_constraint_makes_one_symbol():
     assert [port["shape"] for port in report["inputs"]] == [["s0"], ["s0"]]
 
 
+def test_an_optional_tensor_may_be_a_bare_name():
+    """As in the indices of x[:, picks], when PyTorch 2.1 saves them."""
+    program = json.loads(entry("torch-2.1/item.pt2", PROGRAM))
+    graph = program["graph_module"]["graph"]
+    for name, sizes, strides in ("arg0_1", [1, 4], [4, 1]), ("arg1_1", [2], [1]), ("mul", [1, 2], [2, 1]):
+        records = {"sizes": [{"as_int": n} for n in sizes], "strides": [{"as_int": n} for n in strides]}
+        graph["tensor_values"][name]["meta"] |= records
+    indices = [{"as_tensor": None, "as_none": []}, {"as_tensor": "arg1_1", "as_none": None}]
+    inputs = [
+        {"name": "self", "arg": {"as_tensor": {"name": "arg0_1"}}},
+        {"name": "indices", "arg": {"as_optional_tensors": indices}},
+    ]
+    node = {"target": "torch.ops.aten.index.Tensor", "inputs": inputs, "outputs": graph["outputs"], "metadata": {}}
+    graph["nodes"] = [node]
+    module = torch.export.load(upgraded(edited("torch-2.1/item.pt2", {PROGRAM: json.dumps(program)}))).module()
+    assert module(torch.tensor([[1.0, 2.0, 3.0, 4.0]]), torch.tensor([3, 0]))[0].tolist() == [[4.0, 1.0]]
+
+
 def test_constants_in_the_branches_of_the_oldest_layout_are_constants():
     program = torch.export.load(upgraded(ARCHIVES / "torch-2.1/cond.pt2"))
     assert not program.state_dict

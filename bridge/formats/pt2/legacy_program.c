@@ -67,7 +67,7 @@ void p2b_copy_value(p2b_copier *c, p2b_span key, p2b_span value)
         }
         PUT(c, "]");
     } else if (p2b_span_is(key, "as_tensor") || p2b_span_is(key, "storage_offset")) {
-        PUT(c, *value.start == '"' ? "{\"name\":%.*s}" : "{as_int:%.*s}", SPAN(value));
+        PUT(c, *value.start == '"' ? "{name:%.*s}" : "{as_int:%.*s}", SPAN(value));
     } else if (p2b_span_is_bare(value, "Infinity") || p2b_span_is_bare(value, "-Infinity") ||
                p2b_span_is_bare(value, "NaN")) {
         PUT(c, "%s", p2b_substring(c->ctx, value.start, p2b_span_size(value)));
