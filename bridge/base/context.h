@@ -64,6 +64,7 @@ typedef struct p2b_context {
     size_t fresh_symbols, ranged_symbols, polynomial_steps;
     int sweeps;
     struct json_tokener *tokener;
+    size_t tokener_room; /* the bytes that its buffer is known to hold */
     struct json_object *json_tree;
 } p2b_context;
 

@@ -49,4 +49,7 @@ enum {
 /* ...plus this much. */
 #define P2B_ZIP_ALLOWANCE (INT64_C(256) << 20)
 
+/* Not enforced: proofs that int64 arithmetic cannot wrap take no axis to be longer. */
+#define P2B_LONGEST_AXIS 0x1p31
+
 #endif

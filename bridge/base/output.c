@@ -16,7 +16,7 @@ struct p2b_output {
     const char *staging; /* the draft's name just before the commit */
     const char *aside;   /* where the older file waits until the whole commit has worked */
     bool replaces, is_staged, has_aside;
-    p2b_async_writer *spool; /* NULL for an adopted file */
+    p2b_async_writer *writer; /* NULL for an adopted file */
 };
 
 static const char *spare_name(p2b_context *ctx, const char *beside)
@@ -88,7 +88,7 @@ static p2b_output *start_writing(p2b_output *output, int64_t size)
         output->draft = p2b_file_scratch(output->ctx);
     else
         open_draft(output);
-    output->spool = p2b_async_writer_new(output->ctx, output->draft);
+    output->writer = p2b_async_writer_new(output->ctx, output->draft);
     /* Writing into claimed space is faster, and a full disk shows at once. */
     if (size && !p2b_claim_space(output->draft->descriptor, size))
         p2b_fail_errno(output->ctx, "write", output->draft->path);
@@ -138,23 +138,23 @@ p2b_output *p2b_output_copy(p2b_context *ctx, const char *path, const p2b_output
 
 void p2b_output_write(p2b_output *output, const void *bytes, size_t size)
 {
-    p2b_async_writer_append(output->spool, bytes, size);
+    p2b_async_writer_append(output->writer, bytes, size);
     p2b_advance(output->ctx, (int64_t)size);
 }
 
 void *p2b_output_room(p2b_output *output, size_t *size)
 {
-    return p2b_async_writer_room(output->spool, size);
+    return p2b_async_writer_room(output->writer, size);
 }
 
 int64_t p2b_output_size(const p2b_output *output)
 {
-    return p2b_async_writer_size(output->spool);
+    return p2b_async_writer_size(output->writer);
 }
 
 void p2b_output_patch(p2b_output *output, int64_t offset, const void *bytes, size_t size)
 {
-    p2b_async_writer_patch(output->spool, offset, bytes, size);
+    p2b_async_writer_patch(output->writer, offset, bytes, size);
 }
 
 void p2b_output_pad(p2b_output *output, int64_t offset)
@@ -166,13 +166,13 @@ void p2b_output_pad(p2b_output *output, int64_t offset)
 static void stage(p2b_output *output, bool is_durable)
 {
     p2b_file *file = output->draft;
-    if (output->spool) {
-        p2b_async_writer_finish(output->spool);
+    if (output->writer) {
+        p2b_async_writer_finish(output->writer);
         file->size = p2b_output_size(output);
     }
     if (output->stream)
         return;
-    if (!output->spool)
+    if (!output->writer)
         restrict_access(output, access_pattern(output));
     if (is_durable && !p2b_sync_file(file->descriptor))
         p2b_fail_errno(output->ctx, "write", output->path);

@@ -199,6 +199,7 @@ static void release_json(void *resource)
         json_tokener_free(ctx->tokener);
     ctx->json_tree = NULL;
     ctx->tokener = NULL;
+    ctx->tokener_room = 0;
 }
 
 static json_tokener *tokener_of(p2b_context *ctx)
@@ -217,17 +218,13 @@ static json_tokener *tokener_of(p2b_context *ctx)
  * The buffer never shrinks, so it is grown beforehand, by an unfinished string that is longer than the record. */
 static void make_room(p2b_context *ctx, json_tokener *tokener, size_t size)
 {
-    ctx->json_ends = ctx->json_ends ? ctx->json_ends : p2b_map_new(ctx);
-    size_t *room = p2b_map_get_for(ctx->json_ends, tokener);
-    if (!room)
-        p2b_map_put_for(ctx->json_ends, tokener, room = P2B_NEW(ctx, size_t, 1));
-    if (size < *room)
+    if (size < ctx->tokener_room)
         return;
     char spaces[1024];
     memset(spaces, ' ', sizeof spaces);
     json_tokener_reset(tokener);
     json_tokener_parse_ex(tokener, "\"", 1);
-    for (*room = 0; *room <= 2 * size; *room += sizeof spaces) {
+    for (ctx->tokener_room = 0; ctx->tokener_room <= 2 * size; ctx->tokener_room += sizeof spaces) {
         errno = 0;
         json_tokener_parse_ex(tokener, spaces, sizeof spaces);
         if (errno == ENOMEM)

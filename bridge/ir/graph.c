@@ -307,8 +307,7 @@ void p2b_place(p2b_context *ctx, p2b_value *value)
 /* A change of 0 starts the count again. */
 static void count_read(void *change, p2b_value *value)
 {
-    while (value->replacement)
-        value = value->replacement;
+    value = (p2b_value *)p2b_current(value);
     value->uses = *(int *)change ? value->uses + *(int *)change : 0;
 }
 

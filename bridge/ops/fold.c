@@ -306,7 +306,7 @@ p2b_tensor *p2b_fold_reduction(const p2b_folding *f)
     int64_t kept[P2B_MAX_RANK] = {0}, sizes[P2B_MAX_RANK];
     int rank = 0;
     for (int axis = 0; axis < x->rank; axis++) {
-        bool is_reduced = p2b_listed_axes(f->node, 1, x->rank) >> axis & 1;
+        bool is_reduced = p2b_has_axis(p2b_listed_axes(f->node, 1, x->rank), axis);
         kept[axis] = is_reduced ? 1 : x->sizes[axis];
         if (!is_reduced || p2b_integer_attribute(f->node, "keepdims", 1))
             sizes[rank++] = kept[axis];

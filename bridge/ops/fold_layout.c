@@ -104,7 +104,7 @@ p2b_tensor *p2b_fold_squeeze(const p2b_folding *f)
     const p2b_tensor *x = p2b_folded_input(f, 0);
     view left = {0};
     for (int axis = 0; axis < x->rank; axis++)
-        if (!(p2b_listed_axes(f->node, 1, x->rank) >> axis & 1))
+        if (!p2b_has_axis(p2b_listed_axes(f->node, 1, x->rank), axis))
             left.sizes[left.rank++] = x->sizes[axis];
     return reshaped(f, left.rank, left.sizes);
 }
@@ -114,7 +114,7 @@ p2b_tensor *p2b_fold_unsqueeze(const p2b_folding *f)
     const p2b_tensor *x = p2b_folded_input(f, 0);
     view wide = {x->rank + (int)p2b_folded_input(f, 1)->count};
     for (int axis = 0, taken = 0; axis < wide.rank; axis++)
-        wide.sizes[axis] = p2b_listed_axes(f->node, 1, wide.rank) >> axis & 1 ? 1 : x->sizes[taken++];
+        wide.sizes[axis] = p2b_has_axis(p2b_listed_axes(f->node, 1, wide.rank), axis) ? 1 : x->sizes[taken++];
     return reshaped(f, wide.rank, wide.sizes);
 }
 

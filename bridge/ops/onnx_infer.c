@@ -23,7 +23,7 @@ static int axis_of(const p2b_call *c)
     return p2b_axis(c, p2b_integer_attribute(c->node, "axis", 0), sizes_of(c, 0).count);
 }
 
-uint64_t p2b_listed_axes(const p2b_node *node, size_t index, int rank)
+p2b_axes p2b_listed_axes(const p2b_node *node, size_t index, int rank)
 {
     const p2b_value *listed = p2b_input(node, index);
     p2b_axes axes = listed ? 0 : p2b_axis_range(0, rank);

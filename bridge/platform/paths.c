@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "bridge/platform/files.h"
+#include "bridge/platform/system.h"
 
 _Static_assert(P2B_LONGEST_PATH >= PATH_MAX, "realpath needs this much room");
 
@@ -75,8 +76,8 @@ bool p2b_rename(const char *from, const char *to)
 
 const char *p2b_system_temporary_folder(void)
 {
-    const char *folder = secure_getenv("TMPDIR");
-    return folder && *folder ? folder : P_tmpdir;
+    const char *folder = p2b_variable("TMPDIR");
+    return folder ? folder : P_tmpdir;
 }
 
 bool p2b_make_folder(p2b_own_folder *folder, char *pattern)

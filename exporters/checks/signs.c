@@ -1,9 +1,8 @@
 /* Proves that a lowered integer value has no negative element, which spares an index its check. Arithmetic may wrap
  * around, so the proof is a bound on the elements. INFINITY stands for no proof. */
+#include "bridge/base/limits.h"
 #include "bridge/weights/stream.h"
 #include "exporters/checks/checks.h"
-
-#define LONGEST_AXIS 0x1p31
 
 enum {
     DEEPEST_PROOF = 16,
@@ -72,16 +71,16 @@ static double bound_of_result(const p2b_call *c, const p2b_value *x, int depth)
     const char *name = node->op->name;
     p2b_op_id op = node->op->id;
     if (p2b_has_word("ArgMax ArgMin NonZero Shape", name) || (op == ONNX_TopK && x == node->result->items[1]))
-        return LONGEST_AXIS;
+        return P2B_LONGEST_AXIS;
     if (p2b_has_word("Expand Gather GatherElements Identity Reshape Slice Split Squeeze Transpose Unsqueeze", name) ||
         (op == ONNX_Cast && !p2b_is_real(inputs[0]->dtype)))
         return bound_of(c, inputs[0], depth);
     if (op == ONNX_Mod) /* which takes the divisor's sign */
         return p2b_attribute(node, "fmod") ? INFINITY : bound_of(c, inputs[1], depth);
     if (op == ONNX_CumSum)
-        return LONGEST_AXIS * bound_of(c, inputs[0], depth);
+        return P2B_LONGEST_AXIS * bound_of(c, inputs[0], depth);
     if (op == ONNX_Range)
-        return bound_of(c, inputs[0], depth) + LONGEST_AXIS * bound_of(c, inputs[2], depth);
+        return bound_of(c, inputs[0], depth) + P2B_LONGEST_AXIS * bound_of(c, inputs[2], depth);
     if (!p2b_has_word("Add Concat Div Max Min Mul Where", name))
         return INFINITY;
     double most = op == ONNX_Mul, least = INFINITY;

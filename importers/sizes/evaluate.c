@@ -1,10 +1,10 @@
 /* One element of a small result, from the elements of its operands. An element of a real tensor may be symbolic only
  * where float32 computes it exactly: an integer, or a quotient of two. */
+#include "bridge/base/limits.h"
 #include "bridge/ir/sym_text.h"
 #include "importers/driver/translation.h"
 
-/* What no axis, and no product of different axes, is taken to exceed. */
-#define LONGEST_AXIS 0x1p31
+/* What no product of different axes is taken to exceed. */
 #define MOST_ELEMENTS 0x1p44
 /* Arithmetic that overflows at sizes this small is a hash or the like, and is left to the run. */
 #define SHORT_AXIS 0x1p11
@@ -176,7 +176,7 @@ static bool may_fit(const p2b_call *c, p2b_sym *x, p2b_sym **proviso)
                     (dtype == P2B_INT32 && p2b_is_op(c, "_to_copy full scalar_tensor"));
     highest = dtype == P2B_INT64 ? highest / 2 : highest; /* the largest int64 stands for no bound */
     if (!may_grow || (x->min >= -highest && x->max <= highest) ||
-        (dtype == P2B_INT64 && reach(x, LONGEST_AXIS) <= (double)highest))
+        (dtype == P2B_INT64 && reach(x, P2B_LONGEST_AXIS) <= (double)highest))
         return true;
     p2b_sym *fits =
         p2b_sym_and(p2b_sym_at_most(p2b_int(c->ctx, -highest), x), p2b_sym_at_most(x, p2b_int(c->ctx, highest)));

@@ -7,6 +7,7 @@
 #include "bridge/base/names.h"
 #include "bridge/base/report.h"
 #include "bridge/containers/zip_write.h"
+#include "bridge/formats/pt2/archive.h"
 #include "bridge/formats/pt2/identifiers.h"
 #include "bridge/formats/pt2/writer.h"
 #include "bridge/weights/stream.h"
@@ -208,8 +209,8 @@ static const p2b_json *write_program(p2b_pt2_writer *w)
     p2b_write_nodes(g, module->graph);
     write_outputs(g, &output_specs);
     p2b_json ranges = p2b_range_records(w),
-             *program = p2b_json_new(ctx, "{schema_version:{major:8 minor:14} opset_version:{aten:10} verifiers:[%s]",
-                                     module->dialect ? module->dialect : "TRAINING");
+             *program = p2b_json_new(ctx, "{schema_version:{major:%d minor:14} opset_version:{aten:10} verifiers:[%s]",
+                                     P2B_CURRENT_SCHEMA, module->dialect ? module->dialect : "TRAINING");
     /* PyTorch runs guards only if the archive has example inputs, and ours has none. */
     if (module->is_as_saved)
         p2b_json_add(ctx, program, "guards_code:%p", p2b_json_strings(ctx, module->guards));

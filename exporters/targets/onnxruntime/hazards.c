@@ -43,7 +43,7 @@ static p2b_value *shield_moved_product(p2b_call *c)
 static p2b_value *shield_scaled_factors(p2b_call *c)
 {
     for (size_t i = 0; i < 2; i++)
-        if (p2b_facts_of(p2b_state_of(c), p2b_input(c->node, i))->is_scaled)
+        if (p2b_traits_of(p2b_state_of(c), p2b_input(c->node, i))->is_scaled)
             p2b_shield(c, i);
     return NULL;
 }
@@ -61,7 +61,7 @@ static p2b_value *shield_returned_transpose(p2b_call *c)
     for (size_t i = 0; i < 2; i++) {
         const p2b_node *transpose = p2b_input_maker(c, i, P2B_PAST_ELEMENTWISE, ONNX_Transpose);
         if (transpose && p2b_rank(transpose->result) <= 2 &&
-            p2b_facts_of(p2b_state_of(c), transpose->result)->is_output)
+            p2b_traits_of(p2b_state_of(c), transpose->result)->is_output)
             p2b_shield(c, i);
     }
     return NULL;
@@ -109,7 +109,7 @@ static bool only_seems_idle(const p2b_call *c, const p2b_value *constant)
     if (!p2b_only_element(constant, &number))
         return constant->dtype == P2B_DOUBLE;
     if (number == 0 && c->node->op->id == ONNX_Add)
-        return p2b_is_real(constant->dtype) && p2b_facts_of(p2b_state_of(c), c->node->result)->is_divisor;
+        return p2b_is_real(constant->dtype) && p2b_traits_of(p2b_state_of(c), c->node->result)->is_divisor;
     return number != idle && p2b_convert(P2B_FLOAT, p2b_real(c->ctx, number)->number).real == idle;
 }
 
@@ -128,7 +128,7 @@ static p2b_value *keep_by_new_axis(p2b_call *c, size_t side)
 static bool is_empty_constant(const p2b_call *c, size_t side)
 {
     const p2b_value *x = p2b_input(c->node, side);
-    return x->sizes.at && p2b_facts_of(p2b_state_of(c), x)->is_constant && p2b_is_empty(c, x);
+    return x->sizes.at && p2b_traits_of(p2b_state_of(c), x)->is_constant && p2b_is_empty(c, x);
 }
 
 static p2b_value *keep_slight_change(p2b_call *c)
@@ -184,9 +184,9 @@ static p2b_value *separate_reshapes(p2b_call *c)
     for (size_t i = 0; i < p2b_input_count(c->node); i++) {
         const p2b_node *earlier = p2b_input_maker(c, i, P2B_UP_TO_RESHAPE, ONNX_Reshape);
         if (!earlier || p2b_integer_attribute(earlier, "allowzero", 0) ||
-            p2b_facts_of(p2b_state_of(c), earlier->result)->is_constant)
+            p2b_traits_of(p2b_state_of(c), earlier->result)->is_constant)
             continue;
-        if (i || !p2b_facts_of(p2b_state_of(c), earlier->arguments[1])->is_constant ||
+        if (i || !p2b_traits_of(p2b_state_of(c), earlier->arguments[1])->is_constant ||
             p2b_is(p2b_sizes_product(c->ctx, sizes), 0))
             p2b_shield(c, i);
     }
@@ -197,7 +197,7 @@ static p2b_value *separate_reshapes(p2b_call *c)
 static p2b_value *hide_fixed_condition(p2b_call *c)
 {
     p2b_value *x = p2b_input(c->node, 0);
-    if (!p2b_facts_of(p2b_state_of(c), x)->is_constant)
+    if (!p2b_traits_of(p2b_state_of(c), x)->is_constant)
         return NULL;
     c->node->arguments[0] = p2b_plain_cast(c, ONNX(c, DequantizeLinear, p2b_plain_cast(c, x, P2B_UINT8), 1), P2B_BOOL);
     return NULL;

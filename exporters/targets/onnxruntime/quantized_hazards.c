@@ -19,7 +19,7 @@ static bool will_be_unsigned(const p2b_call *c, const p2b_node *node)
     const p2b_value *bytes = node->arguments[0];
     const p2b_node *quantizer = p2b_made_by(p2b_state_of(c), bytes, P2B_PAST_NOTHING, ONNX_QuantizeLinear);
     return bytes->dtype == P2B_UINT8 ||
-           (quantizer && !p2b_facts_of(p2b_state_of(c), bytes)->is_constant && p2b_uses(c, bytes) == 1 &&
+           (quantizer && !p2b_traits_of(p2b_state_of(c), bytes)->is_constant && p2b_uses(c, bytes) == 1 &&
             has_fixed_step(c, node) && have_one_step(quantizer, node) && p2b_uses(c, node->result) == 1);
 }
 
@@ -32,7 +32,7 @@ static p2b_value *plus_128(p2b_call *c, p2b_value *x)
 p2b_value *p2b_unsign_right_factor(p2b_call *c)
 {
     p2b_node *node = c->node;
-    if (node->arguments[0]->dtype != P2B_INT8 || !p2b_facts_of(p2b_state_of(c), node->result)->is_quantized_right ||
+    if (node->arguments[0]->dtype != P2B_INT8 || !p2b_traits_of(p2b_state_of(c), node->result)->is_quantized_right ||
         will_be_unsigned(c, node))
         return NULL;
     node->arguments[0] = plus_128(c, node->arguments[0]);
@@ -53,7 +53,7 @@ p2b_value *p2b_shield_half_quantized(p2b_call *c)
     if (right && is_product && !is_left_quantized(c))
         p2b_shield(c, 1);
     if (!right && p2b_input_maker(c, 0, P2B_PAST_REMOVABLE, ONNX_DequantizeLinear) &&
-        p2b_facts_of(p2b_state_of(c), p2b_input(c->node, 1))->is_constant)
+        p2b_traits_of(p2b_state_of(c), p2b_input(c->node, 1))->is_constant)
         p2b_shield(c, 0);
     return NULL;
 }

@@ -6,20 +6,20 @@
 #include "bridge/ops/onnx_schema.h"
 #include "bridge/rewrite/rewrite.h"
 
-p2b_facts *p2b_facts_of(const p2b_survey *s, const p2b_value *x)
+p2b_traits *p2b_traits_of(const p2b_survey *s, const p2b_value *x)
 {
-    p2b_facts *facts = p2b_map_get_for(s->facts, x);
-    if (!facts) {
-        facts = P2B_NEW(s->ctx, p2b_facts, 1);
-        facts->is_constant = p2b_is_kind(x, P2B_TENSOR) && x->tensor;
-        p2b_map_put_for(s->facts, x, facts);
+    p2b_traits *traits = p2b_map_get_for(s->traits, x);
+    if (!traits) {
+        traits = P2B_NEW(s->ctx, p2b_traits, 1);
+        traits->is_constant = p2b_is_kind(x, P2B_TENSOR) && x->tensor;
+        p2b_map_put_for(s->traits, x, traits);
     }
-    return facts;
+    return traits;
 }
 
 const p2b_node *p2b_made_by(const p2b_survey *s, const p2b_value *x, p2b_trail trail, p2b_op_id op)
 {
-    const p2b_node *maker = x ? p2b_facts_of(s, x)->makers[trail] : NULL;
+    const p2b_node *maker = x ? p2b_traits_of(s, x)->makers[trail] : NULL;
     return maker && maker->op->id == op ? maker : NULL;
 }
 
@@ -33,7 +33,7 @@ bool p2b_is_one_constant(const p2b_survey *s, const p2b_value *x)
     for (int axis = 0; axis < x->sizes.count; axis++)
         if (!p2b_is(x->sizes.at[axis], 1))
             return false;
-    return x->sizes.at && p2b_facts_of(s, x)->is_constant;
+    return x->sizes.at && p2b_traits_of(s, x)->is_constant;
 }
 
 int p2b_constant_side(const p2b_survey *s, const p2b_node *node)
@@ -41,7 +41,7 @@ int p2b_constant_side(const p2b_survey *s, const p2b_node *node)
     p2b_op_id op = node->op->id;
     for (int side = 0; side < 2 && (op == ONNX_Add || op == ONNX_Sub || op == ONNX_Mul || op == ONNX_Div); side++) {
         const p2b_value *own = node->arguments[side], *other = node->arguments[!side];
-        if (p2b_is_one_constant(s, own) && (!p2b_facts_of(s, other)->is_constant || (own->tensor && !other->tensor)))
+        if (p2b_is_one_constant(s, own) && (!p2b_traits_of(s, other)->is_constant || (own->tensor && !other->tensor)))
             return side;
     }
     return -1;
@@ -97,27 +97,27 @@ static void note_quantized_factors(const p2b_survey *s, const p2b_node *node)
         return;
     const p2b_node *right = p2b_made_by(s, node->arguments[1], P2B_PAST_REMOVABLE, ONNX_DequantizeLinear);
     if (right && p2b_made_by(s, node->arguments[0], P2B_PAST_REMOVABLE, ONNX_DequantizeLinear))
-        p2b_facts_of(s, right->result)->is_quantized_right = true;
+        p2b_traits_of(s, right->result)->is_quantized_right = true;
 }
 
 static void survey_node(const p2b_survey *s, p2b_node *node)
 {
     p2b_op_id op = node->op->id;
-    p2b_facts found = {.is_constant = !p2b_is_random(node->op) && op != ONNX_DequantizeLinear};
+    p2b_traits found = {.is_constant = !p2b_is_random(node->op) && op != ONNX_DequantizeLinear};
     for (size_t i = 0; i < p2b_input_count(node); i++)
         if (node->arguments[i]) {
-            p2b_facts *input = p2b_facts_of(s, node->arguments[i]);
+            p2b_traits *input = p2b_traits_of(s, node->arguments[i]);
             input->is_divisor |= op == ONNX_Reciprocal || (op == ONNX_Div && i == 1);
             found.is_constant &= input->is_constant && op != ONNX_If && op != ONNX_Loop;
         }
     for (p2b_trail trail = 0; trail < P2B_TRAIL_COUNT; trail++) {
         const p2b_value *next = next_on_trail(s, node, trail);
-        found.makers[trail] = next ? p2b_facts_of(s, next)->makers[trail] : node;
+        found.makers[trail] = next ? p2b_traits_of(s, next)->makers[trail] : node;
         if (next && trail == P2B_PAST_REMOVABLE)
-            found.is_scaled = p2b_facts_of(s, next)->is_scaled || p2b_scales_delicately(s, node);
+            found.is_scaled = p2b_traits_of(s, next)->is_scaled || p2b_scales_delicately(s, node);
     }
     P2B_EACH (p2b_value *, result, p2b_items(&node->result))
-        *p2b_facts_of(s, result) = found;
+        *p2b_traits_of(s, result) = found;
     note_quantized_factors(s, node);
 }
 
@@ -131,7 +131,7 @@ static void survey_nodes(const p2b_survey *s, const p2b_graph *graph)
     }
     P2B_EACH (p2b_value *, output, graph->outputs)
         if (output)
-            p2b_facts_of(s, output)->is_output = true;
+            p2b_traits_of(s, output)->is_output = true;
 }
 
 p2b_survey p2b_survey_graph(p2b_context *ctx, const p2b_graph *graph)

@@ -20,18 +20,18 @@ typedef struct {
     bool is_constant;        /* it does not depend on an input, so the optimiser computes it ahead */
     bool is_scaled;          /* on its P2B_PAST_REMOVABLE trail, by a factor that a product's `alpha` would spoil */
     bool is_quantized_right; /* a DequantizeLinear makes it, as the right factor to another's left one */
-} p2b_facts;
+} p2b_traits;
 
 typedef struct {
     p2b_context *ctx;
-    p2b_map *facts;
+    p2b_map *traits;
 } p2b_survey;
 
 /* It lives in `ctx`. */
 p2b_survey p2b_survey_graph(p2b_context *ctx, const p2b_graph *graph);
 
 /* Nothing is known of a value that was made after the survey. */
-p2b_facts *p2b_facts_of(const p2b_survey *s, const p2b_value *x);
+p2b_traits *p2b_traits_of(const p2b_survey *s, const p2b_value *x);
 /* The node that makes `x`, if its operator is `op`. Otherwise NULL, as for an `x` of NULL. */
 const p2b_node *p2b_made_by(const p2b_survey *s, const p2b_value *x, p2b_trail trail, p2b_op_id op);
 /* The same for an input of the call's node, in the pass whose state is the survey. */
