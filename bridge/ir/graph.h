@@ -90,7 +90,8 @@ struct p2b_node {
     const char *overload; /* ATen: the name to write, if it is another of the row's than the first */
     bool keeps_dtype;     /* ATen: the result is cast to its recorded dtype, as such a write does */
     bool is_copy;         /* ATen: a view operator's `_copy` form */
-    int64_t opset;        /* ONNX: the version of its domain, if it was read from a file */
+    bool is_from_file;    /* ONNX: so nothing of it is checked or inferred yet */
+    int64_t opset;        /* ONNX: the version of its domain there, which may be any number */
     const char *demand;   /* ONNX: what the node fails without, for its name */
     bool must_stay;       /* ONNX: even if nothing reads its result */
     bool is_placed;

@@ -168,6 +168,6 @@ void p2b_infer_onnx_sizes(p2b_context *ctx, p2b_node *node)
     p2b_sizes (*rule)(const p2b_call *) = p2b_is_elementwise(node->op) ? elementwise : RULES[node->op->id];
     for (size_t i = 0; i < p2b_input_count(node); i++)
         rule = !node->arguments[i] || node->arguments[i]->sizes.at ? rule : NULL;
-    if (rule && !node->opset)
+    if (rule && !node->is_from_file)
         node->result->sizes = rule(&(p2b_call){ctx, NULL, node});
 }

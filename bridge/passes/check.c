@@ -53,7 +53,7 @@ static void check_graph(checking *p, const p2b_graph *graph)
                 check_graph(p, p2b_graph_argument(node, i));
         }
         p2b_visit(node->result, define, p);
-        if (p->needs_types && node->op->versions && !node->opset)
+        if (p->needs_types && node->op->versions && !node->is_from_file)
             p2b_visit(node->result, require_type, p);
     }
     P2B_EACH (p2b_value *, output, graph->outputs)

@@ -154,7 +154,8 @@ static void rewrite_node(walk *w, p2b_node *node, const ancestry *makers)
     else
         p2b_place_node(w->ctx, node);
     w->builder->has_changed |= v.replacement || graph->nodes.count > first_new + 1;
-    p2b_count_reads((p2b_values){w->reads.at + first_read, w->reads.count - first_read}, -1);
+    if (w->reads.count > first_read)
+        p2b_count_reads((p2b_values){w->reads.at + first_read, w->reads.count - first_read}, -1);
     w->reads.count = first_read;
     if (pass->revisits && v.replacement)
         put_back(w, take_out(w, first_new), &(ancestry){v.row, makers});

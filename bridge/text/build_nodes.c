@@ -158,6 +158,7 @@ static void build_onnx_node(const p2b_text_scope *s, const p2b_statement *statem
                        call.arguments.count,
                        .origin = p2b_duplicate(ctx, &origin, 1, sizeof origin),
                        .graph = s->graph,
+                       .is_from_file = opset,
                        .opset = opset ? strtoll(opset, NULL, 10) : 0,
                        .demand = is_as_saved ? NULL : remark(statement, "demand"),
                        .must_stay = remark(statement, "must_stay"),

@@ -82,3 +82,9 @@ def test_a_range_goes_with_the_last_value_that_has_its_size(nodes):
     text = f'# pt2bridge text 1\ngraph(%x : Float(3)):\n  = prim::Range[size="u0"](){nodes}\n  return (%y)\n'
     (result,) = convert(parsed(text, "model.pt2")).run(torch.arange(3.0))
     assert result.tolist() == [0, 2, 4]
+
+
+def test_a_model_of_opset_0_is_refused():
+    model = importing.parse("g (float[2] x) => (float[2] y) { t = Relu(x) y = Neg(t) }")
+    model.opset_import[0].version = 0
+    assert "opset 0 is outside the known ones" in importing.refusal(model)

@@ -95,8 +95,9 @@ static p2b_node *define_node(p2b_onnx_scope *scope, const Onnx__NodeProto *messa
                            ? p2b_onnx_op(ctx, p2b_or_empty(message->domain), p2b_or_empty(message->op_type), "")
                            : p2b_operator_of(ctx, message);
     name = *name || !message->n_output || is_as_saved(scope) ? name : message->output[0];
-    *node = (p2b_node){op, .origin = p2b_duplicate(ctx, &(p2b_origin){op->name, name}, 1, sizeof(p2b_origin)),
-                       .graph = scope->graph, .opset = is_as_saved(scope) ? 0 : opset_of(scope, op)};
+    *node =
+        (p2b_node){op, .origin = p2b_duplicate(ctx, &(p2b_origin){op->name, name}, 1, sizeof(p2b_origin)),
+                   .graph = scope->graph, .is_from_file = true, .opset = is_as_saved(scope) ? 0 : opset_of(scope, op)};
     p2b_value *results = p2b_list(ctx, NULL, message->n_output);
     for (size_t i = 0; i < message->n_output; i++)
         results->items[i] = *message->output[i] ? define_untyped(scope, message->output[i]) : NULL;
