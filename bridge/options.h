@@ -20,6 +20,15 @@ typedef enum {
     P2B_WEIGHTS_ARCHIVE,
 } p2b_weights_place;
 
+typedef enum {
+    P2B_ANY_RUNTIME,
+    P2B_ONNXRUNTIME,
+    P2B_OPENVINO,
+    P2B_OPENCV,
+    P2B_TRACT,
+    P2B_TENSORRT,
+} p2b_runtime;
+
 typedef struct {
     const char *input, *name;
     int64_t axis;
@@ -54,7 +63,8 @@ typedef struct {
     int opset;         /* 0 unless given */
     const char *rules; /* a path, or NULL */
     int64_t fold_limit;
-    bool assumes_valid_inputs;
+    bool assumes_valid_inputs, optimizes; /* see p2b_optimizes */
+    p2b_runtime target;
     p2b_weights_place weights;
     p2b_strings input_names, output_names; /* empty unless given */
     P2B_VECTOR(p2b_dim_name) dim_names;
@@ -79,6 +89,11 @@ typedef struct {
     /* Print and parse */
     bool prints_tensors, draws_random;
 } p2b_options;
+
+static inline bool p2b_optimizes(const p2b_options *options)
+{
+    return options->optimizes || options->target;
+}
 
 /* Fails with P2B_USAGE if the flag gives another dtype than the one that the model states. */
 void p2b_require_dtype(p2b_context *ctx, const p2b_input_shape *flag, p2b_dtype stated);

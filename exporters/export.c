@@ -11,8 +11,9 @@
 #include "exporters/lower/lower.h"
 #include "exporters/names/names.h"
 #include "exporters/opsets/opsets.h"
-#include "exporters/optimize/simplify.h"
+#include "exporters/optimize/optimize.h"
 #include "exporters/targets/onnxruntime/onnxruntime.h"
+#include "exporters/weights/weights.h"
 
 /* The reader gives no reason for an operator that it does not know. */
 static void point_to_rules(p2b_exporter *exporter)
@@ -42,12 +43,18 @@ static void give_names(p2b_exporter *exporter)
     p2b_name_sizes(exporter->module, exporter->options);
 }
 
+static bool keeps_state(const p2b_options *options)
+{
+    return !p2b_optimizes(options);
+}
+
 /* Each has one of the two functions. */
 static const struct {
     const char *name;
     void (*on_module)(p2b_module *module);
     void (*with_builder)(p2b_exporter *exporter);
     bool ends_if_refused; /* until then, refusals are collected */
+    bool (*applies)(const p2b_options *options); /* NULL if it always does */
 } PASSES[] = {
     {"read", NULL, point_to_rules},
     {"inline", p2b_inline_wrappers},
@@ -55,17 +62,21 @@ static const struct {
     {"e8m0", p2b_hold_e8m0_as_bits},
     {"lower", NULL, p2b_lower, true},
     {"simplify", NULL, p2b_simplify},
+    {"fuse", NULL, p2b_fuse},
+    {"optimize", NULL, p2b_optimize, .applies = p2b_optimizes},
     {"kernel-faults", NULL, p2b_avoid_kernel_faults, true},
     {"clean", NULL, clean},
+    {"derive", NULL, p2b_derive_weights, .applies = p2b_optimizes},
     {"sensitive-values", NULL, p2b_protect_sensitive_values},
     {"equality-checks", NULL, p2b_reduce_equality_checks},
     {"tie-checks", NULL, p2b_tie_checks},
-    {"unused-weights", NULL, p2b_read_unused_weights},
+    {"unused-weights", NULL, p2b_read_unused_weights, .applies = keeps_state},
     {"compose", NULL, p2b_compose_for_opset},
     {"missing-kernels", NULL, p2b_fill_runtime_gaps, true},
     {"opset", NULL, p2b_fit_opset, true},
     {"clean-again", NULL, clean_if_changed},
     {"hazards", NULL, p2b_avoid_optimizer_hazards},
+    {"drop-weights", NULL, p2b_drop_unused_weights, .applies = p2b_optimizes},
     {"names", NULL, give_names},
 };
 
@@ -84,9 +95,10 @@ void p2b_run_export_passes(p2b_module *module, const p2b_options *options, const
 {
     p2b_exporter *exporter = p2b_exporter_new(module, options, &p2b_onnxruntime);
     for (size_t i = position_of(module->ctx, first), end = position_of(module->ctx, last); i <= end; i++) {
-        if (PASSES[i].on_module)
+        bool applies = !PASSES[i].applies || PASSES[i].applies(options);
+        if (applies && PASSES[i].on_module)
             PASSES[i].on_module(module);
-        else
+        else if (applies)
             PASSES[i].with_builder(exporter);
         if (PASSES[i].with_builder != give_names) /* which keeps only the sizes that the file states */
             p2b_check_after(module, PASSES[i].name);

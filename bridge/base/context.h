@@ -13,6 +13,11 @@
 #define P2B_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define P2B_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
+static inline int64_t p2b_least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 /* A growable array in the arena. Zero is empty. */
 #define P2B_VECTOR(type)        \
     struct {                    \

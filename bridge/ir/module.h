@@ -21,6 +21,7 @@ typedef struct p2b_weight {
     int64_t position; /* among the archive's graph inputs, from 1; 0 if it has none. It orders `named_parameters()` */
     p2b_dtype true_dtype;      /* ONNX: set if `value` has its p2b_held_dtype */
     const p2b_tensor *storage; /* as saved: the vector that `value` is a view of, by its layout */
+    p2b_strings sources;       /* ONNX: the keys that it was derived from. Its own starts with the first */
 } p2b_weight;
 
 /* A weight or an input that a call changes. Its new value is an output after the user's outputs. */

@@ -22,12 +22,17 @@ typedef enum {
 
 typedef struct p2b_tensor p2b_tensor;
 
-/* How a derived tensor is computed while it is written, a block at a time. */
+typedef struct p2b_reader p2b_reader;
+
+/* How a derived tensor is computed while it is written. */
 typedef struct {
-    /* Fills `block` with `count` elements from number `first` on. `source` has the same ones of the operand. */
-    void (*compute)(const p2b_tensor *derived, int64_t first, int64_t count, const void *source, void *block);
-    const p2b_tensor *operand; /* of as many elements, and of any kind; or NULL */
+    /* Fills `block` with elements from number `first` on, and returns how many: from 1 to `count`. */
+    int64_t (*compute)(p2b_reader *reader, const p2b_tensor *derived, int64_t first, int64_t count, void *block);
     const void *settings;
+    const p2b_tensor *const *operands;
+    size_t operand_count;
+    int depth, cost; /* in levels of recipes, and in steps for each element */
+    bool is_scattered;
 } p2b_recipe;
 
 struct p2b_tensor {

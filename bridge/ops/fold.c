@@ -226,7 +226,7 @@ static uint64_t compute_integer(const p2b_op *op, int64_t a, int64_t b, int64_t 
     }
 }
 
-static p2b_number compute(const p2b_node *node, bool is_real, const p2b_number *x)
+p2b_number p2b_fold_element(const p2b_node *node, bool is_real, const p2b_number *x)
 {
     if (node->op->id == ONNX_Cast || node->op->id == ONNX_Where)
         return node->op->id == ONNX_Cast ? x[0] : x[0].integer ? x[1] : x[2];
@@ -261,7 +261,7 @@ static p2b_tensor *fold_elementwise(const p2b_folding *f)
             x[i] = p2b_load(inputs[i]->dtype, inputs[i]->elements, inputs[i]->count == 1 ? 0 : at);
         if (!is_real && (((id == ONNX_Div || id == ONNX_Mod) && !x[1].integer) || (id == ONNX_Pow && x[1].integer < 0)))
             return NULL;
-        p2b_store(f->dtype, result->elements, at, compute(f->node, is_real, x));
+        p2b_store(f->dtype, result->elements, at, p2b_fold_element(f->node, is_real, x));
     }
     return result;
 }
@@ -285,7 +285,7 @@ p2b_tensor *p2b_fold_range(const p2b_folding *f)
 
 static p2b_number combine(p2b_op_id id, p2b_dtype dtype, p2b_number a, p2b_number b)
 {
-    return compute(&(p2b_node){&p2b_ops[id]}, p2b_is_real(dtype), (p2b_number[MOST_OPERANDS]){a, b});
+    return p2b_fold_element(&(p2b_node){&p2b_ops[id]}, p2b_is_real(dtype), (p2b_number[MOST_OPERANDS]){a, b});
 }
 
 /* Where element `at` of `x` goes in a result that has `sizes`, with 1 for each reduced axis. Tells if it is first. */

@@ -18,6 +18,9 @@ const p2b_tensor *p2b_fold(p2b_context *ctx, const p2b_node *node, int64_t limit
 /* Whether each element of the result follows from the same element of each input, after broadcasting. */
 bool p2b_is_elementwise(const p2b_op *op);
 
+/* One element of such a node's result, or one step of a reduction. `x` has an item for each of three inputs. */
+p2b_number p2b_fold_element(const p2b_node *node, bool is_real, const p2b_number *x);
+
 /* For the kernels. */
 
 typedef p2b_tensor *p2b_kernel(const p2b_folding *f);

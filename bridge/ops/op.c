@@ -128,3 +128,15 @@ int64_t p2b_integer_attribute(const p2b_node *node, const char *name, int64_t fa
     const p2b_value *attribute = p2b_attribute(node, name);
     return attribute ? attribute->scalar->number.integer : fallback;
 }
+
+void p2b_set_attribute(p2b_context *ctx, p2b_node *node, const char *name, p2b_value *value)
+{
+    p2b_values arguments = {0};
+    for (size_t i = 0; i < node->argument_count; i++)
+        if (!p2b_is_kind(node->arguments[i], P2B_KEYWORD) || !p2b_same_text(node->arguments[i]->name, name))
+            P2B_PUSH(ctx, arguments, node->arguments[i]);
+    if (value)
+        P2B_PUSH(ctx, arguments, p2b_keyword(ctx, name, value));
+    node->arguments = arguments.at;
+    node->argument_count = arguments.count;
+}

@@ -93,5 +93,7 @@ size_t p2b_input_count(const p2b_node *node);
 p2b_value *p2b_input(const p2b_node *node, size_t index);
 p2b_value *p2b_attribute(const p2b_node *node, const char *name);
 int64_t p2b_integer_attribute(const p2b_node *node, const char *name, int64_t fallback);
+/* NULL removes it. The node's old list of arguments is left as it was. */
+void p2b_set_attribute(p2b_context *ctx, p2b_node *node, const char *name, p2b_value *value);
 
 #endif

@@ -19,18 +19,19 @@ static double random_element(p2b_dtype dtype, uint64_t *state, double reach)
     return reach > 0 ? (2 * uniform - 1) * reach : (1 + uniform) / 2;
 }
 
-static void draw_block(const p2b_tensor *tensor, int64_t first, int64_t count, const void *source, void *block)
+static int64_t draw_block(p2b_reader *reader, const p2b_tensor *tensor, int64_t first, int64_t count, void *block)
 {
     const drawing *d = tensor->recipe.settings;
     p2b_dtype dtype = p2b_part_dtype(tensor->dtype);
     int64_t parts = dtype == tensor->dtype ? 1 : 2;
     uint64_t state = p2b_random_skip(d->state, (uint64_t)(first * parts));
-    (void)source;
+    (void)reader;
     for (int64_t i = 0; i < count * parts; i++)
         if (p2b_is_float8(dtype)) /* bits that are small and positive in each such format */
             ((uint8_t *)block)[i] = (uint8_t)(0x10 + p2b_random_bits(&state) % 0x10);
         else
             p2b_store(dtype, block, i, p2b_real_number(random_element(dtype, &state, d->reach)));
+    return count;
 }
 
 static void draw(p2b_source *source, p2b_tensor *tensor, p2b_sizes sizes)
@@ -45,7 +46,7 @@ static void draw(p2b_source *source, p2b_tensor *tensor, p2b_sizes sizes)
     drawing d = {p2b_random_bits(&(uint64_t){(uint64_t)source->options->seed}) ^ source->tensors_drawn++ << 40,
                  is_matrix ? sqrt(3 / fan_in) : 0};
     tensor->kind = P2B_DERIVED;
-    tensor->recipe = (p2b_recipe){draw_block, NULL, p2b_duplicate(source->ctx, &d, 1, sizeof d)};
+    tensor->recipe = (p2b_recipe){draw_block, p2b_duplicate(source->ctx, &d, 1, sizeof d)};
 }
 
 p2b_tensor *p2b_literal_tensor(p2b_source *source, const p2b_term *literal, p2b_dtype dtype, p2b_sizes sizes,

@@ -53,6 +53,34 @@ bool p2b_is_number(const p2b_value *x, double value)
     return p2b_known_number(x, &number) && number.real == value;
 }
 
+bool p2b_only_element(const p2b_value *x, double *element)
+{
+    if (!p2b_is_folded(x) || x->tensor->count != 1 || !p2b_has_elements(x->dtype))
+        return false;
+    *element = p2b_load(x->dtype, x->tensor->elements, 0).real;
+    return true;
+}
+
+bool p2b_is_filled_with(const p2b_value *x, double value)
+{
+    enum {
+        MOST_STEPS = 8
+    };
+    for (int step = 0; step < MOST_STEPS && x->producer && !x->tensor; step++)
+        if (p2b_has_word("Expand Reshape Slice Split Squeeze Transpose Unsqueeze", x->producer->op->name) &&
+            x->producer->op->id)
+            x = p2b_current(x->producer->arguments[0]);
+    bool is_filled = p2b_is_folded(x) && p2b_has_elements(x->dtype);
+    for (int64_t i = 0; is_filled && i < x->tensor->count; i++)
+        is_filled = p2b_load(x->dtype, x->tensor->elements, i).real == value;
+    return is_filled;
+}
+
+bool p2b_is_optimizing(const p2b_call *c)
+{
+    return p2b_optimizes(p2b_exporter_of(c)->options);
+}
+
 static p2b_dtype main_dtype(const p2b_call *c, const p2b_node *node)
 {
     p2b_dtype dtype = P2B_NO_DTYPE, of_numbers = P2B_NO_DTYPE;

@@ -45,6 +45,9 @@ typedef struct {
     bool has_squeezed_axes;
     p2b_streamer *streamer;   /* made when a constant is first read */
     const char *index_demand; /* for the names of the nodes that read the current node's index */
+
+    struct p2b_derivations *derivations; /* for weights/, made when it is first asked */
+    p2b_map *keys;                       /* all that the archive had, and those of derived weights */
 } p2b_exporter;
 
 static inline p2b_exporter *p2b_exporter_of(const p2b_call *c)
@@ -64,6 +67,7 @@ void p2b_note_sizes_of(const p2b_call *c, p2b_values values, bool are_derived);
 void p2b_note_result_size(const p2b_call *c, p2b_sym *size, p2b_value *result, int axis);
 /* Whether a run can compute `size` from what has been noted. */
 bool p2b_is_computable(const p2b_call *c, p2b_sym *size);
+bool p2b_are_computable(const p2b_call *c, p2b_sizes sizes);
 /* A new symbol with the value of `size`, and without its bounds. */
 p2b_sym *p2b_unbounded(const p2b_call *c, p2b_sym *size);
 

@@ -61,6 +61,13 @@ bool p2b_is_folded(const p2b_value *x);
 /* Whether `x` is a static scalar or a folded constant of rank 0, and then which. */
 bool p2b_known_number(const p2b_value *x, p2b_number *number);
 bool p2b_is_number(const p2b_value *x, double value);
+/* Whether `x` has one element that is at hand, at any rank, and then which. A weight's is not. */
+bool p2b_only_element(const p2b_value *x, double *element);
+/* Whether all elements of `x` are known to be `value`, as those of a factory's result are. */
+bool p2b_is_filled_with(const p2b_value *x, double value);
+
+/* Whether --optimize or a flag that implies it is given. */
+bool p2b_is_optimizing(const p2b_call *c);
 
 /* Whether --assume-valid-inputs promises inputs that PyTorch accepts, with no NaN. The demands then do nothing. */
 bool p2b_trusts_inputs(const p2b_call *c);

@@ -64,6 +64,14 @@ bool p2b_is_computable(const p2b_call *c, p2b_sym *sym)
     return sym->count;
 }
 
+bool p2b_are_computable(const p2b_call *c, p2b_sizes sizes)
+{
+    P2B_EACH (p2b_sym *, size, sizes)
+        if (!p2b_is_computable(c, size))
+            return false;
+    return true;
+}
+
 /* Finds the symbol of a size such as 2*s0 + s1 + 1, if all else in it is known. `known` is that size. */
 static void solve(const p2b_call *c, p2b_sym *size, p2b_sym *known)
 {

@@ -102,7 +102,8 @@ p2b_value *p2b_spell_norm(p2b_call *c)
         affine[i] = p2b_along(c, affine[i], 1, p2b_rank(x));
     x = node->op->id == ONNX_RMSNormalization ? x : ATEN(c, sub, x, ATEN(c, mean, x, axes, true));
     p2b_value *variance = ATEN(c, mean, ATEN(c, pow, x, 2), axes, true);
-    x = ATEN(c, mul, ATEN(c, div, x, ATEN(c, sqrt, ATEN(c, add, variance, p2b_attribute(node, "epsilon")))), affine[0]);
+    x = ATEN(c, div, x, ATEN(c, sqrt, ATEN(c, add, variance, p2b_attribute(node, "epsilon"))));
+    x = node->op->id == ONNX_RMSNormalization && p2b_is_filled_with(affine[0], 1) ? x : ATEN(c, mul, x, affine[0]);
     return p2b_cast(c, affine[1] ? ATEN(c, add, x, affine[1]) : x, node->result->dtype);
 }
 
@@ -116,7 +117,7 @@ static p2b_value *spell_if_missing(p2b_call *c)
 static const p2b_rewrite COMPOSITIONS[] = {
     {reshape_to_zeros, {ONNX_Reshape}},
     {part_of_shape, {ONNX_Shape}},
-    {spell_if_missing, {ONNX_GridSample, ONNX_LayerNormalization}},
+    {spell_if_missing, {ONNX_GridSample, ONNX_LayerNormalization, ONNX_RMSNormalization}},
     {bit_by_bit, {ONNX_BitwiseAnd, ONNX_BitwiseOr, ONNX_BitwiseXor, ONNX_BitwiseNot}},
     {scatter_in_layers, {ONNX_ScatterElements}},
     {p2b_align_regions, {ONNX_RoiAlign}},

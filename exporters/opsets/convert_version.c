@@ -5,20 +5,6 @@
 /* Returns why the node cannot be rewritten, or NULL. */
 typedef const char *rewrite(const p2b_call *c);
 
-/* Puts `added`, which may be NULL, in place of the attribute `name`. */
-static void replace_attribute(const p2b_call *c, const char *name, p2b_value *added)
-{
-    p2b_node *node = c->node;
-    p2b_values arguments = {0};
-    for (size_t i = 0; i < node->argument_count; i++)
-        if (!p2b_is_kind(node->arguments[i], P2B_KEYWORD) || !p2b_same_text(node->arguments[i]->name, name))
-            P2B_PUSH(c->ctx, arguments, node->arguments[i]);
-    if (added)
-        P2B_PUSH(c->ctx, arguments, p2b_keyword(c->ctx, name, added));
-    node->arguments = arguments.at;
-    node->argument_count = arguments.count;
-}
-
 /* Makes `last` input `index`, and drops those after it. */
 static void end_inputs(const p2b_call *c, size_t index, p2b_value *last)
 {
@@ -52,7 +38,7 @@ static const char *attribute_to_input(const p2b_call *c, const char *name, size_
             return p2b_format(c->ctx, "needs integers for `%s`", name);
         p2b_store(P2B_INT64, tensor->elements, (int64_t)number_index, number->scalar->number);
     }
-    replace_attribute(c, name, NULL);
+    p2b_set_attribute(c->ctx, c->node, name, NULL);
     end_inputs(c, index, numbers.count ? p2b_constant(c->ctx, tensor) : NULL);
     return NULL;
 }
@@ -66,7 +52,7 @@ static const char *input_to_attribute(const p2b_call *c, size_t index, const cha
     end_inputs(c, index, NULL);
     if (tensor && tensor->count) {
         p2b_value *list = P2B_VALUE(c, p2b_sizes_of(c->ctx, (int)tensor->count, tensor->elements));
-        replace_attribute(c, name, is_list ? list : list->items[0]);
+        p2b_set_attribute(c->ctx, c->node, name, is_list ? list : list->items[0]);
     }
     return NULL;
 }
@@ -80,14 +66,14 @@ static const char *axes_to_attribute(const p2b_call *c)
 {
     const char *obstacle = input_to_attribute(c, 1, "axes", true);
     if (p2b_attribute(c->node, "axes"))
-        replace_attribute(c, "noop_with_empty_axes", NULL);
+        p2b_set_attribute(c->ctx, c->node, "noop_with_empty_axes", NULL);
     return obstacle;
 }
 
 static const char *count_pieces(const p2b_call *c)
 {
     if (!p2b_input(c->node, 1))
-        replace_attribute(c, "num_outputs", P2B_VALUE(c, (int64_t)p2b_items(&c->node->result).count));
+        p2b_set_attribute(c->ctx, c->node, "num_outputs", P2B_VALUE(c, (int64_t)p2b_items(&c->node->result).count));
     return NULL;
 }
 
@@ -98,34 +84,34 @@ static const char *transformed_axis_to_input(const p2b_call *c)
 
 static const char *transformed_axis_to_attribute(const p2b_call *c)
 {
-    replace_attribute(c, "axis", P2B_VALUE(c, -2));
+    p2b_set_attribute(c->ctx, c->node, "axis", P2B_VALUE(c, -2));
     return input_to_attribute(c, 2, "axis", false);
 }
 
 static const char *name_modes_for_any_rank(const p2b_call *c)
 {
     if (p2b_says(c, "mode", "bilinear bicubic"))
-        replace_attribute(c, "mode", P2B_VALUE(c, p2b_says(c, "mode", "bicubic") ? "cubic" : "linear"));
+        p2b_set_attribute(c->ctx, c->node, "mode", P2B_VALUE(c, p2b_says(c, "mode", "bicubic") ? "cubic" : "linear"));
     return NULL;
 }
 
 static const char *name_modes_for_images(const p2b_call *c)
 {
     if (p2b_says(c, "mode", "linear cubic"))
-        replace_attribute(c, "mode", P2B_VALUE(c, p2b_says(c, "mode", "cubic") ? "bicubic" : "bilinear"));
+        p2b_set_attribute(c->ctx, c->node, "mode", P2B_VALUE(c, p2b_says(c, "mode", "cubic") ? "bicubic" : "bilinear"));
     return p2b_rank(p2b_input(c->node, 0)) == 4 || p2b_rank(p2b_input(c->node, 1)) == 4 ? NULL : "takes only images";
 }
 
 static const char *keep_boxes_unshifted(const p2b_call *c)
 {
-    replace_attribute(c, "coordinate_transformation_mode", P2B_VALUE(c, "output_half_pixel"));
+    p2b_set_attribute(c->ctx, c->node, "coordinate_transformation_mode", P2B_VALUE(c, "output_half_pixel"));
     return NULL;
 }
 
 static const char *expect_unshifted_boxes(const p2b_call *c)
 {
     bool is_unshifted = p2b_says(c, "coordinate_transformation_mode", "output_half_pixel");
-    replace_attribute(c, "coordinate_transformation_mode", NULL);
+    p2b_set_attribute(c->ctx, c->node, "coordinate_transformation_mode", NULL);
     return is_unshifted ? NULL : "does not shift its boxes by half a pixel";
 }
 
@@ -155,7 +141,7 @@ static const char *cast_to_known_dtype(const p2b_call *c)
     if (dtype) {
         c->node->op = &p2b_ops[ONNX_Cast];
         end_inputs(c, 1, NULL);
-        replace_attribute(c, "to", P2B_VALUE(c, dtype));
+        p2b_set_attribute(c->ctx, c->node, "to", P2B_VALUE(c, dtype));
     }
     return NULL;
 }
@@ -184,7 +170,7 @@ static void drop_newer_defaults(const p2b_call *c, const p2b_onnx_schema *newer,
     P2B_EACH (p2b_value *, argument, arguments)
         if (p2b_is_kind(argument, P2B_KEYWORD) && !p2b_takes_attribute(older, argument->name) &&
             p2b_is_default_attribute(c->ctx, newer, argument))
-            replace_attribute(c, argument->name, NULL);
+            p2b_set_attribute(c->ctx, c->node, argument->name, NULL);
 }
 
 const char *p2b_convert_version(p2b_context *ctx, p2b_node *node, int from, int to)

@@ -1,4 +1,4 @@
-#include "exporters/optimize/simplify.h"
+#include "exporters/optimize/optimize.h"
 
 #include "bridge/passes/passes.h"
 
@@ -24,9 +24,7 @@ static p2b_value *merge_reshapes(p2b_call *c)
 {
     p2b_value *x = before_reshaping(c->node->arguments[0]);
     p2b_sizes sizes = c->node->result->sizes;
-    for (int axis = 0; x && axis < sizes.count; axis++)
-        x = p2b_is_computable(c, sizes.at[axis]) ? x : NULL;
-    return x ? ATEN(c, view, x, sizes) : NULL;
+    return x && p2b_are_computable(c, sizes) ? ATEN(c, view, x, sizes) : NULL;
 }
 
 static p2b_value *drop_factor_of_one(p2b_call *c)

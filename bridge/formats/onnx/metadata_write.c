@@ -27,6 +27,8 @@ static void write_weights(const p2b_module *module, p2b_json *json)
         p2b_json_add(ctx, json, "{key:%s kind:%s requires_grad:%i", weight->key, p2b_weight_kind_names[weight->kind],
                      weight->requires_grad);
         write_true_dtype(ctx, json, weight->true_dtype);
+        if (weight->sources.count)
+            p2b_json_add(ctx, json, "sources:%p", p2b_json_strings(ctx, weight->sources));
         p2b_json_add(ctx, json, p2b_same_text(weight->value->name, weight->key) ? "}" : "value:%s}",
                      weight->value->name);
         p2b_json_add(ctx, &positions, "%lld", (long long)weight->position);

@@ -1,4 +1,6 @@
-#include "exporters/builder/rule.h"
+#include "exporters/rules/nn/attention.h"
+
+#include "exporters/builder/extents.h"
 
 /* With grouped queries, each key or value head serves several query heads. */
 static p2b_value *for_each_head(p2b_call *c, const char *name)
@@ -47,46 +49,43 @@ static p2b_value *with_heads(p2b_call *c, p2b_value *x)
     return x;
 }
 
-/* Attention broadcasts neither batches nor heads, drops nothing, and takes the root of its scale. */
-static bool fits_native(p2b_call *c, const p2b_value *bias)
+/* Attention broadcasts neither batches nor heads, takes the root of its scale, and rejects an empty tensor. */
+bool p2b_suits_attention(p2b_call *c, const p2b_attention *a, bool has_groups)
 {
-    p2b_value *query = p2b_self(c), *key = p2b_arg(c, "key"), *value = p2b_arg(c, "value");
-    p2b_value *scale = p2b_optional(c, "scale");
     p2b_number factor = {1, 1};
-    int rank = p2b_rank(query);
-    bool fits = p2b_prefers_native(c, ONNX_Attention, query) && rank >= 2 && rank <= 4 && p2b_rank(key) == rank &&
-                p2b_rank(value) == rank && (!bias || p2b_rank(bias) <= rank) &&
-                p2b_is_number(p2b_arg(c, "dropout_p"), 0) && (!scale || p2b_known_number(scale, &factor)) &&
-                (float)factor.real > 0 && p2b_sizes_product(c->ctx, value->sizes)->min > 0 &&
-                p2b_sizes_product(c->ctx, query->sizes)->min > 0;
+    int rank = p2b_rank(a->query);
+    bool fits = p2b_prefers_native(c, ONNX_Attention, a->query) && rank >= 2 && rank <= 4 && p2b_rank(a->key) == rank &&
+                p2b_rank(a->value) == rank && (!a->mask || p2b_rank(a->mask) <= rank) &&
+                (!a->scale || p2b_known_number(a->scale, &factor)) && isnormal((float)factor.real) && factor.real > 0 &&
+                !p2b_may_select_nothing(a->value, 0) && !p2b_may_select_nothing(a->query, 0);
     for (int axis = 0; fits && axis < rank - 2; axis++)
-        fits = key->sizes.at[axis] == value->sizes.at[axis] &&
-               (key->sizes.at[axis] == query->sizes.at[axis] || (axis == rank - 3 && p2b_flag(c, "enable_gqa")));
+        fits = a->key->sizes.at[axis] == a->value->sizes.at[axis] &&
+               (a->key->sizes.at[axis] == a->query->sizes.at[axis] || (axis == rank - 3 && has_groups));
     return fits;
 }
 
-static p2b_value *native_attention(p2b_call *c, p2b_value *bias)
+p2b_value *p2b_emit_attention(p2b_call *c, const p2b_attention *a)
 {
-    p2b_value *query = p2b_self(c), *key = p2b_arg(c, "key"), *value = p2b_arg(c, "value");
-    p2b_value *scale = p2b_any(c, "scale") ? P2B_VALUE(c, p2b_arg_real(c, "scale")) : NULL;
-    p2b_sym *queries = p2b_size(c, query, -2);
-    p2b_value *mask = p2b_optional(c, "attn_mask") ? with_heads(c, bias) : NULL;
-    p2b_ignore(c, "enable_gqa"); /* the numbers of heads tell */
+    p2b_value *mask = a->mask ? with_heads(c, a->mask) : NULL, *heads = with_heads(c, a->query);
+    p2b_number scale;
     /* A mask that is too short along its last two axes would be padded or rejected, not broadcast. */
     if (mask)
-        mask = ATEN(c, expand, mask, LIST(c, mask->sizes.at[0], mask->sizes.at[1], queries, p2b_size(c, key, -2)));
-    p2b_value *heads = with_heads(c, query);
-    p2b_value *y = ONNX(c, Attention, heads, with_heads(c, key), with_heads(c, value), mask,
-                        KEY(c, is_causal, bias && !mask ? P2B_VALUE(c, 1) : NULL), KEY(c, scale, scale));
-    p2b_sym *width = p2b_size(c, value, -1);
+        mask = ATEN(c, expand, mask,
+                    LIST(c, mask->sizes.at[0], mask->sizes.at[1], p2b_size(c, a->query, -2), p2b_size(c, a->key, -2)));
+    p2b_value *y = ONNX(c, Attention, heads, with_heads(c, a->key), with_heads(c, a->value), mask,
+                        KEY(c, is_causal, a->is_causal ? P2B_VALUE(c, 1) : NULL),
+                        KEY(c, scale, p2b_known_number(a->scale, &scale) ? P2B_VALUE(c, scale.real) : NULL));
+    p2b_sym *width = p2b_size(c, a->value, -1);
     return ATEN(c, view, p2b_shaped(y, p2b_sizes_with(c->ctx, heads->sizes, 3, width)),
-                p2b_sizes_with(c->ctx, query->sizes, p2b_rank(query) - 1, width));
+                p2b_sizes_with(c->ctx, a->query->sizes, p2b_rank(a->query) - 1, width));
 }
 
 static p2b_value *attention(p2b_call *c)
 {
-    p2b_value *bias = bias_of(c), *y = fits_native(c, bias) ? native_attention(c, bias) : spelled_attention(c, bias);
-    p2b_value *mask = p2b_optional(c, "attn_mask");
+    p2b_value *bias = bias_of(c), *mask = p2b_optional(c, "attn_mask");
+    p2b_attention a = {p2b_self(c), p2b_arg(c, "key"), p2b_arg(c, "value"), mask ? bias : NULL, p2b_optional(c, "scale"), bias && !mask};
+    bool is_native = p2b_is_number(p2b_arg(c, "dropout_p"), 0) && p2b_suits_attention(c, &a, p2b_flag(c, "enable_gqa"));
+    p2b_value *y = is_native ? p2b_emit_attention(c, &a) : spelled_attention(c, bias);
     if (!mask)
         return y;
     /* A query that may attend to nothing gives zeros. The mask tells which, and is far smaller than the scores. */

@@ -4,7 +4,7 @@
 
 #include "bridge/ops/fold.h"
 #include "bridge/ops/onnx_schema.h"
-#include "bridge/rewrite/rewrite.h"
+#include "exporters/builder/rule.h"
 
 p2b_traits *p2b_traits_of(const p2b_survey *s, const p2b_value *x)
 {
@@ -45,14 +45,6 @@ int p2b_constant_side(const p2b_survey *s, const p2b_node *node)
             return side;
     }
     return -1;
-}
-
-bool p2b_only_element(const p2b_value *x, double *element)
-{
-    if (!x->tensor || !x->tensor->elements || x->tensor->count != 1 || !p2b_has_elements(x->dtype))
-        return false;
-    *element = p2b_load(x->dtype, x->tensor->elements, 0).real;
-    return true;
 }
 
 bool p2b_scales_delicately(const p2b_survey *s, const p2b_node *node)

@@ -40,8 +40,6 @@ bool p2b_is_one_constant(const p2b_survey *s, const p2b_value *x);
 /* Which input of an Add, Sub, Mul or Div is one constant number while the other is not constant, or -1. The optimiser
  * looks once before it has computed any constants, so a stored number also counts beside a computed one. */
 int p2b_constant_side(const p2b_survey *s, const p2b_node *node);
-/* Whether `x` has one element that is at hand, and then which. A weight's is not. */
-bool p2b_only_element(const p2b_value *x, double *element);
 /* Whether the node multiplies or divides by a factor that a product's `alpha` would spoil. */
 bool p2b_scales_delicately(const p2b_survey *s, const p2b_node *node);
 

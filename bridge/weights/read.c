@@ -1,0 +1,216 @@
+#include "bridge/weights/read.h"
+
+#include <stdalign.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "bridge/base/limits.h"
+
+enum {
+    ROOM_BYTES = 16 << 20,
+    SHARE = 4, /* each level of recipes takes at most this part of what is left */
+    TILE_BYTES = 256 << 10,
+    CHEAP_READ_BYTES = 4 << 10,
+    MOST_WASTE = 2,
+};
+
+struct p2b_reader {
+    p2b_context *ctx;
+    char *room; /* a stack */
+    size_t used;
+};
+
+p2b_reader *p2b_reader_new(p2b_context *ctx)
+{
+    return p2b_duplicate(ctx, &(p2b_reader){ctx}, 1, sizeof(p2b_reader));
+}
+
+void *p2b_borrow(p2b_reader *reader, int64_t *count, size_t size)
+{
+    reader->room = reader->room ? reader->room : P2B_NEW(reader->ctx, char, ROOM_BYTES);
+    char *start = reader->room + reader->used;
+    *count = p2b_least(*count, (int64_t)((ROOM_BYTES - reader->used) / SHARE / size));
+    P2B_ENSURE(reader->ctx, *count > 0);
+    reader->used += ((size_t)*count * size + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
+    return start;
+}
+
+void p2b_open_elements(const p2b_tensor *tensor)
+{
+    if (tensor->kind == P2B_IN_BLOB) {
+        p2b_zip_locate(tensor->blob, tensor->owner);
+        p2b_zip_check(tensor->blob, tensor->owner);
+    }
+    for (size_t i = 0; tensor->kind == P2B_DERIVED && i < tensor->recipe.operand_count; i++)
+        p2b_open_elements(tensor->recipe.operands[i]);
+}
+
+bool p2b_scatters(int rank, const int64_t *sizes, const int64_t *strides)
+{
+    int64_t outer = INT64_MAX;
+    for (int axis = 0; axis < rank; axis++) {
+        if (sizes[axis] == 1 || !strides[axis])
+            continue;
+        if (llabs(strides[axis]) > outer)
+            return true;
+        outer = llabs(strides[axis]);
+    }
+    return false;
+}
+
+bool p2b_is_scattered(const p2b_tensor *tensor)
+{
+    return tensor->kind == P2B_IN_BLOB ? p2b_scatters(tensor->rank, tensor->sizes, tensor->strides)
+                                       : tensor->kind == P2B_DERIVED && tensor->recipe.is_scattered;
+}
+
+/* A box of a view on its way to a block: first into a tile, in the storage's order, and from there into its own. */
+typedef struct {
+    p2b_reader *reader;
+    p2b_view view;
+    int rank;
+    const int64_t *sizes;
+    int64_t width, room;
+    char *tile, *spare;
+    int64_t box[P2B_MAX_RANK], block_strides[P2B_MAX_RANK], tile_strides[P2B_MAX_RANK];
+} gathering;
+
+/* Among those along which the box takes several stored elements. -1 if there is none. */
+static int widest_axis(const gathering *g)
+{
+    const int64_t *strides = g->view.strides;
+    int widest = -1;
+    for (int axis = 0; axis < g->rank; axis++)
+        if (g->box[axis] > 1 && strides[axis] && (widest < 0 || llabs(strides[axis]) > llabs(strides[widest])))
+            widest = axis;
+    return widest;
+}
+
+static int64_t stored_in_box(const gathering *g)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < g->rank; axis++)
+        count *= g->view.strides[axis] ? g->box[axis] : 1;
+    return count;
+}
+
+typedef void box_reader(gathering *g, int64_t at, char *to);
+
+static void in_halves(gathering *g, box_reader *read, int64_t at, char *to, const int64_t *to_strides)
+{
+    int axis = widest_axis(g);
+    int64_t whole = g->box[axis], half = whole / 2;
+    g->box[axis] = half;
+    read(g, at, to);
+    g->box[axis] = whole - half;
+    read(g, at + half * g->view.strides[axis], to + half * to_strides[axis] * g->width);
+    g->box[axis] = whole;
+}
+
+/* Halves the box until one read covers it well. */
+static void fill_tile(gathering *g, int64_t at, char *to)
+{
+    int64_t before = 0, span = 1, stored[P2B_MAX_RANK];
+    bool is_in_order = true;
+    for (int axis = 0; axis < g->rank; axis++) {
+        int64_t stride = g->view.strides[axis], reach = (g->box[axis] - 1) * llabs(stride);
+        before += stride < 0 ? reach : 0;
+        span += reach;
+        stored[axis] = stride ? g->box[axis] : 1;
+        is_in_order &= !reach || stride == g->tile_strides[axis];
+    }
+    if (is_in_order && span == stored_in_box(g)) {
+        p2b_read_block(g->reader, g->view.storage, at, span, to);
+    } else if (span <= g->room && span <= CHEAP_READ_BYTES / g->width + MOST_WASTE * stored_in_box(g)) {
+        p2b_read_block(g->reader, g->view.storage, at - before, span, g->spare);
+        p2b_copy_strided(to, g->tile_strides, g->spare + before * g->width, g->view.strides, g->rank, stored,
+                         (size_t)g->width);
+    } else {
+        in_halves(g, fill_tile, at, to, g->tile_strides);
+    }
+}
+
+static void lay_out_tile(gathering *g)
+{
+    const int64_t *strides = g->view.strides;
+    for (int axis = 0; axis < g->rank; axis++) {
+        g->tile_strides[axis] = strides[axis] != 0;
+        for (int other = 0; other < g->rank; other++) {
+            int64_t lead = llabs(strides[axis]) - llabs(strides[other]);
+            if (strides[other] && (lead > 0 || (!lead && other > axis)))
+                g->tile_strides[axis] *= g->box[other];
+        }
+    }
+}
+
+static void read_box(gathering *g, int64_t at, char *to)
+{
+    const char *elements = g->view.storage->elements;
+    if (elements) {
+        p2b_copy_strided(to, g->block_strides, elements + at * g->width, g->view.strides, g->rank, g->box,
+                         (size_t)g->width);
+    } else if (stored_in_box(g) > g->room) {
+        in_halves(g, read_box, at, to, g->block_strides);
+    } else {
+        lay_out_tile(g);
+        fill_tile(g, at, g->tile);
+        p2b_copy_strided(to, g->block_strides, g->tile, g->tile_strides, g->rank, g->box, (size_t)g->width);
+    }
+}
+
+/* The indices before `axis` are fixed. A run is then the end of a row, whole rows, and the start of another. */
+static void read_run(gathering *g, int axis, int64_t at, int64_t first, int64_t count, char *to)
+{
+    int64_t row = g->block_strides[axis];
+    for (int64_t part; count; first += part, count -= part, to += part * g->width) {
+        int64_t start = at + first / row * g->view.strides[axis];
+        bool are_whole = first % row == 0 && count >= row;
+        part = are_whole ? count / row * row : p2b_least(count, row - first % row);
+        memcpy(g->box + axis, g->sizes + axis, (size_t)(g->rank - axis) * sizeof *g->box);
+        g->box[axis] = are_whole ? count / row : 1;
+        if (are_whole)
+            read_box(g, start, to);
+        else
+            read_run(g, axis + 1, start, first % row, part, to);
+    }
+}
+
+void p2b_read_view(p2b_reader *reader, const p2b_tensor *tensor, p2b_view view, int64_t first, int64_t count,
+                   void *block)
+{
+    if (p2b_is_row_major(tensor->rank, tensor->sizes, view.strides)) {
+        p2b_read_block(reader, view.storage, view.offset + first, count, block);
+        return;
+    }
+    size_t used = reader->used;
+    gathering g = {reader, view, tensor->rank, tensor->sizes, (int64_t)p2b_dtypes[tensor->dtype].size};
+    g.room = TILE_BYTES / g.width;
+    g.tile = p2b_borrow(reader, &g.room, 2 * (size_t)g.width);
+    g.spare = g.tile + g.room * g.width;
+    p2b_row_major_strides(g.rank, g.sizes, g.block_strides);
+    read_run(&g, 0, view.offset, first, count, block);
+    reader->used = used;
+}
+
+void p2b_read_block(p2b_reader *reader, const p2b_tensor *tensor, int64_t first, int64_t count, void *block)
+{
+    int64_t width = (int64_t)p2b_dtypes[tensor->dtype].size;
+    size_t used = reader->used;
+    switch (tensor->kind) {
+    case P2B_IN_MEMORY:
+        memcpy(block, (const char *)tensor->elements + first * width, (size_t)(count * width));
+        break;
+    case P2B_IN_FILE:
+        p2b_file_read(reader->ctx, tensor->file, tensor->start + first * width, block, (size_t)(count * width));
+        break;
+    case P2B_IN_BLOB: {
+        p2b_tensor storage = {tensor->dtype, .kind = P2B_IN_FILE, .file = (p2b_file *)tensor->blob->file,
+                              .start = tensor->blob->offset};
+        p2b_read_view(reader, tensor, (p2b_view){&storage, tensor->strides, tensor->offset}, first, count, block);
+        break;
+    }
+    case P2B_DERIVED:
+        for (int64_t done = 0; done < count; reader->used = used)
+            done += tensor->recipe.compute(reader, tensor, first + done, count - done, (char *)block + done * width);
+    }
+}

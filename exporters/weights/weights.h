@@ -1,0 +1,14 @@
+/* The passes that change weights, which only --optimize and the flags that imply it allow. */
+#ifndef P2B_EXPORTERS_WEIGHTS_H
+#define P2B_EXPORTERS_WEIGHTS_H
+
+#include "exporters/builder/exporter.h"
+
+/* Replaces the nodes that compute on weights alone by derived weights. */
+void p2b_derive_weights(p2b_exporter *exporter);
+/* `x` as a derived weight, if it can be one. Otherwise `x`. */
+p2b_value *p2b_stored(const p2b_call *c, p2b_value *x);
+/* Drops the weights that nothing reads or updates, and puts each derived one where its source was. */
+void p2b_drop_unused_weights(p2b_exporter *exporter);
+
+#endif
