@@ -13,6 +13,7 @@
 #include "exporters/opsets/opsets.h"
 #include "exporters/optimize/optimize.h"
 #include "exporters/targets/onnxruntime/onnxruntime.h"
+#include "exporters/targets/targets.h"
 #include "exporters/weights/weights.h"
 
 /* The reader gives no reason for an operator that it does not know. */
@@ -64,7 +65,8 @@ static const struct {
     {"simplify", NULL, p2b_simplify},
     {"fuse", NULL, p2b_fuse},
     {"optimize", NULL, p2b_optimize, .applies = p2b_optimizes},
-    {"kernel-faults", NULL, p2b_avoid_kernel_faults, true},
+    {"kernel-faults", NULL, p2b_avoid_kernel_faults},
+    {"target", NULL, p2b_rewrite_for_target, true},
     {"clean", NULL, clean},
     {"derive", NULL, p2b_derive_weights, .applies = p2b_optimizes},
     {"sensitive-values", NULL, p2b_protect_sensitive_values},
@@ -72,7 +74,8 @@ static const struct {
     {"tie-checks", NULL, p2b_tie_checks},
     {"unused-weights", NULL, p2b_read_unused_weights, .applies = keeps_state},
     {"compose", NULL, p2b_compose_for_opset},
-    {"missing-kernels", NULL, p2b_fill_runtime_gaps, true},
+    {"missing-kernels", NULL, p2b_fill_runtime_gaps},
+    {"target-again", NULL, p2b_finish_for_target, true},
     {"opset", NULL, p2b_fit_opset, true},
     {"clean-again", NULL, clean_if_changed},
     {"hazards", NULL, p2b_avoid_optimizer_hazards},
@@ -93,7 +96,7 @@ static size_t position_of(p2b_context *ctx, const char *pass)
 
 void p2b_run_export_passes(p2b_module *module, const p2b_options *options, const char *first, const char *last)
 {
-    p2b_exporter *exporter = p2b_exporter_new(module, options, &p2b_onnxruntime);
+    p2b_exporter *exporter = p2b_exporter_new(module, options, p2b_target_for(module->ctx, options));
     for (size_t i = position_of(module->ctx, first), end = position_of(module->ctx, last); i <= end; i++) {
         bool applies = !PASSES[i].applies || PASSES[i].applies(options);
         if (applies && PASSES[i].on_module)

@@ -202,7 +202,12 @@ int p2b_target_opset(const p2b_call *c)
 
 bool p2b_has_operator(const p2b_call *c, p2b_op_id op)
 {
-    return p2b_onnx_schema_at(&p2b_ops[op], p2b_target_opset(c));
+    return p2b_onnx_schema_at(&p2b_ops[op], p2b_target_opset(c)) && !p2b_target_lacks(c, p2b_ops[op].name);
+}
+
+bool p2b_target_lacks(const p2b_call *c, const char *feature)
+{
+    return p2b_has_word(p2b_exporter_of(c)->target->lacks, feature);
 }
 
 bool p2b_has_kernel(const p2b_call *c, p2b_op_id op, p2b_dtype dtype)

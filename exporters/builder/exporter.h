@@ -6,6 +6,7 @@
 #include "bridge/options.h"
 #include "bridge/weights/stream.h"
 #include "exporters/builder/rule.h"
+#include "exporters/builder/target.h"
 
 /* What is known inside one ONNX graph. */
 typedef struct p2b_scope {
@@ -16,12 +17,6 @@ typedef struct p2b_scope {
     const p2b_graph *graph; /* in a pass: its values become sources when one is missing */
     size_t noted;           /* how many have: first the inputs, as one, and then each node */
 } p2b_scope;
-
-/* What lowering has to know of the runtime that the model is for. */
-typedef struct {
-    const p2b_rewrite *formulas; /* for ATen nodes, in place of their rules */
-    bool (*has_kernel)(const p2b_call *c, p2b_op_id op, p2b_dtype dtype);
-} p2b_target;
 
 typedef struct {
     p2b_builder builder;

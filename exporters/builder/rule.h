@@ -45,6 +45,8 @@ p2b_value *p2b_literal(const p2b_call *c, p2b_dtype dtype, int rank, p2b_sizes n
 /* Rules write opset 18, and exporters/opsets/ rewrites that. These are for a rule that has two ways to choose from. */
 int p2b_target_opset(const p2b_call *c);
 bool p2b_has_operator(const p2b_call *c, p2b_op_id op);
+/* Whether this is among the `lacks` of the --target. */
+bool p2b_target_lacks(const p2b_call *c, const char *feature);
 /* Whether the runtime can run `op` on that dtype, if need be in a wider one. */
 bool p2b_has_kernel(const p2b_call *c, p2b_op_id op, p2b_dtype dtype);
 /* Whether to give `x` to `op` whole: the opset has it, and `x` is float32, not empty, and no constant to fold. */

@@ -37,6 +37,13 @@ static p2b_value *drop_double_negation(p2b_call *c)
     return p2b_operand_of(c->node->arguments[0], ONNX_Not, 0);
 }
 
+/* An export that has been imported since has this: see targets/portable.c. */
+static p2b_value *drop_magnitude_of_count(p2b_call *c)
+{
+    p2b_value *x = c->node->arguments[0];
+    return p2b_is_number(p2b_operand_of(x, ONNX_Range, 0), 0) && p2b_is_number(x->producer->arguments[2], 1) ? x : NULL;
+}
+
 /* Runtimes fuse an RMS norm only if it divides. */
 static p2b_value *divide_by_root(p2b_call *c)
 {
@@ -53,13 +60,16 @@ static p2b_sym *counted_length(const p2b_value *x)
     return counts ? x->sizes.at[0] : NULL;
 }
 
-/* Indexing looks positions up in a range, to wrap and to check them. Those that only count need neither. */
+/* Positions that only count pick all of an axis. Indexing also looks them up in a range, to wrap and to check them. */
 static p2b_value *drop_idle_look_up(p2b_call *c)
 {
     p2b_value *table = c->node->arguments[0], *index = c->node->arguments[1];
-    bool is_idle = p2b_rank(table) == 1 && table->dtype == index->dtype && counted_length(table) &&
-                   counted_length(table) == counted_length(index);
-    return is_idle ? index : NULL;
+    int axis = p2b_axis(c, p2b_integer_attribute(c->node, "axis", 0), p2b_rank(table));
+    if (!p2b_rank(table) || counted_length(index) != table->sizes.at[axis])
+        return NULL;
+    if (p2b_rank(table) == 1 && table->dtype == index->dtype && counted_length(table))
+        return index;
+    return p2b_rank(index) == 1 ? table : NULL;
 }
 
 /* The stack of matrices whose batch axes were merged to make `x`, as a caller of bmm has to. Otherwise `x`. */
@@ -92,6 +102,7 @@ static const p2b_rewrite SIMPLIFICATIONS[] = {
     {merge_reshapes, {ONNX_Reshape, ONNX_Squeeze, ONNX_Unsqueeze}},
     {drop_factor_of_one, {ONNX_Mul, ONNX_And}},
     {drop_double_negation, {ONNX_Not}},
+    {drop_magnitude_of_count, {ONNX_Abs}},
     {divide_by_root, {ONNX_Mul}},
     {drop_idle_look_up, {ONNX_Gather}},
     {multiply_before_merging, {ONNX_MatMul}},

@@ -64,8 +64,8 @@ def table() -> str:
         f"/* From tools/generate/runtime_kernels.py, for ONNX Runtime {onnxruntime.__version__} at opset {OPSET}. */"
     ]
     for schema in filter(main_variable, written_operators()):
-        ours = [dtype for theirs, dtype in DTYPES.items() if f"tensor({theirs})" in runnable(schema)]
-        lines.append(f"KERNELS({schema.name}, {'EVERY_DTYPE' if len(ours) == len(DTYPES) else ' | '.join(ours)})")
+        ours = [f"P2B_ON_{dtype}" for theirs, dtype in DTYPES.items() if f"tensor({theirs})" in runnable(schema)]
+        lines.append(f"KERNELS({schema.name}, {'P2B_ON_ALL' if len(ours) == len(DTYPES) else ' | '.join(ours)})")
     return "\n".join(lines) + "\n"
 
 

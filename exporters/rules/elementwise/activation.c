@@ -55,30 +55,34 @@ static p2b_value *celu(p2b_call *c)
     return ATEN(c, elu, p2b_self(c), p2b_arg(c, "alpha"), 1, 1 / p2b_arg_real(c, "alpha"));
 }
 
-/* Without Gelu, both forms are spelled as runtimes expect them, so that they fuse them. */
+/* Without Gelu, both forms are spelled as runtimes expect them, so that they fuse them. OpenCV may crash on an
+ * exact one that halves first. */
 static p2b_value *gelu(p2b_call *c)
 {
     p2b_value *x = p2b_self(c), *step;
     const char *approximation = p2b_arg_text(c, "approximate", "none");
-    p2b_require(c, p2b_same_text(approximation, "none") || p2b_same_text(approximation, "tanh"),
+    bool is_exact = p2b_same_text(approximation, "none");
+    p2b_require(c, is_exact || p2b_same_text(approximation, "tanh"),
                 "the approximation is unknown");
     if (p2b_prefers_native(c, ONNX_Gelu, x))
         return ONNX(c, Gelu, x, KEY(c, approximate, approximation));
-    if (p2b_same_text(approximation, "tanh")) {
+    if (!is_exact) {
         p2b_value *cubic = ATEN(c, add, x, ATEN(c, mul, ATEN(c, pow, x, 3), 0.044715));
         step = ATEN(c, tanh, ATEN(c, mul, cubic, sqrt(2 / M_PI)));
     } else {
         p2b_value *scaled = ATEN(c, div, x, M_SQRT2);
         step = p2b_has_kernel(c, ONNX_Erf, x->dtype) ? ONNX(c, Erf, scaled) : ATEN(c, erf, scaled);
     }
-    return ATEN(c, mul, ATEN(c, mul, x, 0.5), ATEN(c, add, step, 1));
+    step = ATEN(c, add, step, 1);
+    return is_exact ? ATEN(c, mul, ATEN(c, mul, x, step), 0.5) : ATEN(c, mul, ATEN(c, mul, x, 0.5), step);
 }
 
+/* OpenCV misreads `beta` if it is given, so it is left at its default of one half. */
 static p2b_value *hardsigmoid(p2b_call *c)
 {
     p2b_value *x = p2b_self(c);
     return x->dtype == P2B_DOUBLE ? ATEN(c, div, ATEN(c, relu6, ATEN(c, add, x, 3)), 6)
-                                  : ONNX(c, HardSigmoid, x, KEY(c, alpha, 1.0 / 6), KEY(c, beta, 0.5));
+                                  : ONNX(c, HardSigmoid, x, KEY(c, alpha, 1.0 / 6));
 }
 
 static p2b_value *log_one_plus_exp(p2b_call *c, p2b_value *x)

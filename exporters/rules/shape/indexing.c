@@ -1,4 +1,6 @@
 /* Reading elements by index or by mask. */
+#include <limits.h>
+
 #include "exporters/rules/shape/subscript.h"
 
 static p2b_value *index_select(p2b_call *c)
@@ -42,10 +44,32 @@ static p2b_value *take_along_dim(p2b_call *c)
                 ATEN(c, expand, index, sizes));
 }
 
+/* Whether each index varies along one axis at most, and a later one than those before it, as rows and columns do. */
+static bool form_grid(p2b_values indices)
+{
+    int latest = INT_MAX; /* counted from the last axis */
+    P2B_EACH (p2b_value *, index, indices) {
+        int varying = 0;
+        for (int axis = 0; axis < p2b_rank(index); axis++) {
+            if (p2b_is(index->sizes.at[axis], 1))
+                continue;
+            if (varying++ || p2b_rank(index) - axis >= latest)
+                return false;
+            latest = p2b_rank(index) - axis;
+        }
+    }
+    return indices.count > 1;
+}
+
 static p2b_value *subscripted(p2b_call *c)
 {
-    p2b_subscript subscript = p2b_read_subscript(c, p2b_self(c));
-    return p2b_take_along(c, subscript.merged, subscript.first, subscript.positions);
+    p2b_subscript s = p2b_read_subscript(c, p2b_self(c));
+    p2b_value *x = s.ordered;
+    if (!form_grid(s.indices))
+        return p2b_take_along(c, s.merged, s.first, s.positions);
+    P2B_EACH (p2b_value *, index, s.indices)
+        x = p2b_take_along(c, x, s.first + (int)index_index, p2b_flatten(c, index));
+    return ATEN(c, view, x, p2b_sizes_splice(c->ctx, x->sizes, s.first, (int)s.indices.count, s.positions->sizes));
 }
 
 static p2b_value *masked_select(p2b_call *c)

@@ -52,5 +52,5 @@ p2b_subscript p2b_read_subscript(p2b_call *c, p2b_value *x)
         are_neighbours ? p2b_axis_list(c->ctx, all)
                        : p2b_sizes_join(c->ctx, p2b_axis_list(c->ctx, indexed), p2b_axis_list(c->ctx, all & ~indexed));
     p2b_value *ordered = ATEN(c, permute, x, order), *merged = ATEN(c, flatten, ordered, first, first + count - 1);
-    return (p2b_subscript){order, first, ordered, merged, merged_positions(c, indices, ordered, first)};
+    return (p2b_subscript){order, first, ordered, merged, indices, merged_positions(c, indices, ordered, first)};
 }

@@ -49,7 +49,7 @@ static p2b_value *keep_nan(p2b_call *c)
 }
 
 /* Each reason is what ONNX Runtime 1.26 does otherwise. */
-static const p2b_rewrite FORMULAS[] = {
+const p2b_rewrite p2b_onnxruntime_formulas[] = {
     /* It takes arithmetic with an empty constant for idle, and drops it or fails. */
     {empty_result},
     /* It drops an Expand from size 1 to size 0 as idle. */
@@ -67,5 +67,3 @@ static const p2b_rewrite FORMULAS[] = {
     {p2b_repair_max_pool, {ATEN_max_pool1d_with_indices, ATEN_max_pool2d_with_indices, ATEN_max_pool3d_with_indices}},
     {0},
 };
-
-const p2b_target p2b_onnxruntime = {FORMULAS, p2b_onnxruntime_has_kernel};

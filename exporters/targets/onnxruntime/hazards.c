@@ -251,6 +251,8 @@ static const p2b_rewrite HAZARDS[] = {
 
 void p2b_avoid_optimizer_hazards(p2b_exporter *exporter)
 {
+    if (exporter->target->skips_hazards)
+        return;
     p2b_context *scratch = p2b_context_within(exporter->module->ctx);
     p2b_survey survey = p2b_survey_graph(scratch, exporter->module->graph);
     p2b_rewrite_model(exporter, (p2b_pass){HAZARDS, &survey, .counts_uses = true});

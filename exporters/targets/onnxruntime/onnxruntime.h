@@ -4,7 +4,8 @@
 
 #include "exporters/builder/exporter.h"
 
-extern const p2b_target p2b_onnxruntime;
+/* For ATen nodes, in place of their rules. */
+extern const p2b_rewrite p2b_onnxruntime_formulas[];
 
 /* Rewrites the nodes whose kernels would be wrong, or end the process. */
 void p2b_avoid_kernel_faults(p2b_exporter *exporter);
@@ -14,9 +15,6 @@ void p2b_hold_e8m0_as_bits(p2b_module *module);
 
 /* Makes Sigmoid and Tanh exact, and rounds float16, where a later node would magnify the difference. */
 void p2b_protect_sensitive_values(p2b_exporter *exporter);
-
-/* Casts around the nodes whose dtype ONNX or ONNX Runtime's CPU provider does not take. Refusals are noted. */
-void p2b_fill_runtime_gaps(p2b_exporter *exporter);
 
 /* Respells the patterns that ONNX Runtime's optimiser would rewrite wrongly, in the opset that is settled. */
 void p2b_avoid_optimizer_hazards(p2b_exporter *exporter);

@@ -24,9 +24,6 @@ void p2b_shield(const p2b_call *c, size_t index);
 /* Whether the ONNX nodes that make `x` give a mean of the order of the spread, unlike raw data. */
 bool p2b_has_small_mean(const p2b_value *x);
 
-/* missing_kernels.c */
-bool p2b_onnxruntime_has_kernel(const p2b_call *c, p2b_op_id op, p2b_dtype dtype);
-
 /* What the rule of the call's ATen node gives. */
 static inline p2b_value *p2b_by_rule(p2b_call *c)
 {

@@ -2,34 +2,24 @@
 #include <string.h>
 
 #include "bridge/ops/onnx_schema.h"
-#include "exporters/targets/onnxruntime/workarounds.h"
-
-enum {
-    BOOL = 1 << P2B_BOOL,
-    UINT8 = 1 << P2B_UINT8,
-    UINT16 = 1 << P2B_UINT16,
-    UINT32 = 1 << P2B_UINT32,
-    UINT64 = 1 << P2B_UINT64,
-    INT8 = 1 << P2B_INT8,
-    INT16 = 1 << P2B_INT16,
-    INT32 = 1 << P2B_INT32,
-    INT64 = 1 << P2B_INT64,
-    HALF = 1 << P2B_HALF,
-    BFLOAT16 = 1 << P2B_BFLOAT16,
-    FLOAT = 1 << P2B_FLOAT,
-    DOUBLE = 1 << P2B_DOUBLE,
-    EVERY_DTYPE =
-        BOOL | UINT8 | UINT16 | UINT32 | UINT64 | INT8 | INT16 | INT32 | INT64 | HALF | BFLOAT16 | FLOAT | DOUBLE,
-};
+#include "exporters/targets/targets.h"
 
 static const int RUNNABLE[P2B_OP_COUNT] = {
 #define KERNELS(name, dtypes) [ONNX_##name] = (dtypes),
 #include "exporters/targets/onnxruntime/kernels.def"
 };
 
+static bool is_gap(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
+{
+    for (const p2b_gap *gap = p2b_exporter_of(c)->target->gaps; gap && gap->operators; gap++)
+        if (gap->dtypes >> dtype & 1 && (*gap->operators == '*' || p2b_has_word(gap->operators, op->name)))
+            return true;
+    return p2b_target_lacks(c, op->name);
+}
+
 static bool runs(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
 {
-    return RUNNABLE[op->id] >> dtype & 1 && p2b_opset_allows(p2b_target_opset(c), op, dtype);
+    return RUNNABLE[op->id] >> dtype & 1 && p2b_opset_allows(p2b_target_opset(c), op, dtype) && !is_gap(c, op, dtype);
 }
 
 static bool holds_exactly(p2b_dtype wide, p2b_dtype narrow)
@@ -44,8 +34,6 @@ static p2b_dtype stand_in(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
         return P2B_BOOL;
     if (p2b_is_real(dtype))
         return holds_exactly(P2B_FLOAT, dtype) && runs(c, op, P2B_FLOAT) ? P2B_FLOAT : P2B_NO_DTYPE;
-    if (dtype == P2B_BOOL && op->id == ONNX_Where)
-        return P2B_UINT8;
     /* These give the same bits whether the top one is a sign or not. */
     if (dtype == P2B_UINT64 && p2b_has_word("Where Neg CumSum", op->name))
         return P2B_INT64;
@@ -58,7 +46,7 @@ static p2b_dtype stand_in(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
     return P2B_NO_DTYPE;
 }
 
-bool p2b_onnxruntime_has_kernel(const p2b_call *c, p2b_op_id op, p2b_dtype dtype)
+bool p2b_can_run(const p2b_call *c, p2b_op_id op, p2b_dtype dtype)
 {
     return runs(c, &p2b_ops[op], dtype) || stand_in(c, &p2b_ops[op], dtype);
 }
@@ -74,7 +62,8 @@ static p2b_value *run_in_other_dtype(p2b_call *c)
         return NULL;
     p2b_dtype other = stand_in(c, node->op, own);
     if (!other)
-        p2b_refuse(c, "ONNX Runtime has no %s for %s", node->op->name, p2b_dtypes[own].name);
+        p2b_refuse(c, "%s has no %s for %s", is_gap(c, node->op, own) ? p2b_exporter_of(c)->target->name : "ONNX Runtime",
+                   node->op->name, p2b_dtypes[own].name);
     for (size_t i = 0; i < p2b_input_count(node); i++) {
         p2b_value *input = node->arguments[i];
         char letter = p2b_signature_letter(signature->inputs, i);

@@ -1,0 +1,49 @@
+/* A runtime, as what it lacks or gets wrong. The file that it gets is still right on ONNX Runtime. */
+#ifndef P2B_BUILDER_TARGET_H
+#define P2B_BUILDER_TARGET_H
+
+#include "bridge/rewrite/rewrite.h"
+
+/* Sets of dtypes. */
+enum {
+    P2B_ON_BOOL = 1 << P2B_BOOL,
+    P2B_ON_UINT8 = 1 << P2B_UINT8,
+    P2B_ON_UINT16 = 1 << P2B_UINT16,
+    P2B_ON_UINT32 = 1 << P2B_UINT32,
+    P2B_ON_UINT64 = 1 << P2B_UINT64,
+    P2B_ON_INT8 = 1 << P2B_INT8,
+    P2B_ON_INT16 = 1 << P2B_INT16,
+    P2B_ON_INT32 = 1 << P2B_INT32,
+    P2B_ON_INT64 = 1 << P2B_INT64,
+    P2B_ON_HALF = 1 << P2B_HALF,
+    P2B_ON_BFLOAT16 = 1 << P2B_BFLOAT16,
+    P2B_ON_FLOAT = 1 << P2B_FLOAT,
+    P2B_ON_DOUBLE = 1 << P2B_DOUBLE,
+    P2B_ON_NARROW = P2B_ON_UINT8 | P2B_ON_UINT16 | P2B_ON_INT8 | P2B_ON_INT16,
+    P2B_ON_INTEGERS = P2B_ON_NARROW | P2B_ON_UINT32 | P2B_ON_UINT64 | P2B_ON_INT32 | P2B_ON_INT64,
+    P2B_ON_REALS = P2B_ON_HALF | P2B_ON_BFLOAT16 | P2B_ON_FLOAT | P2B_ON_DOUBLE,
+    P2B_ON_ALL = P2B_ON_BOOL | P2B_ON_INTEGERS | P2B_ON_REALS,
+};
+
+/* Dtypes for which operators have no kernel, or a wrong one. A table of these ends in an empty row. */
+typedef struct {
+    const char *operators; /* between spaces, or * for all but Cast */
+    int dtypes;
+} p2b_gap;
+
+typedef struct {
+    const char *name;
+    /* What rules and rewrites are to do without, between spaces: operators, dtypes, and such as `Resize:cubic`. */
+    const char *lacks;
+    const p2b_gap *gaps;
+    const p2b_rewrite *rewrites;      /* before weights are derived */
+    const p2b_rewrite *last_rewrites; /* on all nodes that the file will have */
+    int newest_opset;                 /* 0 for any */
+    bool skips_hazards;               /* ONNX Runtime's optimiser will not see the file */
+
+    /* The same for all, so targets/targets.c sets them. */
+    const p2b_rewrite *formulas; /* for ATen nodes, in place of their rules */
+    bool (*has_kernel)(const p2b_call *c, p2b_op_id op, p2b_dtype dtype);
+} p2b_target;
+
+#endif
