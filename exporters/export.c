@@ -40,6 +40,7 @@ static void clean_if_changed(p2b_exporter *exporter)
 
 static void give_names(p2b_exporter *exporter)
 {
+    exporter->module->hides_sizes = p2b_has_word(exporter->target->lacks, "inner-sizes");
     p2b_name_values(exporter);
     p2b_name_sizes(exporter->module, exporter->options);
 }
@@ -66,7 +67,7 @@ static const struct {
     {"fuse", NULL, p2b_fuse},
     {"optimize", NULL, p2b_optimize, .applies = p2b_optimizes},
     {"kernel-faults", NULL, p2b_avoid_kernel_faults},
-    {"target", NULL, p2b_rewrite_for_target, true},
+    {"target", NULL, p2b_rewrite_for_target},
     {"clean", NULL, clean},
     {"derive", NULL, p2b_derive_weights, .applies = p2b_optimizes},
     {"sensitive-values", NULL, p2b_protect_sensitive_values},

@@ -70,6 +70,7 @@ typedef struct {
 
     /* ONNX */
     int opset;            /* to export to; 0 while it is left open */
+    bool hides_sizes;     /* the file states none of inner values, and no dynamic ones of outputs */
     const char *metadata; /* ours, as it was read */
     P2B_VECTOR(p2b_boxed_number) numbers;
     p2b_values arguments, results; /* the program's own inputs and outputs, which tell tensors from numbers */

@@ -50,3 +50,13 @@ p2b_dtype p2b_wanted_dtype(p2b_call *c)
 {
     return p2b_any(c, "dtype") ? p2b_arg_dtype(c, P2B_NO_DTYPE) : p2b_result(c)->dtype;
 }
+
+p2b_value *p2b_copied(const p2b_call *c, p2b_value *x)
+{
+    return p2b_shaped(p2b_rank(x) ? ONNX(c, Concat, x, KEY(c, axis, 0)) : ONNX(c, Max, x), x->sizes);
+}
+
+p2b_dtype p2b_widest_real(const p2b_call *c)
+{
+    return p2b_target_lacks(c, "float64") ? P2B_FLOAT : P2B_DOUBLE;
+}

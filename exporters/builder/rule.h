@@ -93,6 +93,11 @@ p2b_value *p2b_plain_cast(const p2b_call *c, p2b_value *x, p2b_dtype dtype);
  * without rounding between the steps, so a rule asks for the roundings that decide something. */
 p2b_value *p2b_rounded_as(const p2b_call *c, p2b_value *x, p2b_dtype dtype);
 
+/* A copy of `x`, across which no runtime's pattern reaches. */
+p2b_value *p2b_copied(const p2b_call *c, p2b_value *x);
+/* float64, unless the target lacks it. For steps that are only more exact there. */
+p2b_dtype p2b_widest_real(const p2b_call *c);
+
 /* One of the Reduce operators. Without axes, `x` itself. */
 p2b_value *p2b_reduce(const p2b_call *c, p2b_op_id op, p2b_value *x, p2b_axes axes, bool keeps_axes);
 /* `x` with `axis` replaced by the axes of `positions`, which pick along it. */

@@ -1,4 +1,4 @@
-/* A runtime, as what it lacks or gets wrong. The file that it gets is still right on ONNX Runtime. */
+/* A runtime, as what it lacks or gets wrong. */
 #ifndef P2B_BUILDER_TARGET_H
 #define P2B_BUILDER_TARGET_H
 
@@ -27,19 +27,25 @@ enum {
 
 /* Dtypes for which operators have no kernel, or a wrong one. A table of these ends in an empty row. */
 typedef struct {
-    const char *operators; /* between spaces, or * for all but Cast */
+    const char *operators; /* between spaces, or * for all that do not convert */
     int dtypes;
 } p2b_gap;
 
 typedef struct {
     const char *name;
-    /* What rules and rewrites are to do without, between spaces: operators, dtypes, and such as `Resize:cubic`. */
+    /* Words between spaces. An operator, or one of its uses such as `Resize:cubic`, is spelled out or refused.
+     *   float64, uint8   a formula of ours does without, and what still needs float64 is refused
+     *   empty            a tensor that never has elements is refused
+     *   NaN              activations turn it into a number, so pools after them need not keep it
+     *   implicit-states  a recurrent layer is given its initial states, though they are zeros
+     *   inner-sizes      the file states no sizes but those of its inputs, and fixed ones of its outputs */
     const char *lacks;
     const p2b_gap *gaps;
     const p2b_rewrite *rewrites;      /* before weights are derived */
     const p2b_rewrite *last_rewrites; /* on all nodes that the file will have */
+    void (*finish)(p2b_call *c, p2b_graph *graph); /* after those, for each graph */
     int newest_opset;                 /* 0 for any */
-    bool skips_hazards;               /* ONNX Runtime's optimiser will not see the file */
+    bool stands_apart;                /* it is no provider of ONNX Runtime, whose crashes and optimiser do not matter */
 
     /* The same for all, so targets/targets.c sets them. */
     const p2b_rewrite *formulas; /* for ATen nodes, in place of their rules */

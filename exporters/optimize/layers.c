@@ -172,7 +172,7 @@ p2b_value *p2b_multiply_unflattened(p2b_call *c)
 p2b_value *p2b_drop_zero_states(p2b_call *c)
 {
     for (size_t i = FIRST_STATE; i < p2b_input_count(c->node); i++)
-        if (!p2b_is_filled_with(c->node->arguments[i], 0))
+        if (p2b_target_lacks(c, "implicit-states") || !p2b_is_filled_with(c->node->arguments[i], 0))
             return NULL;
     return p2b_input_count(c->node) > FIRST_STATE ? with_inputs(c, c->node, (p2b_values){c->node->arguments, FIRST_STATE}) : NULL;
 }

@@ -38,7 +38,7 @@ static p2b_value *arange(p2b_call *c)
     p2b_sizes sizes = p2b_result(c)->sizes;
     p2b_ignore(c, "end");
     bool is_real = p2b_is_real(dtype) && (step->dtype == P2B_DOUBLE || (start && start->dtype == P2B_DOUBLE));
-    p2b_value *x = p2b_cast(c, p2b_shaped(ONNX(c, Range, 0, sizes.at[0], 1), sizes), is_real ? P2B_DOUBLE : P2B_INT64);
+    p2b_value *x = p2b_cast(c, p2b_shaped(ONNX(c, Range, 0, sizes.at[0], 1), sizes), is_real ? p2b_widest_real(c) : P2B_INT64);
     x = ATEN(c, mul, x, p2b_cast(c, step, x->dtype));
     return p2b_cast(c, !start || p2b_is_number(start, 0) ? x : ATEN(c, add, x, p2b_cast(c, start, x->dtype)), dtype);
 }
@@ -57,8 +57,8 @@ static p2b_value *evenly_spaced(p2b_call *c, p2b_dtype of_ends, p2b_dtype dtype)
     p2b_value *end = p2b_cast(c, p2b_cast(c, p2b_arg(c, "end"), of_ends), dtype), *index = p2b_iota(c, count);
     p2b_value *step = ATEN(c, div, ATEN(c, sub, end, start), p2b_sym_max(last, one));
     p2b_value *is_early = ATEN(c, lt, index, p2b_sym_max(p2b_sym_over(count, 2), one));
-    p2b_value *distance = p2b_cast(c, ATEN(c, where, is_early, index, ATEN(c, sub, index, last)), P2B_DOUBLE);
-    p2b_value *from = p2b_cast(c, ATEN(c, where, is_early, start, end), P2B_DOUBLE);
+    p2b_value *distance = p2b_cast(c, ATEN(c, where, is_early, index, ATEN(c, sub, index, last)), p2b_widest_real(c));
+    p2b_value *from = p2b_cast(c, ATEN(c, where, is_early, start, end), distance->dtype);
     return ATEN(c, add, from, ATEN(c, mul, distance, step)); /* rounded once, like PyTorch's fused multiply-add */
 }
 

@@ -41,6 +41,20 @@ static p2b_value *resize_by_scales(p2b_call *c)
     return p2b_emit(c, ONNX_Resize, all.at, all.count, NULL);
 }
 
+static p2b_value *drop_idle_settings(p2b_call *c)
+{
+    static const char *const NAMES[] = {"pads", "dilations", "strides"};
+    for (size_t i = 0; i < P2B_COUNT(NAMES); i++) {
+        p2b_value *list = p2b_attribute(c->node, NAMES[i]);
+        bool is_idle = true;
+        P2B_EACH (p2b_value *, number, p2b_items(&list))
+            is_idle &= p2b_is(number->scalar, i > 0);
+        if (is_idle && p2b_rank(c->node->result) > 4)
+            p2b_set_attribute(c->ctx, c->node, NAMES[i], NULL);
+    }
+    return NULL;
+}
+
 /* The reasons are of OpenCV 5.1 and tract 0.23. */
 const p2b_rewrite p2b_portable_forms[] = {
     /* tract reasons about the elements of a Range, and then gives a mask that is made of it the wrong shape. */
@@ -51,5 +65,7 @@ const p2b_rewrite p2b_portable_forms[] = {
     {resize_by_scales, {ONNX_Resize}},
     /* OpenCV leaves the result of a 1-D Conv in a layout that its norm rejects. */
     {reshape_before_norm, {ONNX_InstanceNormalization}},
+    /* It computes a 3-D Conv of one point wrongly if the defaults are spelled out. */
+    {drop_idle_settings, {ONNX_Conv}},
     {0},
 };

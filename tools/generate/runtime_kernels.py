@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 CONVERTING = {
     "BitCast",
     "Cast",
+    "CastLike",
     "DequantizeLinear",
     "QuantizeLinear",
     "RandomNormalLike",

@@ -67,7 +67,7 @@ static p2b_value *max_pool(p2b_call *c)
                                                                   : p2b_emit_max_pool(c, x, &w, 0));
     if (!p2b_is_kind(c->node->result, P2B_LIST))
         return y;
-    bool has_keys = x->dtype != P2B_INT64 && x->dtype != P2B_DOUBLE;
+    bool has_keys = x->dtype != P2B_INT64 && x->dtype != P2B_DOUBLE && !p2b_target_lacks(c, "float64");
     return LIST(c, y,
                 p2b_batched_like_self(c, has_keys ? positions_of_maxima(c, x, &w) : by_position(c, x, &w)->items[1]));
 }

@@ -139,7 +139,7 @@ static p2b_value *spell_layer(p2b_call *c, const cell *cells, int directions, p2
 {
     p2b_context *ctx = c->ctx;
     p2b_sym *length = p2b_size(c, x, 0);
-    bool unrolls = cells->projection && p2b_is_static(length) && length->min > 0;
+    bool unrolls = (cells->projection || p2b_target_lacks(c, "Loop")) && p2b_is_static(length) && length->min > 0;
     p2b_value *outputs[2], *hiddens[2], *memories[2];
     for (int i = 0; i < directions; i++) {
         state now = {ATEN(c, select, s->hidden, 0, i), s->memory ? ATEN(c, select, s->memory, 0, i) : NULL};
@@ -179,7 +179,8 @@ static p2b_value *layers(p2b_call *c)
     p2b_value *x = p2b_swap_axes(c, p2b_self(c), 0, time_axis);
     p2b_value *hiddens = p2b_list(c->ctx, NULL, (size_t)count), *memories = p2b_list(c->ctx, NULL, (size_t)count);
     state initial = initial_state(c);
-    bool is_spelled = cells->projection || !p2b_has_kernel(c, ONNX_LSTM, x->dtype);
+    bool is_spelled = cells->projection || !p2b_has_kernel(c, ONNX_LSTM, x->dtype) ||
+ (kind_of(c) == RELU && p2b_target_lacks(c, "RNN:Relu"));
     p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty");
     p2b_ignore(c, "dropout train"); /* with one layer */
     for (int64_t layer = 0, first = 0; layer < count; layer++, first += directions) {

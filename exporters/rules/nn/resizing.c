@@ -116,15 +116,20 @@ static p2b_value *nearest_positions(p2b_call *c, const target *t, int i, bool is
     return ATEN(c, where, is_second, positions, p2b_cast(c, finer, P2B_FLOAT));
 }
 
+static bool lacks_rank(p2b_call *c, const target *t)
+{
+    return p2b_target_lacks(c, p2b_format(c->ctx, "Resize:%d-D", t->count));
+}
+
 /* Resize rounds its positions otherwise than PyTorch, which picks the wrong neighbour now and then. */
 static p2b_value *nearest(p2b_call *c)
 {
     target t = read_target(c);
     p2b_value *x = t.x, *scales = whole_scales(c, &t);
     bool is_centred = strstr(c->node->op->name, "exact");
-    if (scales && p2b_has_kernel(c, ONNX_Resize, x->dtype))
+    if (scales && p2b_has_kernel(c, ONNX_Resize, x->dtype) && !lacks_rank(c, &t))
         return ONNX(c, Resize, x, NULL, scales, KEY(c, coordinate_transformation_mode, "asymmetric"),
-                    KEY(c, nearest_mode, "floor"));
+                    KEY(c, mode, "nearest"), KEY(c, nearest_mode, "floor")); /* OpenCV needs the mode */
     for (int i = 0; i < t.count; i++) {
         p2b_value *index = p2b_cast(c, nearest_positions(c, &t, i, is_centred), P2B_INT64);
         x = p2b_take_along(c, x, i + 2, ATEN(c, minimum, index, p2b_sym_plus(x->sizes.at[i + 2], -1)));
@@ -201,13 +206,16 @@ static p2b_value *interpolate(p2b_call *c)
         p2b_refuse(c, "interpolating integers is not supported");
     for (int i = 0; i < t.count; i++)
         has_factor |= t.factors[i] != 0 && !aligns_corners;
-    if (has_factor || t.x->dtype == P2B_DOUBLE || (is_antialiased && (aligns_corners || p2b_target_opset(c) < 18))) {
+    p2b_value *scales = whole_scales(c, &t), *antialias = is_antialiased ? P2B_VALUE(c, 1) : NULL;
+    bool is_lacking = lacks_rank(c, &t) || (is_cubic && p2b_target_lacks(c, "Resize:cubic")) ||
+                      (!scales && !p2b_sizes_static(t.sizes, NULL) && p2b_target_lacks(c, "Resize:dynamic")) ||
+                      (is_antialiased && (p2b_target_opset(c) < 18 || p2b_target_lacks(c, "Resize:antialias")));
+    if (has_factor || t.x->dtype == P2B_DOUBLE || (is_antialiased && aligns_corners) || is_lacking) {
         p2b_value *x = t.x;
         for (int i = 0; i < t.count; i++)
             x = (is_antialiased ? filter_axis : interpolate_axis)(c, &t, x, i, is_cubic);
         return x;
     }
-    p2b_value *scales = whole_scales(c, &t), *antialias = is_antialiased ? P2B_VALUE(c, 1) : NULL;
     return ONNX(c, Resize, t.x, NULL, scales, scales ? NULL : P2B_VALUE(c, t.sizes), KEY(c, antialias, antialias),
                 KEY(c, coordinate_transformation_mode, aligns_corners ? "align_corners" : "half_pixel"),
                 KEY(c, cubic_coeff_a, is_antialiased ? ANTIALIASED_SLOPE : PLAIN_SLOPE),

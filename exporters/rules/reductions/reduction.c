@@ -123,6 +123,21 @@ static p2b_value *log_sum_exp(p2b_call *c)
     return ATEN(c, view, y, p2b_reduced_sizes(c, x->sizes, reduced_axes(c), p2b_flag(c, "keepdim")));
 }
 
+static p2b_value *emit_running_sum(p2b_call *c, p2b_value *x, int axis)
+{
+    return p2b_shaped(ONNX(c, CumSum, x, axis), x->sizes);
+}
+
+/* The steps between the sums show what rounding took from each term, which is summed in its turn. */
+static p2b_value *compensated_sum(p2b_call *c, p2b_value *x, int axis)
+{
+    p2b_value *rough = emit_running_sum(c, x, axis);
+    p2b_value *zeros = ATEN(c, zeros, p2b_sizes_with(c->ctx, x->sizes, axis, p2b_int(c->ctx, 1)), x->dtype);
+    p2b_value *earlier = ATEN(c, slice, ATEN(c, cat, LIST(c, zeros, rough), axis), axis, 0, -1);
+    p2b_value *lost = emit_running_sum(c, ATEN(c, sub, x, ATEN(c, sub, rough, earlier)), axis);
+    return ATEN(c, where, ATEN(c, isfinite, rough), ATEN(c, add, rough, lost), rough);
+}
+
 /* PyTorch keeps the running sum of float32 in float64. */
 static p2b_value *running_sum(p2b_call *c)
 {
@@ -134,7 +149,9 @@ static p2b_value *running_sum(p2b_call *c)
     if (!p2b_rank(x))
         return x;
     bool widens = x->dtype == P2B_FLOAT && x->sizes.at[axis]->max > MOST_IN_FLOAT;
-    return p2b_cast(c, p2b_shaped(ONNX(c, CumSum, widens ? p2b_cast(c, x, P2B_DOUBLE) : x, axis), x->sizes), x->dtype);
+    if (widens && p2b_target_lacks(c, "float64"))
+        return compensated_sum(c, x, axis);
+    return p2b_cast(c, emit_running_sum(c, widens ? p2b_cast(c, x, P2B_DOUBLE) : x, axis), x->dtype);
 }
 
 /* Each step multiplies in the products from twice as far back. */

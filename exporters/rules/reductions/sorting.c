@@ -11,17 +11,17 @@ static p2b_value *emit_top_k(p2b_call *c, p2b_value *keys, int axis, p2b_sym *co
                     LIST(c, p2b_typed(c->ctx, keys->dtype, sizes), p2b_typed(c->ctx, P2B_INT64, sizes)));
 }
 
-/* TopK cannot order NaN, which PyTorch ranks above infinity. A wider dtype has room for both. In float64 they tie, and
+/* TopK cannot order NaN, which PyTorch ranks above infinity. A wider dtype has room for both. Without one they tie, and
  * a second TopK orders the places that they take. */
 static p2b_value *order_with_nan(p2b_call *c, p2b_value *x, int axis, p2b_sym *count, bool is_descending)
 {
     p2b_value *is_nan = ATEN(c, isnan, x), *keys = x;
-    if (x->dtype != P2B_DOUBLE) {
-        p2b_dtype wide = p2b_is_half(x->dtype) ? P2B_FLOAT : P2B_DOUBLE;
+    p2b_dtype wide = p2b_is_half(x->dtype) ? P2B_FLOAT : p2b_widest_real(c);
+    bool has_room = p2b_dtypes[wide].size > p2b_dtypes[x->dtype].size;
+    if (has_room)
         keys = ATEN(c, minimum, p2b_cast(c, x, wide), p2b_dtypes[wide].largest);
-    }
     p2b_value *found = emit_top_k(c, ATEN(c, where, is_nan, INFINITY, keys), axis, count, is_descending)->items[1];
-    if (x->dtype != P2B_DOUBLE)
+    if (has_room)
         return found;
     p2b_value *levels = ATEN(c, where, is_nan, 2, p2b_cast(c, ATEN(c, eq, x, INFINITY), P2B_INT32));
     p2b_value *highest = emit_top_k(c, levels, axis, count, is_descending);

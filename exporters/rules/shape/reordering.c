@@ -6,6 +6,11 @@ static p2b_value *flip(p2b_call *c)
     p2b_value *x = p2b_self(c);
     p2b_sizes axes = p2b_axis_list(c->ctx, p2b_arg_sizes(c, "dims").count ? p2b_arg_axes(c, "dims", p2b_rank(x)) : 0);
     p2b_sizes backwards = p2b_repeated(c, axes.count, -1);
+    if (!p2b_sizes_static(x->sizes, NULL) && p2b_target_lacks(c, "Slice:step")) {
+        P2B_EACH (p2b_sym *, axis, axes)
+            x = p2b_take_along(c, x, (int)axis->min, ATEN(c, sub, -1, p2b_iota(c, x->sizes.at[axis->min])));
+        return x;
+    }
     return axes.count ? ONNX(c, Slice, x, backwards, p2b_repeated(c, axes.count, -INT64_MAX), axes, backwards) : x;
 }
 

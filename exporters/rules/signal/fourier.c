@@ -30,7 +30,7 @@ static p2b_value *fitted(const p2b_call *c, p2b_value *x, p2b_sym *length)
 /* The sines of `quarters` / (4 * length) turns. The zeros are exact, so what must be real has no imaginary noise. */
 static p2b_value *sines(const p2b_call *c, p2b_value *quarters, p2b_sym *length, p2b_dtype dtype)
 {
-    p2b_value *angles = ATEN(c, mul, ATEN(c, div, p2b_cast(c, quarters, P2B_DOUBLE), length), M_PI_2);
+    p2b_value *angles = ATEN(c, mul, ATEN(c, div, p2b_cast(c, quarters, p2b_widest_real(c)), length), M_PI_2);
     p2b_value *is_zero = ATEN(c, eq, ATEN(c, remainder, quarters, p2b_sym_times(length, 2)), 0);
     return p2b_cast(c, ATEN(c, where, is_zero, 0, ATEN(c, sin, angles)), dtype);
 }
@@ -167,7 +167,7 @@ static p2b_value *frequencies(p2b_call *c)
     p2b_value *k = p2b_iota(c, c->node->op->id == ATEN_fft_rfftfreq ? half_spectrum(length) : length);
     if (c->node->op->id == ATEN_fft_fftfreq)
         k = ATEN(c, where, ATEN(c, lt, ATEN(c, mul, k, 2), length), k, ATEN(c, sub, k, length));
-    p2b_value *cycles = ATEN(c, div, ATEN(c, div, p2b_cast(c, k, P2B_DOUBLE), length), p2b_arg(c, "d"));
+    p2b_value *cycles = ATEN(c, div, ATEN(c, div, p2b_cast(c, k, p2b_widest_real(c)), length), p2b_arg(c, "d"));
     return p2b_cast(c, cycles, p2b_arg_dtype(c, p2b_result(c)->dtype));
 }
 

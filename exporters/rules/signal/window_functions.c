@@ -6,7 +6,7 @@ static p2b_value *window_phases(p2b_call *c)
 {
     p2b_sym *length = p2b_arg_size(c, "window_length");
     p2b_sym *period = p2b_real_or(c, "periodic", true) != 0 ? length : p2b_sym_plus(length, -1);
-    return ATEN(c, div, p2b_cast(c, p2b_iota(c, length), P2B_DOUBLE), p2b_sym_max(period, p2b_int(c->ctx, 1)));
+    return ATEN(c, div, p2b_cast(c, p2b_iota(c, length), p2b_widest_real(c)), p2b_sym_max(period, p2b_int(c->ctx, 1)));
 }
 
 static p2b_value *finish_window(p2b_call *c, p2b_value *window)

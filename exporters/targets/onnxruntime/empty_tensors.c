@@ -37,7 +37,7 @@ p2b_value *p2b_multiply_empty_batches(p2b_call *c)
 {
     p2b_value *x = c->node->arguments[0], *y = c->node->arguments[1];
     p2b_sym *inner = p2b_size(c, x, -1);
-    if (p2b_rank(y) <= 2)
+    if (p2b_rank(y) <= 2 || p2b_exporter_of(c)->target->stands_apart)
         return NULL;
     c->node->arguments[0] =
         spread(c, x, y, p2b_rank(x) >= p2b_rank(y) && (may_be_zero(inner) || may_be_zero(p2b_size(c, y, -1))));
@@ -53,7 +53,7 @@ p2b_value *p2b_rank_no_rows(p2b_call *c)
     int axis = (int)p2b_integer_attribute(c->node, "axis", 0);
     p2b_sym *rows = p2b_reduced_count(c, keys, p2b_axis_range(0, axis)),
             *count = p2b_size(c, c->node->result->items[0], axis);
-    if (rows->min > 0 && (p2b_is_static(rows) || p2b_trusts_inputs(c)))
+    if ((rows->min > 0 && (p2b_is_static(rows) || p2b_trusts_inputs(c))) || p2b_exporter_of(c)->target->stands_apart)
         return NULL;
     p2b_note_source(c, count, k, -1);
     c->node->arguments[1] = ONNX(c, Mul, k, ONNX(c, Min, rows, 1));
@@ -83,7 +83,7 @@ p2b_value *p2b_recur_over_nothing(p2b_call *c)
     p2b_node *node = c->node;
     p2b_value *x = node->arguments[0];
     p2b_sym *batch = p2b_size(c, x, 1);
-    if (follows_layer(x, node))
+    if (follows_layer(x, node) || p2b_exporter_of(c)->target->stands_apart)
         return NULL;
     x = p2b_after_check(c, x, p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty"));
     if (!p2b_may_select_nothing(x, 1)) {

@@ -9,8 +9,7 @@ void p2b_shield(const p2b_call *c, size_t index)
 {
     p2b_value *x = c->node->arguments[index];
     if (!p2b_is_folded(x))
-        c->node->arguments[index] =
-            p2b_shaped(p2b_rank(x) ? ONNX(c, Concat, x, KEY(c, axis, 0)) : ONNX(c, Max, x), x->sizes);
+        c->node->arguments[index] = p2b_copied(c, x);
 }
 
 /* The optimiser also leaves a Pad alone that names its axes, which costs no copy. */
@@ -197,7 +196,7 @@ static p2b_value *separate_reshapes(p2b_call *c)
 static p2b_value *hide_fixed_condition(p2b_call *c)
 {
     p2b_value *x = p2b_input(c->node, 0);
-    if (!p2b_traits_of(p2b_state_of(c), x)->is_constant)
+    if (!p2b_traits_of(p2b_state_of(c), x)->is_constant || p2b_target_lacks(c, "uint8"))
         return NULL;
     c->node->arguments[0] = p2b_plain_cast(c, ONNX(c, DequantizeLinear, p2b_plain_cast(c, x, P2B_UINT8), 1), P2B_BOOL);
     return NULL;
@@ -251,7 +250,7 @@ static const p2b_rewrite HAZARDS[] = {
 
 void p2b_avoid_optimizer_hazards(p2b_exporter *exporter)
 {
-    if (exporter->target->skips_hazards)
+    if (exporter->target->stands_apart)
         return;
     p2b_context *scratch = p2b_context_within(exporter->module->ctx);
     p2b_survey survey = p2b_survey_graph(scratch, exporter->module->graph);

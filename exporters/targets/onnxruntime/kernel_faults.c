@@ -57,7 +57,8 @@ static p2b_value *spell_log_softmax_of_doubles(p2b_call *c)
 
 static p2b_value *spell_grid_sample(p2b_call *c)
 {
-    return p2b_has_kernel(c, ONNX_GridSample, c->node->result->dtype) ? NULL : p2b_sample_grid(c);
+    bool is_lacking = p2b_rank(c->node->result) > 4 && p2b_target_lacks(c, "GridSample:3-D");
+    return p2b_has_kernel(c, ONNX_GridSample, c->node->result->dtype) && !is_lacking ? NULL : p2b_sample_grid(c);
 }
 
 static p2b_value *scatter_wider_elements(p2b_call *c)
@@ -71,7 +72,7 @@ static p2b_value *scatter_wider_elements(p2b_call *c)
 static p2b_value *transform_doubles(p2b_call *c)
 {
     p2b_sym *length = p2b_size(c, c->node->result, 1);
-    return p2b_is_static(length) && !(length->min & (length->min - 1)) ? NULL : computed_in(c, P2B_DOUBLE);
+    return (p2b_is_static(length) && !(length->min & (length->min - 1))) || p2b_target_lacks(c, "float64") ? NULL : computed_in(c, P2B_DOUBLE);
 }
 
 /* As 0 it makes the sum too large, which the runtime rejects. */

@@ -1,6 +1,7 @@
 /* ONNX Runtime fuses a layer with the QuantizeLinear and DequantizeLinear around it, and not always exactly. */
 #include "exporters/targets/onnxruntime/survey.h"
 #include "exporters/targets/onnxruntime/workarounds.h"
+#include "exporters/weights/weights.h"
 
 static bool has_fixed_step(const p2b_call *c, const p2b_node *node)
 {
@@ -25,7 +26,8 @@ static bool will_be_unsigned(const p2b_call *c, const p2b_node *node)
 
 static p2b_value *plus_128(p2b_call *c, p2b_value *x)
 {
-    return p2b_plain_cast(c, ONNX(c, Add, p2b_plain_cast(c, x, P2B_INT32), -INT8_MIN), P2B_UINT8);
+    x = p2b_plain_cast(c, ONNX(c, Add, p2b_plain_cast(c, x, P2B_INT32), -INT8_MIN), P2B_UINT8);
+    return p2b_is_optimizing(c) ? p2b_stored(c, x) : x;
 }
 
 /* Two unsigned factors are summed in 32 bits. The optimiser shifts a weight once, as it loads the model. */
@@ -33,7 +35,7 @@ p2b_value *p2b_unsign_right_factor(p2b_call *c)
 {
     p2b_node *node = c->node;
     if (node->arguments[0]->dtype != P2B_INT8 || !p2b_traits_of(p2b_state_of(c), node->result)->is_quantized_right ||
-        will_be_unsigned(c, node))
+        will_be_unsigned(c, node) || p2b_target_lacks(c, "uint8"))
         return NULL;
     node->arguments[0] = plus_128(c, node->arguments[0]);
     node->arguments[2] = plus_128(c, node->arguments[2]);

@@ -220,7 +220,7 @@ static p2b_value *meet_needs(p2b_call *c)
     if (is_refined && node->op->id == ONNX_Sigmoid)
         y = p2b_plain_cast(c, exact_sigmoid(c, node->arguments[0]), dtype);
     if (is_refined && node->op->id == ONNX_Tanh)
-        y = p2b_plain_cast(c, ONNX(c, Tanh, p2b_plain_cast(c, node->arguments[0], P2B_DOUBLE)), dtype);
+        y = p2b_plain_cast(c, ONNX(c, Tanh, p2b_plain_cast(c, node->arguments[0], p2b_widest_real(c))), dtype);
     if (dtype == P2B_HALF && (needs & ROUNDING ? !only_picks(node) : needs & RANGE && readily_overflows(node)))
         y = rounded(c, y ? y : p2b_own_results(c));
     return y;

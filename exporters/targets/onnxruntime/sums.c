@@ -58,7 +58,7 @@ p2b_value *p2b_sum_without_drift(p2b_call *c)
         return NULL;
     if (drifts && (pools_images(x, axes) || has_short_rows(c, x, axes)))
         terms = p2b_reduce(c, ONNX_ReduceSum, p2b_widened(c, x), p2b_axis_range(p2b_rank(x) - 1, p2b_rank(x)), true);
-    terms = drifts && !pools_images(x, axes) ? p2b_cast(c, terms, P2B_DOUBLE) : p2b_widened(c, terms);
+    terms = drifts && !pools_images(x, axes) ? p2b_cast(c, terms, p2b_widest_real(c)) : p2b_widened(c, terms);
     p2b_value *sum = p2b_reduce(c, ONNX_ReduceSum, terms, axes, p2b_integer_attribute(c->node, "keepdims", 1));
     return p2b_cast(c, is_mean ? ATEN(c, div, sum, p2b_reduced_count(c, x, axes)) : sum, x->dtype);
 }
