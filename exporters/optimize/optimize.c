@@ -1,5 +1,6 @@
 #include "bridge/passes/passes.h"
 #include "exporters/optimize/rewrites.h"
+#include "exporters/weights/derivations.h"
 
 /* Adding 0 to a real is not idle: it turns -0 into 0. */
 static p2b_value *drop_neutral_operand(p2b_call *c)
@@ -24,6 +25,20 @@ static p2b_value *take_settled_choice(p2b_call *c)
     return NULL;
 }
 
+static p2b_value *take_settled_branch(p2b_call *c)
+{
+    const p2b_derivation *known = p2b_derivation_of(c, c->node->arguments[0]);
+    const p2b_tensor *holds = known && known->tensor->count == 1 ? p2b_evaluated(c, known->tensor, 1) : NULL;
+    if (!holds)
+        return NULL;
+    bool is_true = p2b_load(holds->dtype, holds->elements, 0).integer;
+    const p2b_graph *branch = p2b_attribute(c->node, is_true ? "then_branch" : "else_branch")->graph;
+    P2B_EACH (p2b_value *, result, p2b_items(&c->node->result))
+        if (!p2b_sizes_equal(result->sizes, branch->outputs.at[result_index]->sizes))
+            return NULL;
+    return p2b_splice(c, branch);
+}
+
 static bool holds_all_of(p2b_dtype wide, p2b_dtype narrow)
 {
     const p2b_dtype_facts *to = &p2b_dtypes[wide], *from = &p2b_dtypes[narrow];
@@ -42,6 +57,7 @@ static const p2b_rewrite OPTIMIZATIONS[] = {
     {drop_neutral_operand, {ONNX_Add, ONNX_Sub, ONNX_Mul, ONNX_Div}},
     {drop_neutral_operand, {ONNX_Pow, ONNX_And, ONNX_Or, ONNX_Xor}},
     {take_settled_choice, {ONNX_Where}},
+    {take_settled_branch, {ONNX_If}},
     {merge_casts, {ONNX_Cast}},
     /* An Expand before a node that broadcasts anyway. */
     {p2b_drop_expansion, {ONNX_Add, ONNX_Sub, ONNX_Mul, ONNX_Div}},

@@ -67,6 +67,10 @@ static p2b_value *refuse_high_rank(p2b_call *c)
 static const p2b_rewrite REWRITES[] = {
     /* It narrows an index to 32 bits, and GatherElements does not check one. */
     {p2b_demand_indices, {ONNX_Gather, ONNX_GatherElements, ONNX_ScatterElements}},
+    /* It rejects fewer indices than there are rows. */
+    {p2b_cut_to_indices, {ONNX_GatherElements}},
+    /* It misreads the bounds. */
+    {p2b_clip_by_extremes, {ONNX_Clip}},
     /* IsNaN leaves a result of rank 0 unset. */
     {p2b_compare_with_itself, {ONNX_IsNaN}},
     /* It fuses a group norm, which then keeps the shape that its input had. */
@@ -86,14 +90,15 @@ static const p2b_rewrite LAST_REWRITES[] = {
 };
 
 static const p2b_gap GAPS[] = {
+    {"ScatterElements", P2B_ON_BOOL},
     {"Abs Add CumSum Mul Neg Pow Sub", P2B_ON_NARROW},
     {0},
 };
 
-/* Its Loop mixes up the values that it carries, and its Trilu is wrong on a tall matrix. */
+/* Its If and its Loop mix up the values that they read, and its Trilu is wrong on a tall matrix. */
 const p2b_target p2b_opencv = {
     "OpenCV",
-    "float64 empty NaN implicit-states Resize:antialias Resize:1-D Resize:3-D Loop RandomUniformLike Trilu",
+    "float64 empty NaN implicit-states Resize:antialias Resize:1-D Resize:3-D If Loop RandomUniformLike Trilu",
     GAPS,
     REWRITES,
     LAST_REWRITES,

@@ -69,6 +69,8 @@ static p2b_value *check_by_scattering(p2b_call *c)
 static const p2b_rewrite REWRITES[] = {
     /* It reads outside a tensor without a word. */
     {p2b_demand_indices, {ONNX_Gather, ONNX_GatherElements, ONNX_ScatterElements}},
+    /* It rejects fewer indices than there are rows. */
+    {p2b_cut_to_indices, {ONNX_GatherElements}},
     /* It fuses integer arithmetic into float32, where nothing is truncated. */
     {truncate_before_cast, {ONNX_Cast}},
     {divide_evenly, {ONNX_Div}},
@@ -76,8 +78,8 @@ static const p2b_rewrite REWRITES[] = {
     {p2b_compare_with_itself, {ONNX_IsNaN}},
     /* It takes the mean of any square for part of an RMS norm over the last axis. */
     {average_by_summing, {ONNX_ReduceMean}},
-    /* It takes a Pad for the layer's own padding, which cuts where the Pad adds. */
-    {keep_padding_apart, {ONNX_ConvTranspose}},
+    /* It takes a Pad for the layer's own padding, whatever it adds or cuts. */
+    {keep_padding_apart, {ONNX_AveragePool, ONNX_ConvTranspose}},
     {0},
 };
 
@@ -95,6 +97,7 @@ static const p2b_gap GAPS[] = {
     {0},
 };
 
+/* Its If and its Loop give wrong results for some dynamic sizes. */
 const p2b_target p2b_openvino = {
-    "OpenVINO", "float64 empty NaN Resize:antialias", GAPS, REWRITES, LAST_REWRITES, .stands_apart = true,
+    "OpenVINO", "float64 empty NaN Resize:antialias TopK:stable If Loop", GAPS, REWRITES, LAST_REWRITES, .stands_apart = true,
 };

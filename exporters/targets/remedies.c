@@ -46,3 +46,23 @@ p2b_value *p2b_demand_indices(p2b_call *c)
     p2b_demand(c, ATEN(c, logical_not, ATEN(c, any, is_outside)), "each index is in range");
     return NULL;
 }
+
+p2b_value *p2b_clip_by_extremes(p2b_call *c)
+{
+    p2b_value *x = c->node->arguments[0], *low = p2b_input(c->node, 1), *high = p2b_input(c->node, 2);
+    if (p2b_is_real(x->dtype))
+        return NULL;
+    x = low ? ONNX(c, Max, x, low) : x;
+    return high ? ONNX(c, Min, x, high) : x;
+}
+
+/* OpenVINO would drop a Slice. */
+p2b_value *p2b_cut_to_indices(p2b_call *c)
+{
+    p2b_value *x = c->node->arguments[0], *index = c->node->arguments[1];
+    for (int axis = 0; axis < p2b_rank(x); axis++)
+        if (axis != p2b_integer_attribute(c->node, "axis", 0) && x->sizes.at[axis] != index->sizes.at[axis])
+            x = p2b_take_along(c, x, axis, p2b_iota(c, index->sizes.at[axis]));
+    c->node->arguments[0] = x;
+    return NULL;
+}

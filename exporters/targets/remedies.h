@@ -12,6 +12,10 @@ p2b_remedy p2b_compare_with_itself;
 p2b_remedy p2b_wrap_before_narrowing;
 /* Gather, GatherElements and ScatterElements, with a check of their indices. */
 p2b_remedy p2b_demand_indices;
+/* A Clip of integers, as Max and Min. */
+p2b_remedy p2b_clip_by_extremes;
+/* GatherElements, of a tensor that is no larger than the indices along the other axes. */
+p2b_remedy p2b_cut_to_indices;
 
 /* Whether the node is a run-time check: see checks/demands.c. */
 static inline bool p2b_is_check(const p2b_node *node)

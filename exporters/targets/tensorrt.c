@@ -6,15 +6,6 @@ enum {
     MOST_RANKED = 3839
 };
 
-static p2b_value *clip_by_extremes(p2b_call *c)
-{
-    p2b_value *x = c->node->arguments[0], *low = p2b_input(c->node, 1), *high = p2b_input(c->node, 2);
-    if (p2b_is_real(x->dtype))
-        return NULL;
-    x = low ? ONNX(c, Max, x, low) : x;
-    return high ? ONNX(c, Min, x, high) : x;
-}
-
 /* Counts are exact in float32, up to 2^24. Other integers are summed under a triangle. */
 static p2b_value *sum_integers(p2b_call *c)
 {
@@ -121,7 +112,7 @@ static p2b_value *refuse_other_dtypes(p2b_call *c)
 
 static const p2b_rewrite REWRITES[] = {
     /* These two are for reals only. */
-    {clip_by_extremes, {ONNX_Clip}},
+    {p2b_clip_by_extremes, {ONNX_Clip}},
     {sum_integers, {ONNX_CumSum}},
     /* Pools have two or three axes. */
     {pool_as_image, {ONNX_AveragePool, ONNX_MaxPool}},

@@ -1,5 +1,4 @@
 /* tract 0.23. Each row was found by running it; tests/targets/ has a case for each. */
-#include "bridge/ops/fold.h"
 #include "exporters/targets/remedies.h"
 
 enum {
@@ -11,12 +10,6 @@ enum {
 static p2b_value *cast_like(const p2b_call *c, p2b_value *x)
 {
     return p2b_shaped(ONNX(c, CastLike, x, 0), x->sizes);
-}
-
-static p2b_value *cast_to_numbers(p2b_call *c)
-{
-    p2b_value *x = c->node->arguments[0];
-    return c->node->result->dtype == P2B_INT64 ? cast_like(c, x) : NULL;
 }
 
 static bool may_hold_sizes(const p2b_value *x, int *looks)
@@ -35,10 +28,20 @@ static p2b_value *as_numbers(const p2b_call *c, p2b_value *x)
     return may_hold_sizes(x, &(int){0}) ? cast_like(c, x) : x;
 }
 
+static p2b_value *cast_to_numbers(p2b_call *c)
+{
+    p2b_value *x = c->node->arguments[0];
+    if (c->node->result->dtype == P2B_INT64)
+        return cast_like(c, x);
+    c->node->arguments[0] = as_numbers(c, x);
+    return NULL;
+}
+
 static p2b_value *compute_on_numbers(p2b_call *c)
 {
-    bool keeps_size = c->node->op->id == ONNX_Div && p2b_is_folded(c->node->arguments[1]);
-    for (size_t i = 0; !keeps_size && i < (p2b_is_elementwise(c->node->op) ? p2b_input_count(c->node) : 1); i++)
+    p2b_op_id op = c->node->op->id;
+    bool makes_size = (op == ONNX_Mul && p2b_is_single(c, c->node->result)) || (op == ONNX_Div && p2b_is_folded(c->node->arguments[1]));
+    for (size_t i = 0; !makes_size && i < (op == ONNX_CumSum ? 1 : p2b_input_count(c->node)); i++)
         c->node->arguments[i] = as_numbers(c, c->node->arguments[i]);
     return NULL;
 }
@@ -65,6 +68,51 @@ static p2b_value *square_with_signs(p2b_call *c)
 {
     p2b_value *x = c->node->arguments[0];
     return x == c->node->arguments[1] && !p2b_is_real(x->dtype) ? ONNX(c, Neg, ONNX(c, Mul, ONNX(c, Neg, x), x)) : NULL;
+}
+
+static p2b_value *multiply_by_zeros(p2b_call *c)
+{
+    const p2b_value *y = c->node->result;
+    for (size_t i = 0; i < 2 && !p2b_sizes_static(y->sizes, NULL); i++) {
+        p2b_value *factor = c->node->arguments[i], *x = c->node->arguments[!i];
+        if (p2b_is_filled_with(p2b_operand_of(factor, ONNX_Cast, 0) ? factor->producer->arguments[0] : factor, 0))
+            return p2b_is_real(y->dtype) ? ATEN(c, expand, ONNX(c, Sub, x, x), y->sizes) : ATEN(c, zeros, y->sizes, y->dtype);
+    }
+    return NULL;
+}
+
+static p2b_value *spread_factors(p2b_call *c)
+{
+    p2b_value **x = c->node->arguments;
+    p2b_sizes sizes = c->node->result->sizes;
+    if (p2b_sizes_static(sizes, NULL) || p2b_sizes_equal(x[0]->sizes, sizes) || p2b_sizes_equal(x[1]->sizes, sizes) ||
+        !p2b_are_computable(c, sizes))
+        return NULL;
+    x[0] = ATEN(c, expand, x[0], sizes);
+    x[1] = ATEN(c, expand, x[1], sizes);
+    return NULL;
+}
+
+static p2b_value *split_by_slicing(p2b_call *c)
+{
+    p2b_value *pieces = p2b_type_of(c->ctx, c->node->result);
+    p2b_sym *start = p2b_int(c->ctx, 0);
+    int axis = (int)p2b_integer_attribute(c->node, "axis", 0);
+    if (p2b_is_folded(c->node->arguments[1]))
+        return NULL;
+    P2B_EACH (p2b_value *, piece, p2b_items(&pieces)) {
+        p2b_sym *end = p2b_sym_add(start, piece->sizes.at[axis]);
+        pieces->items[piece_index] = ATEN(c, slice, c->node->arguments[0], axis, start, end);
+        start = end;
+    }
+    return pieces;
+}
+
+static p2b_value *refuse_dynamic_channels(p2b_call *c)
+{
+    if (!p2b_is_static(c->node->arguments[0]->sizes.at[1]))
+        p2b_refuse(c, "tract pools only a fixed number of channels");
+    return NULL;
 }
 
 static p2b_value *compare_doubles(p2b_call *c)
@@ -137,6 +185,10 @@ static const p2b_rewrite REWRITES[] = {
     {spread_dividend, {ONNX_Mod}},
     /* It squares only reals. */
     {square_with_signs, {ONNX_Mul}},
+    /* It takes only fixed lengths. */
+    {split_by_slicing, {ONNX_Split}},
+    {refuse_dynamic_channels, {ONNX_AveragePool, ONNX_MaxPool}},
+    /* Its IsNaN lacks float64. */
     {compare_doubles, {ONNX_IsNaN}},
     /* It ends the process on a negative amount. */
     {pad_before_cutting, {ONNX_Pad}},
@@ -153,6 +205,11 @@ static const p2b_rewrite LAST_REWRITES[] = {
     {cast_to_numbers, {ONNX_Cast}},
     {compute_on_numbers, {ONNX_ArgMax, ONNX_ArgMin, ONNX_CumSum, ONNX_TopK}},
     {compute_on_numbers, {ONNX_Abs, ONNX_Div, ONNX_Equal, ONNX_Mod}},
+    {compute_on_numbers, {ONNX_BitwiseAnd, ONNX_BitwiseNot, ONNX_BitwiseOr, ONNX_BitwiseXor}},
+    {compute_on_numbers, {ONNX_Mul}},
+    /* It drops a factor that it finds to be all 0 or all 1, and with it the dynamic sizes that only that one has. */
+    {multiply_by_zeros, {ONNX_Mul, ONNX_And}},
+    {spread_factors, {ONNX_Mul}},
     /* An index outside a Gather ends the process. */
     {check_by_elements, {ONNX_Gather}},
     {0},
@@ -160,14 +217,15 @@ static const p2b_rewrite LAST_REWRITES[] = {
 
 static const p2b_gap GAPS[] = {
     {"MatMul", P2B_ON_INT64},
+    {"Pad", P2B_ON_BOOL},
     {"Round", P2B_ON_DOUBLE},
     {0},
 };
 
-/* Its GridSample is wrong at the borders, and it rejects a file whose sizes it would have worded otherwise. */
+/* Its GridSample is wrong at the borders, its If mixes up what the branches read, its RNN has only tanh, and it rejects a file whose sizes it would have worded otherwise. */
 const p2b_target p2b_tract = {
     "tract",
-    "empty NaN implicit-states inner-sizes Resize:antialias Resize:dynamic RNN:Relu Slice:step GridSample Loop RandomNormalLike RandomUniformLike",
+    "empty NaN implicit-states inner-sizes Resize:antialias Resize:dynamic RNN:Relu Slice:step GridSample If Loop RandomNormalLike RandomUniformLike",
     GAPS,
     REWRITES,
     LAST_REWRITES,

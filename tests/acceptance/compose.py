@@ -5,6 +5,7 @@
 
 Program i depends only on seed + i, so `--seed S --count 1` repeats a failure. Each one is shrunk and printed.
 The exit status is 1 if a result is wrong or invalid, or the tool crashes. Refusals are only counted.
+With `--flags="--target tract"` or the like, that runtime is the judge.
 
 A size counts only if PyTorch's own reloaded archive reproduces eager mode there. Inputs are small multiples
 of 1/2, and steps such as `>` or `floor` never read a rounded value, so rounding cannot explain a difference.
@@ -35,6 +36,7 @@ import onnx
 import onnxruntime
 import torch
 from composed_programs import SIZES, EagerTorch, generate
+from runtimes import RUNTIMES
 from torch.export import Dim
 
 
@@ -85,19 +87,23 @@ def in_child(job):
     return pickle.loads(data) if data else ("invalid", f"the runtime died with status {status}")
 
 
-def onnx_problem(path, runs, state, optimized):
-    """An outcome and a detail, or None."""
-    options, sizes = onnxruntime.SessionOptions(), "load"
+def open_unoptimized(path):
+    options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
-    if not optimized:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    return lambda inputs: session.run(None, {x.name: y for x, y in zip(session.get_inputs(), inputs, strict=True)})
+
+
+def onnx_problem(path, runs, state, opener):
+    """An outcome and a detail, or None."""
+    sizes = "load"
     try:
         onnx.checker.check_model(path, full_check=True)
-        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        names = [output.name for output in session.get_outputs()]
+        run, names = opener(path), [output.name for output in onnx.load(path).graph.output]
         for sizes, inputs, expected in runs:
-            feed = {value.name: x.numpy() for value, x in zip(session.get_inputs(), inputs.values(), strict=True)}
-            got = dict(zip(names, (torch.from_numpy(np.array(y)) for y in session.run(None, feed)), strict=False))
+            outputs = run([x.numpy() for x in inputs.values()])
+            got = dict(zip(names, (torch.from_numpy(np.array(y)) for y in outputs), strict=False))
             results = [y for name, y in got.items() if not name.endswith("_updated")]
             results += [got.get(f"{name}_updated", x) for name, x in (inputs | state).items()]
             if problem := difference(results, expected):
@@ -105,6 +111,13 @@ def onnx_problem(path, runs, state, optimized):
     except Exception as error:  # noqa: BLE001 - each layer has its own errors
         return "invalid", f"{sizes}: {error}"
     return None
+
+
+def judge_elsewhere(runtime, model, runs, state):
+    """A runtime's error counts as a refusal. None is given an empty tensor or NaN, which they do not keep to."""
+    runs = [run for run in runs if all(x.numel() and not x.isnan().any() for x in (*run[1].values(), *run[2]))]
+    outcome, detail = in_child(lambda: onnx_problem(model, runs, state, RUNTIMES[runtime])) or ("pass", len(runs))
+    return "refused" if outcome == "invalid" else outcome, runtime, detail
 
 
 def convert(tool, verb, source, target, flags=()):
@@ -147,14 +160,19 @@ def judge(program, tool, folder, last_stage="import"):
     try:
         state, runs = trusted_runs(program, archive)
         convert(tool, "export", archive, model, program.flags)
-        if problem := in_child(lambda: onnx_problem(model, runs, state, True)):
-            plain = in_child(lambda: onnx_problem(model, runs, state, False))
+        if runtime := next((name for name in ("openvino", "opencv", "tract") if name in program.flags), None):
+            return judge_elsewhere(runtime, model, runs, state)
+        if problem := in_child(lambda: onnx_problem(model, runs, state, RUNTIMES["onnxruntime"])):
+            plain = in_child(lambda: onnx_problem(model, runs, state, open_unoptimized))
             raise Verdict((plain or problem)[0], "export" if plain else "optimizer", (plain or problem)[1])
         if last_stage == "import":
             convert(tool, "import", model, back)
             sizes = "load"
             try:
                 module = torch.export.load(back).module()
+                if {"--optimize", "--target"} & set(program.flags):  # these drop or fold a buffer that never changes
+                    for name in state.keys() - dict(module.named_buffers()).keys():
+                        module.register_buffer(name, state[name].clone())
                 for sizes, inputs, expected in runs:
                     if problem := difference(answers(module, inputs, inputs | state), expected):
                         return "wrong", "import", f"{sizes}: {problem}"

@@ -84,6 +84,11 @@ SUITES = {
     "round-trip-ops": ("aten-ops", lambda: aten_ops.recipes(PICKS), checks.round_trip),
     "round-trip-pitfalls": ("export-pitfalls", export_pitfalls, checks.round_trip),
     "round-trip-traps": ("export-traps", lambda: export_pitfalls("export_traps"), checks.round_trip),
+    "optimize-ops": ("aten-ops", lambda: aten_ops.recipes(PICKS), checks.export_for("onnxruntime", "--optimize")),
 }
 for runtime in ("openvino", "opencv", "tract"):
     SUITES[f"on-{runtime}"] = ("models", _zoo("programs"), checks.export_for(runtime))
+for target in ("onnxruntime", "openvino", "opencv", "tract", "tensorrt"):
+    check = checks.export_for("onnxruntime" if target == "tensorrt" else target, f"--target {target}")
+    SUITES[f"target-{target}"] = ("models", _zoo("programs"), check)
+    SUITES[f"target-wide-{target}"] = ("wide", _zoo("programs", "zoo_wide"), check)

@@ -65,6 +65,8 @@ static p2b_value *sort(p2b_call *c)
     p2b_op_id op = c->node->op->id;
     int axis = op == ATEN_msort ? 0 : p2b_arg_axis(c, "dim", p2b_rank(p2b_self(c)));
     p2b_value *both = top(c, axis, p2b_size(c, p2b_self(c), axis), p2b_flag(c, "descending"));
+    if (c->node->result && p2b_flag(c, "stable") && p2b_target_lacks(c, "TopK:stable"))
+        both->items[1] = p2b_refused_if_read(c, op == ATEN_sort, "the target's TopK is not stable");
     return op == ATEN_sort ? both : both->items[op == ATEN_argsort];
 }
 
