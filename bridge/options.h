@@ -18,6 +18,7 @@ typedef enum {
     P2B_WEIGHTS_INLINE,
     P2B_WEIGHTS_FILE,
     P2B_WEIGHTS_ARCHIVE,
+    P2B_WEIGHTS_FOR_LOADING, /* by size, with the limit that suits a runtime */
 } p2b_weights_place;
 
 typedef enum {

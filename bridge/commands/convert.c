@@ -62,6 +62,17 @@ static void convert(const p2b_conversion *task, void (*write)(const p2b_conversi
     P2B_COMMIT(model, data, copy);
 }
 
+/* A stream takes one file. */
+static void export_to_file(const p2b_conversion *task)
+{
+    p2b_options options = *task->options;
+    p2b_conversion settled = *task;
+    if (!options.weights && p2b_optimizes(&options) && !p2b_destination_of(task->ctx, task->target).is_stream)
+        options.weights = P2B_WEIGHTS_FOR_LOADING;
+    settled.options = &options;
+    convert(&settled, p2b_export_archive);
+}
+
 static void export_task(const p2b_conversion *task)
 {
     if (task->options->dump_after && (task->target || task->options->verifies))
@@ -69,7 +80,7 @@ static void export_task(const p2b_conversion *task)
     if (task->options->dump_after)
         p2b_print_to_outcome(task, p2b_export_archive);
     else if (task->target && *task->target)
-        convert(task, p2b_export_archive);
+        export_to_file(task);
     else
         p2b_fail(task->ctx, P2B_USAGE, "a path is missing or empty");
 }

@@ -274,10 +274,32 @@ static p2b_entries state_of(const comparison *d, const p2b_model *model, const p
     return state;
 }
 
+/* By each key that --optimize has derived weights from: their names. */
+static p2b_map *heirs_in(p2b_context *ctx, p2b_entries state)
+{
+    p2b_map *heirs = p2b_map_new(ctx);
+    P2B_EACH (p2b_entry *, entry, state)
+        P2B_EACH (const char *, source, entry->sources) {
+            void **slot = p2b_map_slot(heirs, source, strlen(source));
+            p2b_buffer *names = *slot = *slot ? *slot : P2B_NEW(ctx, p2b_buffer, 1);
+            p2b_append(ctx, names, "%s%s", names->count ? " and " : ", now in ", entry->key);
+        }
+    return heirs;
+}
+
+static const char *describe_unpaired(p2b_context *ctx, const p2b_entry *entry, const p2b_map *heirs)
+{
+    const char *key = entry->tied_to ? entry->tied_to : entry->key;
+    const p2b_buffer *names = p2b_map_find(heirs, key, strlen(key));
+    return p2b_format(ctx, "%s%s%s", p2b_describe_tensor(ctx, entry->tensor), p2b_describe_sources(ctx, entry),
+                      names ? names->at : "");
+}
+
 static void compare_state(comparison *d)
 {
     p2b_entries a = state_of(d, d->a, d->b), b = state_of(d, d->b, d->a);
     p2b_map *by_key = p2b_map_new(d->ctx), *paired = p2b_map_new(d->ctx);
+    const p2b_map *heirs_in_a = heirs_in(d->ctx, a), *heirs_in_b = heirs_in(d->ctx, b);
     /* Between two archives, a name that import changed is simply another key. */
     bool follows_aliases = d->a->format == P2B_ONNX || d->b->format == P2B_ONNX;
     for (size_t i = 0; follows_aliases && i < b.count; i++)
@@ -290,14 +312,14 @@ static void compare_state(comparison *d)
         const p2b_entry *partner = follows_aliases ? p2b_map_get(by_key, entry->alias) : NULL;
         partner = partner ? partner : p2b_map_get(by_key, entry->key);
         if (!partner || p2b_map_get_for(paired, partner))
-            differ(d, "state", entry->key, "presence", p2b_describe_tensor(d->ctx, entry->tensor), NULL);
+            differ(d, "state", entry->key, "presence", describe_unpaired(d->ctx, entry, heirs_in_b), NULL);
         else if (!d->task->options->keys_only)
             compare_entries(d, entry, partner);
         p2b_map_put_for(paired, partner, entry);
     }
     P2B_EACH (p2b_entry *, entry, b)
         if (!p2b_map_get_for(paired, entry))
-            differ(d, "state", entry->key, "presence", NULL, p2b_describe_tensor(d->ctx, entry->tensor));
+            differ(d, "state", entry->key, "presence", NULL, describe_unpaired(d->ctx, entry, heirs_in_a));
 }
 
 static void diff_models(const p2b_conversion *task)

@@ -100,9 +100,9 @@ static void print_entries(summary *s, const char *title, p2b_entries entries)
     P2B_LINE(s->ctx, s->text, "%s: %zu, with %.0f bytes", title, entries.count, total_bytes(entries));
     for (size_t i = 0; i < entries.count && i < MOST_LISTED; i++) {
         const p2b_entry *entry = entries.at[i];
-        P2B_LINE(s->ctx, s->text, "  %s: %s, %s%s%s", entry->key, p2b_describe_tensor(s->ctx, entry->tensor),
+        P2B_LINE(s->ctx, s->text, "  %s: %s, %s%s%s%s", entry->key, p2b_describe_tensor(s->ctx, entry->tensor),
                  entry->kind ? entry->kind : "initializer", entry->tied_to ? ", tied to " : "",
-                 entry->tied_to ? entry->tied_to : "");
+                 entry->tied_to ? entry->tied_to : "", p2b_describe_sources(s->ctx, entry));
     }
     if (entries.count > MOST_LISTED)
         P2B_LINE(s->ctx, s->text, "  and %zu more; --json lists them all", entries.count - MOST_LISTED);
@@ -159,9 +159,9 @@ static void write_entries(summary *s, const char *key, p2b_entries entries)
 {
     p2b_json_add(s->ctx, &s->json, "%s:[", key);
     P2B_EACH (p2b_entry *, entry, entries)
-        p2b_json_add(s->ctx, &s->json, "{key:%s kind:%s dtype:%s shape:%p tied_to:%s}", entry->key,
+        p2b_json_add(s->ctx, &s->json, "{key:%s kind:%s dtype:%s shape:%p tied_to:%s sources:%p}", entry->key,
                      entry->kind ? entry->kind : "initializer", p2b_dtypes[entry->tensor->dtype].name,
-                     p2b_json_integers(s->ctx, entry->tensor->sizes, entry->tensor->rank), entry->tied_to);
+                     p2b_json_integers(s->ctx, entry->tensor->sizes, entry->tensor->rank), entry->tied_to, p2b_json_strings(s->ctx, entry->sources));
     p2b_json_add(s->ctx, &s->json, "]");
 }
 

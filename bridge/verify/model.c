@@ -117,7 +117,7 @@ static void describe_onnx_weights(p2b_model *model, const p2b_notes *notes)
         const p2b_value *meant = p2b_true_type(model->ctx, found->value, note->holding);
         add_entry(model, p2b_is_state(found),
                   (p2b_entry){note->key, first ? note->key : note->value, first, p2b_weight_kind_names[note->kind],
-                              (meant ? meant : found->value)->tensor});
+                              (meant ? meant : found->value)->tensor, note->sources});
         p2b_map_put_for(first_keys, found, first ? first : note->key);
     }
     P2B_EACH (p2b_weight *, weight, model->module->weights)
@@ -284,4 +284,12 @@ size_t *p2b_pair_by_name(p2b_context *ctx, p2b_ports a, p2b_ports b)
         is_taken[found - b.at] = true;
     }
     return a.count == b.count ? partners : NULL;
+}
+
+const char *p2b_describe_sources(p2b_context *ctx, const p2b_entry *entry)
+{
+    p2b_buffer text = {0};
+    P2B_EACH (const char *, key, entry->sources)
+        p2b_append(ctx, &text, "%s%s", !key_index ? ", from " : key_index + 1 < entry->sources.count ? ", " : " and ", key);
+    return text.count ? text.at : "";
 }

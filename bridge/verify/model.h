@@ -26,6 +26,7 @@ typedef struct {
     const char *key, *alias, *tied_to;
     const char *kind; /* NULL for an initializer of which the model says no more */
     const p2b_tensor *tensor;
+    p2b_strings sources; /* the keys that --optimize derived it from */
 } p2b_entry;
 
 /* An argument whose value was fixed at export. */
@@ -65,6 +66,8 @@ const char *p2b_size_label(const p2b_model *model, p2b_sym *size);
 /* "float32[batch, 3]" */
 const char *p2b_describe_port(const p2b_model *model, const p2b_port *port);
 const char *p2b_describe_tensor(p2b_context *ctx, const p2b_tensor *tensor);
+/* ", from a and b", or nothing for a weight that is not derived. */
+const char *p2b_describe_sources(p2b_context *ctx, const p2b_entry *entry);
 /* "2 to 64", "2 or more" */
 const char *p2b_describe_range(p2b_context *ctx, p2b_range range);
 /* Appends a line in which a model's names cannot drive a terminal. */

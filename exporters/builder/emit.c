@@ -81,6 +81,11 @@ bool p2b_is_optimizing(const p2b_call *c)
     return p2b_optimizes(p2b_exporter_of(c)->options);
 }
 
+bool p2b_suits_runtime_tools(const p2b_call *c)
+{
+    return p2b_is_optimizing(c) && p2b_exporter_of(c)->options->target <= P2B_ONNXRUNTIME;
+}
+
 static p2b_dtype main_dtype(const p2b_call *c, const p2b_node *node)
 {
     p2b_dtype dtype = P2B_NO_DTYPE, of_numbers = P2B_NO_DTYPE;

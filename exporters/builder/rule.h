@@ -70,6 +70,8 @@ bool p2b_is_filled_with(const p2b_value *x, double value);
 
 /* Whether --optimize or a flag that implies it is given. */
 bool p2b_is_optimizing(const p2b_call *c);
+/* Whether it is, and the file may go on to ONNX Runtime's converters. */
+bool p2b_suits_runtime_tools(const p2b_call *c);
 
 /* Whether --assume-valid-inputs promises inputs that PyTorch accepts, with no NaN. The demands then do nothing. */
 bool p2b_trusts_inputs(const p2b_call *c);
@@ -77,6 +79,7 @@ bool p2b_trusts_inputs(const p2b_call *c);
  * what is demanded, as in "the divisor is not 0"; a condition may speak for itself, with NULL. They return the check,
  * or NULL if none is needed. */
 p2b_value *p2b_demand(const p2b_call *c, p2b_value *holds, const char *what);
+p2b_value *p2b_demand_none(const p2b_call *c, p2b_value *fails, const char *what); /* the same for false ones */
 p2b_value *p2b_demand_sizes(const p2b_call *c, p2b_sym *condition, const char *what);
 p2b_value *p2b_assume_filled(const p2b_call *c, p2b_sym *size);
 /* A check may run late. This gives `x` only once it has passed, for a kernel that would kill the process. */

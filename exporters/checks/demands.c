@@ -49,6 +49,11 @@ p2b_value *p2b_demand(const p2b_call *c, p2b_value *holds, const char *what)
     return add_check(c, p2b_flatten(c, ATEN(c, logical_not, holds)), what);
 }
 
+p2b_value *p2b_demand_none(const p2b_call *c, p2b_value *fails, const char *what)
+{
+    return p2b_trusts_inputs(c) ? NULL : add_check(c, ATEN(c, any, p2b_flatten(c, fails), 0, (bool)true), what);
+}
+
 p2b_value *p2b_demand_sizes(const p2b_call *c, p2b_sym *condition, const char *what)
 {
     p2b_exporter *exporter = p2b_exporter_of(c);

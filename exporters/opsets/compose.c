@@ -4,10 +4,11 @@
 #include "exporters/builder/loop.h"
 #include "exporters/opsets/opsets.h"
 
+/* The shape inference that prepares a model for ONNX Runtime's quantisers ignores `start` and `end` too. */
 static p2b_value *part_of_shape(p2b_call *c)
 {
     const p2b_node *node = c->node;
-    if (p2b_target_opset(c) >= 15 || node->argument_count == 1)
+    if ((p2b_target_opset(c) >= 15 && !p2b_suits_runtime_tools(c)) || node->argument_count == 1)
         return NULL;
     return ONNX(c, Slice, ONNX(c, Shape, node->arguments[0]), LIST(c, p2b_integer_attribute(node, "start", 0)),
                 LIST(c, p2b_integer_attribute(node, "end", INT64_MAX)), LIST(c, 0));

@@ -53,6 +53,25 @@ static p2b_value *merge_casts(p2b_call *c)
     return is_plain && holds_all_of(between->dtype, x->dtype) ? p2b_plain_cast(c, x, c->node->result->dtype) : NULL;
 }
 
+static p2b_value *unsigned_point(p2b_call *c, const p2b_node *node)
+{
+    p2b_number point;
+    return p2b_known_number(node->arguments[2], &point) ? p2b_cast(c, P2B_VALUE(c, point.integer - INT8_MIN), P2B_UINT8) : NULL;
+}
+
+static p2b_value *unsign_activations(p2b_call *c)
+{
+    const p2b_node *quantizer = p2b_maker(c->node->arguments[0], ONNX_QuantizeLinear);
+    if (!quantizer || quantizer->result->dtype != P2B_INT8 || p2b_derivation_of(c, quantizer->result) ||
+        p2b_target_lacks(c, "uint8") || !unsigned_point(c, quantizer) || !unsigned_point(c, c->node))
+        return NULL;
+    c->node->arguments[0] = p2b_emit(c, ONNX_QuantizeLinear,
+                                     P2B_VALUES(c, quantizer->arguments[0], quantizer->arguments[1], unsigned_point(c, quantizer)),
+                                     p2b_typed(c->ctx, P2B_UINT8, quantizer->result->sizes));
+    c->node->arguments[2] = unsigned_point(c, c->node);
+    return NULL;
+}
+
 static const p2b_rewrite OPTIMIZATIONS[] = {
     {drop_neutral_operand, {ONNX_Add, ONNX_Sub, ONNX_Mul, ONNX_Div}},
     {drop_neutral_operand, {ONNX_Pow, ONNX_And, ONNX_Or, ONNX_Xor}},
@@ -74,6 +93,8 @@ static const p2b_rewrite OPTIMIZATIONS[] = {
     /* A scale or a shift for each channel, as in a frozen batch norm. */
     {p2b_absorb_affine, {ONNX_Add, ONNX_Sub, ONNX_Mul, ONNX_Div}},
     {p2b_drop_zero_states, {ONNX_GRU, ONNX_LSTM, ONNX_RNN}},
+    /* The same steps in uint8, which is what integer kernels on x86 take. */
+    {unsign_activations, {ONNX_DequantizeLinear}},
     {0},
 };
 

@@ -36,6 +36,13 @@ static p2b_value *keep_padding_apart(p2b_call *c)
     return NULL;
 }
 
+static p2b_value *count_axis_from_end(p2b_call *c)
+{
+    if (p2b_operand_of(c->node->arguments[0], ONNX_Neg, 0) && p2b_integer_attribute(c->node, "axis", 0) == p2b_rank(c->node->result) - 1)
+        p2b_set_attribute(c->ctx, c->node, "axis", P2B_VALUE(c, -1));
+    return NULL;
+}
+
 static bool fits_int32(p2b_dtype dtype, const char *row, int64_t length)
 {
     p2b_number number = p2b_load(dtype, row, length - 1);
@@ -87,6 +94,8 @@ static const p2b_rewrite LAST_REWRITES[] = {
     /* Its narrow integers saturate. */
     {p2b_wrap_before_narrowing, {ONNX_Cast}},
     {refuse_wide_numbers},
+    /* It fuses a rotary embedding only with this spelling. */
+    {count_axis_from_end, {ONNX_Concat}},
     /* Only this operator rejects an index. */
     {check_by_scattering, {ONNX_Gather}},
     {0},

@@ -42,8 +42,7 @@ p2b_value *p2b_demand_indices(p2b_call *c)
         c->node->arguments[1] = index = index->producer->arguments[2];
         least = p2b_int(c->ctx, 0);
     }
-    p2b_value *is_outside = ATEN(c, logical_or, ATEN(c, lt, index, least), ATEN(c, ge, index, size));
-    p2b_demand(c, ATEN(c, logical_not, ATEN(c, any, is_outside)), "each index is in range");
+    p2b_demand_none(c, ATEN(c, logical_or, ATEN(c, lt, index, least), ATEN(c, ge, index, size)), "each index is in range");
     return NULL;
 }
 

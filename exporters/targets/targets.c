@@ -5,9 +5,9 @@
 
 const p2b_target *p2b_target_for(p2b_context *ctx, const p2b_options *options)
 {
-    static const p2b_target ANY = {"ONNX Runtime", ""};
+    static const p2b_target ONNXRUNTIME = {"ONNX Runtime", ""};
     static const p2b_target *const TARGETS[] = {
-        [P2B_ANY_RUNTIME] = &ANY,       [P2B_ONNXRUNTIME] = &p2b_onnxruntime, [P2B_OPENVINO] = &p2b_openvino,
+        [P2B_ANY_RUNTIME] = &ONNXRUNTIME,       [P2B_ONNXRUNTIME] = &ONNXRUNTIME, [P2B_OPENVINO] = &p2b_openvino,
         [P2B_OPENCV] = &p2b_opencv, [P2B_TRACT] = &p2b_tract,             [P2B_TENSORRT] = &p2b_tensorrt,
     };
     p2b_target *target = p2b_duplicate(ctx, TARGETS[options->target], 1, sizeof *target);

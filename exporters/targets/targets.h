@@ -15,7 +15,7 @@ void p2b_finish_for_target(p2b_exporter *exporter);
 
 /* For the files of this folder. */
 
-extern const p2b_target p2b_onnxruntime, p2b_openvino, p2b_opencv, p2b_tract, p2b_tensorrt;
+extern const p2b_target p2b_openvino, p2b_opencv, p2b_tract, p2b_tensorrt;
 extern const p2b_rewrite p2b_portable_forms[];
 bool p2b_can_run(const p2b_call *c, p2b_op_id op, p2b_dtype dtype);
 

@@ -1,6 +1,7 @@
 #include <zip.h>
 
 #include "bridge/ir/tensor.h"
+#include "bridge/weights/derived.h"
 #include "bridge/weights/stream.h"
 #include "tests/unit/support.h"
 
@@ -95,29 +96,90 @@ TEST(checks_the_crc_even_for_a_part_of_a_blob)
                      assert_streams(streamer, source, view(source, P2B_UINT8, 1, &size, (int64_t[]){1}, 0)));
 }
 
-static void widen_and_add_position(const p2b_tensor *derived, int64_t first, int64_t count, const void *source,
-                                   void *block)
+/* A derived tensor beside the same one in memory, which plain index arithmetic has made. */
+typedef struct {
+    const p2b_tensor *derived;
+    p2b_tensor *expected;
+} twins;
+
+static void unravel(const p2b_tensor *tensor, int64_t position, int64_t *index)
 {
-    for (int64_t i = 0; i < count; i++)
-        p2b_store(derived->dtype, block, i,
-                  p2b_integer_number(p2b_load(derived->recipe.operand->dtype, source, i).integer + first + i));
+    for (int axis = tensor->rank - 1; axis >= 0; position /= tensor->sizes[axis--])
+        index[axis] = position % tensor->sizes[axis];
 }
 
-TEST(computes_a_recipe_over_a_transposed_view_and_over_another_recipe)
+static int32_t element_at(const p2b_tensor *tensor, const int64_t *index)
 {
-    const int64_t rows = 701, columns = 503, sizes[] = {rows, columns}, strides[] = {1, rows};
-    blob source = make_blob("derived.zip", (size_t)(rows * columns) * sizeof(int16_t), ZIP_CM_STORE);
-    p2b_tensor stored = view(source, P2B_INT16, 2, sizes, strides, 0);
-    p2b_tensor once = {
-        P2B_INT32, 2, sizes, stored.count, .kind = P2B_DERIVED, .recipe = {widen_and_add_position, &stored}};
-    p2b_tensor twice = {
-        P2B_INT64, 2, sizes, stored.count, .kind = P2B_DERIVED, .recipe = {widen_and_add_position, &once}};
-    p2b_buffer streamed = {0};
-    p2b_tensor_stream(p2b_streamer_new(ctx), &twice, (p2b_sink){collect, &streamed});
-    assert_int_equal(streamed.count, p2b_tensor_bytes(&twice));
-    for (int64_t i = 0; i < twice.count; i++)
-        assert_int_equal(p2b_load(P2B_INT64, streamed.at, i).integer,
-                         p2b_load(P2B_INT16, source.bytes, i % columns * rows + i / columns).integer + 2 * i);
+    int64_t position = 0;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        position = position * tensor->sizes[axis] + index[axis] % tensor->sizes[axis];
+    return ((const int32_t *)tensor->elements)[position];
+}
+
+/* Turns, slices, repeats, joins, picks or reshapes along a random axis of three. */
+static twins random_step(twins x)
+{
+    const p2b_tensor *old = x.expected;
+    int kind = (int)random_between(0, 5), axis = (int)random_between(0, 2), next = (axis + 1) % 3;
+    int64_t size = old->sizes[axis], sizes[3], order[] = {0, 1, 2}, index[3];
+    int64_t step = random_between(0, 1) ? random_between(1, 3) : -1, start = random_between(0, size - 1);
+    p2b_tensor *picks = p2b_tensor_new(ctx, P2B_INT64, 1, (int64_t[]){2});
+    memcpy(picks->elements, (int64_t[]){-1, start}, 2 * sizeof start);
+    memcpy(sizes, old->sizes, sizeof sizes);
+    order[axis] = next, order[next] = axis;
+    if (kind == 0 || kind == 5)
+        sizes[axis] = old->sizes[next], sizes[next] = size;
+    sizes[axis] = kind == 1 ? (step > 0 ? (size - start - 1) / step : start) + 1
+                  : kind == 2 && size == 1 ? 3
+                  : kind == 3 ? 2 * size
+                  : kind == 4 ? 2 : sizes[axis];
+    const p2b_tensor *y = kind == 0   ? p2b_permuted(ctx, x.derived, order)
+                          : kind == 1 ? p2b_sliced(ctx, x.derived, axis, start, step, sizes[axis])
+                          : kind == 2 ? p2b_repeated_to(ctx, x.derived, 3, sizes)
+                          : kind == 3 ? p2b_joined(ctx, (const p2b_tensor *[]){x.derived, old}, 2, axis)
+                          : kind == 4 ? p2b_gathered(ctx, x.derived, axis, picks)
+                                      : p2b_viewed_as(ctx, x.derived, 3, sizes);
+    p2b_tensor *expected = p2b_tensor_new(ctx, P2B_INT32, 3, sizes);
+    for (int64_t i = 0; i < expected->count; i++) {
+        unravel(kind == 5 ? old : expected, i, index);
+        int64_t own = index[axis];
+        index[axis] = kind == 0 ? index[next] : kind == 1 ? start + own * step : kind == 4 ? (own ? start : size - 1) : own;
+        index[next] = kind == 0 ? own : index[next];
+        ((int32_t *)expected->elements)[i] = element_at(old, index);
+    }
+    return y ? (twins){y, expected} : x;
+}
+
+TEST(reads_any_run_of_views_and_joins_of_each_other)
+{
+    blob source = make_blob("derived.zip", 1 << 20, ZIP_CM_STORE);
+    p2b_reader *reader = p2b_reader_new(ctx);
+    for (int round = 0; round < 150; round++) {
+        int64_t most = round % 10 ? 9 : 50, strides[3];
+        int64_t sizes[] = {random_between(1, most), random_between(1, most), random_between(1, most)};
+        p2b_row_major_strides(3, sizes, strides);
+        p2b_tensor stored = view(source, P2B_INT32, 3, sizes, strides, 0);
+        twins x = {&stored, p2b_tensor_new(ctx, P2B_INT32, 3, sizes)};
+        memcpy(x.expected->elements, source.bytes, (size_t)p2b_tensor_bytes(&stored));
+        for (int step = 0; step < 4; step++) {
+            x = random_step(x);
+            int64_t first = random_between(0, 1) * random_between(0, x.expected->count - 1);
+            int64_t count = random_between((x.expected->count - first + 1) / 2, x.expected->count - first);
+            int32_t *block = P2B_NEW(ctx, int32_t, (size_t)count);
+            p2b_open_elements(x.derived);
+            p2b_read_block(reader, x.derived, first, count, block);
+            assert_memory_equal(block, (int32_t *)x.expected->elements + first, (size_t)count * sizeof *block);
+        }
+    }
+}
+
+TEST(derives_nothing_that_takes_far_more_than_a_copy)
+{
+    const p2b_tensor *x = p2b_tensor_new(ctx, P2B_INT32, 1, (int64_t[]){2});
+    int doublings = 0;
+    for (; x; doublings++)
+        x = p2b_joined(ctx, (const p2b_tensor *[]){x, x}, 2, 0);
+    assert_in_range(doublings, 8, 16);
 }
 
 TEST(sizes_cannot_overflow)
@@ -130,4 +192,4 @@ TEST(sizes_cannot_overflow)
 
 RUN_TESTS(CASE(streams_random_views_of_stored_and_deflated_blobs), CASE(streams_views_larger_than_its_buffers),
           CASE(checks_the_crc_even_for_a_part_of_a_blob),
-          CASE(computes_a_recipe_over_a_transposed_view_and_over_another_recipe), CASE(sizes_cannot_overflow))
+          CASE(reads_any_run_of_views_and_joins_of_each_other), CASE(derives_nothing_that_takes_far_more_than_a_copy), CASE(sizes_cannot_overflow))

@@ -63,6 +63,9 @@ static p2b_weight_note *read_weight(p2b_context *ctx, json_object *record)
     p2b_weight_note note = {p2b_json_text_at(ctx, record, "key"), text_field(ctx, record, "value"), P2B_PARAMETER,
                             p2b_json_truth(ctx, p2b_json_get(ctx, record, "requires_grad")), read_holding(ctx, record)};
     const char *kind = p2b_json_text_at(ctx, record, "kind");
+    json_object *sources = p2b_json_optional(record, "sources");
+    for (size_t i = 0; sources && i < p2b_json_length(ctx, sources); i++)
+        P2B_PUSH(ctx, note.sources, p2b_json_text(ctx, json_object_array_get_idx(sources, i)));
     note.value = note.value ? note.value : note.key;
     for (; !p2b_same_text(kind, p2b_weight_kind_names[note.kind]); note.kind++)
         if (note.kind == P2B_TENSOR_CONSTANT)

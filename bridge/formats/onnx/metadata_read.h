@@ -21,6 +21,7 @@ typedef struct {
     bool requires_grad;
     p2b_holding holding;
     int64_t position;
+    p2b_strings sources;
 } p2b_weight_note;
 
 /* An input or an output. With no `value` it is fixed: a number, a text, or else None. */

@@ -181,7 +181,8 @@ static p2b_value *layers(p2b_call *c)
     state initial = initial_state(c);
     bool is_spelled = cells->projection || !p2b_has_kernel(c, ONNX_LSTM, x->dtype) ||
  (kind_of(c) == RELU && p2b_target_lacks(c, "RNN:Relu"));
-    p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty");
+    if (is_spelled || !p2b_is_optimizing(c)) /* otherwise the target sees to it */
+        p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty");
     p2b_ignore(c, "dropout train"); /* with one layer */
     for (int64_t layer = 0, first = 0; layer < count; layer++, first += directions) {
         state s = {ATEN(c, narrow, initial.hidden, 0, first, directions),

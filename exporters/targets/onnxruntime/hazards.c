@@ -202,6 +202,15 @@ static p2b_value *hide_fixed_condition(p2b_call *c)
     return NULL;
 }
 
+/* The float16 converter leaves an integer as it is. */
+static p2b_value *square_by_integer(p2b_call *c)
+{
+    const p2b_node *power = p2b_input_maker(c, 0, P2B_PAST_NOTHING, ONNX_Pow);
+    if (power && p2b_suits_runtime_tools(c) && p2b_is_number(power->arguments[1], 2))
+        power->arguments[1] = p2b_cast(c, P2B_VALUE(c, 2), P2B_INT64);
+    return NULL;
+}
+
 /* A row names the operators at which its pattern can end. Each reason is what ONNX Runtime 1.26 does otherwise. */
 static const p2b_rewrite HAZARDS[] = {
     /* It merges a Pad of zeros into the pool, though MaxPool does not pad with zeros, and no pool takes padding as
@@ -221,6 +230,8 @@ static const p2b_rewrite HAZARDS[] = {
     {shield_quotient_of_one, {ONNX_Mul}},
     /* It fuses whatever has the operators of a layer norm or an RMS norm, and checks few of their operands. */
     {p2b_shield_false_norm, {ONNX_Mul}},
+    /* Once the model is converted to float16, it fails to fuse a norm whose exponent it has had to cast. */
+    {square_by_integer, {ONNX_ReduceMean}},
     /* It deletes the x / 2 of a tanh GELU that other nodes read, and takes any operator for one of its products. */
     {p2b_shield_false_gelu, {ONNX_Mul}},
     /* Its fused activations lose the axis that a constant of one element gives to a number. */

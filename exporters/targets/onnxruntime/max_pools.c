@@ -14,6 +14,9 @@ enum {
 /* Brings any float64 into the range of float32. */
 static const double FLOAT64_SHRINKAGE = 0x1p-900;
 
+/* Any int32 times a step below this is finite. */
+static const double LARGEST_STEP = 0x1p90;
+
 static bool is_never_negative(const p2b_call *c, const p2b_value *x, int *looks);
 
 static bool are_never_negative(const p2b_call *c, const p2b_node *node, size_t first, int *looks)
@@ -112,7 +115,9 @@ static p2b_value *repaired_maxima(p2b_call *c, p2b_value *x, const p2b_pool *w)
 
 p2b_value *p2b_repair_max_pool(p2b_call *c)
 {
-    if (!p2b_is_real(p2b_self(c)->dtype) || p2b_trusts_inputs(c))
+    p2b_number step;
+    bool is_quantized = p2b_known_number(p2b_operand_of(p2b_self(c), ONNX_DequantizeLinear, 1), &step) && fabs(step.real) < LARGEST_STEP;
+    if (!p2b_is_real(p2b_self(c)->dtype) || p2b_trusts_inputs(c) || is_quantized)
         return NULL;
     p2b_value *results = p2b_by_rule(c), *x = p2b_batched_self(c);
     p2b_pool w = p2b_read_pool(c, x);
