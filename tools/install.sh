@@ -35,7 +35,7 @@ find_python() {
 
 make_environment() {
     local wanted
-    wanted=$(cat tests/environment.yml tests/requirements.txt | cksum)
+    wanted=$(cat tests/environment.yml tests/requirements.txt tests/acceptance/runtimes.txt | cksum)
     [[ $(cat .venv/made-from 2>/dev/null) != "$wanted" ]] || return 0
     echo "Installing PyTorch and ONNX Runtime in .venv" >&2
     rm -rf .venv
@@ -46,5 +46,6 @@ make_environment() {
         python3 -m venv .venv
         .venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
     fi
+    .venv/bin/python -m pip install --quiet --no-deps --requirement tests/acceptance/runtimes.txt
     echo "$wanted" >.venv/made-from # last, so that an interrupted installation starts again
 }

@@ -257,6 +257,10 @@ bool p2b_note_if_refused(p2b_context *ctx, const p2b_node *node, void (*body)(vo
     const char *place = p2b_describe_origin(ctx, node->origin);
     if (status != P2B_UNSUPPORTED)
         p2b_fail(ctx, status, "%s (%s %s)", ctx->message, node->origin->operator_name, place);
-    p2b_note_refusal(ctx, node->origin->operator_name, ctx->message, place);
+    /* An operator of the program counts once, however many nodes it has become. */
+    ctx->refused_origins = ctx->refused_origins ? ctx->refused_origins : p2b_map_new(ctx);
+    if (!p2b_map_get_for(ctx->refused_origins, node->origin))
+        p2b_note_refusal(ctx, node->origin->operator_name, ctx->message, place);
+    p2b_map_put_for(ctx->refused_origins, node->origin, node);
     return false;
 }

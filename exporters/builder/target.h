@@ -45,6 +45,7 @@ typedef struct {
     const p2b_rewrite *last_rewrites; /* on all nodes that the file will have */
     void (*finish)(p2b_call *c, p2b_graph *graph); /* after those, for each graph */
     int newest_opset;                 /* 0 for any */
+    int fusing_opset;                 /* taken without --opset, if the model has a formula that it has an operator for */
     bool stands_apart;                /* it is no provider of ONNX Runtime, whose crashes and optimiser do not matter */
 
     /* The same for all, so targets/targets.c sets them. */

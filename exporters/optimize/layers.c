@@ -38,12 +38,10 @@ static p2b_value *applied(p2b_call *c, p2b_value *bias, affine by)
     return bias && by.shift ? ATEN(c, add, bias, by.shift) : bias ? bias : by.shift;
 }
 
-/* The layer's weight times a scale for each of its results. NULL if that would be a second copy, or overflow. */
+/* The layer's weight times a scale for each of its results. */
 static p2b_value *scaled_weight(p2b_call *c, const p2b_node *layer, p2b_value *scale)
 {
     p2b_value *weight = layer->arguments[1], *wide = p2b_widened(c, weight);
-    if (!p2b_derivation_of(c, weight) || p2b_uses(c, weight) > 1 || !is_finite(c, scale))
-        return NULL;
     if (layer->op->id == ONNX_ConvTranspose) {
         int64_t groups = p2b_integer_attribute(layer, "group", 1);
         wide = ATEN(c, view, wide, LIST(c, groups, p2b_sym_over(weight->sizes.at[0], groups), weight->sizes.at[1], -1));
@@ -51,8 +49,7 @@ static p2b_value *scaled_weight(p2b_call *c, const p2b_node *layer, p2b_value *s
     } else if (layer->op->id == ONNX_Conv || p2b_integer_attribute(layer, "transB", 0)) {
         scale = p2b_along(c, scale, 0, p2b_rank(weight));
     }
-    p2b_value *scaled = p2b_cast(c, ATEN(c, view, ATEN(c, mul, wide, scale), weight->sizes), weight->dtype);
-    return weight->dtype != P2B_HALF || is_finite(c, scaled) ? scaled : NULL;
+    return p2b_cast(c, ATEN(c, view, ATEN(c, mul, wide, scale), weight->sizes), weight->dtype);
 }
 
 /* The same node on other inputs, which end with the last that is not NULL. */
@@ -72,10 +69,17 @@ static p2b_value *into_layer(p2b_call *c, const p2b_node *layer, int axis, affin
     if (axis != (is_product ? p2b_rank(y) - 1 : 1) || (given && !p2b_derivation_of(c, bias)) ||
         (is_product && (p2b_rank(layer->arguments[1]) != 2 || !by.scale)))
         return NULL;
-    p2b_value *weight = by.scale ? scaled_weight(c, layer, by.scale) : layer->arguments[1];
-    bias = p2b_cast(c, applied(c, bias, by), y->dtype);
-    if (!weight || (bias && !is_finite(c, bias)))
+    p2b_value *own = layer->arguments[1];
+    if (by.scale && (!p2b_derivation_of(c, own) || p2b_uses(c, own) > 1)) /* which would take a second copy */
         return NULL;
+    p2b_value *weight = by.scale ? scaled_weight(c, layer, by.scale) : own;
+    bias = p2b_cast(c, applied(c, bias, by), y->dtype);
+    if ((bias && !is_finite(c, bias)) || (by.scale && !is_finite(c, y->dtype == P2B_HALF ? weight : by.scale))) {
+        for (size_t i = 0; i < 2; i++) /* or the runtime would do it */
+            c->node->arguments[i] = c->node->arguments[i] == y ? p2b_copied(c, c->node->arguments[i]) : c->node->arguments[i];
+        return NULL;
+    }
+    own->uses--; /* the old layer is left unread */
     p2b_value *result = with_inputs(c, layer, (p2b_values){P2B_VALUES(c, layer->arguments[0], weight, is_product ? NULL : bias)});
     return is_product && bias ? ATEN(c, add, result, bias) : result;
 }

@@ -5,9 +5,9 @@
 
 const p2b_target *p2b_target_for(p2b_context *ctx, const p2b_options *options)
 {
-    static const p2b_target ONNXRUNTIME = {"ONNX Runtime", ""};
+    static const p2b_target ANY = {"ONNX Runtime", ""}, ONNXRUNTIME = {"ONNX Runtime", "", .fusing_opset = 23};
     static const p2b_target *const TARGETS[] = {
-        [P2B_ANY_RUNTIME] = &ONNXRUNTIME,       [P2B_ONNXRUNTIME] = &ONNXRUNTIME, [P2B_OPENVINO] = &p2b_openvino,
+        [P2B_ANY_RUNTIME] = &ANY,       [P2B_ONNXRUNTIME] = &ONNXRUNTIME, [P2B_OPENVINO] = &p2b_openvino,
         [P2B_OPENCV] = &p2b_opencv, [P2B_TRACT] = &p2b_tract,             [P2B_TENSORRT] = &p2b_tensorrt,
     };
     p2b_target *target = p2b_duplicate(ctx, TARGETS[options->target], 1, sizeof *target);
@@ -57,16 +57,11 @@ static void refuse_if_lacking(void *call, p2b_value *x)
 
 static p2b_value *refuse_what_is_lacking(p2b_call *c)
 {
-    /* An operator of the program counts once, however many of its nodes are refused. */
-    if (p2b_map_get_for(p2b_state_of(c), c->node->origin))
-        return NULL;
-    p2b_map_put_for(p2b_state_of(c), c->node->origin, c->node);
     if (p2b_target_lacks(c, c->node->op->name))
         p2b_refuse(c, "%s has no %s that works", p2b_exporter_of(c)->target->name, c->node->op->name);
     for (size_t i = 0; i < p2b_input_count(c->node); i++)
         p2b_visit(c->node->arguments[i], refuse_if_lacking, c);
     p2b_visit(c->node->result, refuse_if_lacking, c);
-    p2b_map_put_for(p2b_state_of(c), c->node->origin, NULL);
     return NULL;
 }
 
@@ -83,7 +78,7 @@ void p2b_finish_for_target(p2b_exporter *exporter)
     rewrite(exporter, exporter->target->last_rewrites, exporter->target->finish);
     if (!*exporter->target->lacks)
         return;
-    p2b_rewrite_model(exporter, (p2b_pass){REFUSALS, p2b_map_new(c.ctx)});
+    p2b_rewrite_model(exporter, (p2b_pass){REFUSALS});
     if (!c.ctx->refusals.count)
         p2b_note_if_refused(c.ctx, c.node, refuse_outputs, &c);
 }

@@ -202,7 +202,7 @@ static p2b_value *hide_fixed_condition(p2b_call *c)
     return NULL;
 }
 
-/* The float16 converter leaves an integer as it is. */
+/* No norm is fused then, in any dtype. */
 static p2b_value *square_by_integer(p2b_call *c)
 {
     const p2b_node *power = p2b_input_maker(c, 0, P2B_PAST_NOTHING, ONNX_Pow);
@@ -230,7 +230,7 @@ static const p2b_rewrite HAZARDS[] = {
     {shield_quotient_of_one, {ONNX_Mul}},
     /* It fuses whatever has the operators of a layer norm or an RMS norm, and checks few of their operands. */
     {p2b_shield_false_norm, {ONNX_Mul}},
-    /* Once the model is converted to float16, it fails to fuse a norm whose exponent it has had to cast. */
+    /* Once the model is converted to float16, it does not load: the fusion of an RMS norm meets its own casts. */
     {square_by_integer, {ONNX_ReduceMean}},
     /* It deletes the x / 2 of a tanh GELU that other nodes read, and takes any operator for one of its products. */
     {p2b_shield_false_gelu, {ONNX_Mul}},
