@@ -55,7 +55,7 @@ static const struct {
     const char *name;
     void (*on_module)(p2b_module *module);
     void (*with_builder)(p2b_exporter *exporter);
-    bool ends_if_refused; /* until then, refusals are collected */
+    bool ends_if_refused;                        /* until then, refusals are collected */
     bool (*applies)(const p2b_options *options); /* NULL if it always does */
 } PASSES[] = {
     {"read", NULL, point_to_rules},

@@ -16,6 +16,11 @@ export-traps         .
 export-reports       .
 export-versions      .
 export-ops           none
+optimize-ops         none
+target-onnxruntime   ^(llama)$
+target-openvino      ^(lstm|bert)$
+target-opencv        ^(mobilenet_v3_small|bert)$
+target-tract         ^(lstm|llama)$
 import-models        ^(squeezenet1_1-traced|lstm-traced|bert-dynamo)$
 import-pitfalls      .
 import-traps         .
@@ -71,6 +76,8 @@ done 3<<<"$SUITES"
 programs=(--seed 1000 --count 150)
 [[ -z $full ]] || programs=(--count 2000)
 "$python" tests/acceptance/compose.py --tool "$PT2BRIDGE_TOOL" "${programs[@]}" || failed+=(compose)
+[[ -z $full ]] || "$python" tests/acceptance/compose.py --tool "$PT2BRIDGE_TOOL" "${programs[@]}" --flags=--optimize ||
+    failed+=(compose-optimize)
 wait "$pytest" || failed+=(end-to-end)
 cat build-test/pytest.log
 

@@ -161,7 +161,8 @@ static void write_entries(summary *s, const char *key, p2b_entries entries)
     P2B_EACH (p2b_entry *, entry, entries)
         p2b_json_add(s->ctx, &s->json, "{key:%s kind:%s dtype:%s shape:%p tied_to:%s sources:%p}", entry->key,
                      entry->kind ? entry->kind : "initializer", p2b_dtypes[entry->tensor->dtype].name,
-                     p2b_json_integers(s->ctx, entry->tensor->sizes, entry->tensor->rank), entry->tied_to, p2b_json_strings(s->ctx, entry->sources));
+                     p2b_json_integers(s->ctx, entry->tensor->sizes, entry->tensor->rank), entry->tied_to,
+                     p2b_json_strings(s->ctx, entry->sources));
     p2b_json_add(s->ctx, &s->json, "]");
 }
 

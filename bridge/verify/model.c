@@ -290,6 +290,10 @@ const char *p2b_describe_sources(p2b_context *ctx, const p2b_entry *entry)
 {
     p2b_buffer text = {0};
     P2B_EACH (const char *, key, entry->sources)
-        p2b_append(ctx, &text, "%s%s", !key_index ? ", from " : key_index + 1 < entry->sources.count ? ", " : " and ", key);
+        p2b_append(ctx, &text, "%s%s",
+                   !key_index                             ? ", from "
+                   : key_index + 1 < entry->sources.count ? ", "
+                                                          : " and ",
+                   key);
     return text.count ? text.at : "";
 }

@@ -35,8 +35,12 @@ const p2b_tensor *p2b_derived(p2b_context *ctx, p2b_dtype dtype, int rank, const
         return NULL;
     recipe.cost = (int)cost;
     recipe.operands = p2b_duplicate(ctx, recipe.operands, recipe.operand_count, sizeof(p2b_tensor *));
-    p2b_tensor tensor = {dtype, rank, p2b_duplicate(ctx, sizes, (size_t)rank, sizeof *sizes),
-                         p2b_count_elements(ctx, dtype, rank, sizes), .kind = P2B_DERIVED, .recipe = recipe};
+    p2b_tensor tensor = {dtype,
+                         rank,
+                         p2b_duplicate(ctx, sizes, (size_t)rank, sizeof *sizes),
+                         p2b_count_elements(ctx, dtype, rank, sizes),
+                         .kind = P2B_DERIVED,
+                         .recipe = recipe};
     return p2b_duplicate(ctx, &tensor, 1, sizeof tensor);
 }
 

@@ -41,12 +41,12 @@ typedef struct {
      *   inner-sizes      the file states no sizes but those of its inputs, and fixed ones of its outputs */
     const char *lacks;
     const p2b_gap *gaps;
-    const p2b_rewrite *rewrites;      /* before weights are derived */
-    const p2b_rewrite *last_rewrites; /* on all nodes that the file will have */
+    const p2b_rewrite *rewrites;                   /* before weights are derived */
+    const p2b_rewrite *last_rewrites;              /* on all nodes that the file will have */
     void (*finish)(p2b_call *c, p2b_graph *graph); /* after those, for each graph */
-    int newest_opset;                 /* 0 for any */
-    int fusing_opset;                 /* taken without --opset, if the model has a formula that it has an operator for */
-    bool stands_apart;                /* it is no provider of ONNX Runtime, whose crashes and optimiser do not matter */
+    int newest_opset;                              /* 0 for any */
+    int fusing_opset;  /* taken without --opset, if the model has a formula that it has an operator for */
+    bool stands_apart; /* it is no provider of ONNX Runtime, whose crashes and optimiser do not matter */
 
     /* The same for all, so targets/targets.c sets them. */
     const p2b_rewrite *formulas; /* for ATen nodes, in place of their rules */

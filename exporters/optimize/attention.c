@@ -7,7 +7,8 @@ static p2b_value *unscaled(p2b_call *c, p2b_value *x, double *scale)
 {
     p2b_number number;
     for (int step = 0; step < 2; step++) {
-        const p2b_node *product = p2b_sole_maker(c, x, ONNX_Mul), *node = product ? product : p2b_sole_maker(c, x, ONNX_Div);
+        const p2b_node *product = p2b_sole_maker(c, x, ONNX_Mul),
+                       *node = product ? product : p2b_sole_maker(c, x, ONNX_Div);
         size_t side = product && p2b_known_number(node->arguments[0], &number) ? 0 : 1;
         if (!node || !p2b_known_number(node->arguments[side], &number))
             break;
@@ -40,7 +41,9 @@ static p2b_value *attention_of(p2b_call *c, p2b_value *scores, p2b_value *mask)
 p2b_value *p2b_fuse_attention(p2b_call *c)
 {
     const p2b_node *softmax = p2b_sole_maker(c, c->node->arguments[0], ONNX_Softmax);
-    if (!softmax || !p2b_has_operator(c, ONNX_Attention) || p2b_axis_of(c, softmax) != p2b_rank(softmax->result) - 1)
+    /* Only where the user chose the opset: ONNX Runtime's quantize_dynamic takes the operator for com.microsoft's. */
+    bool is_wanted = p2b_exporter_of(c)->options->opset && p2b_has_operator(c, ONNX_Attention);
+    if (!softmax || !is_wanted || p2b_axis_of(c, softmax) != p2b_rank(softmax->result) - 1)
         return NULL;
     p2b_value *scores = softmax->arguments[0], *y = NULL;
     const p2b_node *sum = p2b_sole_maker(c, scores, ONNX_Add), *choice = p2b_sole_maker(c, scores, ONNX_Where);
@@ -61,8 +64,12 @@ static p2b_value *unrepeated(p2b_call *c, p2b_value *x, int axis, int steps)
 {
     const p2b_node *transpose = p2b_maker(x, ONNX_Transpose), *cast = p2b_maker(x, ONNX_Cast);
     if (transpose || cast) {
-        p2b_value *inner = steps ? unrepeated(c, x->producer->arguments[0], cast ? axis : p2b_source_axis(transpose, axis), steps - 1) : NULL;
-        return !inner ? NULL : cast ? p2b_cast(c, inner, x->dtype) : ATEN(c, permute, inner, p2b_attribute(transpose, "perm"));
+        p2b_value *inner =
+            steps ? unrepeated(c, x->producer->arguments[0], cast ? axis : p2b_source_axis(transpose, axis), steps - 1)
+                  : NULL;
+        return !inner ? NULL
+               : cast ? p2b_cast(c, inner, x->dtype)
+                      : ATEN(c, permute, inner, p2b_attribute(transpose, "perm"));
     }
     const p2b_value *wide = p2b_maker(x, ONNX_Reshape) ? x->producer->arguments[0] : x;
     p2b_value *narrow = p2b_operand_of(wide, ONNX_Expand, 0);

@@ -73,7 +73,8 @@ static bool amounts_to(const unknowns *u, const p2b_value *y, polynomial expecte
 static const p2b_node *step_of(const p2b_value *y)
 {
     const p2b_value *tested = p2b_operand_of(p2b_operand_of(y, ONNX_Where, 0), ONNX_IsNaN, 0);
-    if (tested && y->producer->arguments[1] == tested && p2b_operand_of(y->producer->arguments[2], ONNX_Erf, 0) == tested)
+    if (tested && y->producer->arguments[1] == tested &&
+        p2b_operand_of(y->producer->arguments[2], ONNX_Erf, 0) == tested)
         y = y->producer->arguments[2];
     return p2b_maker(y, ONNX_Erf) ? y->producer : p2b_maker(y, ONNX_Tanh);
 }
@@ -91,7 +92,8 @@ static p2b_value *gelu_of(p2b_call *c, const p2b_value *step, p2b_value *x, int 
     double slope = is_exact ? M_SQRT1_2 : sqrt(2 / M_PI);
     unknowns u = {x, step, p2b_is_half(y->dtype)};
     if (x->dtype == y->dtype && p2b_sizes_equal(x->sizes, y->sizes) &&
-        amounts_to(&u, step_of(step)->arguments[0], (polynomial){.of[1][0] = slope, .of[3][0] = is_exact ? 0 : slope * 0.044715}) &&
+        amounts_to(&u, step_of(step)->arguments[0],
+                   (polynomial){.of[1][0] = slope, .of[3][0] = is_exact ? 0 : slope * 0.044715}) &&
         amounts_to(&u, y, (polynomial){.of[1] = {0.5, 0.5}}))
         return ATEN(c, gelu, x, is_exact ? "none" : "tanh");
     if (!is_arithmetic(x) || depth >= DEEPEST * (1 + u.ignores_casts))

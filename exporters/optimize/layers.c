@@ -27,8 +27,8 @@ static bool is_finite(p2b_call *c, const p2b_value *x)
 static p2b_value *as_channels(p2b_call *c, p2b_value *x, const p2b_value *y, int axis)
 {
     int own = axis - p2b_rank(y) + p2b_rank(x);
-    bool fits = own >= 0 && p2b_rank(x) <= p2b_rank(y) && p2b_derivation_of(c, x) && x->sizes.at[own] == y->sizes.at[axis] &&
-                p2b_sizes_product(c->ctx, x->sizes) == y->sizes.at[axis];
+    bool fits = own >= 0 && p2b_rank(x) <= p2b_rank(y) && p2b_derivation_of(c, x) &&
+                x->sizes.at[own] == y->sizes.at[axis] && p2b_sizes_product(c->ctx, x->sizes) == y->sizes.at[axis];
     return fits ? p2b_widened(c, p2b_flatten(c, x)) : NULL;
 }
 
@@ -76,11 +76,13 @@ static p2b_value *into_layer(p2b_call *c, const p2b_node *layer, int axis, affin
     bias = p2b_cast(c, applied(c, bias, by), y->dtype);
     if ((bias && !is_finite(c, bias)) || (by.scale && !is_finite(c, y->dtype == P2B_HALF ? weight : by.scale))) {
         for (size_t i = 0; i < 2; i++) /* or the runtime would do it */
-            c->node->arguments[i] = c->node->arguments[i] == y ? p2b_copied(c, c->node->arguments[i]) : c->node->arguments[i];
+            c->node->arguments[i] =
+                c->node->arguments[i] == y ? p2b_copied(c, c->node->arguments[i]) : c->node->arguments[i];
         return NULL;
     }
     own->uses--; /* the old layer is left unread */
-    p2b_value *result = with_inputs(c, layer, (p2b_values){P2B_VALUES(c, layer->arguments[0], weight, is_product ? NULL : bias)});
+    p2b_value *result =
+        with_inputs(c, layer, (p2b_values){P2B_VALUES(c, layer->arguments[0], weight, is_product ? NULL : bias)});
     return is_product && bias ? ATEN(c, add, result, bias) : result;
 }
 
@@ -124,7 +126,8 @@ p2b_value *p2b_absorb_affine(p2b_call *c)
             p2b_value *by = y->sizes.at[axis]->min > 1 ? as_channels(c, c->node->arguments[side], y, axis) : NULL;
             by = !by ? NULL : op == ONNX_Sub ? ATEN(c, neg, by) : op == ONNX_Div ? ATEN(c, reciprocal, by) : by;
             if (by)
-                return absorbed(c, y, axis, op == ONNX_Mul || op == ONNX_Div ? (affine){by} : (affine){NULL, by}, MOST_STEPS_BACK);
+                return absorbed(c, y, axis, op == ONNX_Mul || op == ONNX_Div ? (affine){by} : (affine){NULL, by},
+                                MOST_STEPS_BACK);
         }
     }
     return NULL;
@@ -169,7 +172,8 @@ p2b_value *p2b_multiply_unflattened(p2b_call *c)
     if (!p2b_are_computable(c, sizes))
         return NULL;
     p2b_value *weight = product->arguments[1];
-    y = ATEN(c, matmul, ATEN(c, view, x, sizes), p2b_integer_attribute(product, "transB", 0) ? ATEN(c, t, weight) : weight);
+    y = ATEN(c, matmul, ATEN(c, view, x, sizes),
+             p2b_integer_attribute(product, "transB", 0) ? ATEN(c, t, weight) : weight);
     return p2b_input(product, 2) ? ATEN(c, add, y, product->arguments[2]) : y;
 }
 
@@ -178,5 +182,7 @@ p2b_value *p2b_drop_zero_states(p2b_call *c)
     for (size_t i = FIRST_STATE; i < p2b_input_count(c->node); i++)
         if (p2b_target_lacks(c, "implicit-states") || !p2b_is_filled_with(c->node->arguments[i], 0))
             return NULL;
-    return p2b_input_count(c->node) > FIRST_STATE ? with_inputs(c, c->node, (p2b_values){c->node->arguments, FIRST_STATE}) : NULL;
+    return p2b_input_count(c->node) > FIRST_STATE
+               ? with_inputs(c, c->node, (p2b_values){c->node->arguments, FIRST_STATE})
+               : NULL;
 }

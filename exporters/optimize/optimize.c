@@ -11,7 +11,8 @@ static p2b_value *drop_neutral_operand(p2b_call *c)
     if (neutral == 0 && p2b_is_real(y->dtype))
         return NULL;
     for (size_t side = op == ONNX_Sub || op == ONNX_Div || op == ONNX_Pow; side < 2; side++)
-        if (p2b_is_filled_with(c->node->arguments[side], neutral) && p2b_sizes_equal(c->node->arguments[!side]->sizes, y->sizes))
+        if (p2b_is_filled_with(c->node->arguments[side], neutral) &&
+            p2b_sizes_equal(c->node->arguments[!side]->sizes, y->sizes))
             return c->node->arguments[!side];
     return NULL;
 }
@@ -42,21 +43,24 @@ static p2b_value *take_settled_branch(p2b_call *c)
 static bool holds_all_of(p2b_dtype wide, p2b_dtype narrow)
 {
     const p2b_dtype_facts *to = &p2b_dtypes[wide], *from = &p2b_dtypes[narrow];
-    return narrow == P2B_BOOL || (to->category == from->category && to->size > from->size && to->is_signed >= from->is_signed);
+    return narrow == P2B_BOOL ||
+           (to->category == from->category && to->size > from->size && to->is_signed >= from->is_signed);
 }
 
 static p2b_value *merge_casts(p2b_call *c)
 {
     const p2b_value *between = c->node->arguments[0];
     p2b_value *x = p2b_operand_of(between, ONNX_Cast, 0);
-    bool is_plain = x && p2b_has_elements(x->dtype) && p2b_has_elements(between->dtype) && p2b_has_elements(c->node->result->dtype);
+    bool is_plain =
+        x && p2b_has_elements(x->dtype) && p2b_has_elements(between->dtype) && p2b_has_elements(c->node->result->dtype);
     return is_plain && holds_all_of(between->dtype, x->dtype) ? p2b_plain_cast(c, x, c->node->result->dtype) : NULL;
 }
 
 static p2b_value *unsigned_point(p2b_call *c, const p2b_node *node)
 {
     p2b_number point;
-    return p2b_known_number(node->arguments[2], &point) ? p2b_cast(c, P2B_VALUE(c, point.integer - INT8_MIN), P2B_UINT8) : NULL;
+    return p2b_known_number(node->arguments[2], &point) ? p2b_cast(c, P2B_VALUE(c, point.integer - INT8_MIN), P2B_UINT8)
+                                                        : NULL;
 }
 
 static p2b_value *unsign_activations(p2b_call *c)
@@ -65,9 +69,10 @@ static p2b_value *unsign_activations(p2b_call *c)
     if (!quantizer || quantizer->result->dtype != P2B_INT8 || p2b_derivation_of(c, quantizer->result) ||
         p2b_target_lacks(c, "uint8") || !unsigned_point(c, quantizer) || !unsigned_point(c, c->node))
         return NULL;
-    c->node->arguments[0] = p2b_emit(c, ONNX_QuantizeLinear,
-                                     P2B_VALUES(c, quantizer->arguments[0], quantizer->arguments[1], unsigned_point(c, quantizer)),
-                                     p2b_typed(c->ctx, P2B_UINT8, quantizer->result->sizes));
+    c->node->arguments[0] =
+        p2b_emit(c, ONNX_QuantizeLinear,
+                 P2B_VALUES(c, quantizer->arguments[0], quantizer->arguments[1], unsigned_point(c, quantizer)),
+                 p2b_typed(c->ctx, P2B_UINT8, quantizer->result->sizes));
     c->node->arguments[2] = unsigned_point(c, c->node);
     return NULL;
 }

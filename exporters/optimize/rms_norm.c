@@ -13,7 +13,8 @@ static double strip_powers(p2b_value **y)
             exponent = -exponent;
         else if (p2b_maker(*y, ONNX_Sqrt))
             exponent /= 2;
-        else if (p2b_maker(*y, ONNX_Pow) && p2b_only_element(node->arguments[1], &number) && (fabs(number) == 0.5 || number == -1))
+        else if (p2b_maker(*y, ONNX_Pow) && p2b_only_element(node->arguments[1], &number) &&
+                 (fabs(number) == 0.5 || number == -1))
             exponent *= number;
         else
             break;
@@ -47,7 +48,8 @@ static p2b_value *averaged(p2b_call *c, const p2b_value *mean, int *first)
     const p2b_value *sum = beside_number(mean, ONNX_Mul, &factor);
     sum = sum ? sum : beside_number(mean, ONNX_Div, &divisor);
     const p2b_node *reduction = sum ? p2b_maker(sum, ONNX_ReduceSum) : p2b_maker(mean, ONNX_ReduceMean);
-    p2b_value *x = reduction && p2b_integer_attribute(reduction, "keepdims", 1) ? squared(reduction->arguments[0]) : NULL;
+    p2b_value *x =
+        reduction && p2b_integer_attribute(reduction, "keepdims", 1) ? squared(reduction->arguments[0]) : NULL;
     if (!x || !p2b_rank(x))
         return NULL;
     p2b_axes axes = p2b_listed_axes(reduction, 1, p2b_rank(x));
@@ -98,9 +100,12 @@ p2b_value *p2b_absorb_gain(p2b_call *c)
 {
     for (size_t i = 0; i < 2; i++) {
         p2b_value *y = c->node->arguments[i], *gain = c->node->arguments[!i];
-        bool is_narrowed = p2b_is_half(y->dtype) && p2b_sole_maker(c, y, ONNX_Cast) && p2b_has_operator(c, ONNX_RMSNormalization);
+        bool is_narrowed =
+            p2b_is_half(y->dtype) && p2b_sole_maker(c, y, ONNX_Cast) && p2b_has_operator(c, ONNX_RMSNormalization);
         const p2b_node *norm = p2b_sole_maker(c, is_narrowed ? y->producer->arguments[0] : y, ONNX_RMSNormalization);
-        p2b_value *x = !norm ? NULL : is_narrowed ? p2b_operand_of(norm->arguments[0], ONNX_Cast, 0) : norm->arguments[0];
+        p2b_value *x = !norm         ? NULL
+                       : is_narrowed ? p2b_operand_of(norm->arguments[0], ONNX_Cast, 0)
+                                     : norm->arguments[0];
         if (x && x->dtype == y->dtype && p2b_is_filled_with(norm->arguments[1], 1) &&
             p2b_sizes_equal(gain->sizes, norm->arguments[1]->sizes))
             return ONNX(c, RMSNormalization, x, gain, KEY(c, axis, p2b_attribute(norm, "axis")),

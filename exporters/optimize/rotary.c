@@ -38,7 +38,8 @@ static bool is_unflattened(const pairing *p, const p2b_value *wide, const p2b_va
     int last = p2b_rank(x) - 1;
     *lanes = last + p->is_interleaved;
     return has_width(x, 2 * p->pairs) && p2b_rank(wide) == last + 2 && p2b_is(wide->sizes.at[*lanes], 2) &&
-           p2b_sizes_equal(p2b_sizes_part(p->c->ctx, wide->sizes, 0, last), p2b_sizes_part(p->c->ctx, x->sizes, 0, last));
+           p2b_sizes_equal(p2b_sizes_part(p->c->ctx, wide->sizes, 0, last),
+                           p2b_sizes_part(p->c->ctx, x->sizes, 0, last));
 }
 
 /* What was put into the lane of `x`, if `x` was joined from two. */
@@ -66,7 +67,8 @@ static part cut_from(const pairing *p, p2b_value *half)
     if (stretch.step == 1 + p->is_interleaved && stretch.axis == last && has_width(x, 2 * p->pairs) &&
         (!stretch.start || stretch.start == (p->is_interleaved ? 1 : p->pairs)))
         return (part){x, stretch.start != 0};
-    if (p2b_maker(half, ONNX_Split) && !p->is_interleaved && has_width(x, 2 * p->pairs) && half->producer->result->count == 2)
+    if (p2b_maker(half, ONNX_Split) && !p->is_interleaved && has_width(x, 2 * p->pairs) &&
+        half->producer->result->count == 2)
         return (part){x, half->producer->result->items[1] == half};
     if (p2b_maker(half, ONNX_Gather) && flat && is_unflattened(p, x, flat, &lanes) &&
         p2b_axis_of(p->c, half->producer) == lanes && p2b_known_number(half->producer->arguments[1], &lane) &&
@@ -155,9 +157,11 @@ static bool lanes_agree(const pairing *p, const p2b_value *x, int depth)
 {
     if (!x || !p2b_rank(x) || has_width(x, 1))
         return true;
-    void **verdict = p2b_map_slot(p2b_state_of(p->c), (intptr_t[]){(intptr_t)x, p->is_interleaved}, 2 * sizeof(intptr_t));
+    void **verdict =
+        p2b_map_slot(p2b_state_of(p->c), (intptr_t[]){(intptr_t)x, p->is_interleaved}, 2 * sizeof(intptr_t));
     if (!*verdict)
-        *verdict = (void *)p2b_bool(p->c->ctx, depth < DEEPEST && has_width(x, 2 * p->pairs) && are_shown_to_agree(p, x, depth));
+        *verdict = (void *)p2b_bool(p->c->ctx,
+                                    depth < DEEPEST && has_width(x, 2 * p->pairs) && are_shown_to_agree(p, x, depth));
     return p2b_is(*verdict, true);
 }
 
@@ -222,8 +226,9 @@ static p2b_value *rotation(const pairing *p)
         p2b_value *x = first[0].factors[i].of;
         product cos = term_with(first, x, 0), minus_sin = term_with(first, x, 1);
         product cos_again = term_with(second, x, 1), sin = term_with(second, x, 0);
-        bool is_rotated = cos.factors[0].of && minus_sin.factors[0].of && cos_again.factors[0].of && sin.factors[0].of &&
-                          cos.factors[1].of != x && sin.factors[1].of != x && p2b_sizes_equal(x->sizes, p->c->node->result->sizes);
+        bool is_rotated = cos.factors[0].of && minus_sin.factors[0].of && cos_again.factors[0].of &&
+                          sin.factors[0].of && cos.factors[1].of != x && sin.factors[1].of != x &&
+                          p2b_sizes_equal(x->sizes, p->c->node->result->sizes);
         if (is_rotated && cos.is_negative == cos_again.is_negative && sin.is_negative != minus_sin.is_negative &&
             are_equal(p, cos.factors[1], cos_again.factors[1]) && are_equal(p, sin.factors[1], minus_sin.factors[1]))
             return emit_rotation(p, x, factor_of(p, cos), factor_of(p, sin));
@@ -245,13 +250,14 @@ p2b_value *p2b_fuse_rotation(p2b_call *c)
 p2b_value *p2b_absorb_unrotated(p2b_call *c)
 {
     const p2b_node *turn = p2b_sole_maker(c, c->node->arguments[0], ONNX_RotaryEmbedding);
-    if (!turn || p2b_input_count(c->node) != 2 || p2b_rank(turn->result) != 4 || p2b_attribute(turn, "rotary_embedding_dim"))
+    if (!turn || p2b_input_count(c->node) != 2 || p2b_rank(turn->result) != 4 ||
+        p2b_attribute(turn, "rotary_embedding_dim"))
         return NULL;
     p2b_value *front = turn->arguments[0], *back = c->node->arguments[1], *x = p2b_operand_of(front, ONNX_Slice, 0);
     p2b_stretch first = p2b_stretch_of(c, front), second = p2b_stretch_of(c, back);
-    if (first.step != 1 || second.step != 1 || first.axis != 3 || second.axis != 3 || back->producer->arguments[0] != x ||
-        first.start || !has_width(front, second.start) || p2b_axis_of(c, c->node) != 3 ||
-        !p2b_sizes_equal(x->sizes, c->node->result->sizes))
+    if (first.step != 1 || second.step != 1 || first.axis != 3 || second.axis != 3 ||
+        back->producer->arguments[0] != x || first.start || !has_width(front, second.start) ||
+        p2b_axis_of(c, c->node) != 3 || !p2b_sizes_equal(x->sizes, c->node->result->sizes))
         return NULL;
     return ONNX(c, RotaryEmbedding, x, turn->arguments[1], turn->arguments[2],
                 KEY(c, interleaved, p2b_attribute(turn, "interleaved")), KEY(c, rotary_embedding_dim, second.start));

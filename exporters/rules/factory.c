@@ -38,7 +38,8 @@ static p2b_value *arange(p2b_call *c)
     p2b_sizes sizes = p2b_result(c)->sizes;
     p2b_ignore(c, "end");
     bool is_real = p2b_is_real(dtype) && (step->dtype == P2B_DOUBLE || (start && start->dtype == P2B_DOUBLE));
-    p2b_value *x = p2b_cast(c, p2b_shaped(ONNX(c, Range, 0, sizes.at[0], 1), sizes), is_real ? p2b_widest_real(c) : P2B_INT64);
+    p2b_value *x =
+        p2b_cast(c, p2b_shaped(ONNX(c, Range, 0, sizes.at[0], 1), sizes), is_real ? p2b_widest_real(c) : P2B_INT64);
     x = ATEN(c, mul, x, p2b_cast(c, step, x->dtype));
     return p2b_cast(c, !start || p2b_is_number(start, 0) ? x : ATEN(c, add, x, p2b_cast(c, start, x->dtype)), dtype);
 }

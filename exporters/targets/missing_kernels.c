@@ -62,8 +62,9 @@ static p2b_value *run_in_other_dtype(p2b_call *c)
         return NULL;
     p2b_dtype other = stand_in(c, node->op, own);
     if (!other)
-        p2b_refuse(c, "%s has no %s for %s", is_gap(c, node->op, own) ? p2b_exporter_of(c)->target->name : "ONNX Runtime",
-                   node->op->name, p2b_dtypes[own].name);
+        p2b_refuse(c, "%s has no %s for %s",
+                   is_gap(c, node->op, own) ? p2b_exporter_of(c)->target->name : "ONNX Runtime", node->op->name,
+                   p2b_dtypes[own].name);
     for (size_t i = 0; i < p2b_input_count(node); i++) {
         p2b_value *input = node->arguments[i];
         char letter = p2b_signature_letter(signature->inputs, i);

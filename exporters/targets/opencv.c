@@ -1,4 +1,5 @@
-/* The dnn module of OpenCV 5.1. Each row was found by running it; tests/targets/ has a case for each. */
+/* The dnn module of OpenCV 5.1. Each row was found by running it; tests/optimize/test_targets.py has a case for each.
+ */
 #include "exporters/targets/remedies.h"
 
 static p2b_value *shield_groups(p2b_call *c)
@@ -29,7 +30,8 @@ static p2b_value *convolve_constant(p2b_call *c)
     bool is_unpadded = true;
     P2B_EACH (p2b_value *, amount, p2b_items(&pads))
         is_unpadded &= p2b_is(amount->scalar, 0);
-    if (matrix->sizes.at[1] != x->sizes.at[1] || !p2b_sizes_equal(p2b_sizes_with(c->ctx, y->sizes, 1, x->sizes.at[1]), x->sizes) ||
+    if (matrix->sizes.at[1] != x->sizes.at[1] ||
+        !p2b_sizes_equal(p2b_sizes_with(c->ctx, y->sizes, 1, x->sizes.at[1]), x->sizes) ||
         weight->sizes.at[1] != x->sizes.at[1] || !is_unpadded)
         p2b_refuse(c, "OpenCV cannot convolve a constant");
     p2b_value *product = ATEN(c, view, ATEN(c, matmul, matrix, ATEN(c, flatten, x, 2)), y->sizes);
@@ -41,7 +43,8 @@ static p2b_value *scatter_with_room(p2b_call *c)
 {
     p2b_value *x = c->node->arguments[0], *index = c->node->arguments[1];
     int axis = p2b_axis(c, p2b_integer_attribute(c->node, "axis", 0), p2b_rank(x));
-    p2b_sym *size = x->sizes.at[axis], *missing = p2b_sym_max(p2b_sym_sub(index->sizes.at[axis], size), p2b_int(c->ctx, 0));
+    p2b_sym *size = x->sizes.at[axis],
+            *missing = p2b_sym_max(p2b_sym_sub(index->sizes.at[axis], size), p2b_int(c->ctx, 0));
     if (p2b_is(missing, 0))
         return NULL;
     p2b_value *filling = ATEN(c, zeros, p2b_sizes_with(c->ctx, x->sizes, axis, missing), x->dtype);

@@ -1,4 +1,5 @@
-/* OpenVINO 2026.5's CPU plugin. Each row was found by running it; tests/targets/ has a case for each. */
+/* OpenVINO 2026.5's CPU plugin. Each row was found by running it; tests/optimize/test_targets.py has a case for each.
+ */
 #include "bridge/ops/onnx_infer.h"
 #include "exporters/targets/remedies.h"
 #include "exporters/weights/derivations.h"
@@ -38,7 +39,8 @@ static p2b_value *keep_padding_apart(p2b_call *c)
 
 static p2b_value *count_axis_from_end(p2b_call *c)
 {
-    if (p2b_operand_of(c->node->arguments[0], ONNX_Neg, 0) && p2b_integer_attribute(c->node, "axis", 0) == p2b_rank(c->node->result) - 1)
+    if (p2b_operand_of(c->node->arguments[0], ONNX_Neg, 0) &&
+        p2b_integer_attribute(c->node, "axis", 0) == p2b_rank(c->node->result) - 1)
         p2b_set_attribute(c->ctx, c->node, "axis", P2B_VALUE(c, -1));
     return NULL;
 }
@@ -108,5 +110,6 @@ static const p2b_gap GAPS[] = {
 
 /* Its If and its Loop give wrong results for some dynamic sizes. */
 const p2b_target p2b_openvino = {
-    "OpenVINO", "float64 empty NaN Resize:antialias TopK:stable If Loop", GAPS, REWRITES, LAST_REWRITES, .stands_apart = true,
+    "OpenVINO",           "float64 empty NaN Resize:antialias TopK:stable If Loop", GAPS, REWRITES, LAST_REWRITES,
+    .stands_apart = true,
 };

@@ -24,7 +24,9 @@ p2b_value *p2b_wrap_before_narrowing(p2b_call *c)
 /* Positions that the graph itself finds. */
 static bool is_in_range(const p2b_value *index)
 {
-    for (int step = 0; step < 3 && index->producer && p2b_has_word("Abs Expand Reshape Squeeze Unsqueeze", index->producer->op->name); step++)
+    for (int step = 0;
+         step < 3 && index->producer && p2b_has_word("Abs Expand Reshape Squeeze Unsqueeze", index->producer->op->name);
+         step++)
         index = p2b_current(index->producer->arguments[0]);
     return p2b_is_folded(index) || (index->producer && p2b_has_word("ArgMax ArgMin TopK", index->producer->op->name));
 }
@@ -37,12 +39,14 @@ p2b_value *p2b_demand_indices(p2b_call *c)
     p2b_sym *size = p2b_size(c, x, (int)p2b_integer_attribute(c->node, "axis", 0)), *least = p2b_sym_times(size, -1);
     if (p2b_is_check(c->node) || p2b_trusts_inputs(c) || is_in_range(index) || !p2b_is_computable(c, size))
         return NULL;
-    if (c->node->demand && p2b_is_number(p2b_operand_of(index, ONNX_Where, 1), (double)p2b_highest_integer(index->dtype)) &&
+    if (c->node->demand &&
+        p2b_is_number(p2b_operand_of(index, ONNX_Where, 1), (double)p2b_highest_integer(index->dtype)) &&
         p2b_operand_of(index->producer->arguments[0], ONNX_Less, 0) == index->producer->arguments[2]) {
         c->node->arguments[1] = index = index->producer->arguments[2];
         least = p2b_int(c->ctx, 0);
     }
-    p2b_demand_none(c, ATEN(c, logical_or, ATEN(c, lt, index, least), ATEN(c, ge, index, size)), "each index is in range");
+    p2b_demand_none(c, ATEN(c, logical_or, ATEN(c, lt, index, least), ATEN(c, ge, index, size)),
+                    "each index is in range");
     return NULL;
 }
 

@@ -7,8 +7,8 @@ const p2b_target *p2b_target_for(p2b_context *ctx, const p2b_options *options)
 {
     static const p2b_target ANY = {"ONNX Runtime", ""}, ONNXRUNTIME = {"ONNX Runtime", "", .fusing_opset = 23};
     static const p2b_target *const TARGETS[] = {
-        [P2B_ANY_RUNTIME] = &ANY,       [P2B_ONNXRUNTIME] = &ONNXRUNTIME, [P2B_OPENVINO] = &p2b_openvino,
-        [P2B_OPENCV] = &p2b_opencv, [P2B_TRACT] = &p2b_tract,             [P2B_TENSORRT] = &p2b_tensorrt,
+        [P2B_ANY_RUNTIME] = &ANY,   [P2B_ONNXRUNTIME] = &ONNXRUNTIME, [P2B_OPENVINO] = &p2b_openvino,
+        [P2B_OPENCV] = &p2b_opencv, [P2B_TRACT] = &p2b_tract,         [P2B_TENSORRT] = &p2b_tensorrt,
     };
     p2b_target *target = p2b_duplicate(ctx, TARGETS[options->target], 1, sizeof *target);
     if (target->newest_opset && options->opset > target->newest_opset)

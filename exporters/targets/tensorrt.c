@@ -13,8 +13,10 @@ static p2b_value *sum_integers(p2b_call *c)
     double along;
     if (p2b_is_real(x->dtype) || !p2b_only_element(c->node->arguments[1], &along))
         return NULL;
-    if (truth && p2b_sizes_equal(truth->sizes, x->sizes) && p2b_is_number(x->producer->arguments[1], 1) && p2b_is_number(x->producer->arguments[2], 0))
-        return p2b_cast(c, p2b_shaped(ONNX(c, CumSum, p2b_cast(c, truth, P2B_FLOAT), (int)along), truth->sizes), x->dtype);
+    if (truth && p2b_sizes_equal(truth->sizes, x->sizes) && p2b_is_number(x->producer->arguments[1], 1) &&
+        p2b_is_number(x->producer->arguments[2], 0))
+        return p2b_cast(c, p2b_shaped(ONNX(c, CumSum, p2b_cast(c, truth, P2B_FLOAT), (int)along), truth->sizes),
+                        x->dtype);
     p2b_value *positions = p2b_iota(c, p2b_size(c, x, (int)along));
     p2b_value *terms = ATEN(c, where, ATEN(c, le, positions, ATEN(c, unsqueeze, positions, 1)),
                             ATEN(c, unsqueeze, p2b_move_axis(c, x, (int)along, -1), -2), 0);
@@ -94,7 +96,8 @@ static p2b_value *skip_narrow_value(p2b_call *c)
     p2b_value *x = p2b_operand_of(narrow, ONNX_Cast, 0);
     if (!x || !(P2B_ON_NARROW >> narrow->dtype & 1))
         return NULL;
-    return p2b_plain_cast(c, p2b_wrapped_into(c, p2b_plain_cast(c, x, P2B_INT32), narrow->dtype), c->node->result->dtype);
+    return p2b_plain_cast(c, p2b_wrapped_into(c, p2b_plain_cast(c, x, P2B_INT32), narrow->dtype),
+                          c->node->result->dtype);
 }
 
 static p2b_value *refuse_other_dtypes(p2b_call *c)

@@ -1,4 +1,4 @@
-/* tract 0.23. Each row was found by running it; tests/targets/ has a case for each. */
+/* tract 0.23. Each row was found by running it; tests/optimize/test_targets.py has a case for each. */
 #include "exporters/targets/remedies.h"
 
 enum {
@@ -18,7 +18,8 @@ static bool may_hold_sizes(const p2b_value *x, int *looks)
     if (!node || x->dtype != P2B_INT64 || node->op->id == ONNX_CastLike || node->op->id == ONNX_Abs)
         return false;
     bool may = node->op->id == ONNX_Shape || ++*looks > MOST_LOOKS;
-    for (size_t i = 0; !may && i < (p2b_has_word("Expand Gather Reshape Slice", node->op->name) ? 1 : p2b_input_count(node)); i++)
+    for (size_t i = 0;
+         !may && i < (p2b_has_word("Expand Gather Reshape Slice", node->op->name) ? 1 : p2b_input_count(node)); i++)
         may = may_hold_sizes(p2b_current(node->arguments[i]), looks);
     return may;
 }
@@ -40,7 +41,8 @@ static p2b_value *cast_to_numbers(p2b_call *c)
 static p2b_value *compute_on_numbers(p2b_call *c)
 {
     p2b_op_id op = c->node->op->id;
-    bool makes_size = (op == ONNX_Mul && p2b_is_single(c, c->node->result)) || (op == ONNX_Div && p2b_is_folded(c->node->arguments[1]));
+    bool makes_size = (op == ONNX_Mul && p2b_is_single(c, c->node->result)) ||
+                      (op == ONNX_Div && p2b_is_folded(c->node->arguments[1]));
     for (size_t i = 0; !makes_size && i < (op == ONNX_CumSum ? 1 : p2b_input_count(c->node)); i++)
         c->node->arguments[i] = as_numbers(c, c->node->arguments[i]);
     return NULL;
@@ -58,7 +60,9 @@ static p2b_value *spread_dividend(p2b_call *c)
     p2b_value *x = c->node->arguments[0], *y = c->node->arguments[1];
     if (p2b_is_single(c, c->node->result) && !p2b_is_real(x->dtype)) {
         p2b_value *rest = ONNX(c, Sub, x, ONNX(c, Mul, ONNX(c, Div, x, y), y));
-        return p2b_integer_attribute(c->node, "fmod", 0) ? rest : ONNX(c, Where, ONNX(c, Less, ONNX(c, Mul, rest, y), 0), ONNX(c, Add, rest, y), rest);
+        return p2b_integer_attribute(c->node, "fmod", 0)
+                   ? rest
+                   : ONNX(c, Where, ONNX(c, Less, ONNX(c, Mul, rest, y), 0), ONNX(c, Add, rest, y), rest);
     }
     c->node->arguments[0] = ATEN(c, expand, x, c->node->result->sizes);
     return NULL;
@@ -76,7 +80,8 @@ static p2b_value *multiply_by_zeros(p2b_call *c)
     for (size_t i = 0; i < 2 && !p2b_sizes_static(y->sizes, NULL); i++) {
         p2b_value *factor = c->node->arguments[i], *x = c->node->arguments[!i];
         if (p2b_is_filled_with(p2b_operand_of(factor, ONNX_Cast, 0) ? factor->producer->arguments[0] : factor, 0))
-            return p2b_is_real(y->dtype) ? ATEN(c, expand, ONNX(c, Sub, x, x), y->sizes) : ATEN(c, zeros, y->sizes, y->dtype);
+            return p2b_is_real(y->dtype) ? ATEN(c, expand, ONNX(c, Sub, x, x), y->sizes)
+                                         : ATEN(c, zeros, y->sizes, y->dtype);
     }
     return NULL;
 }
@@ -129,7 +134,9 @@ static p2b_value *pad_before_cutting(p2b_call *c)
     const int64_t *amounts = c->node->arguments[1]->tensor->elements;
     p2b_sizes added = p2b_sizes_of(c->ctx, 2 * rank, amounts);
     for (int i = 0; i < added.count; i++) {
-        x = amounts[i] >= 0 ? x : i < rank ? ATEN(c, slice, x, i, -amounts[i]) : ATEN(c, slice, x, i - rank, 0, amounts[i]);
+        x = amounts[i] >= 0 ? x
+            : i < rank      ? ATEN(c, slice, x, i, -amounts[i])
+                            : ATEN(c, slice, x, i - rank, 0, amounts[i]);
         added.at[i] = p2b_sym_max(added.at[i], p2b_int(c->ctx, 0));
     }
     c->node->arguments[0] = x;
@@ -159,10 +166,12 @@ static p2b_value *one_direction(p2b_call *c, int direction)
     }
     P2B_EACH (p2b_value *, result, p2b_items(&results))
         result->sizes = p2b_sizes_with(c->ctx, result->sizes, !result_index, p2b_int(c->ctx, 1));
-    p2b_values all = p2b_values_join(c, (p2b_values){inputs, LSTM_INPUTS},
-                                     (p2b_values){P2B_VALUES(c, KEY(c, hidden_size, p2b_attribute(c->node, "hidden_size")))});
+    p2b_values all =
+        p2b_values_join(c, (p2b_values){inputs, LSTM_INPUTS},
+                        (p2b_values){P2B_VALUES(c, KEY(c, hidden_size, p2b_attribute(c->node, "hidden_size")))});
     p2b_emit(c, ONNX_LSTM, all.at, all.count, results);
-    return LIST(c, direction ? ATEN(c, flip, results->items[0], 0) : results->items[0], results->items[1], results->items[2]);
+    return LIST(c, direction ? ATEN(c, flip, results->items[0], 0) : results->items[0], results->items[1],
+                results->items[2]);
 }
 
 static p2b_value *part_directions(p2b_call *c)
@@ -222,10 +231,12 @@ static const p2b_gap GAPS[] = {
     {0},
 };
 
-/* Its GridSample is wrong at the borders, its If mixes up what the branches read, its RNN has only tanh, and it rejects a file whose sizes it would have worded otherwise. */
+/* Its GridSample is wrong at the borders, its If mixes up what the branches read, its RNN has only tanh, and it rejects
+ * a file whose sizes it would have worded otherwise. */
 const p2b_target p2b_tract = {
     "tract",
-    "empty NaN implicit-states inner-sizes Resize:antialias Resize:dynamic RNN:Relu Slice:step GridSample If Loop RandomNormalLike RandomUniformLike",
+    "empty NaN implicit-states inner-sizes Resize:antialias Resize:dynamic RNN:Relu Slice:step GridSample If Loop "
+    "RandomNormalLike RandomUniformLike",
     GAPS,
     REWRITES,
     LAST_REWRITES,

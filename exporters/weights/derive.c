@@ -37,8 +37,7 @@ static bool may_store(const choosing *p, const p2b_value *x)
     P2B_EACH (p2b_weight *, source, derivation->sources)
         room += p2b_tensor_bytes(source->value->tensor);
     const p2b_weight *main = p2b_main_source(derivation, false);
-    return p2b_tensor_bytes(derivation->tensor) <= room &&
-           !(p->is_final && main && *copies_of(p, main) > MOST_COPIES);
+    return p2b_tensor_bytes(derivation->tensor) <= room && !(p->is_final && main && *copies_of(p, main) > MOST_COPIES);
 }
 
 static void need(void *data, p2b_value *x)

@@ -18,9 +18,9 @@ typedef struct {
     int64_t sizes[P2B_MAX_RANK];
 } request;
 
-#define COMBINE(r, op, dtype, ...)                                                                    \
-    p2b_derive_elementwise((r)->ctx, &(p2b_node){&p2b_ops[ONNX_##op]}, dtype,                         \
-                           (const p2b_tensor *[]){__VA_ARGS__}, P2B_COUNT(((const p2b_tensor *[]){__VA_ARGS__})))
+#define COMBINE(r, op, dtype, ...)                                                                                 \
+    p2b_derive_elementwise((r)->ctx, &(p2b_node){&p2b_ops[ONNX_##op]}, dtype, (const p2b_tensor *[]){__VA_ARGS__}, \
+                           P2B_COUNT(((const p2b_tensor *[]){__VA_ARGS__})))
 
 static int axis_of(const request *r)
 {
@@ -122,8 +122,8 @@ static const p2b_tensor *reduce(const request *r)
 {
     if (!are_settings_at_hand(r))
         return NULL;
-    const p2b_tensor *y = p2b_derive_reduction(r->c, r->node->op->id, r->inputs[0],
-                                               p2b_listed_axes(r->node, 1, r->inputs[0]->rank));
+    const p2b_tensor *y =
+        p2b_derive_reduction(r->c, r->node->op->id, r->inputs[0], p2b_listed_axes(r->node, 1, r->inputs[0]->rank));
     return p2b_viewed_as(r->ctx, y, r->rank, r->sizes);
 }
 
@@ -136,7 +136,8 @@ static const p2b_tensor *matmul(const request *r)
     int64_t inner = b->sizes[0];
     a = p2b_viewed_as(r->ctx, a, 3, (int64_t[]){a->count / inner, 1, inner});
     b = p2b_permuted(r->ctx, p2b_viewed_as(r->ctx, b, 2, (int64_t[]){inner, b->count / inner}), (int64_t[]){1, 0});
-    const p2b_tensor *y = p2b_derive_reduction(r->c, ONNX_ReduceSum, COMBINE(r, Mul, r->dtype, a, b), p2b_axis_range(2, 3));
+    const p2b_tensor *y =
+        p2b_derive_reduction(r->c, ONNX_ReduceSum, COMBINE(r, Mul, r->dtype, a, b), p2b_axis_range(2, 3));
     return p2b_viewed_as(r->ctx, y, r->rank, r->sizes);
 }
 
@@ -160,16 +161,15 @@ static const p2b_tensor *quantize(const request *r)
 
 /* DequantizeLinear has none, so that integer weights stay so. */
 static const p2b_tensor *(*const RECIPES[P2B_OP_COUNT])(const request *r) = {
-    [ONNX_Concat] = concat,    [ONNX_Expand] = expand,     [ONNX_Gather] = gather,
-    [ONNX_MatMul] = matmul,    [ONNX_Pad] = pad,           [ONNX_QuantizeLinear] = quantize,
-    [ONNX_ReduceMax] = reduce, [ONNX_ReduceMean] = reduce, [ONNX_ReduceMin] = reduce,
-    [ONNX_ReduceProd] = reduce, [ONNX_ReduceSum] = reduce, [ONNX_Reshape] = reshape,
-    [ONNX_Slice] = slice,      [ONNX_Split] = split,       [ONNX_Squeeze] = reshape,
+    [ONNX_Concat] = concat,       [ONNX_Expand] = expand,     [ONNX_Gather] = gather,
+    [ONNX_MatMul] = matmul,       [ONNX_Pad] = pad,           [ONNX_QuantizeLinear] = quantize,
+    [ONNX_ReduceMax] = reduce,    [ONNX_ReduceMean] = reduce, [ONNX_ReduceMin] = reduce,
+    [ONNX_ReduceProd] = reduce,   [ONNX_ReduceSum] = reduce,  [ONNX_Reshape] = reshape,
+    [ONNX_Slice] = slice,         [ONNX_Split] = split,       [ONNX_Squeeze] = reshape,
     [ONNX_Transpose] = transpose, [ONNX_Unsqueeze] = reshape,
 };
 
-const p2b_tensor *p2b_recipe_for(const p2b_call *c, const p2b_node *node, const p2b_tensor *const *inputs,
-                                 size_t index)
+const p2b_tensor *p2b_recipe_for(const p2b_call *c, const p2b_node *node, const p2b_tensor *const *inputs, size_t index)
 {
     const p2b_value *result = p2b_items(&(p2b_value *){node->result}).at[index];
     const p2b_tensor *(*recipe)(const request *) = p2b_is_elementwise(node->op) ? elementwise : RECIPES[node->op->id];

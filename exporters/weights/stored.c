@@ -50,7 +50,8 @@ p2b_value *p2b_stored(const p2b_call *c, p2b_value *x)
     if (!derivation)
         return x;
     bool is_small = p2b_tensor_bytes(derivation->tensor) <= p2b_exporter_of(c)->options->fold_limit;
-    const p2b_tensor *held = is_small && !p2b_main_source(derivation, true) ? p2b_evaluated(c, derivation->tensor, 1) : NULL;
+    const p2b_tensor *held =
+        is_small && !p2b_main_source(derivation, true) ? p2b_evaluated(c, derivation->tensor, 1) : NULL;
     return held ? p2b_constant(c->ctx, held) : derivation->sources.count ? add_weight(c, x, derivation) : x;
 }
 

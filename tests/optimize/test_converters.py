@@ -66,13 +66,14 @@ def to_bytes(source, target):
     quantization.quantize_dynamic(target, target, reduce_range=True)
 
 
-def test_the_converters_find_every_product_of_a_decoder():
+@pytest.mark.parametrize("flag", ["--optimize", "--target=onnxruntime"])
+def test_the_converters_find_every_product_of_a_decoder(flag):
     config = transformers.LlamaConfig(
         vocab_size=50, hidden_size=64, intermediate_size=96, num_hidden_layers=1, num_attention_heads=4, use_cache=False
     )
     module, ids = support.Function(transformers.LlamaForCausalLM(config).eval()), torch.randint(50, (2, 5))
     module.forward = lambda ids: module.function(ids).logits
-    exported = support.export(module, (ids,), "--optimize", dynamic_shapes=({1: torch.export.Dim.AUTO},))
+    exported = support.export(module, (ids,), flag, dynamic_shapes=({1: torch.export.Dim.AUTO},))
     for convert, operator, most_error in (to_bytes, "MatMulInteger", 0.1), (to_four_bits, "MatMulNBits", 0.3):
         result = converted(exported, convert)
         assert counts(onnx.load(result.path))[operator] == 8

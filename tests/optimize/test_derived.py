@@ -33,9 +33,9 @@ def test_arithmetic_on_state_becomes_one_initializer(text, dtype):
 
 
 def test_an_update_of_low_rank_is_merged():
-    assert Snippet("x: 3 4 8; A: 6 8; C: 6 2; D: 2 8", "F.linear(x, A + C @ D / 2)").checked("--optimize").operators == [
-        "MatMul"
-    ]
+    assert Snippet("x: 3 4 8; A: 6 8; C: 6 2; D: 2 8", "F.linear(x, A + C @ D / 2)").checked(
+        "--optimize"
+    ).operators == ["MatMul"]
 
 
 @pytest.mark.parametrize("norm", [parametrizations.weight_norm, parametrizations.spectral_norm])

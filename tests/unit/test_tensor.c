@@ -129,10 +129,11 @@ static twins random_step(twins x)
     order[axis] = next, order[next] = axis;
     if (kind == 0 || kind == 5)
         sizes[axis] = old->sizes[next], sizes[next] = size;
-    sizes[axis] = kind == 1 ? (step > 0 ? (size - start - 1) / step : start) + 1
+    sizes[axis] = kind == 1                ? (step > 0 ? (size - start - 1) / step : start) + 1
                   : kind == 2 && size == 1 ? 3
-                  : kind == 3 ? 2 * size
-                  : kind == 4 ? 2 : sizes[axis];
+                  : kind == 3              ? 2 * size
+                  : kind == 4              ? 2
+                                           : sizes[axis];
     const p2b_tensor *y = kind == 0   ? p2b_permuted(ctx, x.derived, order)
                           : kind == 1 ? p2b_sliced(ctx, x.derived, axis, start, step, sizes[axis])
                           : kind == 2 ? p2b_repeated_to(ctx, x.derived, 3, sizes)
@@ -143,7 +144,10 @@ static twins random_step(twins x)
     for (int64_t i = 0; i < expected->count; i++) {
         unravel(kind == 5 ? old : expected, i, index);
         int64_t own = index[axis];
-        index[axis] = kind == 0 ? index[next] : kind == 1 ? start + own * step : kind == 4 ? (own ? start : size - 1) : own;
+        index[axis] = kind == 0   ? index[next]
+                      : kind == 1 ? start + own * step
+                      : kind == 4 ? (own ? start : size - 1)
+                                  : own;
         index[next] = kind == 0 ? own : index[next];
         ((int32_t *)expected->elements)[i] = element_at(old, index);
     }
@@ -191,5 +195,5 @@ TEST(sizes_cannot_overflow)
 }
 
 RUN_TESTS(CASE(streams_random_views_of_stored_and_deflated_blobs), CASE(streams_views_larger_than_its_buffers),
-          CASE(checks_the_crc_even_for_a_part_of_a_blob),
-          CASE(reads_any_run_of_views_and_joins_of_each_other), CASE(derives_nothing_that_takes_far_more_than_a_copy), CASE(sizes_cannot_overflow))
+          CASE(checks_the_crc_even_for_a_part_of_a_blob), CASE(reads_any_run_of_views_and_joins_of_each_other),
+          CASE(derives_nothing_that_takes_far_more_than_a_copy), CASE(sizes_cannot_overflow))

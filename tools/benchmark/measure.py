@@ -30,6 +30,10 @@ def with_torch(*arguments: str | Path) -> Command:
     return [sys.executable, Path(__file__).with_name("with_torch.py"), *arguments]
 
 
+def with_runtime(*arguments: str | Path) -> Command:
+    return [sys.executable, Path(__file__).with_name("with_runtime.py"), *arguments]
+
+
 def empty(folder: Path) -> None:
     for older in folder.iterdir():
         older.unlink()

@@ -30,6 +30,7 @@ from measure import (
     measure,
     row,
     summary,
+    with_runtime,
     with_torch,
 )
 
@@ -65,7 +66,7 @@ class Bench:
         return self.made(f"{name}.onnx", lambda path: with_torch("trace", name, path))
 
     def converted(self, verb: str, source: Path, name: str) -> Path:
-        subprocess.run([self.tool, verb, source, "-o", self.folder / name], check=True)
+        subprocess.run([self.tool, *verb.split(), source, "-o", self.folder / name], check=True)
         return self.folder / name
 
     def peer(self, verb: str, source: Path, target: Path) -> Cost | str:
@@ -166,8 +167,25 @@ def running(bench: Bench) -> Iterator[bool]:
             yield row(ratio <= most, TITLES[name], runtime, *cells)
 
 
+def loading(bench: Bench) -> Iterator[bool]:
+    """With --optimize, ONNX Runtime loads the file in at most 1.05 times the time and memory of the peer's."""
+    archive = bench.archive("smol")
+    files = {
+        "The peer's": bench.made("smol-peer.onnx", partial(with_torch, "export", archive)),
+        "No flag": bench.converted("export", archive, "smol-plain.onnx"),
+        "`--optimize`": bench.converted("export --optimize", archive, "smol-optimized.onnx"),
+        "With `--weights inline`": bench.converted("export --optimize --weights inline", archive, "smol-inline.onnx"),
+    }
+    commands: list[Command] = [with_runtime("load", path) for path in files.values()]
+    costs = in_turns(commands, bench.scratch, bench.runs)
+    heading("File", "A process that loads it")
+    for title, cost in zip(files, costs, strict=True):
+        is_light = max(cost.seconds / costs[0].seconds, cost.peak_bytes / costs[0].peak_bytes) <= 1.05
+        yield row(is_light or title != "`--optimize`", title, cost)
+
+
 def main() -> int:
-    parts = {part.__name__: part for part in (copying, narrow, growth, running)}
+    parts = {part.__name__: part for part in (copying, narrow, growth, running, loading)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tool", type=Path, default=ROOT / "build/pt2bridge")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/benchmark")

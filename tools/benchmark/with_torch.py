@@ -26,6 +26,7 @@ DECODERS = {
     "llama": decoder(2048, 5632, 10, 32, 4, 32000),
     "narrow": decoder(16, 32, 100, 2, 2, 1000),
     "decoder": decoder(576, 1536, 8, 9, 3, 8000),
+    "smol": decoder(576, 1536, 30, 9, 3, 49152) | {"tie_word_embeddings": True},  # the sizes of SmolLM2-135M
 }
 
 

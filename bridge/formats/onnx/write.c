@@ -8,8 +8,8 @@
 #include "proto/stream.h"
 
 enum {
-    SMALLEST_EXTERNAL = 1024, /* shape inference cannot read external data, so small tensors stay in the model */
-    ALIGNMENT = 4096,         /* lets a runtime map the weights */
+    SMALLEST_EXTERNAL = 1024,     /* shape inference cannot read external data, so small tensors stay in the model */
+    ALIGNMENT = 4096,             /* lets a runtime map the weights */
     LARGEST_DEPLOYED = 256 << 20, /* a runtime holds inline weights twice while it loads them */
 };
 
@@ -126,7 +126,8 @@ void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const cha
     }
     int64_t size = model_size(&w), data_size = 0;
     if (place == P2B_WEIGHTS_BY_SIZE || place == P2B_WEIGHTS_FOR_LOADING)
-        place = size < (place == P2B_WEIGHTS_BY_SIZE ? INT32_MAX : LARGEST_DEPLOYED) ? P2B_WEIGHTS_INLINE : P2B_WEIGHTS_FILE;
+        place = size < (place == P2B_WEIGHTS_BY_SIZE ? INT32_MAX : LARGEST_DEPLOYED) ? P2B_WEIGHTS_INLINE
+                                                                                     : P2B_WEIGHTS_FILE;
     p2b_data_files files = place == P2B_WEIGHTS_FILE ? p2b_data_files_of(ctx, path) : (p2b_data_files){0};
     if (files.path)
         data_size = refer_to_file(&w, p2b_name_of(files.path));

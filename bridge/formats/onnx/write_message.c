@@ -322,7 +322,8 @@ static void write_graph(writer *w, const p2b_graph *graph, Onnx__GraphProto *mes
             ADD(w, message, output, write_value(w, output, is_main));
             for (int axis = 0; is_main && w->module->hides_sizes && axis < output->sizes.count; axis++)
                 if (!p2b_is_static(output->sizes.at[axis]))
-                    message->output[message->n_output - 1]->type->tensor_type->shape->dim[axis] = NEW_MESSAGE(w->ctx, tensor_shape_proto__dimension);
+                    message->output[message->n_output - 1]->type->tensor_type->shape->dim[axis] =
+                        NEW_MESSAGE(w->ctx, tensor_shape_proto__dimension);
             p2b_map_put_for(w->outputs, output, output);
         }
     P2B_EACH (p2b_node *, node, graph->nodes) {
@@ -332,8 +333,8 @@ static void write_graph(writer *w, const p2b_graph *graph, Onnx__GraphProto *mes
         }
         ADD(w, message, node, write_node(w, node));
         P2B_EACH (p2b_value *, result, p2b_items(&node->result)) {
-            bool is_told =
-                result && (w->module->is_as_saved ? result->dtype || result->layout : is_main && result->sizes.at && !w->module->hides_sizes);
+            bool is_told = result && (w->module->is_as_saved ? result->dtype || result->layout
+                                                             : is_main && result->sizes.at && !w->module->hides_sizes);
             if (is_told && !p2b_map_get_for(w->outputs, result))
                 ADD(w, message, value_info, write_value(w, result, true));
         }

@@ -62,8 +62,7 @@ static p2b_value *gelu(p2b_call *c)
     p2b_value *x = p2b_self(c), *step;
     const char *approximation = p2b_arg_text(c, "approximate", "none");
     bool is_exact = p2b_same_text(approximation, "none");
-    p2b_require(c, is_exact || p2b_same_text(approximation, "tanh"),
-                "the approximation is unknown");
+    p2b_require(c, is_exact || p2b_same_text(approximation, "tanh"), "the approximation is unknown");
     if (p2b_prefers_native(c, ONNX_Gelu, x))
         return ONNX(c, Gelu, x, KEY(c, approximate, approximation));
     if (!is_exact) {

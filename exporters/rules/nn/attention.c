@@ -83,7 +83,8 @@ p2b_value *p2b_emit_attention(p2b_call *c, const p2b_attention *a)
 static p2b_value *attention(p2b_call *c)
 {
     p2b_value *bias = bias_of(c), *mask = p2b_optional(c, "attn_mask");
-    p2b_attention a = {p2b_self(c), p2b_arg(c, "key"), p2b_arg(c, "value"), mask ? bias : NULL, p2b_optional(c, "scale"), bias && !mask};
+    p2b_attention a = {p2b_self(c),        p2b_arg(c, "key"),        p2b_arg(c, "value"),
+                       mask ? bias : NULL, p2b_optional(c, "scale"), bias && !mask};
     bool is_native = p2b_is_number(p2b_arg(c, "dropout_p"), 0) && p2b_suits_attention(c, &a, p2b_flag(c, "enable_gqa"));
     p2b_value *y = is_native ? p2b_emit_attention(c, &a) : spelled_attention(c, bias);
     if (!mask)

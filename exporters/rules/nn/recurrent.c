@@ -180,7 +180,7 @@ static p2b_value *layers(p2b_call *c)
     p2b_value *hiddens = p2b_list(c->ctx, NULL, (size_t)count), *memories = p2b_list(c->ctx, NULL, (size_t)count);
     state initial = initial_state(c);
     bool is_spelled = cells->projection || !p2b_has_kernel(c, ONNX_LSTM, x->dtype) ||
- (kind_of(c) == RELU && p2b_target_lacks(c, "RNN:Relu"));
+                      (kind_of(c) == RELU && p2b_target_lacks(c, "RNN:Relu"));
     if (is_spelled || !p2b_is_optimizing(c)) /* otherwise the target sees to it */
         p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty");
     p2b_ignore(c, "dropout train"); /* with one layer */

@@ -38,9 +38,11 @@ static p2b_value *any_along(p2b_call *c, p2b_value *is_set, p2b_axes axes)
 {
     bool takes_bytes = p2b_operand_of(is_set, ONNX_IsNaN, 0) && !p2b_target_lacks(c, "uint8");
     if (p2b_reduced_count(c, is_set, axes)->min > 0)
-        return p2b_cast(c, reduce(c, ONNX_ReduceMax, p2b_cast(c, is_set, takes_bytes ? P2B_UINT8 : P2B_INT32), axes), P2B_BOOL);
+        return p2b_cast(c, reduce(c, ONNX_ReduceMax, p2b_cast(c, is_set, takes_bytes ? P2B_UINT8 : P2B_INT32), axes),
+                        P2B_BOOL);
     bool has_one_axis = !(axes & (axes - 1));
-    return p2b_cast(c, reduce(c, ONNX_ReduceSum, p2b_cast(c, is_set, has_one_axis ? P2B_INT32 : P2B_INT64), axes), P2B_BOOL);
+    return p2b_cast(c, reduce(c, ONNX_ReduceSum, p2b_cast(c, is_set, has_one_axis ? P2B_INT32 : P2B_INT64), axes),
+                    P2B_BOOL);
 }
 
 static p2b_value *any_or_all(p2b_call *c)

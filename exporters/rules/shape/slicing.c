@@ -11,7 +11,8 @@ static p2b_value *slice(p2b_call *c)
         return x;
     bool is_plain = p2b_is_static(x->sizes.at[part.axis]) && !p2b_operand_of(x, ONNX_Reshape, 0);
     if (!is_dense && !is_plain && p2b_target_lacks(c, "Slice:step"))
-        return p2b_take_along(c, x, part.axis, ATEN(c, add, ATEN(c, mul, p2b_iota(c, part.length), part.step), part.start));
+        return p2b_take_along(c, x, part.axis,
+                              ATEN(c, add, ATEN(c, mul, p2b_iota(c, part.length), part.step), part.start));
     return ONNX(c, Slice, x, start ? LIST(c, p2b_arg_size(c, "start")) : LIST(c, 0),
                 end ? LIST(c, p2b_arg_size(c, "end")) : LIST(c, INT64_MAX), LIST(c, part.axis),
                 is_dense ? NULL : LIST(c, part.step));

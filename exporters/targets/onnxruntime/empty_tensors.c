@@ -90,7 +90,8 @@ p2b_value *p2b_recur_over_nothing(p2b_call *c)
     /* Reshape cannot infer a size beside an empty one, and fails. That costs far less than a check. */
     bool is_guarded = may_be_zero(batch) && node->op->id != ONNX_RNN;
     if (p2b_is_optimizing(c) && may_be_zero(p2b_size(c, x, 0)) && !p2b_may_select_nothing(x, 1)) {
-        node->arguments[0] = p2b_shaped(ONNX(c, Reshape, x, is_guarded ? LIST(c, 0, 0, -1) : LIST(c, 0, -1, 0)), x->sizes);
+        node->arguments[0] =
+            p2b_shaped(ONNX(c, Reshape, x, is_guarded ? LIST(c, 0, 0, -1) : LIST(c, 0, -1, 0)), x->sizes);
         return NULL;
     }
     x = p2b_after_check(c, x, p2b_demand_extent(c, p2b_size(c, x, 0), p2b_int(c->ctx, 1), "the sequence is not empty"));

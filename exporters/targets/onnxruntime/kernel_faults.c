@@ -72,7 +72,9 @@ static p2b_value *scatter_wider_elements(p2b_call *c)
 static p2b_value *transform_doubles(p2b_call *c)
 {
     p2b_sym *length = p2b_size(c, c->node->result, 1);
-    return (p2b_is_static(length) && !(length->min & (length->min - 1))) || p2b_target_lacks(c, "float64") ? NULL : computed_in(c, P2B_DOUBLE);
+    return (p2b_is_static(length) && !(length->min & (length->min - 1))) || p2b_target_lacks(c, "float64")
+               ? NULL
+               : computed_in(c, P2B_DOUBLE);
 }
 
 /* As 0 it makes the sum too large, which the runtime rejects. */

@@ -105,7 +105,10 @@ static p2b_value *repaired_maxima(p2b_call *c, p2b_value *x, const p2b_pool *w)
     /* Without negative numbers, a window's sum is NaN only if the window has one. That saves a pass over the input. */
     bool sums_tell = x->dtype != P2B_DOUBLE && is_never_negative(c, x, &(int){0});
     if (p2b_target_lacks(c, "NaN"))
-        return sums_tell ? y : ATEN(c, where, ATEN(c, gt, p2b_emit_max_pool(c, p2b_cast(c, ATEN(c, isnan, x), P2B_FLOAT), w, 0), 0), NAN, y);
+        return sums_tell ? y
+                         : ATEN(c, where,
+                                ATEN(c, gt, p2b_emit_max_pool(c, p2b_cast(c, ATEN(c, isnan, x), P2B_FLOAT), w, 0), 0),
+                                NAN, y);
     if (sums_tell && suits_trace(c, x, w))
         return ONNX(c, Add, y, trace(c, x, w));
     p2b_value *factor = sums_tell && is_dense(c, w) ? presence(c, p2b_padded_averages(c, p2b_cast(c, x, P2B_FLOAT), w))
@@ -116,7 +119,8 @@ static p2b_value *repaired_maxima(p2b_call *c, p2b_value *x, const p2b_pool *w)
 p2b_value *p2b_repair_max_pool(p2b_call *c)
 {
     p2b_number step;
-    bool is_quantized = p2b_known_number(p2b_operand_of(p2b_self(c), ONNX_DequantizeLinear, 1), &step) && fabs(step.real) < LARGEST_STEP;
+    bool is_quantized = p2b_known_number(p2b_operand_of(p2b_self(c), ONNX_DequantizeLinear, 1), &step) &&
+                        fabs(step.real) < LARGEST_STEP;
     if (!p2b_is_real(p2b_self(c)->dtype) || p2b_trusts_inputs(c) || is_quantized)
         return NULL;
     p2b_value *results = p2b_by_rule(c), *x = p2b_batched_self(c);

@@ -65,16 +65,20 @@ static p2b_value *add(p2b_call *c)
     return layer ? layer : apply(c, ATEN_add, a, b);
 }
 
+static bool is_number(const p2b_value *given, double number, p2b_dtype dtype)
+{
+    const p2b_value *wrapped = p2b_operand_of(given, ATEN_scalar_tensor, 0);
+    given = wrapped ? wrapped : given;
+    return p2b_is_kind(given, P2B_SCALAR) && p2b_is_static(given->scalar) &&
+           given->scalar->number.real == (dtype == P2B_FLOAT ? (float)number : number);
+}
+
 /* The `x` of `op(x, number)` or, unless it divides, of `op(number, x)`. */
 static p2b_value *with_number(const p2b_value *result, p2b_op_id op, double number)
 {
-    for (size_t side = op == ATEN_div; side < 2; side++) {
-        p2b_value *given = p2b_operand_of(result, op, side), *wrapped = p2b_operand_of(given, ATEN_scalar_tensor, 0);
-        given = wrapped ? wrapped : given;
-        if (p2b_is_kind(given, P2B_SCALAR) && p2b_is_static(given->scalar) &&
-            given->scalar->number.real == (result->dtype == P2B_FLOAT ? (float)number : number))
+    for (size_t side = op == ATEN_div; result && side < 2; side++)
+        if (is_number(p2b_operand_of(result, op, side), number, result->dtype))
             return p2b_operand_of(result, op, 1 - side);
-    }
     return NULL;
 }
 
@@ -86,9 +90,22 @@ static p2b_value *stepped(const p2b_value *step)
     return is_plain ? with_number(p2b_operand_of(error, ATEN_erf, 0), ATEN_div, M_SQRT2) : NULL;
 }
 
+/* The `x` of `x * (erf(x / sqrt(2)) + 1)`. */
+static p2b_value *doubled_gelu(const p2b_value *product)
+{
+    for (size_t side = 0; side < 2; side++) {
+        p2b_value *x = p2b_operand_of(product, ATEN_mul, side);
+        if (x && x == stepped(p2b_operand_of(product, ATEN_mul, 1 - side)))
+            return x;
+    }
+    return NULL;
+}
+
 static p2b_value *as_activation(p2b_call *c, p2b_value *x, p2b_value *gate)
 {
-    p2b_value *unhalved = with_number(x, ATEN_mul, 0.5);
+    p2b_value *unhalved = with_number(x, ATEN_mul, 0.5), *inner = doubled_gelu(x);
+    if (inner && is_number(gate, 0.5, x->dtype))
+        return ATEN(c, gelu, inner);
     if (p2b_operand_of(gate, ATEN_sigmoid, 0) == x)
         return ATEN(c, silu, x);
     return unhalved && unhalved == stepped(gate) ? ATEN(c, gelu, unhalved) : NULL;
