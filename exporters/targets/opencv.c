@@ -1,5 +1,4 @@
-/* The dnn module of OpenCV 5.1. Each row was found by running it; tests/optimize/test_targets.py has a case for each.
- */
+/* The dnn module of OpenCV 5.1. Each row was found by running it; see tests/optimize/test_targets.py. */
 #include "exporters/targets/remedies.h"
 
 static p2b_value *shield_groups(p2b_call *c)

@@ -1,5 +1,4 @@
-/* OpenVINO 2026.5's CPU plugin. Each row was found by running it; tests/optimize/test_targets.py has a case for each.
- */
+/* OpenVINO 2026.5's CPU plugin. Each row was found by running it; see tests/optimize/test_targets.py. */
 #include "bridge/ops/onnx_infer.h"
 #include "exporters/targets/remedies.h"
 #include "exporters/weights/derivations.h"

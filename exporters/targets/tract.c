@@ -1,4 +1,4 @@
-/* tract 0.23. Each row was found by running it; tests/optimize/test_targets.py has a case for each. */
+/* tract 0.23. Each row was found by running it; see tests/optimize/test_targets.py. */
 #include "exporters/targets/remedies.h"
 
 enum {
