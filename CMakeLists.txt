@@ -38,7 +38,7 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wstrict-prototypes
                     -Wno-missing-field-initializers $<$<BOOL:${PT2BRIDGE_WERROR}>:-Werror>)
 
 # The runner of `verify` travels inside the library.
-foreach(script runner on_cpu load_program)
+foreach(script runner on_cpu load_program weights)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bridge/verify/${script}.py)
     file(READ bridge/verify/${script}.py bytes HEX)
     string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")

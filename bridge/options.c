@@ -66,6 +66,21 @@ static void set_fold_limit(const setting *s)
     s->options->fold_limit = limit;
 }
 
+static void set_block_size(const setting *s)
+{
+    static const char FORM[] = "16, 32, 64, 128 or 256";
+    expect(s, p2b_has_word("16 32 64 128 256", s->value), FORM);
+    s->options->block_size = (int)read_integer(s, s->value, FORM);
+}
+
+static void set_threads(const setting *s)
+{
+    const char *form = p2b_format(s->ctx, "a number from 1 to %d", P2B_MAX_THREADS);
+    int64_t threads = read_integer(s, s->value, form);
+    expect(s, threads >= 1 && threads <= P2B_MAX_THREADS, form);
+    s->options->threads = (int)threads;
+}
+
 static void set_choice(const setting *s)
 {
     p2b_strings choices = p2b_split(s->ctx, s->option->value, '|');

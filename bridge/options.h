@@ -30,6 +30,17 @@ typedef enum {
     P2B_TENSORRT,
 } p2b_runtime;
 
+typedef enum {
+    P2B_TO_FLOAT32 = 1,
+    P2B_TO_FLOAT16,
+    P2B_TO_BFLOAT16,
+} p2b_precision_choice;
+
+typedef enum {
+    P2B_TO_INT8 = 1,
+    P2B_TO_INT4,
+} p2b_quantization_choice;
+
 typedef struct {
     const char *input, *name;
     int64_t axis;
@@ -66,6 +77,12 @@ typedef struct {
     int64_t fold_limit;
     bool assumes_valid_inputs, optimizes; /* see p2b_optimizes */
     p2b_runtime target;
+    p2b_precision_choice precision; /* these four are 0 unless given */
+    p2b_quantization_choice quantize;
+    int block_size, threads;
+    bool keeps_io_types;
+    p2b_strings kept_floats;
+    const char *state; /* a path, or NULL */
     p2b_weights_place weights;
     p2b_strings input_names, output_names; /* empty unless given */
     P2B_VECTOR(p2b_dim_name) dim_names;
@@ -93,7 +110,18 @@ typedef struct {
 
 static inline bool p2b_optimizes(const p2b_options *options)
 {
-    return options->optimizes || options->target;
+    return options->optimizes || options->target || options->quantize;
+}
+
+static inline bool p2b_is_lossy(const p2b_options *options)
+{
+    return options->precision || options->quantize;
+}
+
+/* P2B_NO_DTYPE without --precision. */
+static inline p2b_dtype p2b_precision_dtype(const p2b_options *options)
+{
+    return (p2b_dtype[]){P2B_NO_DTYPE, P2B_FLOAT, P2B_HALF, P2B_BFLOAT16}[options->precision];
 }
 
 /* Fails with P2B_USAGE if the flag gives another dtype than the one that the model states. */

@@ -12,6 +12,8 @@
 #include "exporters/names/names.h"
 #include "exporters/opsets/opsets.h"
 #include "exporters/optimize/optimize.h"
+#include "exporters/precision/precision.h"
+#include "exporters/quantize/quantize.h"
 #include "exporters/targets/onnxruntime/onnxruntime.h"
 #include "exporters/targets/targets.h"
 #include "exporters/weights/weights.h"
@@ -50,6 +52,16 @@ static bool keeps_state(const p2b_options *options)
     return !p2b_optimizes(options);
 }
 
+static bool has_precision(const p2b_options *options)
+{
+    return options->precision;
+}
+
+static bool quantizes(const p2b_options *options)
+{
+    return options->quantize;
+}
+
 /* Each has one of the two functions. */
 static const struct {
     const char *name;
@@ -62,6 +74,7 @@ static const struct {
     {"inline", p2b_inline_wrappers},
     {"functionalize", p2b_functionalize},
     {"e8m0", p2b_hold_e8m0_as_bits},
+    {"widen", NULL, p2b_widen_program, .applies = has_precision},
     {"lower", NULL, p2b_lower, true},
     {"simplify", NULL, p2b_simplify},
     {"fuse", NULL, p2b_fuse},
@@ -71,6 +84,8 @@ static const struct {
     {"clean", NULL, clean},
     {"derive", NULL, p2b_derive_weights, .applies = p2b_optimizes},
     {"sensitive-values", NULL, p2b_protect_sensitive_values},
+    {"narrow", NULL, p2b_narrow_model, .applies = has_precision},
+    {"quantize", NULL, p2b_quantize_weights, .applies = quantizes},
     {"equality-checks", NULL, p2b_reduce_equality_checks},
     {"tie-checks", NULL, p2b_tie_checks},
     {"unused-weights", NULL, p2b_read_unused_weights, .applies = keeps_state},
@@ -95,9 +110,10 @@ static size_t position_of(p2b_context *ctx, const char *pass)
     p2b_fail(ctx, P2B_USAGE, "there is no pass `%s`; the passes are %s", pass, known.at);
 }
 
-void p2b_run_export_passes(p2b_module *module, const p2b_options *options, const char *first, const char *last)
+const p2b_exporter *p2b_run_export_passes(p2b_module *module, const p2b_options *options, const char *first, const char *last)
 {
     p2b_exporter *exporter = p2b_exporter_new(module, options, p2b_target_for(module->ctx, options));
+    p2b_find_kept_weights(exporter);
     for (size_t i = position_of(module->ctx, first), end = position_of(module->ctx, last); i <= end; i++) {
         bool applies = !PASSES[i].applies || PASSES[i].applies(options);
         if (applies && PASSES[i].on_module)
@@ -109,21 +125,36 @@ void p2b_run_export_passes(p2b_module *module, const p2b_options *options, const
         if (PASSES[i].ends_if_refused || i == end)
             p2b_fail_if_refused(module->ctx);
     }
+    return exporter;
+}
+
+static void require_fit_flags(p2b_context *ctx, const p2b_options *options)
+{
+    const char *problem = options->keeps_io_types && !options->precision ? "--keep-io-types needs --precision"
+                          : options->block_size && !options->quantize    ? "--block-size needs --quantize"
+                          : options->state && options->weights == P2B_WEIGHTS_ARCHIVE
+                              ? "--state takes the weights from a checkpoint, so they cannot stay in the archive"
+                              : NULL;
+    if (problem)
+        p2b_fail(ctx, P2B_USAGE, "%s", problem);
 }
 
 void p2b_export_archive(const p2b_conversion *conversion)
 {
     p2b_context *ctx = conversion->ctx;
     const p2b_options *options = conversion->options;
+    require_fit_flags(ctx, options);
     const p2b_file *archive = p2b_file_open(ctx, conversion->source);
     if (options->rules)
         p2b_read_defined_ops(ctx, options->rules, conversion->target);
-    p2b_module *module = p2b_read_pt2(ctx, archive);
+    p2b_module *module = p2b_read_with_state(p2b_archive_open(ctx, archive), options->state);
     module->opset = options->opset;
-    p2b_run_export_passes(module, options, "read", conversion->stream ? options->dump_after : "names");
+    const p2b_exporter *exporter = p2b_run_export_passes(module, options, "read", conversion->stream ? options->dump_after : "names");
     p2b_check(module);
     if (conversion->stream)
         p2b_print_module(module, conversion->stream, false);
     else if (conversion->target)
-        p2b_write_onnx(module, archive, conversion->target, options->weights);
+        p2b_write_onnx(module, archive, conversion->target, options);
+    if (options->quantize && conversion->target)
+        p2b_report_quantization(exporter, &conversion->outcome->text);
 }

@@ -7,6 +7,7 @@
 
 enum {
     BUFFER_SIZE = 256 * 1024,
+    LONGEST_WRITTEN_GAP = 16 * 1024,
     BUFFERS = 4 /* together they stay in a core's cache */
 };
 
@@ -29,7 +30,7 @@ struct p2b_async_writer {
     buffer ring[BUFFERS], *current;
     p2b_semaphore filled, emptied;
     p2b_thread thread;
-    bool has_thread;
+    bool has_thread, is_finished;
 };
 
 static int write_buffer(const p2b_async_writer *writer, const buffer *full)
@@ -124,6 +125,20 @@ void p2b_async_writer_append(p2b_async_writer *writer, const void *bytes, size_t
     }
 }
 
+/* A short gap is cheaper to write twice than to end a buffer for. */
+void p2b_async_writer_skip(p2b_async_writer *writer, int64_t size)
+{
+    piece *open = &writer->current->data;
+    if (size < LONGEST_WRITTEN_GAP && size < (int64_t)(BUFFER_SIZE - open->size)) {
+        memset(open->bytes + open->size, 0, (size_t)size);
+        open->size += (size_t)size;
+        return;
+    }
+    if (open->size)
+        hand_over(writer);
+    writer->current->data.offset += size;
+}
+
 void p2b_async_writer_patch(p2b_async_writer *writer, int64_t offset, const void *bytes, size_t size)
 {
     buffer *open = writer->current;
@@ -137,8 +152,9 @@ void p2b_async_writer_patch(p2b_async_writer *writer, int64_t offset, const void
 
 void p2b_async_writer_finish(p2b_async_writer *writer)
 {
-    if (!writer->has_thread)
+    if (!writer->has_thread && !writer->is_finished)
         writer->current->error = write_buffer(writer, writer->current);
+    writer->is_finished = true;
     stop_thread(writer);
     check(writer, writer->current->error);
 }

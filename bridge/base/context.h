@@ -56,7 +56,7 @@ typedef struct p2b_context {
     const char *excerpt[2]; /* the line of a text that the message is about, and a caret under it */
     P2B_VECTOR(p2b_refusal *) refusals;
     struct p2b_map *refusals_by_cause, *refused_origins;
-    P2B_VECTOR(const char *) warnings;
+    P2B_VECTOR(const char *) warnings, details;
 
     /* These are about the whole call, so only the outermost context has them. */
     p2b_progress progress;

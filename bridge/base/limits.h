@@ -9,6 +9,9 @@ enum {
     P2B_MAX_JSON_BYTES = 512 << 20,
     P2B_MAX_JSON_RECORD_BYTES = 16 << 20, /* one argument or type; json-c's tree is 23 times its text */
     P2B_MAX_PICKLE_BYTES = 8 << 20,       /* without the weights' data */
+    P2B_MAX_CHECKPOINT_HEADERS = 128 << 20, /* of all its shards, with the index */
+    P2B_MAX_SHARDS = 900, /* each stays open */
+    P2B_MAX_INNER_TENSORS = 64, /* of a tensor subclass */
     P2B_MAX_TEXT_DEPTH = 64,
     P2B_MAX_TEXT_ITEMS = 4 << 20, /* nodes, values, sizes and written-out numbers */
     P2B_MAX_JSON_DEPTH = 512,
@@ -21,6 +24,7 @@ enum {
     P2B_MAX_WRITTEN_PIECES = 4096,
     P2B_MAX_RULE_DEPTH = 256,
     P2B_MAX_PAIRED_VALUES = 16384, /* of a model, for verify to pair them by their contents */
+    P2B_MAX_THREADS = 64,
     P2B_MAX_FOLD_LIMIT = 1 << 30,
     P2B_MAX_GRAPH_BYTES = 128 << 20, /* of an ONNX model, without its weights and documentation */
     P2B_MAX_MESSAGES = 8 << 20,

@@ -159,8 +159,25 @@ void p2b_output_patch(p2b_output *output, int64_t offset, const void *bytes, siz
 
 void p2b_output_pad(p2b_output *output, int64_t offset)
 {
-    while (p2b_output_size(output) < offset)
-        p2b_output_write(output, "", 1);
+    static const char ZEROS[512];
+    for (int64_t left; (left = offset - p2b_output_size(output)) > 0;)
+        p2b_output_write(output, ZEROS, (size_t)p2b_least(left, sizeof ZEROS));
+}
+
+void p2b_output_skip(p2b_output *output, int64_t size)
+{
+    p2b_async_writer_skip(output->writer, size);
+}
+
+void p2b_output_flush(p2b_output *output)
+{
+    p2b_async_writer_finish(output->writer);
+}
+
+void p2b_output_fill(p2b_context *own, const p2b_output *output, int64_t offset, const void *bytes, size_t size)
+{
+    if (!p2b_write_at(output->draft->descriptor, offset, bytes, size))
+        p2b_fail_errno(own, "write", output->draft->path);
 }
 
 static void stage(p2b_output *output, bool is_durable)

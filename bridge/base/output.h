@@ -22,6 +22,11 @@ void p2b_output_patch(p2b_output *output, int64_t offset, const void *bytes, siz
 /* Writes zeros up to `offset`. */
 void p2b_output_pad(p2b_output *output, int64_t offset);
 
+/* Leaves room for bytes that come later. Once all else is written and flushed, any thread may fill it in. */
+void p2b_output_skip(p2b_output *output, int64_t size);
+void p2b_output_flush(p2b_output *output);
+void p2b_output_fill(p2b_context *own, const p2b_output *output, int64_t offset, const void *bytes, size_t size);
+
 /* An output whose bytes are those of the finished file `draft`, which the commit moves. `model` may be NULL. */
 p2b_output *p2b_output_adopt(p2b_context *ctx, const char *path, const char *draft, const char *model);
 p2b_output *p2b_output_copy(p2b_context *ctx, const char *path, const p2b_output *adopted);

@@ -30,6 +30,12 @@ void p2b_warn(p2b_context *ctx, const char *warning)
     P2B_PUSH(ctx, ctx->warnings, warning);
 }
 
+void p2b_add_detail(p2b_context *ctx, const char *detail)
+{
+    p2b_context *whole = p2b_outermost(ctx);
+    P2B_PUSH(whole, whole->details, p2b_format(whole, "  %s", detail));
+}
+
 void p2b_add_line(p2b_context *ctx, p2b_buffer *text, char *line)
 {
     p2b_make_printable(line);
@@ -50,6 +56,8 @@ const char *p2b_report(p2b_context *ctx, p2b_status status)
         p2b_add_line(ctx, &report, ctx->message);
     for (size_t i = 0; status != P2B_OK && ctx->excerpt[0] && i < P2B_COUNT(ctx->excerpt); i++)
         p2b_add_line(ctx, &report, p2b_format(ctx, "%s", ctx->excerpt[i]));
+    for (size_t i = 0; status == P2B_INVALID && i < ctx->details.count; i++)
+        p2b_add_line(ctx, &report, p2b_format(ctx, "%s", ctx->details.at[i]));
     for (size_t i = 0; status == P2B_UNSUPPORTED && i < ctx->refusals.count; i++)
         p2b_add_line(ctx, &report, p2b_describe_refusal(ctx, ctx->refusals.at[i]));
     for (size_t i = 0; status == P2B_OK && i < ctx->warnings.count; i++)

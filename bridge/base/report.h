@@ -10,6 +10,8 @@ void p2b_note_refusal(p2b_context *ctx, const char *operator_name, const char *r
 void p2b_fail_if_refused(p2b_context *ctx);
 
 void p2b_warn(p2b_context *ctx, const char *warning);
+/* A line to stand under the failure that follows. */
+void p2b_add_detail(p2b_context *ctx, const char *detail);
 
 /* The failure with its refusals or, after a success, the warnings. Safe to show on a terminal. */
 const char *p2b_report(p2b_context *ctx, p2b_status status);

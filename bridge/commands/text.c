@@ -44,7 +44,7 @@ static void parse_model(const p2b_conversion *task)
     next.source = is_onnx == wants_onnx ? task->target
                                         : p2b_format(task->ctx, "%s/parsed", p2b_temporary_folder(task->ctx, NULL));
     if (is_onnx)
-        p2b_write_onnx(module, NULL, next.source, P2B_WEIGHTS_BY_SIZE);
+        p2b_write_onnx(module, NULL, next.source, &(p2b_options){0});
     else
         p2b_write_pt2(module, next.source);
     if (is_onnx && !wants_onnx)

@@ -41,6 +41,7 @@ typedef struct {
     P2B_VECTOR(size_t) marks;
     p2b_map *memo;
     uint64_t memo_size;
+    bool takes_subclasses;
 } machine;
 
 static void demand(const machine *m, bool holds, const char *problem)
@@ -120,6 +121,11 @@ static void push_signed(machine *m, size_t width)
     push(m, (p2b_pickled){P2B_PICKLED_INTEGER, (int64_t)((bits ^ sign) - sign)});
 }
 
+static bool is_constructor(const char *name)
+{
+    return !strchr(name, ' ') && p2b_has_word(CONSTRUCTORS, name);
+}
+
 static void push_name(machine *m, const char *module, const char *name)
 {
     p2b_pickled known = {P2B_PICKLED_NAME, .text = p2b_format(m->ctx, "%s.%s", module, name)};
@@ -127,7 +133,7 @@ static void push_name(machine *m, const char *module, const char *name)
         known.integer = DTYPES[i] && p2b_same_text(DTYPES[i], known.text) ? (int64_t)i : known.integer;
     if (p2b_has_word("_rebuild_meta_tensor_no_storage _reconstruct_fake_tensor", name))
         p2b_fail(m->ctx, P2B_INVALID, "a weight has no data: it was a meta or fake tensor when the archive was saved");
-    if (!known.integer && (strchr(known.text, ' ') || !p2b_has_word(CONSTRUCTORS, known.text)))
+    if (!known.integer && !is_constructor(known.text) && !m->takes_subclasses)
         p2b_fail(m->ctx, P2B_UNSUPPORTED, "its pickle asks for `%s`; only plain tensors are read, and nothing is run",
                  known.text);
     push(m, known);
@@ -160,8 +166,15 @@ static p2b_pickled_tensor rebuild_tensor(const machine *m, const p2b_pickled *ar
 static p2b_pickled construct(const machine *m, const char *name, const p2b_pickled *arguments)
 {
     p2b_pickled_tensor tensor;
+    if (m->takes_subclasses && !is_constructor(name))
+        return (p2b_pickled){P2B_PICKLED_OTHER};
     if (p2b_ends_with(name, "from_type_v2")) { /* a tensor with attributes */
         name = item(m, arguments, 0, P2B_PICKLED_NAME)->text;
+        if (p2b_same_text(name, "torch._utils._rebuild_wrapper_subclass")) {
+            p2b_pickled subclass = *item(m, arguments, 3, P2B_PICKLED_DICT);
+            subclass.kind = P2B_PICKLED_SUBCLASS;
+            return subclass;
+        }
         arguments = item(m, arguments, 2, P2B_PICKLED_TUPLE);
     }
     if (p2b_ends_with(name, "OrderedDict") && !arguments->items.count)
@@ -206,7 +219,8 @@ static void step_on_stack(machine *m, uint8_t opcode)
         taken = pop(m, 2);
         push_name(m, item(m, &taken, 0, P2B_PICKLED_TEXT)->text, item(m, &taken, 1, P2B_PICKLED_TEXT)->text);
         break;
-    case 'R': /* REDUCE */
+    case 'R': /* REDUCE, NEWOBJ */
+    case 0x81:
         taken = pop(m, 2);
         push(m, construct(m, item(m, &taken, 0, P2B_PICKLED_NAME)->text, item(m, &taken, 1, P2B_PICKLED_TUPLE)));
         break;
@@ -288,9 +302,9 @@ static void step(machine *m, uint8_t opcode)
     }
 }
 
-const p2b_pickled *p2b_unpickle(p2b_context *ctx, const void *bytes, size_t size)
+const p2b_pickled *p2b_unpickle(p2b_context *ctx, const void *bytes, size_t size, bool takes_subclasses)
 {
-    machine m = {ctx, bytes, (const uint8_t *)bytes + size, .memo = p2b_map_new(ctx)};
+    machine m = {ctx, bytes, (const uint8_t *)bytes + size, .memo = p2b_map_new(ctx), .takes_subclasses = takes_subclasses};
     for (uint8_t opcode; (opcode = *take(&m, 1)) != '.';)
         step(&m, opcode);
     return top(&m);

@@ -13,6 +13,7 @@ typedef enum {
     P2B_PICKLED_NAME, /* of a known constructor or type */
     P2B_PICKLED_STORAGE,
     P2B_PICKLED_TENSOR,
+    P2B_PICKLED_SUBCLASS, /* a tensor that wraps others. Its items are the names and values of its attributes */
 } p2b_pickled_kind;
 
 typedef struct p2b_pickled {
@@ -31,7 +32,8 @@ typedef struct p2b_pickled_tensor {
     bool requires_grad, is_parameter;
 } p2b_pickled_tensor;
 
-/* Damage is P2B_INVALID; any other class or function is P2B_UNSUPPORTED. */
-const p2b_pickled *p2b_unpickle(p2b_context *ctx, const void *bytes, size_t size);
+/* Damage is P2B_INVALID; any other class or function is P2B_UNSUPPORTED, unless it `takes_subclasses`: their
+ * attributes may be any objects, which are passed over. */
+const p2b_pickled *p2b_unpickle(p2b_context *ctx, const void *bytes, size_t size, bool takes_subclasses);
 
 #endif

@@ -9,6 +9,7 @@
 #include "bridge/base/map.h"
 #include "bridge/base/output.h"
 #include "bridge/base/progress.h"
+#include "bridge/containers/crc.h"
 
 enum {
     BUFFER_SIZE = 256 * 1024 /* stays in the processor's cache between the read, the CRC and the write */
@@ -254,6 +255,7 @@ void p2b_zip_stream(p2b_zip_entry *entry, const char *owner, p2b_sink sink)
 
 void p2b_zip_check(p2b_zip_entry *entry, const char *owner)
 {
+    entry->is_checked |= entry->bytes_of_pieces && p2b_pieces_match(entry);
     if (!entry->is_checked)
         p2b_zip_stream(entry, owner, (p2b_sink){0});
 }

@@ -11,7 +11,8 @@ typedef struct {
     const char *name;
     uint64_t index;
     int64_t size;
-    uint32_t crc;
+    uint32_t crc, crc_of_pieces; /* see crc.h */
+    int64_t bytes_of_pieces;
     bool is_stored, is_checked;
     const p2b_file *file; /* with `offset`, where the plain bytes are, once they have been located */
     int64_t offset;
@@ -42,7 +43,7 @@ void p2b_zip_stream(p2b_zip_entry *entry, const char *owner, p2b_sink sink);
 const char *p2b_zip_load(p2b_zip_entry *entry, int64_t size_limit);
 /* The same, but the entry does not keep what this loads into `scratch`, so that may close. NULL keeps it. */
 const char *p2b_zip_load_into(p2b_context *scratch, p2b_zip_entry *entry, int64_t size_limit);
-/* Reads nothing if the entry has been checked before. */
+/* Reads nothing if the entry has been checked before, whole or in pieces. */
 void p2b_zip_check(p2b_zip_entry *entry, const char *owner);
 
 /* Sets `file` and `offset`. A compressed entry is inflated into a scratch file. */

@@ -12,6 +12,17 @@ typedef enum {
     P2B_TENSOR_CONSTANT,
 } p2b_weight_kind;
 
+/* How a weight's codes stand for a matrix, which has a row for each result of a product or entry of a table. */
+typedef struct {
+    int bits;
+    int64_t block; /* 0 for a whole row */
+    bool is_transposed;
+    const char *scales, *zeros; /* keys. The second may be NULL */
+    int64_t sizes[2];
+    bool is_view; /* of the first source, in row-major order, with these: */
+    int64_t offset, strides[2];
+} p2b_encoding;
+
 typedef struct p2b_weight {
     const char *key;
     p2b_weight_kind kind;
@@ -22,6 +33,7 @@ typedef struct p2b_weight {
     p2b_dtype true_dtype;      /* ONNX: set if `value` has its p2b_held_dtype */
     const p2b_tensor *storage; /* as saved: the vector that `value` is a view of, by its layout */
     p2b_strings sources;       /* ONNX: the keys that it was derived from. Its own starts with the first */
+    const p2b_encoding *encoding; /* ONNX: if it holds the codes of a quantised weight */
 } p2b_weight;
 
 /* A weight or an input that a call changes. Its new value is an output after the user's outputs. */
@@ -70,6 +82,7 @@ typedef struct {
 
     /* ONNX */
     int opset;            /* to export to; 0 while it is left open */
+    p2b_dtype precision; /* that --precision chose, if any */
     bool hides_sizes;     /* the file states none of inner values, and no dynamic ones of outputs */
     const char *metadata; /* ours, as it was read */
     P2B_VECTOR(p2b_boxed_number) numbers;

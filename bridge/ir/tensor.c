@@ -68,29 +68,12 @@ static inline void copy_row(char *to, int64_t to_stride, const char *from, int64
         memcpy(to + i * to_stride * width, from + i * from_stride * width, (size_t)width);
 }
 
-/* In strips, since a whole column would touch more lines than the cache holds. */
-static inline void transpose(char *to, int64_t to_stride, const char *from, int64_t from_stride, const int64_t *sizes,
-                             int64_t width)
-{
-    enum {
-        SIDE = 16
-    };
-    for (int64_t column = 0; column < sizes[1]; column += SIDE)
-        for (int64_t row = 0; row < sizes[0]; row++)
-            copy_row(to + (row * to_stride + column) * width, 1, from + (column * from_stride + row) * width,
-                     from_stride, p2b_least(SIDE, sizes[1] - column), width);
-}
-
 void p2b_copy_strided(char *to, const int64_t *to_strides, const char *from, const int64_t *from_strides, int rank,
                       const int64_t *sizes, size_t width)
 {
     int64_t step = (int64_t)width;
     if (rank == 0)
         memcpy(to, from, width);
-    else if (rank == 2 && from_strides[0] == 1 && to_strides[1] == 1 && width == 4)
-        transpose(to, to_strides[0], from, from_strides[1], sizes, 4);
-    else if (rank == 2 && from_strides[0] == 1 && to_strides[1] == 1 && width == 2)
-        transpose(to, to_strides[0], from, from_strides[1], sizes, 2);
     else if (rank > 1)
         for (int64_t i = 0; i < *sizes; i++)
             p2b_copy_strided(to + i * *to_strides * step, to_strides + 1, from + i * *from_strides * step,

@@ -33,6 +33,7 @@ typedef struct {
     size_t operand_count;
     int depth, cost; /* in levels of recipes, and in steps for each element */
     bool is_scattered;
+    struct p2b_tiling *tiling; /* if other tensors are made in the same pass */
 } p2b_recipe;
 
 struct p2b_tensor {
@@ -50,7 +51,8 @@ struct p2b_tensor {
         };
         struct {
             p2b_file *file;
-            int64_t start; /* in bytes */
+            int64_t start;        /* in bytes */
+            p2b_zip_entry *entry; /* if this is how a reader sees one */
         };
         p2b_recipe recipe;
     };
@@ -62,6 +64,12 @@ struct p2b_tensor {
 static inline p2b_zip_entry *p2b_blob_of(const p2b_tensor *tensor)
 {
     return tensor->kind == P2B_IN_BLOB ? tensor->blob : NULL;
+}
+
+/* Whether it was a meta or fake tensor when its archive was saved. */
+static inline bool p2b_lacks_data(const p2b_tensor *tensor)
+{
+    return tensor->count && p2b_blob_of(tensor) && !tensor->blob->size;
 }
 
 /* The product of the sizes. Fails on a negative one, and past P2B_MAX_TENSOR_BYTES. */

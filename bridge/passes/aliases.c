@@ -43,7 +43,7 @@ p2b_aliases *p2b_aliases_new(const p2b_module *module)
     p2b_aliases all = {ctx, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_bool(ctx, false)};
     P2B_EACH (p2b_weight *, weight, module->weights) {
         const p2b_zip_entry *blob = p2b_blob_of(weight->value->tensor);
-        if (!weight->tied_to)
+        if (blob && !weight->tied_to)
             p2b_map_put_for(all.blob_users, blob,
                             p2b_map_get_for(all.blob_users, blob) ? (void *)all.blob_users : weight->value);
     }

@@ -1,5 +1,6 @@
 #include "bridge/platform/system.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -32,6 +33,11 @@ const char *p2b_variable(const char *name)
 {
     const char *value = secure_getenv(name);
     return value && *value ? value : NULL;
+}
+
+bool p2b_matches_glob(const char *pattern, const char *text)
+{
+    return fnmatch(pattern, text, 0) == 0;
 }
 
 char **p2b_environment(void)

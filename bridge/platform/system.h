@@ -17,6 +17,8 @@ bool p2b_random_token(uint64_t *token);
 const char *p2b_error_text(int error, char *room, size_t size);
 /* NULL if it is unset or empty, or the process has more rights than its user. */
 const char *p2b_variable(const char *name);
+/* As a shell matches a name, but `*` also matches dots and slashes. */
+bool p2b_matches_glob(const char *pattern, const char *text);
 /* All as NAME=VALUE, and then NULL. May be NULL itself. */
 char **p2b_environment(void);
 
@@ -32,6 +34,8 @@ void p2b_release_pages(const char *pages, size_t size);
 typedef pthread_t p2b_thread;
 typedef sem_t p2b_semaphore;
 
+/* Those that this process may run on. */
+int p2b_core_count(void);
 bool p2b_start_thread(p2b_thread *thread, void *(*body)(void *), void *data);
 void p2b_join_thread(p2b_thread thread);
 void p2b_semaphore_open(p2b_semaphore *semaphore, unsigned count);

@@ -1,7 +1,14 @@
 #include <errno.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "bridge/platform/system.h"
+
+int p2b_core_count(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
 
 bool p2b_start_thread(p2b_thread *thread, void *(*body)(void *), void *data)
 {

@@ -74,10 +74,10 @@ static void describe_archive_outputs(p2b_model *model, const size_t *fed_before)
         model->outputs.at[i]->alias = module->output_names.at[i];
 }
 
-static void describe_archive(p2b_model *model)
+static void describe_archive(p2b_model *model, const char *state)
 {
     model->archive = p2b_archive_open(model->ctx, model->file);
-    p2b_module *module = model->module = p2b_read_archive(model->archive);
+    p2b_module *module = model->module = p2b_read_with_state(model->archive, state);
     size_t *fed_before = P2B_NEW(model->ctx, size_t, module->graph->inputs.count);
     p2b_inline_wrappers(module);
     p2b_functionalize(module);
@@ -107,6 +107,7 @@ static void describe_archive(p2b_model *model)
 static void describe_onnx_weights(p2b_model *model, const p2b_notes *notes)
 {
     p2b_map *stored = p2b_map_new(model->ctx), *first_keys = p2b_map_new(model->ctx);
+    model->precision = notes->precision;
     P2B_EACH (p2b_weight *, weight, model->module->weights)
         p2b_map_put(stored, weight->key, weight);
     P2B_EACH (p2b_weight_note *, note, notes->weights) {
@@ -117,7 +118,7 @@ static void describe_onnx_weights(p2b_model *model, const p2b_notes *notes)
         const p2b_value *meant = p2b_true_type(model->ctx, found->value, note->holding);
         add_entry(model, p2b_is_state(found),
                   (p2b_entry){note->key, first ? note->key : note->value, first, p2b_weight_kind_names[note->kind],
-                              (meant ? meant : found->value)->tensor, note->sources});
+                              (meant ? meant : found->value)->tensor, note->sources, note->encoding});
         p2b_map_put_for(first_keys, found, first ? first : note->key);
     }
     P2B_EACH (p2b_weight *, weight, model->module->weights)
@@ -207,7 +208,7 @@ p2b_model *p2b_open_model(p2b_context *ctx, const char *path, const p2b_options 
     *model = (p2b_model){own, path, .file = p2b_file_open(own, path), .labels = p2b_map_new(own)};
     model->format = format_of(own, model->file);
     if (model->format == P2B_ARCHIVE)
-        describe_archive(model);
+        describe_archive(model, options->state);
     if (model->format == P2B_ONNX)
         describe_onnx(model, options);
     model->ranges_by_size = p2b_map_new(own);

@@ -27,6 +27,7 @@ typedef struct {
     const char *kind; /* NULL for an initializer of which the model says no more */
     const p2b_tensor *tensor;
     p2b_strings sources; /* the keys that --optimize derived it from */
+    const p2b_encoding *encoding;
 } p2b_entry;
 
 /* An argument whose value was fixed at export. */
@@ -47,6 +48,7 @@ typedef struct {
     p2b_module *module;
     p2b_ports inputs, outputs;
     p2b_entries state, constants;
+    p2b_dtype precision; /* that it was exported with, if any */
     bool records_ranges; /* and fixed arguments */
     P2B_VECTOR(p2b_fixed_argument) fixed;
     P2B_VECTOR(p2b_range) ranges;
@@ -55,7 +57,8 @@ typedef struct {
     p2b_map *labels;               /* by symbol: what users call it */
 } p2b_model;
 
-/* Of a recording, this only tells the format. `options` may give the shapes that an ONNX model lacks. */
+/* Of a recording, this only tells the format. `options` may give the shapes that an ONNX model lacks,
+ * and an archive's checkpoint. */
 p2b_model *p2b_open_model(p2b_context *ctx, const char *path, const p2b_options *options);
 /* The same, but a recording is P2B_INVALID. */
 p2b_model *p2b_open_program(p2b_context *ctx, const char *path, const p2b_options *options);

@@ -26,6 +26,8 @@ static const char LOADER[] = {
 #include "on_cpu_script.inc"
 /* and then */
 #include "load_program_script.inc"
+/* and */
+#include "weights_script.inc"
     0};
 
 struct p2b_runner {
@@ -168,10 +170,10 @@ static json_object *exchange(p2b_runner *runner, p2b_buffer request)
     }
 }
 
-static p2b_buffer write_request(const p2b_runner *runner, const char *inputs, const char *outputs, p2b_strings values)
+static p2b_buffer write_request(const p2b_runner *runner, const char *inputs, const char *outputs, p2b_json *json)
 {
     p2b_context *ctx = runner->ctx;
-    p2b_json *json = p2b_json_new(ctx, "{inputs:%s outputs:%s input_names:[", inputs, outputs);
+    p2b_json_add(ctx, json, "inputs:%s outputs:%s input_names:[", inputs, outputs);
     P2B_EACH (p2b_port *, input, runner->model->inputs)
         p2b_json_add(ctx, json, "%s", input->name);
     p2b_json_add(ctx, json, "] updates:[");
@@ -180,10 +182,7 @@ static p2b_buffer write_request(const p2b_runner *runner, const char *inputs, co
             p2b_json_add(ctx, json, "%s", output->updates_weight);
         else if (output->updates_input >= 0)
             p2b_json_add(ctx, json, "%lld", (long long)output->updates_input);
-    p2b_json_add(ctx, json, "]");
-    if (values.count)
-        p2b_json_add(ctx, json, "values:%p", p2b_json_strings(ctx, values));
-    p2b_json_add(ctx, json, "}");
+    p2b_json_add(ctx, json, "]}");
     return p2b_json_line(ctx, json);
 }
 
@@ -191,6 +190,7 @@ typedef struct {
     p2b_runner *runner;
     p2b_buffer request;
     const char *outputs;
+    bool needs_outputs;
     p2b_answer answer;
 } conversation;
 
@@ -203,6 +203,8 @@ static void converse(void *data)
         talk->answer.error = p2b_json_text(ctx, error);
         return;
     }
+    if (!talk->needs_outputs)
+        return;
     int64_t count = p2b_json_integer(ctx, p2b_json_get(ctx, reply, "count"));
     if (count <= 0 || count > P2B_MAX_NODES || !p2b_exists(talk->outputs))
         fail_runner(talk->runner, "returned no outputs");
@@ -212,7 +214,8 @@ static void converse(void *data)
                  p2b_npz_get(npz, p2b_format(ctx, "output_%lld", (long long)i), P2B_NO_DTYPE));
 }
 
-p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
+/* `request` is an object that is still open. */
+static p2b_answer put_request(p2b_runner *runner, p2b_tensors inputs, p2b_json *request, bool needs_outputs)
 {
     p2b_context *ctx = runner->ctx;
     const char *input_path = p2b_format(ctx, "%s/inputs.npz", runner->folder);
@@ -222,14 +225,36 @@ p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
         P2B_PUSH(ctx, names, p2b_format(ctx, "input_%zu", i));
     (void)remove(input_path); /* replacing it would wait for the disk */
     P2B_COMMIT(p2b_npz_draft(ctx, input_path, names, inputs));
-    conversation talk = {runner, write_request(runner, input_path, output_path, values), output_path};
+    conversation talk = {runner, write_request(runner, input_path, output_path, request), output_path, needs_outputs};
     p2b_status status = p2b_guard(ctx, converse, &talk);
     if (status == P2B_INVALID)
         fail_runner(runner, p2b_format(ctx, "gave an answer that cannot be read (%s)", ctx->message));
     if (status != P2B_OK)
         p2b_fail(ctx, status, "%s", ctx->message);
-    P2B_EACH (const p2b_tensor *, output, talk.answer.outputs)
-        if (!output && !values.count)
-            fail_runner(runner, p2b_format(ctx, "returned no tensor as output %zu", output_index));
     return talk.answer;
+}
+
+static p2b_answer with_all_outputs(p2b_runner *runner, p2b_answer answer)
+{
+    P2B_EACH (const p2b_tensor *, output, answer.outputs)
+        if (!output)
+            fail_runner(runner, p2b_format(runner->ctx, "returned no tensor as output %zu", output_index));
+    return answer;
+}
+
+p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
+{
+    p2b_context *ctx = runner->ctx;
+    return values.count ? put_request(runner, inputs, p2b_json_new(ctx, "{values:%p", p2b_json_strings(ctx, values)), true)
+                        : with_all_outputs(runner, put_request(runner, inputs, p2b_json_new(ctx, "{"), true));
+}
+
+p2b_answer p2b_ask_shaken(p2b_runner *runner, p2b_tensors inputs, double grain, size_t seed)
+{
+    return with_all_outputs(runner, put_request(runner, inputs, p2b_json_new(runner->ctx, "{grain:%f seed:%zu", grain, seed), true));
+}
+
+const char *p2b_change_weights(p2b_runner *runner, const p2b_json *changes, p2b_tensors arrays)
+{
+    return put_request(runner, arrays, p2b_json_new(runner->ctx, "{changes:[%p]", changes), false).error;
 }

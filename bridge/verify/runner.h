@@ -2,6 +2,7 @@
 #ifndef P2B_VERIFY_RUNNER_H
 #define P2B_VERIFY_RUNNER_H
 
+#include "bridge/containers/json_write.h"
 #include "bridge/verify/model.h"
 #include "bridge/verify/npz.h"
 
@@ -16,5 +17,9 @@ typedef struct {
 p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, bool is_reference);
 /* Asks for the outputs or, if there are any `values`, for those inner values. */
 p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values);
+/* The rest is for an archive: see weights.py. */
+p2b_answer p2b_ask_shaken(p2b_runner *runner, p2b_tensors inputs, double grain, size_t seed);
+/* `changes` refer to `arrays` by position. Returns why they cannot be made, or NULL. */
+const char *p2b_change_weights(p2b_runner *runner, const p2b_json *changes, p2b_tensors arrays);
 
 #endif

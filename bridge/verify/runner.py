@@ -17,8 +17,9 @@ if sys.path[0] == "":
 
 import numpy as np
 
-if TYPE_CHECKING:  # for an archive, the library puts that script before this one
+if TYPE_CHECKING:  # for an archive, the library puts those scripts before this one
     from load_program import load_program
+    from weights import change_weight, shaken
 
 Array = np.ndarray[Any, Any]
 Request = dict[str, Any]
@@ -73,6 +74,11 @@ def load_archive(path: str) -> Run:
         return found
 
     def run(request: Request, arrays: list[Array]) -> list[Array | None]:
+        if "changes" in request:
+            for change in request["changes"]:
+                roles = change.keys() & {"values", "codes", "scales", "zeros"}
+                change_weight(weight, change, {role: to_torch(arrays[change[role]]) for role in roles})
+            return []
         fed = [to_torch(array) for array in arrays]
         waiting = iter(fed)
         leaves = [
@@ -85,7 +91,8 @@ def load_archive(path: str) -> Run:
         ]
         args, kwargs = pytree.tree_unflatten(leaves, program.call_spec.in_spec)
         updated = [weight(target) if isinstance(target, str) else fed[target] for target in request["updates"]]
-        with torch.no_grad():
+        reals = [*module.parameters(), *fed]
+        with torch.no_grad(), shaken(reals, request.get("grain", 0), request.get("seed", 0)):
             before = [tensor.clone() for tensor in updated]
             try:
                 if "values" in request:
@@ -192,7 +199,7 @@ def serve() -> None:
     for line in sys.stdin.buffer:
         request = json.loads(line)
         with np.load(request["inputs"]) as file:
-            arrays = [file[f"input_{index}"] for index in range(len(request["input_names"]))]
+            arrays = [file[f"input_{index}"] for index in range(len(set(file) - {"empty"}))]
         try:
             results = run(request, arrays)
         except Exception as error:  # noqa: BLE001 - whatever stops the model is the answer

@@ -7,6 +7,8 @@
 enum {
     ROUNDINGS = 16,      /* a runtime rounds differently at every node, not only at the inputs */
     MOST_WIDENING = 100, /* so that a jump in A, as at a threshold, excuses little */
+    SHAKINGS = 4, /* how much further B may be than the noise of its grain moves A */
+    LOSSY_PROBES = 2,
     MOST_PROBES = 8      /* a few sensitive values make most of a movement, and one probe may miss them by chance */
 };
 
@@ -24,6 +26,8 @@ static p2b_tensor *nudged(p2b_context *ctx, const p2b_tensor *input, uint64_t *s
 /* A's outputs for inputs that differ in their last bit, in another way for each probe. None if no input has one. */
 static p2b_tensors run_probe(p2b_verification *v, const p2b_run *run, size_t probe)
 {
+    if (v->grain > 0)
+        return p2b_ask_shaken(v->reference, run->inputs, v->grain, probe).outputs;
     p2b_tensors inputs = {0};
     uint64_t state = probe << 32;
     bool has_reals = false;
@@ -65,6 +69,36 @@ double p2b_rounding_allowance(p2b_verification *v, p2b_run *run, size_t output, 
             break;
     }
     return allowed.absolute;
+}
+
+/* Without a mask's extremes. */
+static double root_mean_square(const p2b_tensor *x, double bound)
+{
+    double sum = 0, count = 0;
+    for (int64_t i = 0; i < x->count; i++)
+        if (fabs(p2b_real_at(x, i)) < bound) {
+            sum += p2b_real_at(x, i) * p2b_real_at(x, i);
+            count++;
+        }
+    return count > 0 ? sqrt(sum / count) : 0;
+}
+
+/* Where A cannot be shaken, each weight is taken to add its own error. */
+p2b_tolerance p2b_lossy_tolerance(p2b_verification *v, p2b_run *run, size_t output)
+{
+    const p2b_tensor *expected = run->expected.at[output];
+    bool can_shake = v->reference && v->a->archive;
+    double relative = fmin(SHAKINGS * v->grain, 0.5), layers = can_shake ? 1 : (double)v->b->state.count + 1;
+    double bound = p2b_dtypes[v->b->precision ? v->b->precision : P2B_FLOAT].largest / 4;
+    p2b_tolerance allowed = {relative, relative * sqrt(layers) * root_mean_square(expected, bound)};
+    for (size_t probe = 0; can_shake && probe < LOSSY_PROBES && !p2b_is_close(expected, run->actual.at[output], allowed);
+         probe++) {
+        const p2b_tensor *moved = probed(v, run, probe, output);
+        for (int64_t i = 0; moved && i < expected->count; i++)
+            if (fabs(p2b_real_at(expected, i)) < bound && fabs(p2b_real_at(moved, i)) < bound)
+                allowed.absolute = fmax(allowed.absolute, SHAKINGS * fabs(p2b_real_at(moved, i) - p2b_real_at(expected, i)));
+    }
+    return allowed;
 }
 
 void p2b_note_instability(p2b_verification *v, p2b_run *run, size_t output, p2b_tolerance allowed)

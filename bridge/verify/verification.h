@@ -46,6 +46,7 @@ typedef struct {
     p2b_randomness *randomness; /* by A's outputs */
     P2B_VECTOR(p2b_run *) runs;
     p2b_strings notes;
+    double grain; /* the relative error of each layer that the models own to: 0 unless one is rounded or quantised */
 
     const char *problem; /* the first difference, or NULL */
     const p2b_run *failed_run;
@@ -77,9 +78,18 @@ void p2b_run_on_given_inputs(p2b_verification *v);
 void p2b_read_recording(p2b_verification *v);
 p2b_output *p2b_draft_recording(const p2b_verification *v);
 
+/* lossy.c: sets the grain, and gives A's runner the weights of --state and B's quantised ones. */
+void p2b_follow_changed_weights(p2b_verification *v);
+/* Whether --precision explains the difference. */
+bool p2b_may_differ_in_dtype(const p2b_verification *v, p2b_dtype in_a, p2b_dtype in_b);
+/* `x` itself unless it may differ so. Finite numbers stay finite. */
+const p2b_tensor *p2b_in_dtype(const p2b_verification *v, const p2b_tensor *x, p2b_dtype dtype);
+
 /* sensitivity.c: the absolute tolerance that rounding alone calls for, by how far it moves this output of A. */
 double p2b_rounding_allowance(p2b_verification *v, p2b_run *run, size_t output, p2b_tolerance usual);
-/* After that: says so if A itself moved by more than is allowed, and far enough to explain B. */
+/* For models with a grain: the tolerance that it calls for. */
+p2b_tolerance p2b_lossy_tolerance(p2b_verification *v, p2b_run *run, size_t output);
+/* After the first: says so if A itself moved by more than is allowed, and far enough to explain B. */
 void p2b_note_instability(p2b_verification *v, p2b_run *run, size_t output, p2b_tolerance allowed);
 
 /* divergence.c */

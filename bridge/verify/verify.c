@@ -1,5 +1,8 @@
 /* Runs both models on the same inputs, and compares their outputs. */
 #include "bridge/verify/verify.h"
+
+#include <math.h>
+
 #include "bridge/verify/verification.h"
 
 enum {
@@ -40,7 +43,7 @@ static void pair_models(p2b_verification *v)
     for (size_t i = 0; !v->problem && i < a->inputs.count; i++) {
         const p2b_port *own = a->inputs.at[i], *other = b->inputs.at[v->input_partners[i]];
         bool is_held = b->format == P2B_ONNX && p2b_held_dtype(own->dtype) == other->dtype;
-        if (own->dtype != other->dtype && !is_held)
+        if (own->dtype != other->dtype && !is_held && !p2b_may_differ_in_dtype(v, own->dtype, other->dtype))
             v->problem = p2b_format(v->ctx, "the input `%s` has the dtype %s in A, and %s in B", own->name,
                                     p2b_dtypes[own->dtype].name, p2b_dtypes[other->dtype].name);
     }
@@ -137,6 +140,11 @@ static bool is_only_rounding(p2b_verification *v, p2b_run *run, size_t index)
     p2b_tolerance given = tolerance_for(v, index), usual = run->results[index].tolerance;
     if (given.absolute >= 0 || given.relative >= 0)
         return false;
+    if (v->grain > 0 && p2b_is_real(run->expected.at[index]->dtype)) {
+        run->results[index] =
+            p2b_measure(run->expected.at[index], run->actual.at[index], p2b_lossy_tolerance(v, run, index));
+        return !run->results[index].wrong;
+    }
     given.absolute = p2b_rounding_allowance(v, run, index, usual);
     p2b_closeness found = p2b_measure(run->expected.at[index], run->actual.at[index], given);
     if (found.wrong) {
@@ -169,9 +177,22 @@ static const char *judge_output(p2b_verification *v, p2b_run *run, size_t index)
                    : p2b_format(ctx, "the output `%s` is random in A, but always the same in B", name);
     if (!differs || is_only_rounding(v, run, index))
         return NULL;
+    found = run->results[index];
     return p2b_format(ctx, "the output `%s` differs in %lld of %lld elements (rtol %.3g, atol %.3g); the worst is %s",
                       name, (long long)found.wrong, (long long)expected->count, found.tolerance.relative,
                       found.tolerance.absolute, p2b_describe_element(ctx, expected, actual, found.worst));
+}
+
+/* Where --precision has cut a mask to the range of its dtype, B's extreme stands for anything beyond it. */
+static const p2b_tensor *as_in_a(const p2b_verification *v, const p2b_tensor *actual, const p2b_tensor *expected)
+{
+    const p2b_tensor *converted = p2b_in_dtype(v, actual, expected->dtype);
+    for (int64_t i = 0; converted != actual && actual->count == expected->count && i < actual->count; i++) {
+        double own = p2b_real_at(actual, i), wanted = p2b_real_at(expected, i);
+        if (fabs(own) == p2b_dtypes[actual->dtype].largest && wanted / own > 1)
+            p2b_store(expected->dtype, converted->elements, i, p2b_real_number(wanted));
+    }
+    return converted;
 }
 
 static void judge_run(p2b_verification *v, p2b_run *run)
@@ -186,7 +207,7 @@ static void judge_run(p2b_verification *v, p2b_run *run)
                  v->b->path, run->expected.count);
     run->results = P2B_NEW(v->ctx, p2b_closeness, run->expected.count);
     for (size_t i = 0; i < run->expected.count; i++)
-        P2B_PUSH(v->ctx, run->actual, answer.outputs.at[v->output_partners[i]]);
+        P2B_PUSH(v->ctx, run->actual, as_in_a(v, answer.outputs.at[v->output_partners[i]], run->expected.at[i]));
     for (size_t i = 0; i < run->expected.count; i++) {
         const char *problem = judge_output(v, run, i);
         /* A wrong dtype or shape comes before wrong values. */
@@ -229,6 +250,8 @@ static void require_fit_flags(const p2b_conversion *task, const p2b_model *a)
         p2b_fail(task->ctx, P2B_USAGE, "name the model to compare with, or give --record");
     if (a->format == P2B_RECORDING && (options->inputs || options->dims.count || options->record))
         p2b_fail(task->ctx, P2B_USAGE, "a recording has its own inputs, so --inputs, --dim and --record do not apply");
+    if (options->state && !a->archive)
+        p2b_fail(task->ctx, P2B_USAGE, "--state gives A its weights, so A must be an archive");
     if (options->inputs && options->dims.count)
         p2b_fail(task->ctx, P2B_USAGE, "--dim controls generated inputs, so it does not go with --inputs");
     for (size_t i = 0; i < P2B_COUNT(written); i++)
@@ -281,7 +304,9 @@ void p2b_verify_models(const p2b_conversion *task)
     const p2b_options *options = task->options;
     p2b_verification v = {ctx, options, p2b_open_model(ctx, task->source, options)};
     require_fit_flags(task, v.a);
-    v.b = task->target ? p2b_open_program(ctx, task->target, options) : NULL;
+    p2b_options for_b = *options;
+    for_b.state = NULL;
+    v.b = task->target ? p2b_open_program(ctx, task->target, &for_b) : NULL;
     if (v.a->format == P2B_RECORDING)
         p2b_read_recording(&v);
     require_runnable(ctx, v.a);
@@ -293,10 +318,11 @@ void p2b_verify_models(const p2b_conversion *task)
     require_shapes_used(&v);
     if (v.b && !v.problem) /* it loads while A runs */
         v.candidate = p2b_start_runner(ctx, v.b, options, false);
-    if (v.a->format != P2B_RECORDING && (!v.problem || options->record)) {
+    if (v.a->format != P2B_RECORDING && (!v.problem || options->record))
         v.reference = p2b_start_runner(ctx, v.a, options, true);
+    p2b_follow_changed_weights(&v);
+    if (v.reference && (!v.problem || options->record))
         run_reference(&v);
-    }
     for (size_t i = 0; v.candidate && !v.problem && i < v.runs.count; i++) {
         judge_run(&v, v.runs.at[i]);
         v.problem = v.runs.at[i]->problem;

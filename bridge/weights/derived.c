@@ -106,6 +106,34 @@ static const p2b_tensor *finished(p2b_context *ctx, const draft *d)
                                     .is_scattered = p2b_scatters(d->rank, d->sizes, d->strides)});
 }
 
+p2b_view p2b_view_of(p2b_context *ctx, const p2b_tensor *x)
+{
+    static const int64_t STRIDE = 1;
+    draft d = draft_of(x);
+    if (d.is_of_blob) {
+        p2b_tensor *all = p2b_duplicate(ctx, x, 1, sizeof *all);
+        all->rank = 1;
+        all->count = x->blob->size / (int64_t)p2b_dtypes[x->dtype].size;
+        all->sizes = &all->count;
+        all->strides = &STRIDE;
+        all->offset = 0;
+        d.storage = all;
+    }
+    return (p2b_view){d.storage, p2b_duplicate(ctx, d.strides, (size_t)d.rank, sizeof *d.strides), d.offset};
+}
+
+const p2b_tensor *p2b_viewed(p2b_context *ctx, p2b_view view, int rank, const int64_t *sizes)
+{
+    if (!view.storage)
+        return NULL;
+    draft d = {view.storage, view.storage->kind == P2B_IN_BLOB, rank, view.offset};
+    for (int axis = 0; axis < rank; axis++) {
+        d.sizes[axis] = sizes[axis];
+        d.strides[axis] = view.strides[axis];
+    }
+    return finished(ctx, &d);
+}
+
 /* Whether only axes of size 1 come or go. `to` then gets the strides of the others. */
 static bool carry_strides(const draft *from, draft *to)
 {

@@ -8,6 +8,10 @@
 /* The recipe's `cost` is how many elements of each operand go into one of the result. Its operands are copied. */
 const p2b_tensor *p2b_derived(p2b_context *ctx, p2b_dtype dtype, int rank, const int64_t *sizes, p2b_recipe recipe);
 
+/* Any tensor that is not empty, as a view of a whole blob or of a tensor that is no view; and the way back. */
+p2b_view p2b_view_of(p2b_context *ctx, const p2b_tensor *x);
+const p2b_tensor *p2b_viewed(p2b_context *ctx, p2b_view view, int rank, const int64_t *sizes);
+
 const p2b_tensor *p2b_viewed_as(p2b_context *ctx, const p2b_tensor *x, int rank, const int64_t *sizes);
 const p2b_tensor *p2b_permuted(p2b_context *ctx, const p2b_tensor *x, const int64_t *order);
 /* NULL also if `x` does not broadcast to the sizes. */

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "bridge/base/limits.h"
+#include "bridge/base/text.h"
+#include "bridge/platform/system.h"
 
 enum {
     ROOM_BYTES = 16 << 20,
@@ -14,15 +16,12 @@ enum {
     MOST_WASTE = 2,
 };
 
-struct p2b_reader {
-    p2b_context *ctx;
-    char *room; /* a stack */
-    size_t used;
-};
-
 p2b_reader *p2b_reader_new(p2b_context *ctx)
 {
-    return p2b_duplicate(ctx, &(p2b_reader){ctx}, 1, sizeof(p2b_reader));
+    const char *wanted = p2b_variable("PT2BRIDGE_KERNELS");
+    bool is_scalar = wanted && p2b_same_text(wanted, p2b_scalar_kernels.name);
+    return p2b_duplicate(ctx, &(p2b_reader){ctx, is_scalar ? &p2b_scalar_kernels : p2b_fastest_kernels()}, 1,
+                         sizeof(p2b_reader));
 }
 
 void *p2b_borrow(p2b_reader *reader, int64_t *count, size_t size)
@@ -35,14 +34,33 @@ void *p2b_borrow(p2b_reader *reader, int64_t *count, size_t size)
     return start;
 }
 
+void p2b_visit_blobs(const p2b_tensor *tensor, void (*visit)(p2b_zip_entry *blob, const char *owner))
+{
+    if (tensor->kind == P2B_IN_BLOB)
+        visit(tensor->blob, tensor->owner);
+    for (size_t i = 0; tensor->kind == P2B_DERIVED && i < tensor->recipe.operand_count; i++)
+        p2b_visit_blobs(tensor->recipe.operands[i], visit);
+}
+
 void p2b_open_elements(const p2b_tensor *tensor)
 {
-    if (tensor->kind == P2B_IN_BLOB) {
-        p2b_zip_locate(tensor->blob, tensor->owner);
-        p2b_zip_check(tensor->blob, tensor->owner);
+    p2b_visit_blobs(tensor, p2b_zip_locate);
+    p2b_visit_blobs(tensor, p2b_zip_check);
+}
+
+static const p2b_tensor *largest_source(const p2b_tensor *tensor)
+{
+    const p2b_tensor *largest = tensor->kind != P2B_DERIVED && tensor->owner ? tensor : NULL;
+    for (size_t i = 0; tensor->kind == P2B_DERIVED && i < tensor->recipe.operand_count; i++) {
+        const p2b_tensor *source = largest_source(tensor->recipe.operands[i]);
+        largest = source && (!largest || source->count > largest->count) ? source : largest;
     }
-    for (size_t i = 0; tensor->kind == P2B_DERIVED && i < tensor->recipe.operand_count; i++)
-        p2b_open_elements(tensor->recipe.operands[i]);
+    return largest;
+}
+
+const char *p2b_owner_of(const p2b_tensor *tensor)
+{
+    return largest_source(tensor) ? largest_source(tensor)->owner : "a constant";
 }
 
 bool p2b_scatters(int rank, const int64_t *sizes, const int64_t *strides)
@@ -143,18 +161,25 @@ static void lay_out_tile(gathering *g)
     }
 }
 
+static void copy_box(const gathering *g, char *to, const char *from, const int64_t *strides)
+{
+    if (g->rank == 2 && strides[0] == 1 && g->width <= (int64_t)sizeof(float))
+        g->reader->kernels->transpose(to, g->block_strides[0], from, strides[1], g->box[1], g->box[0], g->width);
+    else
+        p2b_copy_strided(to, g->block_strides, from, strides, g->rank, g->box, (size_t)g->width);
+}
+
 static void read_box(gathering *g, int64_t at, char *to)
 {
     const char *elements = g->view.storage->elements;
     if (elements) {
-        p2b_copy_strided(to, g->block_strides, elements + at * g->width, g->view.strides, g->rank, g->box,
-                         (size_t)g->width);
+        copy_box(g, to, elements + at * g->width, g->view.strides);
     } else if (stored_in_box(g) > g->room) {
         in_halves(g, read_box, at, to, g->block_strides);
     } else {
         lay_out_tile(g);
         fill_tile(g, at, g->tile);
-        p2b_copy_strided(to, g->block_strides, g->tile, g->tile_strides, g->rank, g->box, (size_t)g->width);
+        copy_box(g, to, g->tile, g->tile_strides);
     }
 }
 
@@ -202,10 +227,12 @@ void p2b_read_block(p2b_reader *reader, const p2b_tensor *tensor, int64_t first,
         break;
     case P2B_IN_FILE:
         p2b_file_read(reader->ctx, tensor->file, tensor->start + first * width, block, (size_t)(count * width));
+        if (reader->sums_crcs && tensor->entry && !tensor->entry->is_checked)
+            p2b_add_to_crc(&reader->crc, tensor->entry, first * width, block, (size_t)(count * width));
         break;
     case P2B_IN_BLOB: {
         p2b_tensor storage = {tensor->dtype, .kind = P2B_IN_FILE, .file = (p2b_file *)tensor->blob->file,
-                              .start = tensor->blob->offset};
+                              .start = tensor->blob->offset, .entry = tensor->blob};
         p2b_read_view(reader, tensor, (p2b_view){&storage, tensor->strides, tensor->offset}, first, count, block);
         break;
     }

@@ -2,7 +2,9 @@
 #ifndef P2B_WEIGHTS_READ_H
 #define P2B_WEIGHTS_READ_H
 
+#include "bridge/containers/crc.h"
 #include "bridge/ir/tensor.h"
+#include "bridge/kernels/kernels.h"
 
 /* Element `i, j` is number `offset + i * strides[0] + j * strides[1]` of `storage`. A stride may be 0 or negative. */
 typedef struct {
@@ -11,8 +13,39 @@ typedef struct {
     int64_t offset;
 } p2b_view;
 
+/* Each thread has its own. */
+struct p2b_reader {
+    p2b_context *ctx;
+    const p2b_kernels *kernels;
+    char *room; /* a stack */
+    size_t used;
+    bool sums_crcs; /* of the blobs that it reads, which then need no check beforehand */
+    p2b_crc_run crc;
+};
+
+typedef struct {
+    void (*put)(void *receiver, const p2b_tensor *part, int64_t offset, const void *bytes, size_t size);
+    void *receiver;
+} p2b_tile_sink;
+
+/* Tensors that are made together, in tiles of some rows each. Any thread may make any tile. */
+typedef struct p2b_tiling {
+    p2b_loss (*make)(p2b_reader *reader, const struct p2b_tiling *tiling, int64_t first, int64_t rows, void *room,
+                     p2b_tile_sink sink);
+    int64_t rows, row_bytes; /* the room that each takes. A tile gets that of one more */
+    bool is_scattered;
+    p2b_loss loss; /* of all, once they have been written */
+} p2b_tiling;
+
 p2b_reader *p2b_reader_new(p2b_context *ctx);
 
+/* How many rows the tile from `first` on has, in about so much room: an even number, unless it is the last. */
+int64_t p2b_tile_rows(const p2b_tiling *tiling, int64_t first, int64_t room_bytes);
+/* The recipe of a tiling's part. It makes all tiles for each run, so fill.h does without it. */
+int64_t p2b_compute_from_tiles(p2b_reader *reader, const p2b_tensor *part, int64_t first, int64_t count, void *block);
+/* How messages name the largest weight that the tensor is made of. */
+const char *p2b_owner_of(const p2b_tensor *tensor);
+void p2b_visit_blobs(const p2b_tensor *tensor, void (*visit)(p2b_zip_entry *blob, const char *owner));
 /* Finds the blobs that the tensor is made of, and checks their CRCs. This must come before it is read. */
 void p2b_open_elements(const p2b_tensor *tensor);
 void p2b_read_block(p2b_reader *reader, const p2b_tensor *tensor, int64_t first, int64_t count, void *block);

@@ -56,6 +56,13 @@ static void stream_chunks(p2b_streamer *s, const p2b_tensor *tensor, p2b_sink si
     }
 }
 
+bool p2b_is_plain_copy(const p2b_tensor *tensor)
+{
+    return tensor->kind == P2B_IN_BLOB ? p2b_tensor_bytes(tensor) == tensor->blob->size &&
+                                             p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides)
+                                       : tensor->kind != P2B_DERIVED;
+}
+
 void p2b_tensor_stream(p2b_streamer *streamer, const p2b_tensor *tensor, p2b_sink sink)
 {
     if (!tensor->count)
@@ -66,8 +73,7 @@ void p2b_tensor_stream(p2b_streamer *streamer, const p2b_tensor *tensor, p2b_sin
         p2b_file_wake(streamer->ctx, tensor->file);
         stream_range(streamer, tensor->file, tensor->start, p2b_tensor_bytes(tensor), sink);
         p2b_file_rest(tensor->file);
-    } else if (tensor->kind == P2B_IN_BLOB && p2b_tensor_bytes(tensor) == tensor->blob->size &&
-               p2b_is_row_major(tensor->rank, tensor->sizes, tensor->strides)) {
+    } else if (p2b_is_plain_copy(tensor)) {
         p2b_zip_stream(tensor->blob, tensor->owner, sink);
     } else {
         stream_chunks(streamer, tensor, sink);

@@ -11,6 +11,9 @@ p2b_streamer *p2b_streamer_new(p2b_context *ctx);
 /* Gives the elements in row-major order, and checks the CRC of the whole blob. */
 void p2b_tensor_stream(p2b_streamer *streamer, const p2b_tensor *tensor, p2b_sink sink);
 
+/* Whether its bytes lie somewhere as they are given, and are all that a CRC there covers. */
+bool p2b_is_plain_copy(const p2b_tensor *tensor);
+
 /* For a small tensor in memory or in a file: its elements, in the arena. */
 const void *p2b_tensor_load(p2b_context *ctx, const p2b_tensor *tensor);
 

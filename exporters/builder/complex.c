@@ -160,19 +160,22 @@ p2b_call p2b_call_on_parts(const p2b_call *c, bool is_imaginary)
 static p2b_value *weight_as_pairs(const p2b_call *c, const p2b_value *weight)
 {
     p2b_tensor *pairs = p2b_duplicate(c->ctx, weight->tensor, 1, sizeof *pairs);
+    bool is_view = pairs->kind == P2B_IN_BLOB && pairs->count;
     size_t rank = (size_t)p2b_pair_sizes(c, weight).count;
     int64_t *sizes = P2B_NEW(c->ctx, int64_t, rank), *strides = P2B_NEW(c->ctx, int64_t, rank);
     for (int axis = 0; axis < pairs->rank; axis++) {
         sizes[axis] = pairs->sizes[axis];
-        strides[axis] = pairs->count && sizes[axis] > 1 ? 2 * pairs->strides[axis] : 0; /* others may be any number */
+        strides[axis] = is_view && sizes[axis] > 1 ? 2 * pairs->strides[axis] : 0; /* others may be any number */
     }
     sizes[rank - 1] = 2;
     strides[rank - 1] = 1;
     pairs->dtype = p2b_part_dtype(pairs->dtype);
     pairs->rank++;
     pairs->sizes = sizes;
-    pairs->strides = strides;
-    pairs->offset = pairs->count ? 2 * pairs->offset : 0;
+    if (pairs->kind == P2B_IN_BLOB) {
+        pairs->strides = strides;
+        pairs->offset = is_view ? 2 * pairs->offset : 0;
+    }
     pairs->count *= 2;
     return p2b_constant(c->ctx, pairs);
 }

@@ -38,6 +38,7 @@ typedef struct {
      *   empty            a tensor that never has elements is refused
      *   NaN              activations turn it into a number, so pools after them need not keep it
      *   implicit-states  a recurrent layer is given its initial states, though they are zeros
+     *   zero-points      quantised weights are symmetric
      *   inner-sizes      the file states no sizes but those of its inputs, and fixed ones of its outputs */
     const char *lacks;
     const p2b_gap *gaps;
@@ -46,6 +47,7 @@ typedef struct {
     void (*finish)(p2b_call *c, p2b_graph *graph); /* after those, for each graph */
     int newest_opset;                              /* 0 for any */
     int fusing_opset;  /* taken without --opset, if the model has a formula that it has an operator for */
+    bool has_bfloat16; /* wherever it has float16 */
     bool stands_apart; /* it is no provider of ONNX Runtime, whose crashes and optimiser do not matter */
 
     /* The same for all, so targets/targets.c sets them. */

@@ -6,7 +6,7 @@
 /* The first opset from `least` on that has the node, or 0. */
 static int first_fit(p2b_context *ctx, const p2b_node *node, int least)
 {
-    for (int opset = least; opset <= P2B_NEWEST_OPSET; opset++) {
+    for (int opset = least; node->op->versions && opset <= P2B_NEWEST_OPSET; opset++) {
         p2b_node trial = *node;
         if (!p2b_convert_version(ctx, &trial, p2b_opset_of(node), opset))
             return opset;
@@ -42,6 +42,8 @@ static p2b_value *fit_node(p2b_call *c)
 {
     int opset = p2b_target_opset(c);
     p2b_node *node = c->node, given = *node;
+    if (!node->op->versions) /* one of ONNX Runtime's own */
+        return NULL;
     const char *obstacle = p2b_convert_version(c->ctx, node, p2b_opset_of(node), opset);
     int needed = obstacle ? first_fit(c->ctx, &given, opset + 1) : 0;
     if (obstacle)

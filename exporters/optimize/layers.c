@@ -72,6 +72,9 @@ static p2b_value *into_layer(p2b_call *c, const p2b_node *layer, int axis, affin
     p2b_value *own = layer->arguments[1];
     if (by.scale && (!p2b_derivation_of(c, own) || p2b_uses(c, own) > 1)) /* which would take a second copy */
         return NULL;
+    /* verify can follow a quantised matrix only while it is a view of its key. */
+    if (by.scale && (is_product || layer->op->id == ONNX_Gemm) && p2b_exporter_of(c)->options->quantize)
+        return NULL;
     p2b_value *weight = by.scale ? scaled_weight(c, layer, by.scale) : own;
     bias = p2b_cast(c, applied(c, bias, by), y->dtype);
     if ((bias && !is_finite(c, bias)) || (by.scale && !is_finite(c, y->dtype == P2B_HALF ? weight : by.scale))) {

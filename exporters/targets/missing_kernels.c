@@ -17,9 +17,10 @@ static bool is_gap(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
     return p2b_target_lacks(c, op->name);
 }
 
-static bool runs(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
+bool p2b_runs_without_casts(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
 {
-    return RUNNABLE[op->id] >> dtype & 1 && p2b_opset_allows(p2b_target_opset(c), op, dtype) && !is_gap(c, op, dtype);
+    bool is_as_half = dtype == P2B_BFLOAT16 && p2b_exporter_of(c)->target->has_bfloat16;
+    return RUNNABLE[op->id] >> (is_as_half ? P2B_HALF : dtype) & 1 && p2b_opset_allows(p2b_target_opset(c), op, dtype) && !is_gap(c, op, dtype);
 }
 
 static bool holds_exactly(p2b_dtype wide, p2b_dtype narrow)
@@ -33,14 +34,14 @@ static p2b_dtype stand_in(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
     if (op->id == ONNX_NonZero)
         return P2B_BOOL;
     if (p2b_is_real(dtype))
-        return holds_exactly(P2B_FLOAT, dtype) && runs(c, op, P2B_FLOAT) ? P2B_FLOAT : P2B_NO_DTYPE;
+        return holds_exactly(P2B_FLOAT, dtype) && p2b_runs_without_casts(c, op, P2B_FLOAT) ? P2B_FLOAT : P2B_NO_DTYPE;
     /* These give the same bits whether the top one is a sign or not. */
     if (dtype == P2B_UINT64 && p2b_has_word("Where Neg CumSum", op->name))
         return P2B_INT64;
     /* Arithmetic on reals would round where integers wrap, so only an operator that picks elements may use them. */
     bool only_picks = p2b_has_word("MaxPool Resize Relu", op->name);
     for (size_t i = 0; i < P2B_COUNT(CANDIDATES); i++)
-        if (runs(c, op, CANDIDATES[i]) && holds_exactly(CANDIDATES[i], dtype) &&
+        if (p2b_runs_without_casts(c, op, CANDIDATES[i]) && holds_exactly(CANDIDATES[i], dtype) &&
             (only_picks || !p2b_is_real(CANDIDATES[i])))
             return CANDIDATES[i];
     return P2B_NO_DTYPE;
@@ -48,7 +49,7 @@ static p2b_dtype stand_in(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
 
 bool p2b_can_run(const p2b_call *c, p2b_op_id op, p2b_dtype dtype)
 {
-    return runs(c, &p2b_ops[op], dtype) || stand_in(c, &p2b_ops[op], dtype);
+    return p2b_runs_without_casts(c, &p2b_ops[op], dtype) || stand_in(c, &p2b_ops[op], dtype);
 }
 
 static p2b_value *run_in_other_dtype(p2b_call *c)
@@ -58,7 +59,7 @@ static p2b_value *run_in_other_dtype(p2b_call *c)
         return NULL;
     const p2b_onnx_schema *signature = p2b_signature_of(node);
     p2b_dtype own = node->arguments[strcspn(signature->inputs, "T")]->dtype;
-    if (!own || runs(c, node->op, own))
+    if (!own || p2b_runs_without_casts(c, node->op, own))
         return NULL;
     p2b_dtype other = stand_in(c, node->op, own);
     if (!other)

@@ -17,6 +17,7 @@ void p2b_finish_for_target(p2b_exporter *exporter);
 
 extern const p2b_target p2b_openvino, p2b_opencv, p2b_tract, p2b_tensorrt;
 extern const p2b_rewrite p2b_portable_forms[];
+bool p2b_runs_without_casts(const p2b_call *c, const p2b_op *op, p2b_dtype dtype);
 bool p2b_can_run(const p2b_call *c, p2b_op_id op, p2b_dtype dtype);
 
 #endif

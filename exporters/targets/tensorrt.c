@@ -76,6 +76,8 @@ static bool is_zero(p2b_dtype dtype, const char *row, int64_t length)
 
 static p2b_value *refuse_zero_point(p2b_call *c)
 {
+    if (c->node->op->id == ONNX_DequantizeLinear && !p2b_input(c->node, 2)) /* of --quantize, which is signed */
+        return NULL;
     const p2b_derivation *point = p2b_derivation_of(c, c->node->arguments[2]);
     if (!point || point->tensor->dtype != P2B_INT8 || !p2b_holds_for_rows(c, point->tensor, 1, is_zero))
         p2b_refuse(c, "TensorRT takes only int8 with a zero point of 0");
@@ -142,11 +144,12 @@ static const p2b_gap GAPS[] = {
 
 const p2b_target p2b_tensorrt = {
     "TensorRT",
-    "float64 uint8 GridSample:3-D Resize:antialias Resize:cubic AffineGrid Bernoulli BitCast BitShift BitwiseAnd "
+    "float64 uint8 zero-points GridSample:3-D Resize:antialias Resize:cubic AffineGrid Bernoulli BitCast BitShift BitwiseAnd "
     "BitwiseNot BitwiseOr BitwiseXor Col2Im Compress ConvInteger DFT Det DynamicQuantizeLinear MatMulInteger MaxUnpool "
     "Multinomial QLinearConv QLinearMatMul Unique",
     GAPS,
     REWRITES,
     LAST_REWRITES,
     .newest_opset = 24,
+    .has_bfloat16 = true,
 };

@@ -116,19 +116,41 @@ static bool may_read(struct p2b_derivations *known, const p2b_tensor *tensor, in
     return true;
 }
 
-bool p2b_holds_for_rows(const p2b_call *c, const p2b_tensor *tensor, int64_t length,
-                        bool (*holds)(p2b_dtype dtype, const char *row, int64_t length))
+bool p2b_scan(const p2b_call *c, const p2b_tensor *tensor, int64_t unit,
+              bool (*take)(void *data, const void *elements, int64_t count), void *data)
 {
     struct p2b_derivations *known = known_to(c);
-    int64_t width = (int64_t)p2b_dtypes[tensor->dtype].size, most = SCANNED_BYTES / width / length * length;
-    bool all = most && may_read(known, tensor, 1);
+    if (tensor->elements)
+        return take(data, tensor->elements, tensor->count);
+    int64_t most = SCANNED_BYTES / (int64_t)p2b_dtypes[tensor->dtype].size / unit * unit;
+    bool all = !tensor->count || (most && may_read(known, tensor, 1));
     for (int64_t first = 0; all && first < tensor->count; first += most) {
         int64_t count = p2b_least(most, tensor->count - first);
         p2b_read_block(known->reader, tensor, first, count, known->block);
-        for (int64_t at = 0; all && at < count; at += length)
-            all = holds(tensor->dtype, known->block + at * width, length);
+        all = take(data, known->block, count);
     }
     return all;
+}
+
+typedef struct {
+    p2b_dtype dtype;
+    int64_t length;
+    bool (*holds)(p2b_dtype dtype, const char *row, int64_t length);
+} row_test;
+
+static bool test_rows(void *data, const void *elements, int64_t count)
+{
+    const row_test *test = data;
+    bool all = true;
+    for (int64_t at = 0; all && at < count; at += test->length)
+        all = test->holds(test->dtype, (const char *)elements + at * (int64_t)p2b_dtypes[test->dtype].size, test->length);
+    return all;
+}
+
+bool p2b_holds_for_rows(const p2b_call *c, const p2b_tensor *tensor, int64_t length,
+                        bool (*holds)(p2b_dtype dtype, const char *row, int64_t length))
+{
+    return p2b_scan(c, tensor, length, test_rows, &(row_test){tensor->dtype, length, holds});
 }
 
 const p2b_tensor *p2b_evaluated(const p2b_call *c, const p2b_tensor *tensor, int64_t terms)

@@ -20,10 +20,27 @@ static const char *new_key(p2b_exporter *exporter, const char *base)
     return p2b_unique_name(module->ctx, exporter->keys, base);
 }
 
+p2b_weight *p2b_add_derived_weight(p2b_exporter *exporter, p2b_weight weight, const char *suffix)
+{
+    p2b_context *ctx = exporter->module->ctx;
+    weight.key = new_key(exporter, p2b_format(ctx, "%s_%s", weight.sources.at[0], suffix));
+    p2b_weight *added = p2b_duplicate(ctx, &weight, 1, sizeof weight);
+    P2B_PUSH(ctx, exporter->module->weights, added);
+    return added;
+}
+
 static const char *how_made(const p2b_value *x, const p2b_weight *source)
 {
     const p2b_value *before = p2b_operand_of(x, ONNX_Transpose, 0);
     return before == source->value ? "transposed" : "folded";
+}
+
+static void add_sources(p2b_context *ctx, p2b_strings *keys, const p2b_weight *source)
+{
+    if (!source->sources.count)
+        P2B_PUSH(ctx, *keys, source->key);
+    P2B_EACH (const char *, key, source->sources)
+        P2B_PUSH(ctx, *keys, key);
 }
 
 static p2b_value *add_weight(const p2b_call *c, const p2b_value *x, const p2b_derivation *derivation)
@@ -31,15 +48,14 @@ static p2b_value *add_weight(const p2b_call *c, const p2b_value *x, const p2b_de
     const p2b_weight *main = p2b_main_source(derivation, true);
     main = main ? main : p2b_main_source(derivation, false);
     bool is_real = p2b_is_real(x->dtype);
-    p2b_weight weight = {new_key(p2b_exporter_of(c), p2b_format(c->ctx, "%s_%s", main->key, how_made(x, main))),
+    p2b_weight weight = {NULL,
                          main->kind == P2B_PARAMETER && !is_real ? P2B_BUFFER : main->kind,
                          main->requires_grad && is_real, p2b_constant(c->ctx, derivation->tensor)};
-    P2B_PUSH(c->ctx, weight.sources, main->key);
+    add_sources(c->ctx, &weight.sources, main);
     P2B_EACH (p2b_weight *, source, derivation->sources)
         if (source != main)
-            P2B_PUSH(c->ctx, weight.sources, source->key);
-    p2b_weight *added = p2b_duplicate(c->ctx, &weight, 1, sizeof weight);
-    P2B_PUSH(c->ctx, p2b_exporter_of(c)->module->weights, added);
+            add_sources(c->ctx, &weight.sources, source);
+    const p2b_weight *added = p2b_add_derived_weight(p2b_exporter_of(c), weight, how_made(x, main));
     p2b_note_derived(c, added->value, derivation);
     return added->value;
 }

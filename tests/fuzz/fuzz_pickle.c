@@ -4,7 +4,7 @@
 
 static void unpickle(p2b_context *ctx, slice input)
 {
-    p2b_unpickle(ctx, input.at, input.size);
+    p2b_unpickle(ctx, input.at, input.size, input.size % 2);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -32,7 +32,7 @@ static p2b_module *assert_prints_as(const p2b_module *module, const char *text)
 
 TEST(an_archive_comes_back_as_the_reader_leaves_it)
 {
-    p2b_module *module = p2b_read_pt2(ctx, p2b_file_open(ctx, SAMPLE_ARCHIVE));
+    p2b_module *module = p2b_read_archive(p2b_archive_open(ctx, p2b_file_open(ctx, SAMPLE_ARCHIVE)));
     const p2b_module *again = assert_prints_as(module, printed(module));
     assert_int_equal(again->weights.count, module->weights.count);
     assert_int_equal(again->graph->nodes.count, module->graph->nodes.count);

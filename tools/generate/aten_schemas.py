@@ -4,12 +4,13 @@ import re
 from pathlib import Path
 
 import torch
-import torch.ao.quantization.fx._decomposed  # these two register their operators
+import torch.ao.quantization.fx._decomposed  # these three register their operators
+import torchao.quantization  # noqa: F401
 import torchvision  # noqa: F401
 
 ROWS = Path(__file__).parents[2] / "bridge/ops/aten"
 WITHOUT_A_ROW = ["_convolution", "sym_size", "sym_numel", "sym_stride"]
-OTHER_NAMESPACES = ("higher_order.", "prims.", "quantized_decomposed.", "torchvision.")
+OTHER_NAMESPACES = ("higher_order.", "prims.", "quantized_decomposed.", "torchao.", "torchvision.")
 # PyTorch has no schema for these, and archives give their arguments by position.
 HIGHER_ORDER = {
     "cond": "Tensor pred, Graph true_graph, Graph false_graph, Tensor[] operands",

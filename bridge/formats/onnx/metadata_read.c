@@ -58,6 +58,27 @@ p2b_value *p2b_true_type(p2b_context *ctx, const p2b_value *held, p2b_holding ho
     return type;
 }
 
+static void read_pair(p2b_context *ctx, json_object *list, int64_t pair[2])
+{
+    for (size_t i = 0; i < 2; i++)
+        pair[i] = p2b_json_integer(ctx, p2b_json_length(ctx, list) == 2 ? json_object_array_get_idx(list, i) : NULL);
+}
+
+static const p2b_encoding *read_encoding(p2b_context *ctx, json_object *record)
+{
+    p2b_encoding e = {integer_field(ctx, record, "bits", 0) == 4 ? 4 : 8,
+                      integer_field(ctx, record, "block", 0),
+                      is_set(ctx, record, "is_transposed"),
+                      p2b_json_text_at(ctx, record, "scales"),
+                      text_field(ctx, record, "zeros"),
+                      .is_view = p2b_json_optional(record, "strides"),
+                      .offset = integer_field(ctx, record, "offset", 0)};
+    read_pair(ctx, p2b_json_get(ctx, record, "sizes"), e.sizes);
+    if (e.is_view)
+        read_pair(ctx, p2b_json_get(ctx, record, "strides"), e.strides);
+    return p2b_duplicate(ctx, &e, 1, sizeof e);
+}
+
 static p2b_weight_note *read_weight(p2b_context *ctx, json_object *record)
 {
     p2b_weight_note note = {p2b_json_text_at(ctx, record, "key"), text_field(ctx, record, "value"), P2B_PARAMETER,
@@ -66,6 +87,8 @@ static p2b_weight_note *read_weight(p2b_context *ctx, json_object *record)
     json_object *sources = p2b_json_optional(record, "sources");
     for (size_t i = 0; sources && i < p2b_json_length(ctx, sources); i++)
         P2B_PUSH(ctx, note.sources, p2b_json_text(ctx, json_object_array_get_idx(sources, i)));
+    if (p2b_json_optional(record, "encoding"))
+        note.encoding = read_encoding(ctx, p2b_json_optional(record, "encoding"));
     note.value = note.value ? note.value : note.key;
     for (; !p2b_same_text(kind, p2b_weight_kind_names[note.kind]); note.kind++)
         if (note.kind == P2B_TENSOR_CONSTANT)
@@ -127,7 +150,7 @@ static void read_all(void *data)
     p2b_context *ctx = r->ctx;
     p2b_notes *notes = r->notes;
     p2b_span version, weights, positions, inputs, outputs, sizes, numbers, ranges, checks, guards, input_tree,
-        output_tree, names;
+        output_tree, names, precision;
     if (!p2b_is_utf8(r->text.start))
         p2b_fail(ctx, P2B_INVALID, "it is not UTF-8");
     P2B_JSON_FIELDS(ctx, r->text, {"version", &version});
@@ -136,7 +159,8 @@ static void read_all(void *data)
     P2B_JSON_FIELDS(ctx, r->text, {"weights", &weights}, {"positions", &positions, true}, {"inputs", &inputs},
                     {"outputs", &outputs}, {"sizes", &sizes}, {"numbers", &numbers}, {"ranges", &ranges},
                     {"checks", &checks, true}, {"guards", &guards}, {"input_tree", &input_tree},
-                    {"output_tree", &output_tree}, {"argument_names", &names});
+                    {"output_tree", &output_tree}, {"argument_names", &names}, {"precision", &precision, true});
+    notes->precision = precision.start ? p2b_dtype_named(p2b_span_text(ctx, precision)) : P2B_NO_DTYPE;
     read_weights(ctx, notes, weights, positions);
     notes->inputs = read_ports(ctx, inputs);
     notes->outputs = read_ports(ctx, outputs);

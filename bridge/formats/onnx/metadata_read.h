@@ -22,6 +22,7 @@ typedef struct {
     p2b_holding holding;
     int64_t position;
     p2b_strings sources;
+    const p2b_encoding *encoding;
 } p2b_weight_note;
 
 /* An input or an output. With no `value` it is fixed: a number, a text, or else None. */
@@ -40,6 +41,7 @@ typedef P2B_VECTOR(p2b_port_note *) p2b_port_notes;
 
 typedef struct {
     bool are_present;
+    p2b_dtype precision;
     P2B_VECTOR(p2b_weight_note *) weights;
     p2b_port_notes inputs, outputs;
     P2B_VECTOR(p2b_range_note *) ranges;

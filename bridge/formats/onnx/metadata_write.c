@@ -18,6 +18,16 @@ static void write_true_dtype(p2b_context *ctx, p2b_json *json, p2b_dtype dtype)
         p2b_json_add(ctx, json, "%s:true", dtype == P2B_FLOAT8_E8M0FNU ? "is_e8m0" : "is_complex");
 }
 
+static void write_encoding(p2b_context *ctx, p2b_json *json, const p2b_encoding *e)
+{
+    p2b_json_add(ctx, json, "encoding:{bits:%d block:%lld is_transposed:%i scales:%s zeros:%s sizes:[%lld %lld]", e->bits,
+                 (long long)e->block, e->is_transposed, e->scales, e->zeros, (long long)e->sizes[0], (long long)e->sizes[1]);
+    if (e->is_view)
+        p2b_json_add(ctx, json, "offset:%lld strides:[%lld %lld]", (long long)e->offset, (long long)e->strides[0],
+                     (long long)e->strides[1]);
+    p2b_json_add(ctx, json, "}");
+}
+
 static void write_weights(const p2b_module *module, p2b_json *json)
 {
     p2b_context *ctx = module->ctx;
@@ -29,6 +39,8 @@ static void write_weights(const p2b_module *module, p2b_json *json)
         write_true_dtype(ctx, json, weight->true_dtype);
         if (weight->sources.count)
             p2b_json_add(ctx, json, "sources:%p", p2b_json_strings(ctx, weight->sources));
+        if (weight->encoding)
+            write_encoding(ctx, json, weight->encoding);
         p2b_json_add(ctx, json, p2b_same_text(weight->value->name, weight->key) ? "}" : "value:%s}",
                      weight->value->name);
         p2b_json_add(ctx, &positions, "%lld", (long long)weight->position);
@@ -108,6 +120,8 @@ const char *p2b_write_metadata(const p2b_module *module, p2b_named_sizes sizes)
 {
     p2b_context *ctx = module->ctx;
     p2b_json *json = p2b_json_new(ctx, "{version:%d", P2B_METADATA_VERSION);
+    if (module->precision)
+        p2b_json_add(ctx, json, "precision:%s", p2b_dtypes[module->precision].name);
     write_weights(module, json);
     write_ports(module, json);
     write_sizes(module, json, sizes);

@@ -4,7 +4,7 @@
 #include "bridge/base/progress.h"
 #include "bridge/formats/onnx/external_data.h"
 #include "bridge/formats/onnx/write_message.h"
-#include "bridge/weights/stream.h"
+#include "bridge/weights/fill.h"
 #include "proto/stream.h"
 
 enum {
@@ -17,24 +17,19 @@ typedef struct {
     p2b_context *ctx;
     p2b_onnx_message message;
     P2B_VECTOR(p2b_stored_tensor *) large; /* those that may lie outside the model */
-    p2b_streamer *streamer;
+    p2b_filler *filler;
     p2b_map *markers;
     p2b_output *model;
     const uint8_t *piece;
     size_t piece_size;
 } writer;
 
-static void write_to(void *output, const void *bytes, size_t size)
-{
-    p2b_output_write(output, bytes, size);
-}
-
 static void write_piece(void *data)
 {
     writer *w = data;
     const p2b_tensor *tensor = p2b_map_get_for(w->markers, w->piece);
     if (tensor)
-        p2b_tensor_stream(w->streamer, tensor, (p2b_sink){write_to, w->model, w->model});
+        p2b_write_tensor(w->filler, tensor, w->model);
     else
         p2b_output_write(w->model, w->piece, w->piece_size);
 }
@@ -84,7 +79,7 @@ static p2b_output *write_data_file(writer *w, const char *path, int64_t size, co
     p2b_output *data = p2b_output_create_part(w->ctx, path, size, model);
     P2B_EACH (p2b_stored_tensor *, stored, w->large) {
         p2b_output_pad(data, aligned(p2b_output_size(data)));
-        p2b_tensor_stream(w->streamer, stored->tensor, (p2b_sink){write_to, data, data});
+        p2b_write_tensor(w->filler, stored->tensor, data);
     }
     return data;
 }
@@ -114,10 +109,11 @@ static int64_t model_size(const writer *w)
     return (int64_t)onnx__model_proto__get_packed_size(w->message.model);
 }
 
-void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const char *path, p2b_weights_place place)
+void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const char *path, const p2b_options *options)
 {
+    p2b_weights_place place = options->weights;
     p2b_context *ctx = module->ctx;
-    writer w = {ctx, p2b_onnx_message_of(module), .streamer = p2b_streamer_new(ctx), p2b_map_new(ctx)};
+    writer w = {ctx, p2b_onnx_message_of(module), .filler = p2b_filler_new(ctx), p2b_map_new(ctx)};
     for (size_t i = 0; i < w.message.tensors.count; i++) {
         const p2b_tensor *tensor = w.message.tensors.at[i].tensor;
         p2b_map_put_for(w.markers, tensor, tensor);
@@ -143,5 +139,6 @@ void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const cha
     p2b_output *copy = files.copy ? write_data_file(&w, files.copy, data_size, path) : NULL;
     if (!p2b_pack_pieces(&w.message.model->base, take_piece, &w))
         p2b_fail(ctx, ctx->status, "%s", ctx->message);
+    p2b_fill_in(w.filler, options->threads);
     P2B_COMMIT(w.model, data, copy);
 }

@@ -5,6 +5,6 @@
 #include "bridge/ir/module.h"
 #include "bridge/options.h"
 
-void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const char *path, p2b_weights_place place);
+void p2b_write_onnx(const p2b_module *module, const p2b_file *archive, const char *path, const p2b_options *options);
 
 #endif

@@ -23,7 +23,7 @@ typedef struct {
     p2b_map *dimensions, *sizes_by_name, *outputs;
     p2b_named_sizes named_sizes;
     size_t unnamed;
-    bool has_float8;
+    bool has_float8, has_microsoft_nodes;
 } writer;
 
 /* A repeated field has no capacity, so it doubles whenever its count is a power of two. */
@@ -62,11 +62,14 @@ static int32_t element_of(writer *w, const p2b_value *value)
 static Onnx__TensorProto *write_tensor(writer *w, const p2b_value *value, const char *name)
 {
     const p2b_tensor *tensor = value->tensor;
-    bool is_packed = tensor->packing && w->module->is_as_saved;
+    bool is_packed = tensor->packing && (w->module->is_as_saved || tensor->kind == P2B_DERIVED);
     Onnx__TensorProto *message = NEW_MESSAGE(w->ctx, tensor_proto);
     message->has_data_type = message->has_raw_data = true;
     message->name = (char *)name;
-    message->data_type = is_packed ? element_of(w, value) : (int32_t)tensor->dtype;
+    message->data_type = !is_packed ? (int32_t)tensor->dtype
+                         : w->module->is_as_saved ? element_of(w, value)
+                         : tensor->packing->is_signed ? ONNX__TENSOR_PROTO__DATA_TYPE__INT4
+                                                      : ONNX__TENSOR_PROTO__DATA_TYPE__UINT4;
     message->n_dims = (size_t)(is_packed ? tensor->packing->rank : tensor->rank);
     message->dims = (int64_t *)(is_packed ? tensor->packing->sizes : tensor->sizes);
     message->raw_data = (ProtobufCBinaryData){(size_t)p2b_tensor_bytes(tensor), (uint8_t *)tensor};
@@ -255,6 +258,7 @@ static Onnx__NodeProto *write_node(writer *w, p2b_node *node)
     p2b_values results = p2b_items(&node->result);
     message->op_type = (char *)node->op->type;
     message->domain = *node->op->domain ? (char *)node->op->domain : NULL;
+    w->has_microsoft_nodes |= p2b_same_text(node->op->domain, P2B_MICROSOFT_DOMAIN);
     const char *name = w->module->is_as_saved ? node->origin->node_name : results.at[0]->name;
     message->name = node->demand ? p2b_format(w->ctx, "%s" P2B_CHECK_MARK "%s", name, node->demand) : (char *)name;
     message->n_input = p2b_input_count(node);
@@ -354,6 +358,12 @@ static void describe_model(writer *w, Onnx__ModelProto *model)
     model->producer_name = "pt2bridge";
     model->producer_version = (char *)p2b_version();
     ADD(w, model, opset_import, opset);
+    if (w->has_microsoft_nodes) {
+        opset = p2b_duplicate(w->ctx, opset, 1, sizeof *opset);
+        opset->domain = P2B_MICROSOFT_DOMAIN;
+        opset->version = 1;
+        ADD(w, model, opset_import, opset);
+    }
     ADD(w, model, metadata_props,
         p2b_onnx_entry(w->ctx, P2B_METADATA_KEY, p2b_write_metadata(w->module, w->named_sizes)));
 }

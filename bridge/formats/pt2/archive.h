@@ -20,6 +20,7 @@ typedef struct {
     const char *program; /* its name in the file, unless that is `model` */
     p2b_map *added;      /* entries that stand in for the file's own */
     p2b_strings added_paths;
+    bool takes_state; /* its weights may lack data, since a checkpoint has them */
     bool is_legacy; /* only the added entries are in today's layout */
 } p2b_archive;
 

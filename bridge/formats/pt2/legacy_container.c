@@ -3,33 +3,8 @@
 
 #include <string.h>
 
-#include "bridge/base/limits.h"
-#include "bridge/containers/pickle.h"
+#include "bridge/formats/pt2/saved_file.h"
 #include "bridge/formats/pt2/write.h"
-
-typedef struct {
-    p2b_zip *zip;
-    const char *root;
-    const p2b_pickled *content;
-} saved_file;
-
-static saved_file open_saved(const p2b_archive *archive, const p2b_file *file, int64_t start, int64_t size)
-{
-    p2b_context *ctx = archive->ctx;
-    saved_file saved = {size ? p2b_zip_open_within(ctx, archive->zip, file, start, size) : NULL};
-    if (!saved.zip || !p2b_zip_count(saved.zip))
-        p2b_fail(ctx, P2B_INVALID, "it is cut short or damaged: its zip directory is missing");
-    const char *first = p2b_zip_name(saved.zip, 0);
-    saved.root = p2b_substring(ctx, first, strcspn(first, "/"));
-    p2b_zip_entry *pickle = p2b_zip_find(saved.zip, p2b_format(ctx, "%s/data.pkl", saved.root));
-    p2b_zip_entry *order = p2b_zip_find(saved.zip, p2b_format(ctx, "%s/byteorder", saved.root));
-    if (!pickle)
-        p2b_fail(ctx, P2B_INVALID, "it has no data.pkl");
-    if (order && p2b_after(p2b_zip_load(order, P2B_MAX_PICKLE_BYTES), "big"))
-        p2b_fail(ctx, P2B_UNSUPPORTED, "it was saved on a big-endian machine");
-    saved.content = p2b_unpickle(ctx, p2b_zip_load(pickle, P2B_MAX_PICKLE_BYTES), (size_t)pickle->size);
-    return saved;
-}
 
 static p2b_json *integer_records(p2b_context *ctx, const p2b_pickled *tuple)
 {
@@ -40,14 +15,14 @@ static p2b_json *integer_records(p2b_context *ctx, const p2b_pickled *tuple)
 }
 
 /* Returns the record of its type. Whoever reads the table checks the sizes against the blob. */
-static const p2b_json *add_weight(p2b_legacy_weights *weights, saved_file saved, const char *key,
+static const p2b_json *add_weight(p2b_legacy_weights *weights, p2b_saved_file saved, const char *key,
                                   const p2b_pickled *value, bool is_state)
 {
     p2b_context *ctx = weights->archive->ctx;
     const p2b_pickled_tensor *tensor = value->tensor;
     if (!tensor)
         p2b_fail(ctx, P2B_UNSUPPORTED, "`%s` is not a tensor", key);
-    p2b_zip_entry *blob = p2b_zip_find(saved.zip, p2b_format(ctx, "%s/data/%s", saved.root, tensor->storage));
+    p2b_zip_entry *blob = p2b_saved_storage(ctx, saved, tensor);
     const char *name = p2b_map_get_for(weights->blobs, blob);
     if (!blob)
         p2b_fail(ctx, P2B_INVALID, "the data of the weight `%s` is missing", key);
@@ -86,7 +61,7 @@ const p2b_json *p2b_add_graph_constant(p2b_legacy_weights *weights, const char *
             count = 0;
         }
     }
-    saved_file saved = open_saved(weights->archive, file, start, file->size - start);
+    p2b_saved_file saved = p2b_open_saved(weights->archive, file, start, file->size - start, false);
     return add_weight(weights, saved, key, saved.content, false);
 }
 
@@ -106,7 +81,7 @@ static void read_table(void *data)
     if (!entry || !entry->size)
         return;
     p2b_zip_locate(entry, table->path);
-    saved_file saved = open_saved(table->weights->archive, entry->file, entry->offset, entry->size);
+    p2b_saved_file saved = p2b_open_saved(table->weights->archive, entry->file, entry->offset, entry->size, false);
     const p2b_pickled *dict = saved.content;
     bool is_dict = dict->kind == P2B_PICKLED_DICT;
     for (size_t i = 0; is_dict && i < dict->items.count; i += 2)

@@ -5,6 +5,7 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/formats/pt2/reader.h"
+#include "bridge/formats/safetensors/checkpoint.h"
 #include "bridge/passes/passes.h"
 
 typedef struct {
@@ -168,12 +169,9 @@ static void read_program(void *data)
     read_specs(r, outputs, &r->module->graph->outputs, read_output_spec);
     P2B_EACH (p2b_value *, update, r->updates)
         P2B_PUSH(ctx, r->module->graph->outputs, update);
+    if (r->types->subclasses || r->types->accesses.count)
+        p2b_bind_inner_tensors(r->types, r->module, r->weights);
     read_call_structure(r, calls);
-}
-
-p2b_module *p2b_read_pt2(p2b_context *ctx, const p2b_file *file)
-{
-    return p2b_read_archive(p2b_archive_open(ctx, file));
 }
 
 static p2b_module *read_module(const p2b_archive *archive, bool is_as_saved)
@@ -216,5 +214,14 @@ p2b_module *p2b_read_archive(const p2b_archive *archive)
     p2b_module *module = read_module(archive, false);
     p2b_update_ranges(module); /* an archive may list symbols that it does not use */
     p2b_find_implied_bounds(module);
+    return module;
+}
+
+p2b_module *p2b_read_with_state(p2b_archive *archive, const char *state)
+{
+    archive->takes_state = state != NULL;
+    p2b_module *module = p2b_read_archive(archive);
+    if (state)
+        p2b_take_state(module, p2b_open_checkpoint(archive->ctx, state));
     return module;
 }

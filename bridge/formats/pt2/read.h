@@ -5,10 +5,11 @@
 #include "bridge/ir/module.h"
 
 /* Reads an archive of PyTorch 2.9 or later. Weights stay in `file`. Unknown operators are noted as refusals. */
-p2b_module *p2b_read_pt2(p2b_context *ctx, const p2b_file *file);
 
 /* The program's JSON is as large as the graph, so it is freed unless the archive has it loaded already. */
 p2b_module *p2b_read_archive(const p2b_archive *archive);
+/* The same, with the weights of the checkpoint at the path `state`, unless that is NULL. */
+p2b_module *p2b_read_with_state(p2b_archive *archive, const char *state);
 p2b_module *p2b_read_archive_as_saved(const p2b_archive *archive);
 void p2b_check_schema_version(p2b_context *ctx, p2b_span version);
 

@@ -195,6 +195,13 @@ static const char *summarize(p2b_context *ctx, p2b_map *known, p2b_span text,
     return **summary ? *summary : NULL;
 }
 
+static bool is_access(const p2b_saved_call *call)
+{
+    return p2b_same_text(call->origin->operator_name, "export.access_subclass_inner_tensor.default") &&
+           call->arguments.count == 2 && p2b_is_kind(call->arguments.at[1], P2B_TEXT) && call->results.count == 1 &&
+           p2b_is_kind(call->results.at[0], P2B_TENSOR);
+}
+
 static void read_node(reader *r, p2b_span text)
 {
     p2b_context *ctx = r->ctx;
@@ -222,6 +229,8 @@ static void read_node(reader *r, p2b_span text)
     call.memory_format = r->memory_format;
     if (r->types->is_as_saved)
         p2b_keep_call(&call, has_subgraph && !p2b_span_is_bare(is_single, "false"), r->graph);
+    else if (is_access(&call))
+        P2B_PUSH(ctx, r->types->accesses, ((p2b_access){call.arguments.at[0], call.results.at[0], call.arguments.at[1]->text}));
     else
         p2b_bind_call(&call, *form_of(r, call.origin->operator_name), r->graph);
 }

@@ -2,12 +2,14 @@
 
 #include "bridge/base/limits.h"
 
+static const char PICKLED[] = "is a pickled tensor subclass or object, not a plain tensor";
+
 typedef struct {
     p2b_context *ctx;
     p2b_module *module;
     const p2b_archive *archive;
     p2b_type_reader *types;
-    p2b_map *by_key, *by_view, *blobs, *storages;
+    p2b_map *by_key, *by_view, *blobs, *storages, *inner_tensors;
     double stored_bytes, viewed_bytes;
 } reader;
 
@@ -21,7 +23,7 @@ static bool read_truth(p2b_context *ctx, p2b_span truth)
     return truth.start && p2b_json_truth(ctx, p2b_json_parse(ctx, truth));
 }
 
-static p2b_tensor *locate(reader *r, const char *key, const p2b_value *type, const char *path)
+static p2b_tensor *locate(reader *r, const char *key, const p2b_value *type, p2b_zip_entry *blob, const char *path)
 {
     p2b_context *ctx = r->ctx;
     int rank = type->sizes.count;
@@ -41,7 +43,7 @@ static p2b_tensor *locate(reader *r, const char *key, const p2b_value *type, con
                            sizes,
                            p2b_count_elements(ctx, type->dtype, rank, sizes),
                            .kind = P2B_IN_BLOB,
-                           .blob = p2b_archive_find(r->archive, path),
+                           .blob = blob,
                            .strides = strides,
                            .offset = type->layout->offset->min,
                            .owner = p2b_format(ctx, "the weight `%s`", key)};
@@ -50,8 +52,11 @@ static p2b_tensor *locate(reader *r, const char *key, const p2b_value *type, con
     if (!tensor->blob)
         fail_weight(r, P2B_INVALID, key, p2b_format(ctx, "is missing: there is no %s", path));
     tensor->blob->owner = tensor->blob->owner ? tensor->blob->owner : tensor->owner;
-    if (!tensor->blob->size)
-        fail_weight(r, P2B_INVALID, key, "has no data: it was a meta or fake tensor when the archive was saved");
+    if (p2b_lacks_data(tensor) && r->archive->takes_state)
+        return tensor;
+    if (p2b_lacks_data(tensor))
+        fail_weight(r, P2B_INVALID, key,
+                    "has no data: it was a meta or fake tensor when the archive was saved. Give export a checkpoint with --state");
     if (p2b_view_span(rank, sizes, strides) >
         tensor->blob->size / (int64_t)p2b_dtypes[type->dtype].size - tensor->offset)
         fail_weight(r, P2B_INVALID, key, "is cut short: it reaches past the end of its data");
@@ -100,6 +105,40 @@ static const p2b_tensor *storage_of(const reader *r, const p2b_tensor *view)
     return storage;
 }
 
+static void add_weight(reader *r, p2b_weight *weight, p2b_zip_entry *blob, const char *path)
+{
+    if (p2b_map_get(r->by_key, weight->key))
+        fail_weight(r, P2B_INVALID, weight->key, "is listed twice");
+    weight->value->name = r->module->is_as_saved ? "unused_weight" : weight->key; /* until an input stands for it */
+    weight->value->tensor = locate(r, weight->key, weight->value, blob, path);
+    weight->storage = r->module->is_as_saved ? storage_of(r, weight->value->tensor) : NULL;
+    if (weight->value->tensor->count && !p2b_lacks_data(weight->value->tensor))
+        tie_or_count(r, weight);
+    p2b_map_put(r->by_key, weight->key, weight);
+    P2B_PUSH(r->ctx, r->module->weights, weight);
+}
+
+/* Tied keys share the entry, which is read once. */
+static void add_subclass(reader *r, const p2b_weight *whole, p2b_zip_entry *entry)
+{
+    p2b_context *ctx = r->ctx;
+    p2b_inner_tensors *parts = p2b_map_get_for(r->inner_tensors, entry);
+    if (!parts) {
+        p2b_map_put_for(r->inner_tensors, entry, parts = P2B_NEW(ctx, p2b_inner_tensors, 1));
+        *parts = p2b_read_subclass(r->archive, entry, p2b_format(ctx, "the weight `%s`", whole->key));
+    }
+    if (!parts->count)
+        fail_weight(r, P2B_UNSUPPORTED, whole->key, PICKLED);
+    for (const p2b_inner_tensor *part = parts->at; part < parts->at + parts->count; part++) {
+        p2b_weight inner = {p2b_format(ctx, "%s%s", whole->key, part->path), whole->kind, false,
+                            p2b_duplicate(ctx, part->type, 1, sizeof *part->type)};
+        add_weight(r, p2b_duplicate(ctx, &inner, 1, sizeof inner), part->blob, "storage for it");
+    }
+    r->types->subclasses = r->types->subclasses ? r->types->subclasses : p2b_map_new(ctx);
+    p2b_map_put_for(r->types->subclasses, whole->value, whole->key);
+    p2b_map_put(r->by_key, whole->key, whole);
+}
+
 static void read_weight(reader *r, const char *key, p2b_span record, const char *folder, bool is_state)
 {
     p2b_context *ctx = r->ctx;
@@ -108,8 +147,10 @@ static void read_weight(reader *r, const char *key, p2b_span record, const char 
                     {"tensor_meta", &meta});
     if (!*key || p2b_map_get(r->by_key, key))
         fail_weight(r, P2B_INVALID, key, *key ? "is listed twice" : "has no name");
-    if (read_truth(ctx, is_pickled))
-        fail_weight(r, P2B_UNSUPPORTED, key, "is a pickled tensor subclass or object, not a plain tensor");
+    const char *place = p2b_format(ctx, "%s/%s", folder, p2b_span_text(ctx, path));
+    p2b_zip_entry *entry = p2b_archive_find(r->archive, place);
+    if (read_truth(ctx, is_pickled) && (r->module->is_as_saved || !entry || !meta.start || p2b_span_is_bare(meta, "null")))
+        fail_weight(r, P2B_UNSUPPORTED, key, PICKLED);
     P2B_JSON_FIELDS(ctx, meta, {"requires_grad", &requires_grad, true});
 
     p2b_weight *weight = P2B_NEW(ctx, p2b_weight, 1);
@@ -118,13 +159,10 @@ static void read_weight(reader *r, const char *key, p2b_span record, const char 
                            : read_truth(ctx, is_parameter) ? P2B_PARAMETER
                                                            : P2B_BUFFER,
                            read_truth(ctx, requires_grad), p2b_read_tensor_type(r->types, meta)};
-    weight->value->name = r->module->is_as_saved ? "unused_weight" : key; /* until an input stands for it */
-    weight->value->tensor = locate(r, key, weight->value, p2b_format(ctx, "%s/%s", folder, p2b_span_text(ctx, path)));
-    weight->storage = r->module->is_as_saved ? storage_of(r, weight->value->tensor) : NULL;
-    if (weight->value->tensor->count)
-        tie_or_count(r, weight);
-    p2b_map_put(r->by_key, key, weight);
-    P2B_PUSH(ctx, r->module->weights, weight);
+    if (read_truth(ctx, is_pickled))
+        add_subclass(r, weight, entry);
+    else
+        add_weight(r, weight, entry, place);
 }
 
 typedef struct {
@@ -160,7 +198,7 @@ static void read_table(reader *r, const char *name, bool is_state)
 p2b_map *p2b_read_weights(p2b_module *module, const p2b_archive *archive, p2b_type_reader *types)
 {
     p2b_context *ctx = module->ctx;
-    reader r = {ctx, module, archive, types, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
+    reader r = {ctx, module, archive, types, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
     read_table(&r, "weights", true);
     read_table(&r, "constants", false);
     if (r.viewed_bytes > r.stored_bytes * P2B_MAX_VIEW_GROWTH + (double)P2B_VIEW_ALLOWANCE)

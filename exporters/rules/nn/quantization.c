@@ -88,6 +88,26 @@ static p2b_value *dequantize(p2b_call *c)
     return p2b_cast(c, ATEN(c, mul, steps, spread(c, &q, q.scale, wide)), dtype);
 }
 
+/* Each axis is parted into its blocks, and the places within one. */
+static p2b_value *dequantize_blocks(p2b_call *c)
+{
+    p2b_value *x = p2b_self(c), *zero = p2b_optional(c, "zero_point");
+    p2b_sizes block = p2b_arg_sizes(c, "block_size");
+    p2b_dtype dtype = p2b_result(c)->dtype;
+    p2b_require(c, block.count == p2b_rank(x) && 2 * block.count <= P2B_MAX_RANK, "each axis must have a block size");
+    p2b_ignore(c, "input_dtype quant_min quant_max output_dtype");
+    p2b_sizes parted = p2b_sizes_new(c->ctx, 2 * block.count), shared = p2b_repeated(c, 2 * block.count, 1);
+    for (int axis = 0, at = 0; axis < block.count; axis++, at += 2) {
+        int64_t length = p2b_static(c, block.at[axis], "the block size");
+        p2b_require(c, length > 0, "a block size must be positive");
+        shared.at[at] = parted.at[at] = p2b_sym_over(x->sizes.at[axis], length);
+        parted.at[at + 1] = block.at[axis];
+    }
+    p2b_value *steps = p2b_cast(c, ATEN(c, view, x, parted), dtype);
+    steps = zero ? ATEN(c, sub, steps, p2b_cast(c, ATEN(c, view, zero, shared), dtype)) : steps;
+    return p2b_cast(c, ATEN(c, view, ATEN(c, mul, steps, ATEN(c, view, p2b_arg(c, "scale"), shared)), x->sizes), dtype);
+}
+
 /* The scale and zero point of dynamic quantization, whose range always holds zero. */
 static p2b_value *choose_quantization(p2b_call *c)
 {
@@ -111,6 +131,7 @@ const p2b_rule p2b_quantization_rules[] = {
     {ATEN_quantize_per_channel, quantize},
     {ATEN_dequantize_per_tensor, dequantize},
     {ATEN_dequantize_per_channel, dequantize},
+    {ATEN_dequantize_affine, dequantize_blocks},
     {ATEN_choose_qparams, choose_quantization},
     {ATEN_choose_qparams_symmetric, choose_quantization},
     {0},

@@ -30,12 +30,19 @@ static p2b_value *plus_128(p2b_call *c, p2b_value *x)
     return p2b_is_optimizing(c) ? p2b_stored(c, x) : x;
 }
 
+/* The fusion rounds activations to int8, which is little beside what --quantize does to the weight. */
+static bool has_own_codes(const p2b_node *dequantizer)
+{
+    const p2b_tensor *codes = dequantizer->arguments[0]->tensor;
+    return codes && codes->kind == P2B_DERIVED && codes->recipe.tiling;
+}
+
 /* Two unsigned factors are summed in 32 bits. The optimiser shifts a weight once, as it loads the model. */
 p2b_value *p2b_unsign_right_factor(p2b_call *c)
 {
     p2b_node *node = c->node;
     if (node->arguments[0]->dtype != P2B_INT8 || !p2b_traits_of(p2b_state_of(c), node->result)->is_quantized_right ||
-        will_be_unsigned(c, node) || p2b_target_lacks(c, "uint8"))
+        has_own_codes(node) || will_be_unsigned(c, node) || p2b_target_lacks(c, "uint8"))
         return NULL;
     node->arguments[0] = plus_128(c, node->arguments[0]);
     node->arguments[2] = plus_128(c, node->arguments[2]);
@@ -52,7 +59,7 @@ p2b_value *p2b_shield_half_quantized(p2b_call *c)
 {
     const p2b_node *right = p2b_input_maker(c, 1, P2B_PAST_REMOVABLE, ONNX_DequantizeLinear);
     bool is_product = c->node->op->id == ONNX_MatMul || c->node->op->id == ONNX_Gemm;
-    if (right && is_product && !is_left_quantized(c))
+    if (right && is_product && !is_left_quantized(c) && !has_own_codes(right))
         p2b_shield(c, 1);
     if (!right && p2b_input_maker(c, 0, P2B_PAST_REMOVABLE, ONNX_DequantizeLinear) &&
         p2b_traits_of(p2b_state_of(c), p2b_input(c->node, 1))->is_constant)

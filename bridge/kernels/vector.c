@@ -1,0 +1,216 @@
+/* The kernels in 8 lanes, written once over the few steps that each processor spells in its own way.
+ * A lane does what scalar.c does, in the same order, and what is left of a run goes to that file. */
+#include <math.h>
+#include <string.h>
+
+#include "bridge/kernels/search.h"
+
+#ifdef __x86_64__
+#include "bridge/kernels/lanes_avx2.h"
+#elif defined __aarch64__
+#include "bridge/kernels/lanes_neon.h"
+#endif
+
+#ifdef LANES_NAME
+
+enum {
+    FLOAT_INFINITY = 0x7f800000,
+    FLOAT_QUIET = 0x00400000,
+    HALF_OVERFLOW = 0x477ff000,
+    BFLOAT16_OVERFLOW = 0x7f7f8000,
+    CACHE_LINE = 64,
+};
+
+STEP floats spread(float x)
+{
+    return (floats){x, x, x, x, x, x, x, x};
+}
+
+STEP integers overflowing(floats x, int32_t first)
+{
+    integers size = (integers)x & INT32_MAX;
+    return (size >= first) & (size < FLOAT_INFINITY);
+}
+
+KERNEL bool to_half(uint16_t *to, const float *from, int64_t count)
+{
+    integers overflows = {0};
+    for (; count >= LANES; count -= LANES, from += LANES, to += LANES) {
+        floats x = *(const floats *)from;
+        *(shorts *)to = narrow_to_half(x);
+        overflows |= overflowing(x, HALF_OVERFLOW);
+    }
+    return p2b_scalar_kernels.to_half(to, from, count) && !any_lane(overflows);
+}
+
+KERNEL bool to_bfloat16(uint16_t *to, const float *from, int64_t count)
+{
+    integers overflows = {0};
+    for (; count >= LANES; count -= LANES, from += LANES, to += LANES) {
+        words x = *(const words *)from, is_nan = (words)(((integers)x & INT32_MAX) > FLOAT_INFINITY);
+        words rounded = x + INT16_MAX + (x >> 16 & 1);
+        *(shorts *)to = narrow_words(((is_nan & (x | FLOAT_QUIET)) | (~is_nan & rounded)) >> 16);
+        overflows |= overflowing((floats)x, BFLOAT16_OVERFLOW);
+    }
+    return p2b_scalar_kernels.to_bfloat16(to, from, count) && !any_lane(overflows);
+}
+
+KERNEL void from_half(float *to, const uint16_t *from, int64_t count)
+{
+    for (; count >= LANES; count -= LANES, from += LANES, to += LANES)
+        *(floats *)to = widen_half(*(const shorts *)from);
+    p2b_scalar_kernels.from_half(to, from, count);
+}
+
+KERNEL void from_bfloat16(float *to, const uint16_t *from, int64_t count)
+{
+    for (; count >= LANES; count -= LANES, from += LANES, to += LANES)
+        *(words *)to = __builtin_convertvector(*(const shorts *)from, words) << 16;
+    p2b_scalar_kernels.from_bfloat16(to, from, count);
+}
+
+/* Rows of 16 bytes. Zipping the upper half of the rows with the lower one, often enough, transposes them. */
+STEP void transpose_square(char *to, int64_t to_pitch, const char *from, int64_t from_pitch, int64_t width)
+{
+    int64_t side = (int64_t)sizeof(bytes) / width;
+    bytes rows[sizeof(bytes)], zipped[sizeof(bytes)];
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < side; i++)
+        rows[i] = *(const bytes *)(from + i * from_pitch * width);
+#pragma GCC unroll 4
+    for (int64_t round = 1; round < side; round *= 2) {
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < side / 2; i++) {
+            zipped[2 * i] = zip_first(rows[i], rows[i + side / 2], width);
+            zipped[2 * i + 1] = zip_second(rows[i], rows[i + side / 2], width);
+        }
+#pragma GCC unroll 16
+        for (int64_t i = 0; i < side; i++)
+            rows[i] = zipped[i];
+    }
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < side; i++)
+        *(bytes *)(to + i * to_pitch * width) = rows[i];
+}
+
+/* A few rows of the result at a time, and a few cache lines of each. */
+STEP void transpose_as(char *to, int64_t to_pitch, const char *from, int64_t from_pitch, int64_t rows, int64_t columns,
+                       int64_t width)
+{
+    int64_t side = (int64_t)sizeof(bytes) / width, strip = 8 * (CACHE_LINE / width);
+    int64_t whole_rows = rows / side * side, whole_columns = columns / side * side;
+    for (int64_t start = 0; start < whole_rows; start += strip)
+        for (int64_t column = 0; column < whole_columns; column += side)
+            for (int64_t row = start; row < start + strip && row < whole_rows; row += side)
+                transpose_square(to + (column * to_pitch + row) * width, to_pitch,
+                                 from + (row * from_pitch + column) * width, from_pitch, width);
+    if (whole_rows < rows)
+        p2b_scalar_kernels.transpose(to + whole_rows * width, to_pitch, from + whole_rows * from_pitch * width,
+                                     from_pitch, rows - whole_rows, columns, width);
+    if (whole_columns < columns)
+        p2b_scalar_kernels.transpose(to + whole_columns * to_pitch * width, to_pitch, from + whole_columns * width,
+                                     from_pitch, whole_rows, columns - whole_columns, width);
+}
+
+KERNEL void transpose(char *to, int64_t to_pitch, const char *from, int64_t from_pitch, int64_t rows, int64_t columns,
+                      int64_t width)
+{
+    if (width == 4)
+        transpose_as(to, to_pitch, from, from_pitch, rows, columns, 4);
+    else if (width == 2)
+        transpose_as(to, to_pitch, from, from_pitch, rows, columns, 2);
+    else
+        transpose_as(to, to_pitch, from, from_pitch, rows, columns, 1);
+}
+
+STEP floats nearest_within(floats x, floats low, floats high)
+{
+    return (least(greatest(x, low), high) + P2B_ROUNDER) - P2B_ROUNDER;
+}
+
+/* Each lane is a grid, so a sum has the scalar one's order. */
+STEP void try_grids(const float *x, p2b_coding coding, float extent, float centre, p2b_trials *t)
+{
+    floats steps = *(const floats *)p2b_grid_steps(coding), top = spread(p2b_top_code(coding)), inverse = steps / extent;
+    floats zero =
+        coding.has_zeros ? nearest_within(top / 2 - centre * inverse, spread(0), top) : spread(p2b_middle_code(coding));
+    floats misses = {0}, mixed = {0}, codes = {0};
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < coding.length; i++) {
+        floats exact = x[i] * inverse, code = nearest_within(exact, -zero, top - zero), miss = exact - code;
+        misses += miss * miss;
+        mixed += miss * code;
+        codes += code * code;
+    }
+    floats shift = mixed / codes, error = misses - shift * mixed;
+    *(floats *)t->step = 1 / inverse;
+    *(floats *)t->zero = zero;
+    *(floats *)t->stretch = 1 + shift;
+    *(floats *)t->error = error;
+    *(floats *)t->signal = codes + misses + (mixed + mixed);
+    *(floats *)t->rank = error / (steps * steps);
+}
+
+KERNEL bool fit(const float *x, int64_t blocks, p2b_coding coding, float *scales, uint8_t *zeros, p2b_loss *loss)
+{
+    for (int64_t block = 0; block < blocks; block++, x += coding.length) {
+        floats lows = {0}, highs = {0};
+        integers not_finite = {0};
+        for (int64_t i = 0; i < coding.length; i += LANES) {
+            floats part = *(const floats *)(x + i);
+            lows = least(part, lows);
+            highs = greatest(part, highs);
+            not_finite |= ((integers)part & INT32_MAX) >= FLOAT_INFINITY;
+        }
+        float low = -greatest_lane(-lows), high = greatest_lane(highs), extent = p2b_extent(coding, low, high);
+        if (any_lane(not_finite) || !isfinite(extent))
+            return false;
+        scales[block] = 1;
+        zeros[block] = (uint8_t)p2b_middle_code(coding);
+        if (extent < P2B_LEAST_EXTENT)
+            continue;
+        p2b_trials trials;
+        try_grids(x, coding, extent, (low + high) / 2, &trials);
+        p2b_take_best(&trials, scales + block, zeros + block, loss);
+    }
+    return true;
+}
+
+KERNEL void encode(const float *x, int64_t blocks, p2b_coding coding, const float *scales, const uint8_t *zeros,
+                   uint8_t *codes)
+{
+    for (int64_t block = 0; block < blocks; block++) {
+        floats inverse = spread(scales[block] > 0 ? 1 / scales[block] : 0), zero = spread(zeros[block]);
+        for (int64_t i = 0; i < coding.length; i += LANES, x += LANES, codes += LANES) {
+            floats code = nearest_within(*(const floats *)x * inverse, -zero, p2b_top_code(coding) - zero) + zero;
+            shorts narrow = narrow_words((words) __builtin_convertvector(code, integers));
+            bytes twice = narrow_shorts(narrow, narrow);
+            memcpy(codes, &twice, LANES);
+        }
+    }
+}
+
+KERNEL void pack(uint8_t *to, const uint8_t *codes, int64_t count)
+{
+    for (; count >= (int64_t)sizeof(bytes); count -= sizeof(bytes), to += sizeof(bytes), codes += 2 * sizeof(bytes)) {
+        shorts first = ((const shorts *)codes)[0], second = ((const shorts *)codes)[1];
+        *(bytes *)to = narrow_shorts((first | first >> 4) & UINT8_MAX, (second | second >> 4) & UINT8_MAX);
+    }
+    p2b_scalar_kernels.pack(to, codes, count);
+}
+
+const p2b_kernels *p2b_fastest_kernels(void)
+{
+    static const p2b_kernels VECTOR = {LANES_NAME, to_half, to_bfloat16, from_half, from_bfloat16,
+                                       transpose,  fit,     encode,      pack};
+    return has_lanes() ? &VECTOR : &p2b_scalar_kernels;
+}
+
+#else
+
+const p2b_kernels *p2b_fastest_kernels(void)
+{
+    return &p2b_scalar_kernels;
+}
+
+#endif
