@@ -176,8 +176,13 @@ void p2b_output_flush(p2b_output *output)
 
 void p2b_output_fill(p2b_context *own, const p2b_output *output, int64_t offset, const void *bytes, size_t size)
 {
-    if (!p2b_write_at(output->draft->descriptor, offset, bytes, size))
-        p2b_fail_errno(own, "write", output->draft->path);
+    /* A longer write gets huge pages, which cost far more to clear on a virtual machine. */
+    const int64_t most = 256 << 10;
+    for (int64_t done = 0, piece; done < (int64_t)size; done += piece) {
+        piece = p2b_least(most - (offset + done) % most, (int64_t)size - done);
+        if (!p2b_write_at(output->draft->descriptor, offset + done, (const char *)bytes + done, (size_t)piece))
+            p2b_fail_errno(own, "write", output->draft->path);
+    }
 }
 
 static void stage(p2b_output *output, bool is_durable)

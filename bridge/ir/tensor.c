@@ -74,6 +74,9 @@ void p2b_copy_strided(char *to, const int64_t *to_strides, const char *from, con
     int64_t step = (int64_t)width;
     if (rank == 0)
         memcpy(to, from, width);
+    else if (rank == 2 && from_strides[0] == 1 && to_strides[0] == 1)
+        for (int64_t i = 0; i < sizes[1]; i++)
+            memcpy(to + i * to_strides[1] * step, from + i * from_strides[1] * step, (size_t)sizes[0] * width);
     else if (rank > 1)
         for (int64_t i = 0; i < *sizes; i++)
             p2b_copy_strided(to + i * *to_strides * step, to_strides + 1, from + i * *from_strides * step,

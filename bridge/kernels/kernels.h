@@ -6,6 +6,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum {
+    P2B_CACHE_LINE = 64
+};
+
 /* How blocks of reals become codes. A real is `(code - zero) * scale`, with a scale and a zero for each block. */
 typedef struct {
     int64_t length; /* of a block: a multiple of 8 */

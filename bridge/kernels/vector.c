@@ -18,7 +18,6 @@ enum {
     FLOAT_QUIET = 0x00400000,
     HALF_OVERFLOW = 0x477ff000,
     BFLOAT16_OVERFLOW = 0x7f7f8000,
-    CACHE_LINE = 64,
 };
 
 STEP floats spread(float x)
@@ -93,23 +92,41 @@ STEP void transpose_square(char *to, int64_t to_pitch, const char *from, int64_t
         *(bytes *)(to + i * to_pitch * width) = rows[i];
 }
 
-/* A few rows of the result at a time, and a few cache lines of each. */
+/* Through a buffer, so that each cache line is read or written at once: rows whose distance is a power of two would
+ * push each other out of the cache. */
+STEP void transpose_lines(char *to, int64_t to_pitch, const char *from, int64_t from_pitch, int64_t width)
+{
+    int64_t side = (int64_t)sizeof(bytes) / width, line = P2B_CACHE_LINE / width;
+    char buffer[P2B_CACHE_LINE * P2B_CACHE_LINE];
+    for (int64_t row = 0; row < line; row += side)
+#pragma GCC unroll 4
+        for (int64_t column = 0; column < line; column += side)
+            transpose_square(buffer + column * P2B_CACHE_LINE + row * width, line, from + (row * from_pitch + column) * width,
+                             from_pitch, width);
+#pragma GCC unroll 4
+    for (int64_t row = 0; row < line; row++)
+#pragma GCC unroll 4
+        for (int64_t at = 0; at < P2B_CACHE_LINE; at += (int64_t)sizeof(bytes))
+            *(bytes *)(to + row * to_pitch * width + at) = *(const bytes *)(buffer + row * P2B_CACHE_LINE + at);
+}
+
+/* The last square of a row or column overlaps the one before it. */
 STEP void transpose_as(char *to, int64_t to_pitch, const char *from, int64_t from_pitch, int64_t rows, int64_t columns,
                        int64_t width)
 {
-    int64_t side = (int64_t)sizeof(bytes) / width, strip = 8 * (CACHE_LINE / width);
-    int64_t whole_rows = rows / side * side, whole_columns = columns / side * side;
-    for (int64_t start = 0; start < whole_rows; start += strip)
-        for (int64_t column = 0; column < whole_columns; column += side)
-            for (int64_t row = start; row < start + strip && row < whole_rows; row += side)
-                transpose_square(to + (column * to_pitch + row) * width, to_pitch,
-                                 from + (row * from_pitch + column) * width, from_pitch, width);
-    if (whole_rows < rows)
-        p2b_scalar_kernels.transpose(to + whole_rows * width, to_pitch, from + whole_rows * from_pitch * width,
-                                     from_pitch, rows - whole_rows, columns, width);
-    if (whole_columns < columns)
-        p2b_scalar_kernels.transpose(to + whole_columns * to_pitch * width, to_pitch, from + whole_columns * width,
-                                     from_pitch, whole_rows, columns - whole_columns, width);
+    int64_t line = P2B_CACHE_LINE / width;
+    if (rows < line || columns < line) {
+        p2b_scalar_kernels.transpose(to, to_pitch, from, from_pitch, rows, columns, width);
+        return;
+    }
+    for (int64_t left = 0; left < columns; left += line)
+        for (int64_t top = 0; top < rows; top += line) {
+            int64_t column = left + line > columns ? columns - line : left, row = top + line > rows ? rows - line : top;
+            for (int64_t next = column + line; next < column + 2 * line && next < columns; next++)
+                __builtin_prefetch(to + (next * to_pitch + row) * width, 1);
+            transpose_lines(to + (column * to_pitch + row) * width, to_pitch, from + (row * from_pitch + column) * width,
+                            from_pitch, width);
+        }
 }
 
 KERNEL void transpose(char *to, int64_t to_pitch, const char *from, int64_t from_pitch, int64_t rows, int64_t columns,

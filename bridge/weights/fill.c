@@ -27,11 +27,6 @@ typedef struct {
     p2b_tiling *tiling;
 } work;
 
-typedef struct {
-    p2b_tiling tiling;
-    const p2b_tensor *tensor;
-} plain_tiling;
-
 struct p2b_filler {
     p2b_context *ctx;
     p2b_streamer *streamer;
@@ -40,6 +35,7 @@ struct p2b_filler {
     P2B_VECTOR(p2b_output *) outputs;
     int64_t bytes, room_bytes;
 
+    p2b_semaphore turn; /* to write a large tile. Threads that take turns do not wait for each other piece by piece */
     p2b_semaphore lock; /* for the rest, and the tilings' losses */
     size_t next_work;
     int64_t next_row, unreported_bytes;
@@ -50,7 +46,7 @@ typedef struct {
     p2b_filler *filler;
     p2b_context ctx;
     p2b_thread thread;
-    bool has_thread;
+    bool has_thread, has_turn;
     p2b_status status;
     size_t work;
     int64_t first, rows, written;
@@ -59,17 +55,9 @@ typedef struct {
 p2b_filler *p2b_filler_new(p2b_context *ctx)
 {
     p2b_filler *filler = p2b_duplicate(ctx, &(p2b_filler){ctx, p2b_streamer_new(ctx), p2b_map_new(ctx)}, 1, sizeof *filler);
+    p2b_semaphore_open(&filler->turn, 1);
     p2b_semaphore_open(&filler->lock, 1);
     return filler;
-}
-
-static p2b_loss make_plain(p2b_reader *reader, const p2b_tiling *tiling, int64_t first, int64_t count, void *room,
-                           p2b_tile_sink sink)
-{
-    const p2b_tensor *tensor = ((const plain_tiling *)tiling)->tensor;
-    p2b_read_block(reader, tensor, first, count, room);
-    sink.put(sink.receiver, tensor, first * tiling->row_bytes, room, (size_t)(count * tiling->row_bytes));
-    return (p2b_loss){0};
 }
 
 static void add_work(p2b_filler *filler, const p2b_tensor *tensor)
@@ -77,9 +65,7 @@ static void add_work(p2b_filler *filler, const p2b_tensor *tensor)
     p2b_tiling *tiling = tensor->kind == P2B_DERIVED ? tensor->recipe.tiling : NULL;
     if (tiling && p2b_map_get_for(filler->places, tiling))
         return;
-    plain_tiling plain = {{make_plain, tensor->count, (int64_t)p2b_dtypes[tensor->dtype].size, p2b_is_scattered(tensor)},
-                          tensor};
-    tiling = tiling ? tiling : p2b_duplicate(filler->ctx, &plain, 1, sizeof plain);
+    tiling = tiling ? tiling : p2b_tiling_of(filler->ctx, tensor, LEAST_BYTES);
     p2b_map_put_for(filler->places, tiling, tiling);
     P2B_PUSH(filler->ctx, filler->works, ((work){tensor, tiling}));
     p2b_visit_blobs(tensor, p2b_zip_locate);
@@ -112,10 +98,21 @@ static void put(void *receiver, const p2b_tensor *part, int64_t offset, const vo
 {
     worker *w = receiver;
     const places *own = p2b_map_get_for(w->filler->places, part);
+    if (!w->has_turn && w->filler->works.at[w->work].tiling->is_scattered) {
+        p2b_semaphore_take(&w->filler->turn);
+        w->has_turn = true;
+    }
     for (size_t i = 0; own && i < own->count; i++) {
         p2b_output_fill(&w->ctx, own->at[i].output, own->at[i].offset + offset, bytes, size);
         w->written += (int64_t)size;
     }
+}
+
+static void end_turn(worker *w)
+{
+    if (w->has_turn)
+        p2b_semaphore_give(&w->filler->turn);
+    w->has_turn = false;
 }
 
 /* Hands in the last tile's results too. Tiles go out in order, so the first that fails is always among those made. */
@@ -148,7 +145,7 @@ static void make_tiles(void *data)
 {
     worker *w = data;
     p2b_reader *reader = p2b_reader_new(&w->ctx);
-    void *room = P2B_NEW(&w->ctx, char, (size_t)w->filler->room_bytes);
+    void *room = p2b_whole_lines(&w->ctx, (size_t)w->filler->room_bytes);
     p2b_loss loss = {0};
     reader->sums_crcs = true;
     for (int64_t done = 0; take_tile(w, loss, w->has_thread ? NULL : &done); done = 0) {
@@ -156,6 +153,7 @@ static void make_tiles(void *data)
         if (done)
             p2b_advance(&w->ctx, done);
         loss = tiling->make(reader, tiling, w->first, w->rows, room, (p2b_tile_sink){put, w});
+        end_turn(w);
     }
     p2b_hand_in_crc(&reader->crc);
 }
@@ -164,6 +162,7 @@ static void *run(void *data)
 {
     worker *w = data;
     w->status = p2b_guard(&w->ctx, make_tiles, w);
+    end_turn(w);
     p2b_semaphore_take(&w->filler->lock);
     w->filler->is_stopped |= w->status != P2B_OK;
     p2b_semaphore_give(&w->filler->lock);

@@ -1,6 +1,5 @@
 #include "bridge/weights/read.h"
 
-#include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,9 +10,11 @@
 enum {
     ROOM_BYTES = 16 << 20,
     SHARE = 4, /* each level of recipes takes at most this part of what is left */
-    TILE_BYTES = 256 << 10,
+    TILE_BYTES = 1 << 20,
     CHEAP_READ_BYTES = 4 << 10,
+    LONG_RUN_BYTES = 1 << 10, /* is worth a read of its own */
     MOST_WASTE = 2,
+    EVEN_SIDE = 32, /* a box with a multiple of this fills whole vectors and cache lines */
 };
 
 p2b_reader *p2b_reader_new(p2b_context *ctx)
@@ -24,13 +25,19 @@ p2b_reader *p2b_reader_new(p2b_context *ctx)
                          sizeof(p2b_reader));
 }
 
+void *p2b_whole_lines(p2b_context *ctx, size_t size)
+{
+    char *room = P2B_NEW(ctx, char, size + P2B_CACHE_LINE);
+    return room + -(uintptr_t)room % P2B_CACHE_LINE;
+}
+
 void *p2b_borrow(p2b_reader *reader, int64_t *count, size_t size)
 {
-    reader->room = reader->room ? reader->room : P2B_NEW(reader->ctx, char, ROOM_BYTES);
+    reader->room = reader->room ? reader->room : p2b_whole_lines(reader->ctx, ROOM_BYTES);
     char *start = reader->room + reader->used;
     *count = p2b_least(*count, (int64_t)((ROOM_BYTES - reader->used) / SHARE / size));
     P2B_ENSURE(reader->ctx, *count > 0);
-    reader->used += ((size_t)*count * size + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
+    reader->used += ((size_t)*count * size + P2B_CACHE_LINE - 1) / P2B_CACHE_LINE * P2B_CACHE_LINE;
     return start;
 }
 
@@ -117,7 +124,7 @@ typedef void box_reader(gathering *g, int64_t at, char *to);
 static void in_halves(gathering *g, box_reader *read, int64_t at, char *to, const int64_t *to_strides)
 {
     int axis = widest_axis(g);
-    int64_t whole = g->box[axis], half = whole / 2;
+    int64_t whole = g->box[axis], half = whole > EVEN_SIDE ? (whole / 2 + EVEN_SIDE - 1) / EVEN_SIDE * EVEN_SIDE : whole / 2;
     g->box[axis] = half;
     read(g, at, to);
     g->box[axis] = whole - half;
@@ -128,18 +135,19 @@ static void in_halves(gathering *g, box_reader *read, int64_t at, char *to, cons
 /* Halves the box until one read covers it well. */
 static void fill_tile(gathering *g, int64_t at, char *to)
 {
-    int64_t before = 0, span = 1, stored[P2B_MAX_RANK];
+    int64_t before = 0, span = 1, run = 1, stored[P2B_MAX_RANK];
     bool is_in_order = true;
     for (int axis = 0; axis < g->rank; axis++) {
         int64_t stride = g->view.strides[axis], reach = (g->box[axis] - 1) * llabs(stride);
         before += stride < 0 ? reach : 0;
         span += reach;
         stored[axis] = stride ? g->box[axis] : 1;
+        run = stride == 1 && g->box[axis] > 1 ? g->box[axis] : run;
         is_in_order &= !reach || stride == g->tile_strides[axis];
     }
     if (is_in_order && span == stored_in_box(g)) {
         p2b_read_block(g->reader, g->view.storage, at, span, to);
-    } else if (span <= g->room && span <= CHEAP_READ_BYTES / g->width + MOST_WASTE * stored_in_box(g)) {
+    } else if (run * g->width < LONG_RUN_BYTES && span <= g->room && span <= CHEAP_READ_BYTES / g->width + MOST_WASTE * stored_in_box(g)) {
         p2b_read_block(g->reader, g->view.storage, at - before, span, g->spare);
         p2b_copy_strided(to, g->tile_strides, g->spare + before * g->width, g->view.strides, g->rank, stored,
                          (size_t)g->width);

@@ -39,6 +39,8 @@ typedef struct p2b_tiling {
 
 p2b_reader *p2b_reader_new(p2b_context *ctx);
 
+/* For a tensor that has none of its own, and is not empty. */
+p2b_tiling *p2b_tiling_of(p2b_context *ctx, const p2b_tensor *tensor, int64_t least_room);
 /* How many rows the tile from `first` on has, in about so much room: an even number, unless it is the last. */
 int64_t p2b_tile_rows(const p2b_tiling *tiling, int64_t first, int64_t room_bytes);
 /* The recipe of a tiling's part. It makes all tiles for each run, so fill.h does without it. */
@@ -56,6 +58,8 @@ void p2b_read_view(p2b_reader *reader, const p2b_tensor *tensor, p2b_view view, 
 bool p2b_is_scattered(const p2b_tensor *tensor);
 bool p2b_scatters(int rank, const int64_t *sizes, const int64_t *strides);
 
+/* Room that starts at a cache line, which a transposition repays. */
+void *p2b_whole_lines(p2b_context *ctx, size_t size);
 /* Room for `*count` items, which is lowered to what can be spared. It lasts until the recipe returns. */
 void *p2b_borrow(p2b_reader *reader, int64_t *count, size_t size);
 

@@ -13,6 +13,8 @@ enum {
     LARGEST_SCANNED = 1 << 16
 };
 
+static const double LEAST_MOVED_SCALE = 1.0 / 64; /* a smaller one would take an operand's digits */
+
 typedef struct {
     p2b_need need;
     bool stays_wide; /* and so does a layer that reads it */
@@ -81,6 +83,20 @@ static p2b_value *narrow_cast(p2b_call *c)
     }
     set_note(c, y, (note){is_exact ? P2B_ORDINARY : P2B_POSITION});
     return NULL;
+}
+
+/* Attention's scores may overflow before they are scaled down. */
+static p2b_value *scale_before_product(p2b_call *c)
+{
+    p2b_value *product = c->node->arguments[0], *left = p2b_operand_of(product, ONNX_MatMul, 0);
+    p2b_number factor;
+    if (!left || product->dtype != P2B_FLOAT || p2b_uses(c, product) > 1 ||
+        !p2b_known_number(c->node->arguments[1], &factor) ||
+        !(c->node->op->id == ONNX_Mul ? fabs(factor.real) < 1 && fabs(factor.real) >= LEAST_MOVED_SCALE
+                                      : fabs(factor.real) > 1 && fabs(factor.real) <= 1 / LEAST_MOVED_SCALE))
+        return NULL;
+    left = p2b_emit(c, c->node->op->id, P2B_VALUES(c, left, c->node->arguments[1]), NULL);
+    return ONNX(c, MatMul, left, product->producer->arguments[1]);
 }
 
 static int needs_of_outputs(const p2b_call *c, const p2b_graph *graph)
@@ -206,10 +222,13 @@ static void narrow_outputs(p2b_call *c, p2b_graph *graph)
 
 void p2b_narrow_model(p2b_exporter *exporter)
 {
-    static const p2b_rewrite REWRITES[] = {{narrow_node}, {0}};
+    static const p2b_rewrite SCALING[] = {{scale_before_product, {ONNX_Mul, ONNX_Div}}, {0}},
+                             REWRITES[] = {{narrow_node}, {0}};
     p2b_module *module = exporter->module;
     narrowing n = {p2b_precision_dtype(exporter->options), p2b_map_new(module->ctx), p2b_map_new(module->ctx)};
     module->precision = n.narrow;
+    if (n.narrow == P2B_HALF)
+        p2b_rewrite_model(exporter, (p2b_pass){SCALING, .counts_uses = true});
     p2b_find_angles(module->graph, n.angles);
     p2b_rewrite_model(exporter, (p2b_pass){REWRITES, &n, narrow_inputs, narrow_outputs});
     p2b_merge_equal_nodes(module);
