@@ -74,7 +74,7 @@ static const struct {
     {"inline", p2b_inline_wrappers},
     {"functionalize", p2b_functionalize},
     {"e8m0", p2b_hold_e8m0_as_bits},
-    {"widen", NULL, p2b_widen_program, .applies = has_precision},
+    {"widen", NULL, p2b_widen_program, true, has_precision},
     {"lower", NULL, p2b_lower, true},
     {"simplify", NULL, p2b_simplify},
     {"fuse", NULL, p2b_fuse},

@@ -129,7 +129,7 @@ static bool fit(const float *x, int64_t blocks, p2b_coding coding, float *scales
         float extent = p2b_extent(coding, low, high);
         if (!isfinite(extent))
             return false;
-        scales[block] = 1;
+        scales[block] = P2B_IDLE_SCALE;
         zeros[block] = (uint8_t)p2b_middle_code(coding);
         if (extent < P2B_LEAST_EXTENT)
             continue;

@@ -14,6 +14,8 @@ enum {
 static const float P2B_ROUNDER = 0x1.8p23F;
 /* A block whose range is smaller counts as zeros, since the inverse of its scale could overflow. */
 static const float P2B_LEAST_EXTENT = 1e-30F;
+/* The scale of such a block: positive even as a half float, and too small for a fused kernel's rounding to show. */
+static const float P2B_IDLE_SCALE = 0x1p-24F;
 
 /* How many steps each grid has across the block's extent. */
 static inline const float *p2b_grid_steps(p2b_coding coding)

@@ -182,7 +182,7 @@ KERNEL bool fit(const float *x, int64_t blocks, p2b_coding coding, float *scales
         float low = -greatest_lane(-lows), high = greatest_lane(highs), extent = p2b_extent(coding, low, high);
         if (any_lane(not_finite) || !isfinite(extent))
             return false;
-        scales[block] = 1;
+        scales[block] = P2B_IDLE_SCALE;
         zeros[block] = (uint8_t)p2b_middle_code(coding);
         if (extent < P2B_LEAST_EXTENT)
             continue;

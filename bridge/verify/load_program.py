@@ -124,7 +124,9 @@ def load_program(path: str) -> Any:
             if f"torch.ops.{namespace}.".encode() in graph:
                 importlib.import_module(module)
         records = {name: json.loads(text) for name, text in texts.items()}
-        has_moved = move_to_cpu(list(records.values()))
+        # Weights on the meta device come from --state. Otherwise it only tells a program of sizes and dtypes.
+        lacks_weights = any(b'"type": "meta"' in texts.get(root + table, b"") for table in WEIGHT_TABLES)
+        has_moved = move_to_cpu(list(records.values()), ("cpu",) if lacks_weights else ("cpu", "meta"))
         names = remove_classes(records[root + PROGRAM], archive.getinfo(root + EXAMPLES).file_size > 0)
         rewritten = {name: json.dumps(record) for name, record in records.items()}
         if names is not None:

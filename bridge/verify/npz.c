@@ -5,6 +5,7 @@
 
 #include "bridge/base/limits.h"
 #include "bridge/containers/zip_write.h"
+#include "bridge/weights/stream.h"
 
 #define MAGIC "\x93NUMPY"
 
@@ -158,19 +159,25 @@ const p2b_tensor *p2b_npz_get(p2b_npz *npz, const char *name, p2b_dtype expected
     return tensor;
 }
 
-static void produce_array(void *header, const void *subject, p2b_sink sink)
+typedef struct {
+    p2b_buffer header;
+    p2b_streamer *streamer;
+} array_source;
+
+static void produce_array(void *data, const void *tensor, p2b_sink sink)
 {
-    const p2b_tensor *tensor = subject;
-    sink.take(sink.receiver, ((p2b_buffer *)header)->at, ((p2b_buffer *)header)->count);
-    if (tensor->count)
-        sink.take(sink.receiver, tensor->elements, (size_t)p2b_tensor_bytes(tensor));
+    const array_source *source = data;
+    sink.take(sink.receiver, source->header.at, source->header.count);
+    p2b_tensor_stream(source->streamer, tensor, sink);
 }
 
 p2b_output *p2b_npz_draft(p2b_context *ctx, const char *path, p2b_strings names, p2b_tensors arrays)
 {
+    p2b_streamer *streamer = p2b_streamer_new(ctx);
     p2b_new_entry *entries = P2B_NEW(ctx, p2b_new_entry, arrays.count + 1);
     P2B_EACH (const p2b_tensor *, array, arrays) {
-        p2b_buffer *header = P2B_NEW(ctx, p2b_buffer, 1);
+        array_source *source = p2b_duplicate(ctx, &(array_source){.streamer = streamer}, 1, sizeof *source);
+        p2b_buffer *header = &source->header;
         p2b_append_bytes(ctx, header, MAGIC "\1\0\0", PREAMBLE);
         p2b_append(ctx, header, "{'descr': %s, 'fortran_order': False, 'shape': (", descriptor_of(ctx, array->dtype));
         for (int axis = 0; axis < array->rank; axis++)
@@ -180,7 +187,7 @@ p2b_output *p2b_npz_draft(p2b_context *ctx, const char *path, p2b_strings names,
         memcpy(header->at + PREAMBLE - 2, &(uint16_t){(uint16_t)(header->count - PREAMBLE)}, 2);
         entries[array_index] =
             (p2b_new_entry){p2b_format(ctx, "%s.npy", names.at[array_index]),
-                            (int64_t)header->count + p2b_tensor_bytes(array), produce_array, header, array};
+                            (int64_t)header->count + p2b_tensor_bytes(array), produce_array, source, array};
     }
     if (!arrays.count) /* libzip writes no file without entries */
         entries[0] = (p2b_new_entry){"empty"};

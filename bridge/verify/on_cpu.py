@@ -10,15 +10,15 @@ if sys.path[0] == "":
 import torch
 
 
-def move_to_cpu(record: Any) -> bool:
+def move_to_cpu(record: Any, staying: tuple[str, ...]) -> bool:
     """Changes the devices in a part of an archive's JSON, and tells whether there were others."""
     if not isinstance(record, dict):
-        return isinstance(record, list) and sum(map(move_to_cpu, record)) > 0
+        return isinstance(record, list) and sum(move_to_cpu(part, staying) for part in record) > 0
     device = record.get("device") or record.get("as_device")
-    is_elsewhere = isinstance(device, dict) and device.get("type", "cpu") not in ("cpu", "meta")
+    is_elsewhere = isinstance(device, dict) and device.get("type", "cpu") not in staying
     if device and is_elsewhere:
         device.update(type="cpu", index=None)
-    return move_to_cpu(list(record.values())) or is_elsewhere
+    return move_to_cpu(list(record.values()), staying) or is_elsewhere
 
 
 def cast_as_recorded(node: torch.fx.Node) -> None:

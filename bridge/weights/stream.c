@@ -17,15 +17,20 @@ struct p2b_streamer {
 p2b_streamer *p2b_streamer_new(p2b_context *ctx)
 {
     p2b_streamer *streamer = P2B_NEW(ctx, p2b_streamer, 1);
-    *streamer = (p2b_streamer){ctx, P2B_NEW(ctx, char, CHUNK_BYTES), p2b_reader_new(ctx)};
+    *streamer = (p2b_streamer){ctx};
     return streamer;
+}
+
+static char *chunk_of(p2b_streamer *s)
+{
+    return s->chunk = s->chunk ? s->chunk : p2b_whole_lines(s->ctx, CHUNK_BYTES);
 }
 
 static void stream_range(p2b_streamer *s, const p2b_file *file, int64_t start, int64_t bytes, p2b_sink sink)
 {
     for (size_t done = 0, size; done < (size_t)bytes; done += size) {
         size = (size_t)bytes - done < READ_BYTES ? (size_t)bytes - done : READ_BYTES;
-        void *place = sink.output ? p2b_output_room(sink.output, &size) : s->chunk;
+        void *place = sink.output ? p2b_output_room(sink.output, &size) : chunk_of(s);
         p2b_file_read(s->ctx, file, start + (int64_t)done, place, size);
         sink.take(sink.receiver, place, size);
     }
@@ -48,10 +53,11 @@ static void stream_chunks(p2b_streamer *s, const p2b_tensor *tensor, p2b_sink si
 {
     int64_t width = (int64_t)p2b_dtypes[tensor->dtype].size;
     int64_t most = (p2b_is_scattered(tensor) ? CHUNK_BYTES : READ_BYTES) / width;
+    s->reader = s->reader ? s->reader : p2b_reader_new(s->ctx);
     p2b_open_elements(tensor);
     for (int64_t done = 0, count; done < tensor->count; done += count) {
         count = p2b_least(most, tensor->count - done);
-        p2b_read_block(s->reader, tensor, done, count, s->chunk);
+        p2b_read_block(s->reader, tensor, done, count, chunk_of(s));
         sink.take(sink.receiver, s->chunk, (size_t)(count * width));
     }
 }

@@ -3,7 +3,7 @@ add_library(fuzz_support STATIC support.c bundle.c mutate.c mutate_text.c mutate
 target_compile_options(fuzz_support PRIVATE -fno-sanitize=all -Wno-unused-command-line-argument)
 target_link_libraries(fuzz_support PUBLIC libpt2bridge)
 
-foreach(name archive expression npz onnx pickle rules text)
+foreach(name archive checkpoint expression npz onnx pickle rules text)
     add_executable(fuzz_${name} fuzz_${name}.c)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
     target_link_libraries(fuzz_${name} PRIVATE fuzz_support)

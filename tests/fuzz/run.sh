@@ -9,7 +9,7 @@ source tools/install.sh
 
 seconds=${1:-600}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(archive expression npz onnx pickle rules text)
+((${#targets[@]})) || targets=(archive checkpoint expression npz onnx pickle rules text)
 work=$PWD/build-fuzz
 
 install_packages "${BUILD_PACKAGES[@]}" clang libclang-rt-dev llvm

@@ -88,6 +88,15 @@ def add_file(corpora, path, as_zip=False):
         add(corpora, "onnx" if path.suffix == ".onnx" else "text", data)
 
 
+def checkpoints():
+    """An index, if any, and after a zero byte a shard."""
+    header = {"__metadata__": {"c": "a"}}
+    for key, dtype, shape, offsets in ("a", "F32", [2, 3], [0, 24]), ("b", "BF16", [4], [24, 32]):
+        header[key] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
+    shard = json.dumps(header).encode() + b"\0" + bytes(range(32))
+    return [index + b"\0" + shard for index in (b"", b'{"weight_map": {"a": "shard", "b": "shard"}}')]
+
+
 def as_script(text):
     """Much as TorchScript would print it: no header, prim::Program, overloads or devices."""
     text = re.sub(rb"(?m)^(#| *= prim::(Program|Range)).*\n", b"", text)
@@ -129,8 +138,10 @@ def add_results(corpora, tool, path, scratch):
 
 def main(tool, corpora, *folders):
     corpora = Path(corpora)
-    for target in ("archive", "expression", "npz", "onnx", "pickle", "rules", "text"):
+    for target in ("archive", "checkpoint", "expression", "npz", "onnx", "pickle", "rules", "text"):
         (corpora / target).mkdir(parents=True, exist_ok=True)
+    for checkpoint in checkpoints():
+        add(corpora, "checkpoint", checkpoint)
     for expression in EXPRESSIONS:
         add(corpora, "expression", expression.encode())
     with tempfile.TemporaryDirectory() as scratch:

@@ -69,7 +69,7 @@ def test_fidelity_is_at_least_that_of_onnx_runtimes_tools(name):
     ids, has_logits = tokens[0, -2048:].view(16, 128), module.model.can_generate()
     with torch.no_grad():
         expected = module(ids)
-    archive = support.save(module, (ids,), dynamic_shapes=(dict.fromkeys((0, 1), torch.export.Dim.AUTO),))
+    archive = support.save(module, (ids[:2, :9].clone(),), dynamic_shapes=(dict.fromkeys((0, 1), torch.export.Dim.AUTO),))
     exact = support.convert(archive, "--optimize", "--weights", "inline").path
     for convert, flags in JOBS:
         ours, theirs = Path("ours.onnx"), Path(f"{convert.__name__}.onnx")

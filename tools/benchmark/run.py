@@ -35,7 +35,13 @@ from measure import (
 )
 
 ROOT = Path(__file__).resolve().parents[2]
-TITLES = {"resnet50": "ResNet-50", "bert": "BERT-base", "llama": "large Llama", "decoder": "small Llama"}
+TITLES = {"resnet50": "ResNet-50", "bert": "BERT-base", "llama": "large Llama", "decoder": "small Llama", "smol": "SmolLM2's sizes"}
+SHRINKING = [
+    ("--precision float16", 1.5, "float16"),
+    ("--optimize", 2, ""),
+    ("--quantize int8 --target onnxruntime", 3, "int8"),
+    ("--quantize int4 --target onnxruntime", 3, "int4"),
+]
 NODE_COUNTS = (1_000, 10_000, 100_000)
 
 
@@ -98,6 +104,44 @@ def copying(bench: Bench) -> Iterator[bool]:
             f"{ours.seconds / copy.seconds:.2f}",
             bench.peer(verb, source, target),
         )
+
+
+def shrinking(bench: Bench) -> Iterator[bool]:
+    """Within the multiple of cp that SHRINKING gives, for the large model."""
+    target = bench.scratch / "model.onnx"
+    exact = bench.converted("export --optimize --weights inline", bench.archive("smol"), "smol-inline.onnx")
+    heading("Model", "Flags", "`cp`", "pt2bridge", "Times `cp`", "ONNX Runtime's converter")
+    for name in ("llama", "smol"):
+        source = bench.archive(name)
+        os.sync()
+        for flags, most, converter in SHRINKING:
+            commands: list[Command] = [
+                ["cp", source, bench.scratch],
+                [bench.tool, "export", source, "-o", target, *flags.split()],
+            ]
+            copy, ours = in_turns(commands, bench.scratch, bench.runs)
+            has_peer = converter and name == "smol" and bench.has_peers
+            yield row(
+                (name == "smol" or ours.seconds <= most * copy.seconds) and ours.peak_bytes <= MOST_MEMORY,
+                TITLES[name],
+                f"`{flags}`",
+                f"{1000 * copy.seconds:,.0f} ms",
+                ours,
+                f"{ours.seconds / copy.seconds:.2f}",
+                measure(with_runtime(converter, exact, target), bench.scratch) if has_peer else "",
+            )
+
+
+def beyond_memory(bench: Bench) -> Iterator[bool]:
+    """A checkpoint that is larger than the machine's memory converts in 64 MiB. It takes that much disk for a while."""
+    archive, state = bench.folder / "huge.pt2", bench.folder / "huge.safetensors"
+    subprocess.run(with_torch("huge", state, archive), check=True)
+    command: Command = [bench.tool, "export", archive, "--state", state, "-o", bench.scratch / "model.onnx"]
+    heading("Checkpoint", "Flags", "pt2bridge")
+    for flags in ("--precision float16", "--quantize int4 --target onnxruntime"):
+        cost = measure([*command, *flags.split()], bench.scratch)
+        yield row(cost.peak_bytes <= MOST_MEMORY, f"{state.stat().st_size / MIB:,.0f} MiB", f"`{flags}`", cost)
+    state.unlink()
 
 
 def narrow(bench: Bench) -> Iterator[bool]:
@@ -185,7 +229,7 @@ def loading(bench: Bench) -> Iterator[bool]:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (copying, narrow, growth, running, loading)}
+    parts = {part.__name__: part for part in (copying, shrinking, beyond_memory, narrow, growth, running, loading)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tool", type=Path, default=ROOT / "build/pt2bridge")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/benchmark")

@@ -1,6 +1,10 @@
-"""The benchmark's steps that need PyTorch: `make` or `trace` MODEL OUT, and the peers' `export` or `import` IN OUT."""
+"""The benchmark's steps that need PyTorch: `make` or `trace` MODEL OUT, `huge` STATE OUT, and the peers' `export` or
+`import` IN OUT.
+"""
 
+import json
 import logging
+import os
 import sys
 import warnings
 from pathlib import Path
@@ -63,6 +67,22 @@ def make(name: str, target: Path) -> None:
     draft.rename(target)
 
 
+def huge(state: str, target: Path) -> None:
+    """Two layers, traced without weights, and a checkpoint that is a tenth larger than the machine's memory."""
+    width, rows_at_once = 8192, 1024
+    piece = torch.randn(rows_at_once, width).numpy().tobytes()
+    pieces = int(0.55 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / len(piece))
+    with torch.device("meta"):
+        layers = [torch.nn.Embedding(pieces * rows_at_once, width), torch.nn.Linear(width, pieces * rows_at_once, False)]
+        torch.export.save(torch.export.export(torch.nn.Sequential(*layers), (torch.zeros(2, dtype=torch.long),)), target)
+    size, shape = pieces * len(piece), [pieces * rows_at_once, width]
+    records = {f"{i}.weight": {"dtype": "F32", "shape": shape, "data_offsets": [i * size, (i + 1) * size]} for i in (0, 1)}
+    header = json.dumps(records).encode()
+    with open(state, "wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        file.writelines([piece] * (2 * pieces))
+
+
 def export(source: str, target: Path) -> None:
     torch.onnx.export(torch.export.load(source), f=target, verbose=False)
 
@@ -90,7 +110,7 @@ def import_(source: str, target: Path) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    steps = {"make": make, "trace": trace, "export": export, "import": import_}
+    steps = {"make": make, "trace": trace, "huge": huge, "export": export, "import": import_}
     try:
         steps[sys.argv[1]](sys.argv[2], Path(sys.argv[3]))
     except Exception as error:  # noqa: BLE001 - a peer fails in many ways, with pages of traceback
