@@ -38,6 +38,9 @@ typedef struct {
      *   empty            a tensor that never has elements is refused
      *   NaN              activations turn it into a number, so pools after them need not keep it
      *   implicit-states  a recurrent layer is given its initial states, though they are zeros
+     *   bfloat16, blocks  a tensor of that dtype is refused, and so is quantising by block
+     *   partial-blocks   a matrix that the block does not divide is not quantised
+     *   gathered-codes   a quantised table is dequantised before rows are picked
      *   zero-points      quantised weights are symmetric
      *   inner-sizes      the file states no sizes but those of its inputs, and fixed ones of its outputs */
     const char *lacks;

@@ -37,7 +37,8 @@ static bool is_square(const p2b_node *node)
 p2b_operator_role p2b_role_of(const p2b_node *node)
 {
     bool gives_statistics = node->op->id == ONNX_LayerNormalization && node->result->kind == P2B_LIST;
-    return is_square(node) || gives_statistics ? P2B_WIDE_OPERATOR
+    bool accumulates = p2b_attribute(node, "reduction");
+    return is_square(node) || gives_statistics || accumulates ? P2B_WIDE_OPERATOR
            : is_among(MOVING, node)            ? P2B_MOVING_OPERATOR
            : is_among(FOLLOWING, node)         ? P2B_FOLLOWING_OPERATOR
            : is_among(LAYERS, node)            ? P2B_LAYER_OPERATOR

@@ -122,14 +122,14 @@ static p2b_value *gathered_in_blocks(p2b_call *c, const p2b_matrix *matrix)
     return ATEN(c, slice, rows, -1, 0, q->matrix->sizes[1]);
 }
 
-/* Gather takes no integers of 4 bits, and in TensorRT no bytes, so such a table is dequantised whole. */
+/* Gather takes no integers of 4 bits, so such a table is dequantised whole. */
 p2b_value *p2b_quantized_rows(p2b_call *c, const p2b_matrix *matrix)
 {
     p2b_quantization how = matrix->quantized->how;
     p2b_value *index = c->node->arguments[1];
     if (how.layout == P2B_IN_BLOCKS)
         return gathered_in_blocks(c, matrix);
-    if (how.bits == 4 || p2b_target_lacks(c, "uint8"))
+    if (how.bits == 4 || p2b_target_lacks(c, "gathered-codes"))
         return p2b_take_along(c, dequantized(c, matrix, matrix->codes, matrix->scales), 0, index);
     index = p2b_flatten(c, index);
     p2b_value *rows =

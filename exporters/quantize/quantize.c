@@ -91,7 +91,13 @@ static void quantize_matrix(const p2b_call *c, p2b_matrix *matrix)
     reals = matrix->is_transposed ? p2b_permuted(c->ctx, reals, (int64_t[]){1, 0}) : reals;
     if (!reals || reals->sizes[1] > P2B_LONGEST_QUANTIZED_ROW || p2b_is_kept_float(p2b_exporter_of(c), matrix->weight))
         return;
-    p2b_quantized *q = p2b_quantize(c->ctx, reals, p2b_choose_quantization(c, matrix, reals->sizes[0], reals->sizes[1]));
+    p2b_quantization how = p2b_choose_quantization(c, matrix, reals->sizes[0], reals->sizes[1]);
+    if (how.block && p2b_target_lacks(c, "blocks"))
+        p2b_fail(c->ctx, P2B_UNSUPPORTED, "%s has no quantisation by block, only --quantize int8 by channel",
+                 p2b_exporter_of(c)->target->name);
+    if (how.block && reals->sizes[1] % how.block && p2b_target_lacks(c, "partial-blocks"))
+        return;
+    p2b_quantized *q = p2b_quantize(c->ctx, reals, how);
     if (p2b_tensor_bytes(q->codes) + p2b_tensor_bytes(q->scales) >= p2b_tensor_bytes(stored))
         return;
     matrix->quantized = q;

@@ -93,6 +93,7 @@ static const p2b_rewrite LAST_REWRITES[] = {
 
 static const p2b_gap GAPS[] = {
     {"ScatterElements", P2B_ON_BOOL},
+    {"InstanceNormalization LayerNormalization RMSNormalization", P2B_ON_HALF},
     {"Abs Add CumSum Mul Neg Pow Sub", P2B_ON_NARROW},
     {0},
 };

@@ -51,6 +51,8 @@ static void refuse_if_lacking(void *call, p2b_value *x)
     bool is_port = c->node->origin == &P2B_BOUNDARY;
     if (x->dtype == P2B_DOUBLE && (is_port || !has_few(c, x)) && p2b_target_lacks(c, "float64"))
         p2b_refuse(c, "it needs float64, which %s would compute in float32 or not at all", name);
+    if (x->dtype == P2B_BFLOAT16 && p2b_target_lacks(c, "bfloat16"))
+        p2b_refuse(c, "%s has no bfloat16; --precision can choose another dtype", name);
     if (x->sizes.at && p2b_is_empty(c, x) && p2b_target_lacks(c, "empty"))
         p2b_refuse(c, "it has a tensor without elements, which %s gets wrong", name);
 }

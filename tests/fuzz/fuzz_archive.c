@@ -70,6 +70,7 @@ static void upgrade(const char *path)
 
 static void read_archive(p2b_context *ctx, slice input)
 {
+    static const char *const FLAGS[][2] = {{"fold-limit", "0"}, {"target", "onnxruntime"}, {"target", "tract"}, {"precision", "float16"}, {"precision", "float32"}, {"quantize", "int4"}, {"quantize", "int8"}};
     int choice = *input.at & 31;
     const char *path = write_input("in.pt2", zip_of_bundle(ctx, (slice){input.at + 1, input.size - 1}));
     if (choice < 15)
@@ -84,8 +85,10 @@ static void read_archive(p2b_context *ctx, slice input)
         diff_models(path, path);
     else if (choice < 23)
         export_with(path, "weights", choice & 1 ? "file" : "archive");
+    else if (choice < 23 + (int)P2B_COUNT(FLAGS))
+        export_with(path, FLAGS[choice - 23][0], FLAGS[choice - 23][1]);
     else
-        export_with(path, choice == 23 ? "fold-limit" : NULL, "0");
+        export_with(path, NULL, NULL);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
