@@ -110,7 +110,8 @@ static size_t position_of(p2b_context *ctx, const char *pass)
     p2b_fail(ctx, P2B_USAGE, "there is no pass `%s`; the passes are %s", pass, known.at);
 }
 
-const p2b_exporter *p2b_run_export_passes(p2b_module *module, const p2b_options *options, const char *first, const char *last)
+const p2b_exporter *p2b_run_export_passes(p2b_module *module, const p2b_options *options, const char *first,
+                                          const char *last)
 {
     p2b_exporter *exporter = p2b_exporter_new(module, options, p2b_target_for(module->ctx, options));
     p2b_find_kept_weights(exporter);
@@ -149,7 +150,8 @@ void p2b_export_archive(const p2b_conversion *conversion)
         p2b_read_defined_ops(ctx, options->rules, conversion->target);
     p2b_module *module = p2b_read_with_state(p2b_archive_open(ctx, archive), options->state);
     module->opset = options->opset;
-    const p2b_exporter *exporter = p2b_run_export_passes(module, options, "read", conversion->stream ? options->dump_after : "names");
+    const p2b_exporter *exporter =
+        p2b_run_export_passes(module, options, "read", conversion->stream ? options->dump_after : "names");
     p2b_check(module);
     if (conversion->stream)
         p2b_print_module(module, conversion->stream, false);

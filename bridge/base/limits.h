@@ -7,11 +7,11 @@
 enum {
     P2B_MAX_RANK = 64,
     P2B_MAX_JSON_BYTES = 512 << 20,
-    P2B_MAX_JSON_RECORD_BYTES = 16 << 20, /* one argument or type; json-c's tree is 23 times its text */
-    P2B_MAX_PICKLE_BYTES = 8 << 20,       /* without the weights' data */
+    P2B_MAX_JSON_RECORD_BYTES = 16 << 20,   /* one argument or type; json-c's tree is 23 times its text */
+    P2B_MAX_PICKLE_BYTES = 8 << 20,         /* without the weights' data */
     P2B_MAX_CHECKPOINT_HEADERS = 128 << 20, /* of all its shards, with the index */
-    P2B_MAX_SHARDS = 900, /* each stays open */
-    P2B_MAX_INNER_TENSORS = 64, /* of a tensor subclass */
+    P2B_MAX_SHARDS = 900,                   /* each stays open */
+    P2B_MAX_INNER_TENSORS = 64,             /* of a tensor subclass */
     P2B_MAX_TEXT_DEPTH = 64,
     P2B_MAX_TEXT_ITEMS = 4 << 20, /* nodes, values, sizes and written-out numbers */
     P2B_MAX_JSON_DEPTH = 512,

@@ -304,7 +304,8 @@ static void step(machine *m, uint8_t opcode)
 
 const p2b_pickled *p2b_unpickle(p2b_context *ctx, const void *bytes, size_t size, bool takes_subclasses)
 {
-    machine m = {ctx, bytes, (const uint8_t *)bytes + size, .memo = p2b_map_new(ctx), .takes_subclasses = takes_subclasses};
+    machine m = {ctx, bytes, (const uint8_t *)bytes + size, .memo = p2b_map_new(ctx),
+                 .takes_subclasses = takes_subclasses};
     for (uint8_t opcode; (opcode = *take(&m, 1)) != '.';)
         step(&m, opcode);
     return top(&m);

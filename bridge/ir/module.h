@@ -30,9 +30,9 @@ typedef struct p2b_weight {
     p2b_value *value;
     const struct p2b_weight *tied_to; /* the first weight with the same value, if that is another */
     int64_t position; /* among the archive's graph inputs, from 1; 0 if it has none. It orders `named_parameters()` */
-    p2b_dtype true_dtype;      /* ONNX: set if `value` has its p2b_held_dtype */
-    const p2b_tensor *storage; /* as saved: the vector that `value` is a view of, by its layout */
-    p2b_strings sources;       /* ONNX: the keys that it was derived from. Its own starts with the first */
+    p2b_dtype true_dtype;         /* ONNX: set if `value` has its p2b_held_dtype */
+    const p2b_tensor *storage;    /* as saved: the vector that `value` is a view of, by its layout */
+    p2b_strings sources;          /* ONNX: the keys that it was derived from. Its own starts with the first */
     const p2b_encoding *encoding; /* ONNX: if it holds the codes of a quantised weight */
 } p2b_weight;
 
@@ -82,7 +82,7 @@ typedef struct {
 
     /* ONNX */
     int opset;            /* to export to; 0 while it is left open */
-    p2b_dtype precision; /* that --precision chose, if any */
+    p2b_dtype precision;  /* that --precision chose, if any */
     bool hides_sizes;     /* the file states none of inner values, and no dynamic ones of outputs */
     const char *metadata; /* ours, as it was read */
     P2B_VECTOR(p2b_boxed_number) numbers;

@@ -101,8 +101,8 @@ STEP void transpose_lines(char *to, int64_t to_pitch, const char *from, int64_t 
     for (int64_t row = 0; row < line; row += side)
 #pragma GCC unroll 4
         for (int64_t column = 0; column < line; column += side)
-            transpose_square(buffer + column * P2B_CACHE_LINE + row * width, line, from + (row * from_pitch + column) * width,
-                             from_pitch, width);
+            transpose_square(buffer + column * P2B_CACHE_LINE + row * width, line,
+                             from + (row * from_pitch + column) * width, from_pitch, width);
 #pragma GCC unroll 4
     for (int64_t row = 0; row < line; row++)
 #pragma GCC unroll 4
@@ -124,8 +124,8 @@ STEP void transpose_as(char *to, int64_t to_pitch, const char *from, int64_t fro
             int64_t column = left + line > columns ? columns - line : left, row = top + line > rows ? rows - line : top;
             for (int64_t next = column + line; next < column + 2 * line && next < columns; next++)
                 __builtin_prefetch(to + (next * to_pitch + row) * width, 1);
-            transpose_lines(to + (column * to_pitch + row) * width, to_pitch, from + (row * from_pitch + column) * width,
-                            from_pitch, width);
+            transpose_lines(to + (column * to_pitch + row) * width, to_pitch,
+                            from + (row * from_pitch + column) * width, from_pitch, width);
         }
 }
 
@@ -148,7 +148,8 @@ STEP floats nearest_within(floats x, floats low, floats high)
 /* Each lane is a grid, so a sum has the scalar one's order. */
 STEP void try_grids(const float *x, p2b_coding coding, float extent, float centre, p2b_trials *t)
 {
-    floats steps = *(const floats *)p2b_grid_steps(coding), top = spread(p2b_top_code(coding)), inverse = steps / extent;
+    floats steps = *(const floats *)p2b_grid_steps(coding), top = spread(p2b_top_code(coding)),
+           inverse = steps / extent;
     floats zero =
         coding.has_zeros ? nearest_within(top / 2 - centre * inverse, spread(0), top) : spread(p2b_middle_code(coding));
     floats misses = {0}, mixed = {0}, codes = {0};

@@ -61,13 +61,13 @@ static int by_size(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* The median size of the elements that are finite and not zero, so that neither a mask nor a sparse result moves it. */
-static double typical_size(const p2b_tensor *tensor)
+/* Among those that are finite and not zero, so that neither a mask nor a sparse result moves it. */
+double p2b_median_distance(const p2b_tensor *tensor, const p2b_tensor *other)
 {
     double kept[SAMPLES];
     uint64_t seen = 0, chance = 1;
     for (int64_t i = 0; i < part_count(tensor); i++) {
-        double size = fabs(p2b_real_at(tensor, i));
+        double size = fabs(p2b_real_at(tensor, i) - (other ? p2b_real_at(other, i) : 0));
         if (!isfinite(size) || size == 0 || size > p2b_dtypes[p2b_part_dtype(tensor->dtype)].largest / 4)
             continue;
         chance = chance * 6364136223846793005U + 1;
@@ -89,9 +89,10 @@ p2b_tolerance p2b_resolve_tolerance(const p2b_tensor *reference, p2b_tolerance g
                    : dtype == P2B_HALF     ? 1e-2
                    : dtype == P2B_BFLOAT16 ? 6e-2
                                            : p2b_dtypes[dtype].epsilon;
-    return (p2b_tolerance){given.relative < 0 ? usual : given.relative, given.absolute >= 0 ? given.absolute
-                                                                        : usual > 0 ? usual * typical_size(reference)
-                                                                                    : 0};
+    return (p2b_tolerance){given.relative < 0 ? usual : given.relative,
+                           given.absolute >= 0 ? given.absolute
+                           : usual > 0         ? usual * p2b_median_distance(reference, NULL)
+                                               : 0};
 }
 
 /* Sets `*error`, and returns it over what is allowed. NaN and infinity must match in place. */

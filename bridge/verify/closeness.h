@@ -24,6 +24,8 @@ p2b_closeness p2b_measure(const p2b_tensor *reference, const p2b_tensor *other, 
 /* Whether two tensors with equally many elements stay within a resolved tolerance, whatever their sizes are. */
 bool p2b_is_close(const p2b_tensor *reference, const p2b_tensor *other, p2b_tolerance tolerance);
 bool p2b_same_sizes(const p2b_tensor *a, const p2b_tensor *b);
+/* Between the elements of two tensors of one type, or with NULL, from zero. */
+double p2b_median_distance(const p2b_tensor *tensor, const p2b_tensor *other);
 int64_t p2b_count_not_finite(const p2b_tensor *tensor);
 
 /* "[1, 4]: 0.25 in A, 0.5 in B" */

@@ -34,7 +34,8 @@ p2b_answer p2b_ask_b(const p2b_verification *v, const p2b_run *run, p2b_strings 
 {
     p2b_tensors inputs = {P2B_NEW(v->ctx, const p2b_tensor *, run->inputs.count), run->inputs.count};
     for (size_t i = 0; i < inputs.count; i++)
-        inputs.at[v->input_partners[i]] = p2b_in_dtype(v, run->inputs.at[i], v->b->inputs.at[v->input_partners[i]]->dtype);
+        inputs.at[v->input_partners[i]] =
+            p2b_in_dtype(v, run->inputs.at[i], v->b->inputs.at[v->input_partners[i]]->dtype);
     return p2b_ask(v->candidate, inputs, values);
 }
 

@@ -20,7 +20,11 @@ PROGRAM = "models/model.json"
 WEIGHT_TABLES = ("data/weights/model_weights_config.json", "data/constants/model_constants_config.json")
 EXAMPLES = "data/sample_inputs/model.pt"
 # PyTorch knows the operators of these namespaces only once their modules are imported.
-NAMESPACES = {"quantized_decomposed": "torch.ao.quantization.fx._decomposed", "torchao": "torchao.quantization", "torchvision": "torchvision"}
+NAMESPACES = {
+    "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
+    "torchao": "torchao.quantization",
+    "torchvision": "torchvision",
+}
 
 
 class ExtendedFile(io.RawIOBase):

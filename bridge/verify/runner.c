@@ -245,13 +245,15 @@ static p2b_answer with_all_outputs(p2b_runner *runner, p2b_answer answer)
 p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
 {
     p2b_context *ctx = runner->ctx;
-    return values.count ? put_request(runner, inputs, p2b_json_new(ctx, "{values:%p", p2b_json_strings(ctx, values)), true)
-                        : with_all_outputs(runner, put_request(runner, inputs, p2b_json_new(ctx, "{"), true));
+    return values.count
+               ? put_request(runner, inputs, p2b_json_new(ctx, "{values:%p", p2b_json_strings(ctx, values)), true)
+               : with_all_outputs(runner, put_request(runner, inputs, p2b_json_new(ctx, "{"), true));
 }
 
 p2b_answer p2b_ask_shaken(p2b_runner *runner, p2b_tensors inputs, double grain, size_t seed)
 {
-    return with_all_outputs(runner, put_request(runner, inputs, p2b_json_new(runner->ctx, "{grain:%f seed:%zu", grain, seed), true));
+    return with_all_outputs(
+        runner, put_request(runner, inputs, p2b_json_new(runner->ctx, "{grain:%f seed:%zu", grain, seed), true));
 }
 
 const char *p2b_change_weights(p2b_runner *runner, const p2b_json *changes, p2b_tensors arrays)

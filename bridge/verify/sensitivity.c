@@ -7,9 +7,9 @@
 enum {
     ROUNDINGS = 16,      /* a runtime rounds differently at every node, not only at the inputs */
     MOST_WIDENING = 100, /* so that a jump in A, as at a threshold, excuses little */
-    SHAKINGS = 4, /* how much further B may be than the noise of its grain moves A */
+    SHAKINGS = 4,        /* how much further B may be than the noise of its grain moves A */
     LOSSY_PROBES = 2,
-    MOST_PROBES = 8      /* a few sensitive values make most of a movement, and one probe may miss them by chance */
+    MOST_PROBES = 8 /* a few sensitive values make most of a movement, and one probe may miss them by chance */
 };
 
 /* Each element becomes one of its two neighbours. Zeros, which often stand for padding, stay. */
@@ -83,22 +83,26 @@ static double root_mean_square(const p2b_tensor *x, double bound)
     return count > 0 ? sqrt(sum / count) : 0;
 }
 
-/* Where A cannot be shaken, each weight is taken to add its own error. */
+/* Where A cannot be shaken, each weight is taken to add its own error. A few elements of A may move very far, so half
+ * of B's must also be as close as half of A's stay. */
 p2b_tolerance p2b_lossy_tolerance(p2b_verification *v, p2b_run *run, size_t output)
 {
-    const p2b_tensor *expected = run->expected.at[output];
+    const p2b_tensor *expected = run->expected.at[output], *actual = run->actual.at[output];
     bool can_shake = v->reference && v->a->archive;
     double relative = fmin(SHAKINGS * v->grain, 0.5), layers = can_shake ? 1 : (double)v->b->state.count + 1;
     double bound = p2b_dtypes[v->b->precision ? v->b->precision : P2B_FLOAT].largest / 4;
-    p2b_tolerance allowed = {relative, relative * sqrt(layers) * root_mean_square(expected, bound)};
-    for (size_t probe = 0; can_shake && probe < LOSSY_PROBES && !p2b_is_close(expected, run->actual.at[output], allowed);
-         probe++) {
+    p2b_tolerance allowed = {relative, relative * sqrt(layers) * root_mean_square(expected, bound)}, usual = allowed;
+    if (!can_shake || p2b_is_close(expected, actual, allowed))
+        return allowed;
+    for (size_t probe = 0; probe < LOSSY_PROBES; probe++) {
         const p2b_tensor *moved = probed(v, run, probe, output);
         for (int64_t i = 0; moved && i < expected->count; i++)
             if (fabs(p2b_real_at(expected, i)) < bound && fabs(p2b_real_at(moved, i)) < bound)
-                allowed.absolute = fmax(allowed.absolute, SHAKINGS * fabs(p2b_real_at(moved, i) - p2b_real_at(expected, i)));
+                allowed.absolute =
+                    fmax(allowed.absolute, SHAKINGS * fabs(p2b_real_at(moved, i) - p2b_real_at(expected, i)));
+        usual.absolute = moved ? fmax(usual.absolute, SHAKINGS * p2b_median_distance(expected, moved)) : usual.absolute;
     }
-    return allowed;
+    return p2b_measure(expected, actual, usual).wrong > expected->count / 2 ? usual : allowed;
 }
 
 void p2b_note_instability(p2b_verification *v, p2b_run *run, size_t output, p2b_tolerance allowed)

@@ -54,7 +54,8 @@ typedef struct {
 
 p2b_filler *p2b_filler_new(p2b_context *ctx)
 {
-    p2b_filler *filler = p2b_duplicate(ctx, &(p2b_filler){ctx, p2b_streamer_new(ctx), p2b_map_new(ctx)}, 1, sizeof *filler);
+    p2b_filler *filler =
+        p2b_duplicate(ctx, &(p2b_filler){ctx, p2b_streamer_new(ctx), p2b_map_new(ctx)}, 1, sizeof *filler);
     p2b_semaphore_open(&filler->turn, 1);
     p2b_semaphore_open(&filler->lock, 1);
     return filler;

@@ -22,7 +22,7 @@ static row_plan plan_of(const p2b_quantized *q)
     int64_t length = q->matrix->sizes[1], block = q->how.block ? q->how.block : rounded_up(length, LANES);
     int64_t padded = rounded_up(length, block), blocks = padded / block;
     bool is_whole = q->how.layout == P2B_IN_BLOCKS;
-    return (row_plan){{block, q->how.bits, q->how.has_zeros},    length, blocks, padded, is_whole ? padded : length,
+    return (row_plan){{block, q->how.bits, q->how.has_zeros},   length, blocks, padded, is_whole ? padded : length,
                       is_whole ? rounded_up(blocks, 2) : blocks};
 }
 

@@ -124,7 +124,8 @@ typedef void box_reader(gathering *g, int64_t at, char *to);
 static void in_halves(gathering *g, box_reader *read, int64_t at, char *to, const int64_t *to_strides)
 {
     int axis = widest_axis(g);
-    int64_t whole = g->box[axis], half = whole > EVEN_SIDE ? (whole / 2 + EVEN_SIDE - 1) / EVEN_SIDE * EVEN_SIDE : whole / 2;
+    int64_t whole = g->box[axis],
+            half = whole > EVEN_SIDE ? (whole / 2 + EVEN_SIDE - 1) / EVEN_SIDE * EVEN_SIDE : whole / 2;
     g->box[axis] = half;
     read(g, at, to);
     g->box[axis] = whole - half;
@@ -147,7 +148,8 @@ static void fill_tile(gathering *g, int64_t at, char *to)
     }
     if (is_in_order && span == stored_in_box(g)) {
         p2b_read_block(g->reader, g->view.storage, at, span, to);
-    } else if (run * g->width < LONG_RUN_BYTES && span <= g->room && span <= CHEAP_READ_BYTES / g->width + MOST_WASTE * stored_in_box(g)) {
+    } else if (run * g->width < LONG_RUN_BYTES && span <= g->room &&
+               span <= CHEAP_READ_BYTES / g->width + MOST_WASTE * stored_in_box(g)) {
         p2b_read_block(g->reader, g->view.storage, at - before, span, g->spare);
         p2b_copy_strided(to, g->tile_strides, g->spare + before * g->width, g->view.strides, g->rank, stored,
                          (size_t)g->width);

@@ -43,9 +43,9 @@ typedef struct {
 
     struct p2b_derivations *derivations; /* for weights/, made when it is first asked */
     p2b_map *keys;                       /* all that the archive had, and those of derived weights */
-    p2b_map *kept_keys;                   /* by --keep-float */
-    struct p2b_widening *widening;        /* for precision/ */
-    struct p2b_matrices *matrices;        /* for quantize/ */
+    p2b_map *kept_keys;                  /* by --keep-float */
+    struct p2b_widening *widening;       /* for precision/ */
+    struct p2b_matrices *matrices;       /* for quantize/ */
 } p2b_exporter;
 
 static inline p2b_exporter *p2b_exporter_of(const p2b_call *c)

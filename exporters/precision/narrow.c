@@ -151,13 +151,19 @@ static void narrow_weight(const p2b_call *c, const p2b_weight *weight)
     bool is_trusted = n->narrow == P2B_FLOAT || (weight->kind == P2B_PARAMETER && x->tensor->count > LARGEST_SCANNED);
     p2b_need need = is_trusted ? P2B_ORDINARY : p2b_need_of_stored(c, x->tensor, n->narrow, p2b_is_state(weight));
     bool fits = need <= P2B_ORDINARY && !weight->true_dtype && !p2b_map_get_for(n->angles, x);
-    const p2b_tensor *tensor = p2b_converted(c->ctx, x->tensor, is_kept ? former_dtype(c, x) : fits ? n->narrow : P2B_FLOAT);
+    const p2b_tensor *tensor = p2b_converted(c->ctx, x->tensor,
+                                             is_kept ? former_dtype(c, x)
+                                             : fits  ? n->narrow
+                                                     : P2B_FLOAT);
     x->tensor = tensor ? tensor : x->tensor;
     x->dtype = x->tensor->dtype;
     set_note(c, x, (note){need < P2B_ORDINARY ? P2B_ORDINARY : need, is_kept && x->dtype != n->narrow});
     if (need == P2B_HUGE && !is_kept)
-        p2b_warn(c->ctx, p2b_format(c->ctx, "`%s` has a number beyond the range of %s, so it stays float32, and so does what follows from it",
-                 weight->key, p2b_dtypes[n->narrow].name));
+        p2b_warn(c->ctx,
+                 p2b_format(
+                     c->ctx,
+                     "`%s` has a number beyond the range of %s, so it stays float32, and so does what follows from it",
+                     weight->key, p2b_dtypes[n->narrow].name));
 }
 
 /* Of the program's own input or output. Numbers and the parts of complex tensors stay as they are. */
@@ -165,8 +171,8 @@ static p2b_dtype port_dtype(const p2b_call *c, const p2b_value *port)
 {
     const narrowing *n = p2b_state_of(c);
     return port->kind != P2B_TENSOR || !p2b_is_real(port->dtype) ? P2B_FLOAT
-           : p2b_exporter_of(c)->options->keeps_io_types        ? former_dtype(c, port)
-                                                                : n->narrow;
+           : p2b_exporter_of(c)->options->keeps_io_types         ? former_dtype(c, port)
+                                                                 : n->narrow;
 }
 
 static void narrow_inputs(p2b_call *c, p2b_graph *graph)
@@ -197,7 +203,8 @@ static p2b_dtype output_dtype(const p2b_call *c, size_t index)
     p2b_dtype dtype = port_dtype(c, module->results.at[index]);
     if (note_of(c, x)->need != P2B_HUGE || !p2b_is_half(dtype))
         return dtype;
-    p2b_warn(c->ctx, p2b_format(c->ctx, "output %zu may lie beyond the range of %s, so it stays float32", index, p2b_dtypes[dtype].name));
+    p2b_warn(c->ctx, p2b_format(c->ctx, "output %zu may lie beyond the range of %s, so it stays float32", index,
+                                p2b_dtypes[dtype].name));
     return P2B_FLOAT;
 }
 

@@ -4,25 +4,28 @@
 
 #include "exporters/weights/derivations.h"
 
-#define LAYERS \
-    "Attention BatchNormalization Conv ConvTranspose Einsum GRU Gemm LSTM LayerNormalization MatMul RMSNormalization RNN RotaryEmbedding"
-#define MOVING                                                                                                       \
-    "Compress Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity Pad Reshape Shape Size Slice " \
+#define LAYERS                                                                                                         \
+    "Attention BatchNormalization Conv ConvTranspose Einsum GRU Gemm LSTM LayerNormalization MatMul RMSNormalization " \
+    "RNN RotaryEmbedding"
+#define MOVING                                                                                                    \
+    "Compress Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity Pad Reshape Shape Size " \
+    "Slice "                                                                                                      \
     "SpaceToDepth Split Squeeze Tile Transpose Trilu Unsqueeze"
 #define FOLLOWING                                                                                                     \
-    "Abs Add ArgMax ArgMin AveragePool Ceil Clip Div Elu Equal Erf Floor Gelu GlobalAveragePool GlobalMaxPool Greater " \
-    "GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Max MaxPool Min Mish Mul Neg PRelu "  \
-    "ReduceMax ReduceMin Relu Resize Round ScatterElements ScatterND Selu Sigmoid Sign Softplus Sqrt Sub Sum Tanh "     \
+    "Abs Add ArgMax ArgMin AveragePool Ceil Clip Div Elu Equal Erf Floor Gelu GlobalAveragePool GlobalMaxPool "       \
+    "Greater "                                                                                                        \
+    "GreaterOrEqual HardSigmoid HardSwish IsInf IsNaN LeakyRelu Less LessOrEqual Max MaxPool Min Mish Mul Neg PRelu " \
+    "ReduceMax ReduceMin Relu Resize Round ScatterElements ScatterND Selu Sigmoid Sign Softplus Sqrt Sub Sum Tanh "   \
     "TopK Where"
-#define BOUNDED                                                                                                  \
+#define BOUNDED                                                                                                        \
     "Atan Cos Erf HardSigmoid InstanceNormalization LayerNormalization Log RMSNormalization Sigmoid Sign Sin Softmax " \
     "Tanh"
 #define GROWING "CumProd CumSum Exp Pow Reciprocal ReduceL1 ReduceL2 ReduceProd ReduceSum ReduceSumSquare"
 
-static const double LARGEST_SMALL = 256;     /* every half float counts up to here */
+static const double LARGEST_SMALL = 256; /* every half float counts up to here */
 static const double LEAST_NORMAL_HALF = 0x1p-14;
-static const double HIGHEST_MASK = -1e9;     /* as models spell "nothing" */
-static const double LEAST_SENTINEL = 1e30;   /* of either sign: float32's extremes, or a fraction of them */
+static const double HIGHEST_MASK = -1e9;   /* as models spell "nothing" */
+static const double LEAST_SENTINEL = 1e30; /* of either sign: float32's extremes, or a fraction of them */
 
 static bool is_among(const char *operators, const p2b_node *node)
 {
@@ -39,10 +42,10 @@ p2b_operator_role p2b_role_of(const p2b_node *node)
     bool gives_statistics = node->op->id == ONNX_LayerNormalization && node->result->kind == P2B_LIST;
     bool accumulates = p2b_attribute(node, "reduction");
     return is_square(node) || gives_statistics || accumulates ? P2B_WIDE_OPERATOR
-           : is_among(MOVING, node)            ? P2B_MOVING_OPERATOR
-           : is_among(FOLLOWING, node)         ? P2B_FOLLOWING_OPERATOR
-           : is_among(LAYERS, node)            ? P2B_LAYER_OPERATOR
-                                               : P2B_WIDE_OPERATOR;
+           : is_among(MOVING, node)                           ? P2B_MOVING_OPERATOR
+           : is_among(FOLLOWING, node)                        ? P2B_FOLLOWING_OPERATOR
+           : is_among(LAYERS, node)                           ? P2B_LAYER_OPERATOR
+                                                              : P2B_WIDE_OPERATOR;
 }
 
 p2b_need p2b_need_after(const p2b_node *node, int operands)
@@ -51,8 +54,9 @@ p2b_need p2b_need_after(const p2b_node *node, int operands)
     double divisor;
     if (is_among(BOUNDED, node) || (node->op->id == ONNX_Attention && !p2b_has_need(operands, P2B_HUGE)))
         return P2B_ORDINARY;
-    if (p2b_has_need(operands, P2B_HUGE) || (node->op->id == ONNX_Div && p2b_only_element(node->arguments[1], &divisor) &&
-                                             divisor != 0 && fabs(divisor) < LEAST_NORMAL_HALF))
+    if (p2b_has_need(operands, P2B_HUGE) ||
+        (node->op->id == ONNX_Div && p2b_only_element(node->arguments[1], &divisor) && divisor != 0 &&
+         fabs(divisor) < LEAST_NORMAL_HALF))
         return P2B_HUGE;
     if (p2b_has_need(operands, P2B_MASK) && node->op->id != ONNX_Exp)
         return P2B_MASK;
@@ -115,7 +119,8 @@ void p2b_find_angles(const p2b_graph *graph, p2b_map *angles)
         for (size_t i = 0; i < node->argument_count; i++)
             if (p2b_graph_argument(node, i))
                 p2b_find_angles(p2b_graph_argument(node, i), angles);
-            else if (reads_angles && p2b_is_kind(node->arguments[i], P2B_TENSOR) && p2b_is_real(node->arguments[i]->dtype))
+            else if (reads_angles && p2b_is_kind(node->arguments[i], P2B_TENSOR) &&
+                     p2b_is_real(node->arguments[i]->dtype))
                 p2b_map_put_for(angles, p2b_current(node->arguments[i]), node);
     }
 }

@@ -6,7 +6,7 @@
 typedef struct {
     p2b_context *ctx;
     p2b_widening found;
-    int dtypes;                       /* a bit for each that becomes float32 */
+    int dtypes;                        /* a bit for each that becomes float32 */
     p2b_map *upcast, *wide_parameters; /* sets of values */
     bool has_upcast, has_wide_parameter, has_widened;
 } widening;

@@ -31,7 +31,9 @@ p2b_quantization p2b_choose_quantization(const p2b_call *c, const p2b_matrix *ma
     bool has_odd_blocks = is_own && matrix->is_table && (length + how.block - 1) / how.block % 2;
     how.has_zeros = how.bits == 4 && !has_odd_blocks && !p2b_target_lacks(c, "zero-points");
     /* Runtimes fuse a product with a matrix that needs no Transpose. */
-    how.layout = is_own ? P2B_IN_BLOCKS : matrix->is_table || (how.bits == 4 && rows % 2) ? P2B_BY_ROWS : P2B_BY_COLUMNS;
+    how.layout = is_own                                            ? P2B_IN_BLOCKS
+                 : matrix->is_table || (how.bits == 4 && rows % 2) ? P2B_BY_ROWS
+                                                                   : P2B_BY_COLUMNS;
     how.scale_dtype = matrix->dtype == P2B_HALF ? P2B_HALF : P2B_FLOAT;
     return how;
 }
@@ -59,8 +61,8 @@ void p2b_shape_parts(const p2b_call *c, const p2b_matrix *matrix)
 static p2b_value *new_node(const p2b_call *c, const p2b_op *op, p2b_value *result, p2b_value *const *arguments,
                            size_t count)
 {
-    p2b_node *node = p2b_duplicate(c->ctx, &(p2b_node){op, .origin = c->node->origin, .graph = c->builder->graph}, 1,
-                                   sizeof *node);
+    p2b_node *node =
+        p2b_duplicate(c->ctx, &(p2b_node){op, .origin = c->node->origin, .graph = c->builder->graph}, 1, sizeof *node);
     node->arguments = P2B_NEW(c->ctx, p2b_value *, count);
     for (size_t i = 0; i < count; i++)
         if (arguments[i] && !(arguments[i]->kind == P2B_KEYWORD && !arguments[i]->items[0]))
@@ -103,11 +105,12 @@ p2b_value *p2b_quantized_product(p2b_call *c, const p2b_matrix *matrix, p2b_valu
         p2b_value *flat = ONNX(c, Gemm, x, dequantized(c, matrix, matrix->codes, matrix->scales), KEY(c, transB, 1));
         return ATEN(c, view, p2b_shaped(flat, with_last(c, x->sizes, rows)), y->sizes);
     }
+    /* With float16, the integer arithmetic of ONNX Runtime 1.26 gives NaN or noise in some models, such as ALBERT. */
     p2b_value *codes = ATEN(c, view, matrix->codes, LIST(c, rows, q->scales->sizes[1], bytes_per_block(q)));
     return new_node(c, own_operator(c, "MatMulNBits"), y,
                     P2B_VALUES(c, x, codes, matrix->scales, matrix->zeros, KEY(c, K, q->matrix->sizes[1]),
                                KEY(c, N, rows), KEY(c, bits, q->how.bits), KEY(c, block_size, q->how.block),
-                               KEY(c, accuracy_level, INTEGER_ARITHMETIC)));
+                               KEY(c, accuracy_level, y->dtype == P2B_FLOAT ? INTEGER_ARITHMETIC : 0)));
 }
 
 /* Later versions give zeros for an index that is out of range. */
@@ -116,9 +119,10 @@ static p2b_value *gathered_in_blocks(p2b_call *c, const p2b_matrix *matrix)
     const p2b_quantized *q = matrix->quantized;
     p2b_demand_indices(c);
     p2b_sizes padded = with_last(c, c->node->result->sizes, q->scales->sizes[1] * q->how.block);
-    p2b_value *rows = new_node(c, own_operator(c, "GatherBlockQuantized"), p2b_typed(c->ctx, q->how.scale_dtype, padded),
-                               P2B_VALUES(c, matrix->codes, c->node->arguments[1], matrix->scales, matrix->zeros,
-                                          KEY(c, bits, q->how.bits), KEY(c, block_size, q->how.block)));
+    p2b_value *rows =
+        new_node(c, own_operator(c, "GatherBlockQuantized"), p2b_typed(c->ctx, q->how.scale_dtype, padded),
+                 P2B_VALUES(c, matrix->codes, c->node->arguments[1], matrix->scales, matrix->zeros,
+                            KEY(c, bits, q->how.bits), KEY(c, block_size, q->how.block)));
     return ATEN(c, slice, rows, -1, 0, q->matrix->sizes[1]);
 }
 

@@ -29,8 +29,8 @@ static p2b_matrix *matrix_of(const p2b_call *c)
     if (p2b_rank(x) != 2 || !p2b_is_real(dtype) || dtype == P2B_DOUBLE || p2b_is_empty(c, node->result) ||
         (is_table && (p2b_integer_attribute(node, "axis", 0) || x->sizes.at[0]->min < FEWEST_ENTRIES)))
         return NULL;
-    for (int step = 0; step < MOST_STEPS_BACK && (p2b_operand_of(x, ONNX_Transpose, 0) || p2b_operand_of(x, ONNX_Cast, 0));
-         step++) {
+    for (int step = 0;
+         step < MOST_STEPS_BACK && (p2b_operand_of(x, ONNX_Transpose, 0) || p2b_operand_of(x, ONNX_Cast, 0)); step++) {
         is_transposed ^= x->producer->op->id == ONNX_Transpose;
         x = p2b_current(x->producer->arguments[0]);
     }

@@ -23,7 +23,8 @@ static line line_of(const p2b_matrix *matrix)
     p2b_loss loss = q->tiling.loss;
     return (line){matrix->weight->sources.count ? matrix->weight->sources.at[0] : matrix->weight->key,
                   loss.error > 0 ? llround(1e6 * sqrt(loss.error / loss.signal)) : 0,
-                  p2b_tensor_bytes(q->codes) + p2b_tensor_bytes(q->scales) + (q->zeros ? p2b_tensor_bytes(q->zeros) : 0)};
+                  p2b_tensor_bytes(q->codes) + p2b_tensor_bytes(q->scales) +
+                      (q->zeros ? p2b_tensor_bytes(q->zeros) : 0)};
 }
 
 void p2b_report_quantization(const p2b_exporter *exporter, p2b_buffer *text)
@@ -45,7 +46,9 @@ void p2b_report_quantization(const p2b_exporter *exporter, p2b_buffer *text)
     }
     P2B_EACH (p2b_weight *, weight, exporter->module->weights)
         all_bytes += weight->tied_to ? 0 : (double)p2b_tensor_bytes(weight->value->tensor);
-    p2b_add_line(ctx, text,
-                 p2b_format(ctx, "Errors are relative to the weight's norm. What is not quantized takes %d%% of the weights' bytes.",
-                            (int)lround(100 * (1 - quantized_bytes / all_bytes))));
+    p2b_add_line(
+        ctx, text,
+        p2b_format(ctx,
+                   "Errors are relative to the weight's norm. What is not quantized takes %d%% of the weights' bytes.",
+                   (int)lround(100 * (1 - quantized_bytes / all_bytes))));
 }

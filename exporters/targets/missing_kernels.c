@@ -20,7 +20,8 @@ static bool is_gap(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
 bool p2b_runs_without_casts(const p2b_call *c, const p2b_op *op, p2b_dtype dtype)
 {
     bool is_as_half = dtype == P2B_BFLOAT16 && p2b_exporter_of(c)->target->has_bfloat16;
-    return RUNNABLE[op->id] >> (is_as_half ? P2B_HALF : dtype) & 1 && p2b_opset_allows(p2b_target_opset(c), op, dtype) && !is_gap(c, op, dtype);
+    return RUNNABLE[op->id] >> (is_as_half ? P2B_HALF : dtype) & 1 &&
+           p2b_opset_allows(p2b_target_opset(c), op, dtype) && !is_gap(c, op, dtype);
 }
 
 static bool holds_exactly(p2b_dtype wide, p2b_dtype narrow)

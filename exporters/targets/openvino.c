@@ -109,6 +109,7 @@ static const p2b_gap GAPS[] = {
 
 /* Its If and its Loop give wrong results for some dynamic sizes. */
 const p2b_target p2b_openvino = {
-    "OpenVINO",           "float64 empty NaN partial-blocks Resize:antialias TopK:stable If Loop", GAPS, REWRITES, LAST_REWRITES,
-    .stands_apart = true,
+    "OpenVINO",    "float64 empty NaN partial-blocks Resize:antialias TopK:stable If Loop",
+    GAPS,          REWRITES,
+    LAST_REWRITES, .stands_apart = true,
 };

@@ -144,7 +144,8 @@ static const p2b_gap GAPS[] = {
 
 const p2b_target p2b_tensorrt = {
     "TensorRT",
-    "float64 uint8 gathered-codes zero-points GridSample:3-D Resize:antialias Resize:cubic AffineGrid Bernoulli BitCast BitShift BitwiseAnd "
+    "float64 uint8 gathered-codes zero-points GridSample:3-D Resize:antialias Resize:cubic AffineGrid Bernoulli "
+    "BitCast BitShift BitwiseAnd "
     "BitwiseNot BitwiseOr BitwiseXor Col2Im Compress ConvInteger DFT Det DynamicQuantizeLinear MatMulInteger MaxUnpool "
     "Multinomial QLinearConv QLinearMatMul Unique",
     GAPS,

@@ -225,18 +225,15 @@ static const p2b_rewrite LAST_REWRITES[] = {
 };
 
 static const p2b_gap GAPS[] = {
-    {"MatMul", P2B_ON_INT64},
-    {"Gemm", P2B_ON_HALF},
-    {"Pad", P2B_ON_BOOL},
-    {"Round", P2B_ON_DOUBLE},
-    {0},
+    {"MatMul", P2B_ON_INT64}, {"GRU Gemm RNN", P2B_ON_HALF}, {"Pad", P2B_ON_BOOL}, {"Round", P2B_ON_DOUBLE}, {0},
 };
 
 /* Its GridSample is wrong at the borders, its If mixes up what the branches read, its RNN has only tanh, and it rejects
  * a file whose sizes it would have worded otherwise. */
 const p2b_target p2b_tract = {
     "tract",
-    "bfloat16 blocks gathered-codes empty NaN implicit-states inner-sizes Resize:antialias Resize:dynamic RNN:Relu Slice:step GridSample If Loop "
+    "bfloat16 blocks gathered-codes empty NaN implicit-states inner-sizes Resize:antialias Resize:dynamic RNN:Relu "
+    "Slice:step GridSample If Loop "
     "RandomNormalLike RandomUniformLike",
     GAPS,
     REWRITES,

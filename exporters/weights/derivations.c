@@ -143,7 +143,8 @@ static bool test_rows(void *data, const void *elements, int64_t count)
     const row_test *test = data;
     bool all = true;
     for (int64_t at = 0; all && at < count; at += test->length)
-        all = test->holds(test->dtype, (const char *)elements + at * (int64_t)p2b_dtypes[test->dtype].size, test->length);
+        all =
+            test->holds(test->dtype, (const char *)elements + at * (int64_t)p2b_dtypes[test->dtype].size, test->length);
     return all;
 }
 

@@ -17,7 +17,8 @@ void p2b_note_derived(const p2b_call *c, const p2b_value *x, const p2b_derivatio
 /* The largest, and of those the first. With `needs_state`, among the state dict's only. NULL if there is none. */
 p2b_weight *p2b_main_source(const p2b_derivation *derivation, bool needs_state);
 
-/* Gives `take` the elements, in multiples of `unit`, until it returns false. False also past the limit of reading ahead. */
+/* Gives `take` the elements, in multiples of `unit`, until it returns false. False also past the limit of reading
+ * ahead. */
 bool p2b_scan(const p2b_call *c, const p2b_tensor *tensor, int64_t unit,
               bool (*take)(void *data, const void *elements, int64_t count), void *data);
 /* Whether `holds` is true of each row of `length` elements, within that limit. */

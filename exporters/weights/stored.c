@@ -48,8 +48,7 @@ static p2b_value *add_weight(const p2b_call *c, const p2b_value *x, const p2b_de
     const p2b_weight *main = p2b_main_source(derivation, true);
     main = main ? main : p2b_main_source(derivation, false);
     bool is_real = p2b_is_real(x->dtype);
-    p2b_weight weight = {NULL,
-                         main->kind == P2B_PARAMETER && !is_real ? P2B_BUFFER : main->kind,
+    p2b_weight weight = {NULL, main->kind == P2B_PARAMETER && !is_real ? P2B_BUFFER : main->kind,
                          main->requires_grad && is_real, p2b_constant(c->ctx, derivation->tensor)};
     add_sources(c->ctx, &weight.sources, main);
     P2B_EACH (p2b_weight *, source, derivation->sources)

@@ -70,7 +70,9 @@ static void upgrade(const char *path)
 
 static void read_archive(p2b_context *ctx, slice input)
 {
-    static const char *const FLAGS[][2] = {{"fold-limit", "0"}, {"target", "onnxruntime"}, {"target", "tract"}, {"precision", "float16"}, {"precision", "float32"}, {"quantize", "int4"}, {"quantize", "int8"}};
+    static const char *const FLAGS[][2] = {{"fold-limit", "0"},      {"target", "onnxruntime"}, {"target", "tract"},
+                                           {"precision", "float16"}, {"precision", "float32"},  {"quantize", "int4"},
+                                           {"quantize", "int8"}};
     int choice = *input.at & 31;
     const char *path = write_input("in.pt2", zip_of_bundle(ctx, (slice){input.at + 1, input.size - 1}));
     if (choice < 15)

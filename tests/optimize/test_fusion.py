@@ -67,8 +67,7 @@ CASES = {
             "torch.stack([-b, a], -1).flatten(-2) * s.repeat_interleave(2, -1)",
             "torch.view_as_real(torch.view_as_complex(x.unflatten(-1, (4, 2))) * torch.polar(f * 0 + 1, f)).flatten(3)",
             f"x = x.transpose(1, 2); {HALVES}; x * e.cos()[:, None] + turned * e.sin()[:, None]",
-            f"r, x, f = x, x[..., :4], f[:, :2]; {HALVES}; "
-            "torch.cat([x * e.cos() + turned * e.sin(), r[..., 4:]], -1)",
+            f"r, x, f = x, x[..., :4], f[:, :2]; {HALVES}; torch.cat([x * e.cos() + turned * e.sin(), r[..., 4:]], -1)",
             f"r, x, f = x, x[..., :4], f[:, :2]; {HALVES}; "
             "torch.cat([x * e.cos() + turned * e.sin(), r[..., 3:7]], -1)",
         ],

@@ -89,6 +89,8 @@ def test_half_models_are_quantized_too(dtype, flags):
     exported = support.export(module, (ids,), "--quantize", "int8", *flags)
     assert "table.weight" not in keys_of(exported)
     assert error_of(exported, module, ids) < 0.02
+    for node in exported.optimized().graph.node:  # in float16, that level gives NaN in some models
+        assert dtype != torch.float16 or all(a.i != 4 for a in node.attribute if a.name == "accuracy_level")
 
 
 def test_the_search_beats_the_extremes_and_the_report_has_each_error_worst_first():

@@ -24,14 +24,14 @@ static float reals[COUNT];
 static uint16_t halves[COUNT];
 
 /* Runs `statement` with each set as `k`, and its own zeroed outcome as `o`. */
-#define ASSERT_SAME(statement)                                                                        \
-    do {                                                                                              \
-        memset(outcomes, 0, sizeof outcomes);                                                         \
-        for (outcome *o = outcomes; o < outcomes + 2; o++) {                                          \
-            const p2b_kernels *k = o == outcomes ? &p2b_scalar_kernels : p2b_fastest_kernels();       \
-            statement;                                                                                \
-        }                                                                                             \
-        assert_memory_equal(outcomes, outcomes + 1, sizeof *outcomes);                                \
+#define ASSERT_SAME(statement)                                                                  \
+    do {                                                                                        \
+        memset(outcomes, 0, sizeof outcomes);                                                   \
+        for (outcome *o = outcomes; o < outcomes + 2; o++) {                                    \
+            const p2b_kernels *k = o == outcomes ? &p2b_scalar_kernels : p2b_fastest_kernels(); \
+            statement;                                                                          \
+        }                                                                                       \
+        assert_memory_equal(outcomes, outcomes + 1, sizeof *outcomes);                          \
     } while (0)
 
 TEST(narrowing_agrees_at_every_tie_and_beside_it)
@@ -79,7 +79,8 @@ TEST(transposing_agrees_at_any_size)
     for (int64_t width = 1; width <= 4; width *= 2)
         for (size_t i = 0; i < P2B_COUNT(SIZES); i++)
             for (size_t j = 0; j < P2B_COUNT(SIZES); j++)
-                ASSERT_SAME(k->transpose((char *)o->bytes, SIDE, (char *)(reals + 256), SIDE - 1, SIZES[i], SIZES[j], width));
+                ASSERT_SAME(
+                    k->transpose((char *)o->bytes, SIDE, (char *)(reals + 256), SIDE - 1, SIZES[i], SIZES[j], width));
 }
 
 static void quantize(const p2b_kernels *k, p2b_coding coding, outcome *o)
@@ -104,5 +105,6 @@ TEST(quantizing_agrees_at_any_scale)
     ASSERT_SAME(assert_false(k->fit(reals, 1, CODINGS[0], o->scales, o->zeros, &o->loss)));
 }
 
-RUN_TESTS(CASE(narrowing_agrees_at_every_tie_and_beside_it), CASE(only_a_finite_number_that_becomes_infinite_is_an_overflow),
-          CASE(widening_agrees_on_every_number), CASE(transposing_agrees_at_any_size), CASE(quantizing_agrees_at_any_scale))
+RUN_TESTS(CASE(narrowing_agrees_at_every_tie_and_beside_it),
+          CASE(only_a_finite_number_that_becomes_infinite_is_an_overflow), CASE(widening_agrees_on_every_number),
+          CASE(transposing_agrees_at_any_size), CASE(quantizing_agrees_at_any_scale))

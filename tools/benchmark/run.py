@@ -35,7 +35,13 @@ from measure import (
 )
 
 ROOT = Path(__file__).resolve().parents[2]
-TITLES = {"resnet50": "ResNet-50", "bert": "BERT-base", "llama": "large Llama", "decoder": "small Llama", "smol": "SmolLM2's sizes"}
+TITLES = {
+    "resnet50": "ResNet-50",
+    "bert": "BERT-base",
+    "llama": "large Llama",
+    "decoder": "small Llama",
+    "smol": "SmolLM2's sizes",
+}
 SHRINKING = [
     ("--precision float16", 1.5, "float16"),
     ("--optimize", 2, ""),

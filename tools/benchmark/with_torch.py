@@ -73,10 +73,17 @@ def huge(state: str, target: Path) -> None:
     piece = torch.randn(rows_at_once, width).numpy().tobytes()
     pieces = int(0.55 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / len(piece))
     with torch.device("meta"):
-        layers = [torch.nn.Embedding(pieces * rows_at_once, width), torch.nn.Linear(width, pieces * rows_at_once, False)]
-        torch.export.save(torch.export.export(torch.nn.Sequential(*layers), (torch.zeros(2, dtype=torch.long),)), target)
+        layers = [
+            torch.nn.Embedding(pieces * rows_at_once, width),
+            torch.nn.Linear(width, pieces * rows_at_once, False),
+        ]
+        torch.export.save(
+            torch.export.export(torch.nn.Sequential(*layers), (torch.zeros(2, dtype=torch.long),)), target
+        )
     size, shape = pieces * len(piece), [pieces * rows_at_once, width]
-    records = {f"{i}.weight": {"dtype": "F32", "shape": shape, "data_offsets": [i * size, (i + 1) * size]} for i in (0, 1)}
+    records = {
+        f"{i}.weight": {"dtype": "F32", "shape": shape, "data_offsets": [i * size, (i + 1) * size]} for i in (0, 1)
+    }
     header = json.dumps(records).encode()
     with open(state, "wb") as file:
         file.write(len(header).to_bytes(8, "little") + header)

@@ -20,8 +20,9 @@ static void write_true_dtype(p2b_context *ctx, p2b_json *json, p2b_dtype dtype)
 
 static void write_encoding(p2b_context *ctx, p2b_json *json, const p2b_encoding *e)
 {
-    p2b_json_add(ctx, json, "encoding:{bits:%d block:%lld is_transposed:%i scales:%s zeros:%s sizes:[%lld %lld]", e->bits,
-                 (long long)e->block, e->is_transposed, e->scales, e->zeros, (long long)e->sizes[0], (long long)e->sizes[1]);
+    p2b_json_add(ctx, json, "encoding:{bits:%d block:%lld is_transposed:%i scales:%s zeros:%s sizes:[%lld %lld]",
+                 e->bits, (long long)e->block, e->is_transposed, e->scales, e->zeros, (long long)e->sizes[0],
+                 (long long)e->sizes[1]);
     if (e->is_view)
         p2b_json_add(ctx, json, "offset:%lld strides:[%lld %lld]", (long long)e->offset, (long long)e->strides[0],
                      (long long)e->strides[1]);

@@ -66,8 +66,8 @@ static Onnx__TensorProto *write_tensor(writer *w, const p2b_value *value, const 
     Onnx__TensorProto *message = NEW_MESSAGE(w->ctx, tensor_proto);
     message->has_data_type = message->has_raw_data = true;
     message->name = (char *)name;
-    message->data_type = !is_packed ? (int32_t)tensor->dtype
-                         : w->module->is_as_saved ? element_of(w, value)
+    message->data_type = !is_packed                   ? (int32_t)tensor->dtype
+                         : w->module->is_as_saved     ? element_of(w, value)
                          : tensor->packing->is_signed ? ONNX__TENSOR_PROTO__DATA_TYPE__INT4
                                                       : ONNX__TENSOR_PROTO__DATA_TYPE__UINT4;
     message->n_dims = (size_t)(is_packed ? tensor->packing->rank : tensor->rank);

@@ -21,7 +21,7 @@ typedef struct {
     p2b_map *added;      /* entries that stand in for the file's own */
     p2b_strings added_paths;
     bool takes_state; /* its weights may lack data, since a checkpoint has them */
-    bool is_legacy; /* only the added entries are in today's layout */
+    bool is_legacy;   /* only the added entries are in today's layout */
 } p2b_archive;
 
 /* An old layout is made to look like today's, and a lone program as if it were called `model`. Any other kind of file

@@ -230,7 +230,8 @@ static void read_node(reader *r, p2b_span text)
     if (r->types->is_as_saved)
         p2b_keep_call(&call, has_subgraph && !p2b_span_is_bare(is_single, "false"), r->graph);
     else if (is_access(&call))
-        P2B_PUSH(ctx, r->types->accesses, ((p2b_access){call.arguments.at[0], call.results.at[0], call.arguments.at[1]->text}));
+        P2B_PUSH(ctx, r->types->accesses,
+                 ((p2b_access){call.arguments.at[0], call.results.at[0], call.arguments.at[1]->text}));
     else
         p2b_bind_call(&call, *form_of(r, call.origin->operator_name), r->graph);
 }

@@ -1,4 +1,5 @@
-/* A tensor subclass, such as torchao's, is pickled. The graph reads the plain tensors inside it, so those are the weights. */
+/* A tensor subclass, such as torchao's, is pickled. The graph reads the plain tensors inside it, so those are the
+ * weights. */
 #include "bridge/base/limits.h"
 #include "bridge/formats/pt2/reader.h"
 #include "bridge/formats/pt2/saved_file.h"
@@ -77,7 +78,8 @@ void p2b_bind_inner_tensors(const p2b_type_reader *types, const p2b_module *modu
         p2b_access access = types->accesses.at[i];
         const char *outer = p2b_map_get_for(subclasses, p2b_current(access.subclass));
         if (!outer)
-            p2b_fail(ctx, P2B_UNSUPPORTED, "the graph looks into a tensor subclass that is no weight, or inside a branch");
+            p2b_fail(ctx, P2B_UNSUPPORTED,
+                     "the graph looks into a tensor subclass that is no weight, or inside a branch");
         const char *key = p2b_format(ctx, "%s.%s", outer, access.attribute);
         const p2b_weight *inner = p2b_map_get(weights, key);
         if (!inner) {

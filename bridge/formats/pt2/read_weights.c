@@ -56,7 +56,8 @@ static p2b_tensor *locate(reader *r, const char *key, const p2b_value *type, p2b
         return tensor;
     if (p2b_lacks_data(tensor))
         fail_weight(r, P2B_INVALID, key,
-                    "has no data: it was a meta or fake tensor when the archive was saved. Give export a checkpoint with --state");
+                    "has no data: it was a meta or fake tensor when the archive was saved. Give export a checkpoint "
+                    "with --state");
     if (p2b_view_span(rank, sizes, strides) >
         tensor->blob->size / (int64_t)p2b_dtypes[type->dtype].size - tensor->offset)
         fail_weight(r, P2B_INVALID, key, "is cut short: it reaches past the end of its data");
@@ -149,7 +150,8 @@ static void read_weight(reader *r, const char *key, p2b_span record, const char 
         fail_weight(r, P2B_INVALID, key, *key ? "is listed twice" : "has no name");
     const char *place = p2b_format(ctx, "%s/%s", folder, p2b_span_text(ctx, path));
     p2b_zip_entry *entry = p2b_archive_find(r->archive, place);
-    if (read_truth(ctx, is_pickled) && (r->module->is_as_saved || !entry || !meta.start || p2b_span_is_bare(meta, "null")))
+    if (read_truth(ctx, is_pickled) &&
+        (r->module->is_as_saved || !entry || !meta.start || p2b_span_is_bare(meta, "null")))
         fail_weight(r, P2B_UNSUPPORTED, key, PICKLED);
     P2B_JSON_FIELDS(ctx, meta, {"requires_grad", &requires_grad, true});
 
@@ -198,7 +200,15 @@ static void read_table(reader *r, const char *name, bool is_state)
 p2b_map *p2b_read_weights(p2b_module *module, const p2b_archive *archive, p2b_type_reader *types)
 {
     p2b_context *ctx = module->ctx;
-    reader r = {ctx, module, archive, types, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
+    reader r = {ctx,
+                module,
+                archive,
+                types,
+                p2b_map_new(ctx),
+                p2b_map_new(ctx),
+                p2b_map_new(ctx),
+                p2b_map_new(ctx),
+                p2b_map_new(ctx)};
     read_table(&r, "weights", true);
     read_table(&r, "constants", false);
     if (r.viewed_bytes > r.stored_bytes * P2B_MAX_VIEW_GROWTH + (double)P2B_VIEW_ALLOWANCE)

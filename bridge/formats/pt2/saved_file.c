@@ -4,7 +4,8 @@
 
 #include "bridge/base/limits.h"
 
-p2b_saved_file p2b_open_saved(const p2b_archive *archive, const p2b_file *file, int64_t start, int64_t size, bool takes_subclasses)
+p2b_saved_file p2b_open_saved(const p2b_archive *archive, const p2b_file *file, int64_t start, int64_t size,
+                              bool takes_subclasses)
 {
     p2b_context *ctx = archive->ctx;
     p2b_saved_file saved = {size ? p2b_zip_open_within(ctx, archive->zip, file, start, size) : NULL};
@@ -18,7 +19,8 @@ p2b_saved_file p2b_open_saved(const p2b_archive *archive, const p2b_file *file, 
         p2b_fail(ctx, P2B_INVALID, "it has no data.pkl");
     if (order && p2b_after(p2b_zip_load(order, P2B_MAX_PICKLE_BYTES), "big"))
         p2b_fail(ctx, P2B_UNSUPPORTED, "it was saved on a big-endian machine");
-    saved.content = p2b_unpickle(ctx, p2b_zip_load(pickle, P2B_MAX_PICKLE_BYTES), (size_t)pickle->size, takes_subclasses);
+    saved.content =
+        p2b_unpickle(ctx, p2b_zip_load(pickle, P2B_MAX_PICKLE_BYTES), (size_t)pickle->size, takes_subclasses);
     return saved;
 }
 

@@ -141,8 +141,8 @@ static void read_shard(reader *r)
     if (!length)
         p2b_fail(ctx, P2B_INVALID, "%s",
                  p2b_after((char *)start, "version h") ? "it is a Git LFS pointer: run `git lfs pull`"
-                 : p2b_after((char *)start, "PK")      ? "it is a zip file, as torch.save writes: use safetensors' save_file"
-                                                       : "it is neither a safetensors file nor the index of several");
+                 : p2b_after((char *)start, "PK") ? "it is a zip file, as torch.save writes: use safetensors' save_file"
+                                                  : "it is neither a safetensors file nor the index of several");
     r->data_start = PREFIX_BYTES + length;
     if (r->data_start > r->file->size)
         p2b_fail(ctx, P2B_INVALID, "it is cut short within its header");

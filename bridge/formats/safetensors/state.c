@@ -108,8 +108,9 @@ static void tie_to_unread(const loading *l)
         size_t owner = (size_t)(last_name(spare->key) - spare->key);
         if (!p2b_map_get_for(members, weight) && (!owner || strncmp(spare->key, weight->key, owner) != 0))
             continue;
-        p2b_warn(l->ctx, p2b_format(l->ctx, "`%s` is not in %s, and is taken to be tied to `%s`, which nothing else reads", weight->key,
-                 l->checkpoint->path, spare->key));
+        p2b_warn(l->ctx,
+                 p2b_format(l->ctx, "`%s` is not in %s, and is taken to be tied to `%s`, which nothing else reads",
+                            weight->key, l->checkpoint->path, spare->key));
         tie(l, weight, spare);
         *slot_for_type(spares, weight->value) = NULL;
     }
@@ -120,7 +121,9 @@ static void find_ties(const loading *l)
     p2b_visit_graph(l->module->graph, NULL, note_read, (void *)l);
     P2B_EACH (p2b_weight *, weight, l->module->weights) {
         const char *alias = p2b_map_get(l->checkpoint->aliases, weight->key);
-        p2b_weight *other = weight->tied_to ? (p2b_weight *)weight->tied_to : alias ? p2b_map_get(l->by_key, alias) : NULL;
+        p2b_weight *other = weight->tied_to ? (p2b_weight *)weight->tied_to
+                            : alias         ? p2b_map_get(l->by_key, alias)
+                                            : NULL;
         if (weight->tied_to || (may_be_tied(weight, other) && !p2b_map_get(l->checkpoint->tensors, weight->key)))
             tie(l, weight, other);
     }
@@ -199,7 +202,14 @@ static void require_all(const loading *l)
 void p2b_take_state(p2b_module *module, const p2b_checkpoint *checkpoint)
 {
     p2b_context *ctx = module->ctx;
-    loading l = {ctx, module, checkpoint, p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx), p2b_map_new(ctx)};
+    loading l = {ctx,
+                 module,
+                 checkpoint,
+                 p2b_map_new(ctx),
+                 p2b_map_new(ctx),
+                 p2b_map_new(ctx),
+                 p2b_map_new(ctx),
+                 p2b_map_new(ctx)};
     P2B_EACH (p2b_weight *, weight, module->weights) {
         p2b_map_put(l.by_key, weight->key, weight);
         if (!weight->tied_to)

@@ -30,7 +30,8 @@ static p2b_value *plus_128(p2b_call *c, p2b_value *x)
     return p2b_is_optimizing(c) ? p2b_stored(c, x) : x;
 }
 
-/* The fusion rounds activations to int8, which is little beside what --quantize does to the weight. */
+/* The fusion rounds activations to int8, which is little beside what --quantize does to the weight. In float16
+ * it is wrong: see quantize/forms.c. */
 static bool has_own_codes(const p2b_node *dequantizer)
 {
     const p2b_tensor *codes = dequantizer->arguments[0]->tensor;
@@ -59,7 +60,7 @@ p2b_value *p2b_shield_half_quantized(p2b_call *c)
 {
     const p2b_node *right = p2b_input_maker(c, 1, P2B_PAST_REMOVABLE, ONNX_DequantizeLinear);
     bool is_product = c->node->op->id == ONNX_MatMul || c->node->op->id == ONNX_Gemm;
-    if (right && is_product && !is_left_quantized(c) && !has_own_codes(right))
+    if (right && is_product && !is_left_quantized(c) && !(has_own_codes(right) && right->result->dtype == P2B_FLOAT))
         p2b_shield(c, 1);
     if (!right && p2b_input_maker(c, 0, P2B_PAST_REMOVABLE, ONNX_DequantizeLinear) &&
         p2b_traits_of(p2b_state_of(c), p2b_input(c->node, 1))->is_constant)
