@@ -63,13 +63,16 @@ static bool fetch(search *s, side *own, const p2b_model *model, const p2b_node *
     return answer.outputs.count == names.count;
 }
 
+static const double GRAINS = 32; /* how far an inner value of a rounded model may be off, in the grain of one layer */
+
 static bool is_near(const search *s, inner *reference, const inner *other)
 {
     if (!reference->tensor || reference->tensor->count != other->tensor->count)
         return false;
     if (reference->tolerance.relative == 0) {
         p2b_tolerance usual = p2b_resolve_tolerance(reference->tensor, P2B_DEFAULT_TOLERANCE);
-        reference->tolerance = (p2b_tolerance){usual.relative * s->strictness, usual.absolute * s->strictness};
+        double factor = usual.relative > 0 ? fmax(s->strictness, GRAINS * s->v->grain / usual.relative) : 0;
+        reference->tolerance = (p2b_tolerance){usual.relative * factor, usual.absolute * factor};
     }
     return p2b_is_close(reference->tensor, other->tensor, reference->tolerance);
 }
@@ -81,6 +84,7 @@ static bool match_by_name(search *s)
     P2B_EACH (inner *, own, s->b.all) {
         inner *twin = own->tensor ? p2b_map_get(s->a.by_name, own->value->name) : NULL;
         own->twin = twin && twin->tensor ? twin : NULL;
+        own->tensor = own->twin ? p2b_in_dtype(s->v, own->tensor, twin->tensor->dtype) : own->tensor;
         named += own->twin != NULL;
         fitting += own->twin && own->twin->tensor->rank == own->tensor->rank;
         own->agrees = own->twin && p2b_same_sizes(twin->tensor, own->tensor) && is_near(s, twin, own);

@@ -1,4 +1,4 @@
-"""Changes a loaded archive's weights, as verify asks: for a checkpoint's, for B's quantised ones, or by a little noise."""
+"""Changes a loaded archive's weights, for a checkpoint's, for B's quantised ones, or by a little noise."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager

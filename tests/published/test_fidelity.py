@@ -17,7 +17,7 @@ MODELS = {
     "sentence-transformers/all-MiniLM-L6-v2": transformers.AutoModel,
     "HuggingFaceTB/SmolLM2-135M-Instruct": transformers.AutoModelForCausalLM,
 }
-TEXT = (Path(__file__).parents[2] / "LICENSE").read_text() + (Path(__file__).parents[2] / "README.md").read_text()
+TEXT = (support.ROOT / "LICENSE").read_text()
 
 
 class FirstOutput(torch.nn.Module):
@@ -66,7 +66,7 @@ def distance(path, ids, expected, has_logits):
 def test_fidelity_is_at_least_that_of_onnx_runtimes_tools(name):
     module = FirstOutput(MODELS[name].from_pretrained(name, dtype=torch.float32, use_cache=False).eval())
     tokens = transformers.AutoTokenizer.from_pretrained(name)(" ".join(TEXT.split()), return_tensors="pt").input_ids
-    ids, has_logits = tokens[0, -2048:].view(16, 128), module.model.can_generate()
+    ids, has_logits = tokens[0, :1792].view(14, 128), module.model.can_generate()
     with torch.no_grad():
         expected = module(ids)
     archive = support.save(

@@ -60,7 +60,9 @@ def test_a_right_file_passes_and_a_broken_one_fails(flags):
         model = onnx.load(exported.path)
         damage(model)
         onnx.save(model, Path("broken.onnx"))
-        assert not verifying.verify(archive, Path("broken.onnx"))["equivalent"], damage
+        report = verifying.verify(archive, Path("broken.onnx"))
+        assert not report["equivalent"], damage
+    assert report["first_divergence"]["operator"] == "LeakyRelu"
 
 
 @pytest.mark.parametrize("flags", FLAGS[::5])

@@ -22,7 +22,7 @@ ALL_INCLUDES = [
 INCLUDES = [(source, name) for source, name in ALL_INCLUDES if (ROOT / name).is_file()]
 PORTABLE = re.compile(
     r"(assert|ctype|errno|float|inttypes|limits|locale|math|setjmp|std[a-z]+|string|time)\.h"  # C11, without signals
-    r"|(getopt|strings)\.h"  # these make no system call
+    r"|(arm_neon|cpuid|getopt|immintrin|strings)\.h"  # these make no system call
     r"|zip\.h|onnx\.pb-c\.h|(isa-l|json-c|protobuf-c|sanitizer)/.*|.*\.inc"
 )
 

@@ -50,7 +50,10 @@ def to_onnx(
     dim_names: Mapping[str, Mapping[int, str]] | None = None,
     **flags: Flag,
 ) -> str | None:
-    """Converts an archive or a live program to ONNX. With `dump_after` and no target, returns the text."""
+    """Converts an archive or a live program to ONNX. With `dump_after` and no target, returns the text.
+
+    With `quantize`, returns the table of errors.
+    """
     __tracebackhide__ = True
     if flags.get("weights") == "archive" and not isinstance(source, str | os.PathLike):
         raise UsageError('weights="archive" needs a saved archive, not a live program')
@@ -60,7 +63,7 @@ def to_onnx(
         differs, text = call("export", [_path_of(source, folder), target], options)
     if differs:
         raise DifferentError(text)
-    return text if target is None else None
+    return text if target is None or flags.get("quantize") else None
 
 
 @lists_flags("import")
