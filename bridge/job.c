@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "bridge/base/file.h"
+#include "bridge/base/limits.h"
 #include "bridge/base/report.h"
 #include "bridge/base/unicode.h"
+#include "bridge/ir/tensor.h"
 
 struct p2b_job {
     p2b_context lasting, latest; /* the first holds the options */
@@ -53,12 +55,43 @@ static void apply_setting(void *data)
     p2b_set_option(&s->job->lasting, &s->job->options, s->option, s->value);
 }
 
-p2b_status p2b_job_set(p2b_job *job, const char *option, const char *value)
+static p2b_status change(p2b_job *job, void (*apply)(void *), void *data)
 {
-    job->status = p2b_guard(&job->lasting, apply_setting, &(setting){job, option, value});
+    job->status = p2b_guard(&job->lasting, apply, data);
     p2b_make_printable(job->lasting.message);
     job->message = job->status == P2B_OK ? "" : job->lasting.message;
     return job->status;
+}
+
+p2b_status p2b_job_set(p2b_job *job, const char *option, const char *value)
+{
+    return change(job, apply_setting, &(setting){job, option, value});
+}
+
+typedef struct {
+    p2b_job *job;
+    p2b_lent_weight weight;
+} loan;
+
+static void take_loan(void *data)
+{
+    p2b_job *job = ((loan *)data)->job;
+    p2b_context *ctx = &job->lasting;
+    p2b_lent_weight weight = ((loan *)data)->weight;
+    bool is_sound =
+        weight.key && weight.dtype && weight.rank >= 0 && weight.rank <= P2B_MAX_RANK && (weight.sizes || !weight.rank);
+    if (!is_sound || (!weight.elements && p2b_count_elements(ctx, weight.dtype, weight.rank, weight.sizes)))
+        p2b_fail(ctx, P2B_USAGE, "a weight needs a key, a known dtype, its sizes and its elements");
+    weight.key = p2b_format(ctx, "%s", weight.key);
+    weight.sizes = p2b_duplicate(ctx, weight.sizes, (size_t)weight.rank, sizeof *weight.sizes);
+    P2B_PUSH(ctx, job->options.lent, weight);
+}
+
+p2b_status p2b_job_lend(p2b_job *job, const char *key, const char *dtype, int rank, const int64_t *sizes,
+                        const void *elements)
+{
+    return change(job, take_loan,
+                  &(loan){job, {key, dtype ? p2b_dtype_named(dtype) : P2B_NO_DTYPE, rank, sizes, elements}});
 }
 
 void p2b_job_on_progress(p2b_job *job, p2b_progress_function *function, void *data)

@@ -152,6 +152,14 @@ static void set_integer(const setting *s)
     *(int64_t *)s->field = read_integer(s, s->value, "an integer");
 }
 
+static void add_state_key(const setting *s)
+{
+    const char *equals = strchr(s->value, '=');
+    expect(s, equals, "KEY=STORED, such as head.weight=lm_head.weight");
+    P2B_PUSH(s->ctx, s->options->state_keys,
+             ((p2b_state_key){trimmed(s, s->value, equals), trimmed(s, equals + 1, strchr(equals, 0))}));
+}
+
 static double read_amount(const setting *s, const char *text, const char *form)
 {
     char *end;

@@ -46,6 +46,19 @@ typedef struct {
     int64_t axis;
 } p2b_dim_name;
 
+typedef struct {
+    const char *key, *stored;
+} p2b_state_key;
+
+/* A weight in the caller's memory. */
+typedef struct {
+    const char *key;
+    p2b_dtype dtype;
+    int rank;
+    const int64_t *sizes;
+    const void *elements;
+} p2b_lent_weight;
+
 /* For --dim. In a --shape, one with no name is the fixed size `min`. */
 typedef struct {
     const char *name;
@@ -80,9 +93,11 @@ typedef struct {
     p2b_precision_choice precision; /* these four are 0 unless given */
     p2b_quantization_choice quantize;
     int block_size, threads;
-    bool keeps_io_types;
+    bool keeps_io_types, is_symmetric;
     p2b_strings kept_floats;
     const char *state; /* a path, or NULL */
+    P2B_VECTOR(p2b_state_key) state_keys;
+    P2B_VECTOR(p2b_lent_weight) lent;
     p2b_weights_place weights;
     p2b_strings input_names, output_names; /* empty unless given */
     P2B_VECTOR(p2b_dim_name) dim_names;
@@ -111,6 +126,11 @@ typedef struct {
 static inline bool p2b_optimizes(const p2b_options *options)
 {
     return options->optimizes || options->target || options->quantize;
+}
+
+static inline bool p2b_has_state(const p2b_options *options)
+{
+    return options->state || options->lent.count || options->state_keys.count;
 }
 
 static inline bool p2b_is_lossy(const p2b_options *options)

@@ -63,6 +63,12 @@ const p2b_option *p2b_option_of(const char *command, size_t index);
 typedef int p2b_progress_function(void *data, int64_t done, int64_t total);
 void p2b_job_on_progress(p2b_job *job, p2b_progress_function *function, void *data);
 
+/* Gives later calls a weight of the state dict from the caller's memory, as the option "state" does from a file.
+ * `dtype` is a name such as "float32". The elements are in row-major order, and are not copied: they must outlast those
+ * calls. Keys with the same elements are tied. */
+p2b_status p2b_job_lend(p2b_job *job, const char *key, const char *dtype, int rank, const int64_t *sizes,
+                        const void *elements);
+
 /* Converts a torch.export.save archive to ONNX. After a failure there is no new file, and older ones are untouched.
  * With "dump-after", `onnx_path` is NULL, and the text is for p2b_job_output. */
 p2b_status p2b_export(p2b_job *job, const char *archive_path, const char *onnx_path);

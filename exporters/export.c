@@ -132,8 +132,9 @@ const p2b_exporter *p2b_run_export_passes(p2b_module *module, const p2b_options 
 static void require_fit_flags(p2b_context *ctx, const p2b_options *options)
 {
     const char *problem = options->keeps_io_types && !options->precision ? "--keep-io-types needs --precision"
+                          : options->is_symmetric && !options->quantize  ? "--symmetric needs --quantize"
                           : options->block_size && !options->quantize    ? "--block-size needs --quantize"
-                          : options->state && options->weights == P2B_WEIGHTS_ARCHIVE
+                          : p2b_has_state(options) && options->weights == P2B_WEIGHTS_ARCHIVE
                               ? "--state takes the weights from a checkpoint, so they cannot stay in the archive"
                               : NULL;
     if (problem)
@@ -148,7 +149,7 @@ void p2b_export_archive(const p2b_conversion *conversion)
     const p2b_file *archive = p2b_file_open(ctx, conversion->source);
     if (options->rules)
         p2b_read_defined_ops(ctx, options->rules, conversion->target);
-    p2b_module *module = p2b_read_with_state(p2b_archive_open(ctx, archive), options->state);
+    p2b_module *module = p2b_read_with_state(p2b_archive_open(ctx, archive), options);
     module->opset = options->opset;
     const p2b_exporter *exporter =
         p2b_run_export_passes(module, options, "read", conversion->stream ? options->dump_after : "names");

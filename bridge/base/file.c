@@ -1,6 +1,7 @@
 #include "bridge/base/file.h"
 
 #include <errno.h>
+#include <string.h>
 
 #include "bridge/base/progress.h"
 #include "bridge/base/text.h"
@@ -32,7 +33,7 @@ p2b_file *p2b_file_new(p2b_context *ctx, const char *path)
 void p2b_file_wake(p2b_context *ctx, p2b_file *file)
 {
     const char *path = file->path;
-    if (file->descriptor >= 0)
+    if (file->descriptor >= 0 || file->lent)
         return;
     file->descriptor = p2b_open_to_read(path);
     p2b_file_facts facts =
@@ -112,7 +113,9 @@ const char *p2b_file_map(p2b_context *ctx, const p2b_file *file)
 
 void p2b_file_read(p2b_context *ctx, const p2b_file *file, int64_t offset, void *bytes, size_t size)
 {
-    for (size_t done = 0; done < size;) {
+    if (file->lent)
+        memcpy(bytes, file->lent + offset, size);
+    for (size_t done = 0; !file->lent && done < size;) {
         int64_t got = p2b_read_at(file->descriptor, offset + (int64_t)done, (char *)bytes + done, size - done);
         if (got == 0)
             p2b_fail(ctx, P2B_INVALID, "%s is cut short", file->path);

@@ -9,8 +9,9 @@ typedef struct p2b_file {
     const char *path;
     int descriptor;
     int64_t size;
-    bool may_rest; /* it is closed between uses, since a model may have more such files than a process may open */
-    FILE *stream;  /* NULL, or it owns the descriptor */
+    bool may_rest;    /* it is closed between uses, since a model may have more such files than a process may open */
+    FILE *stream;     /* NULL, or it owns the descriptor */
+    const char *lent; /* NULL, or the bytes, which are then in no file and can only be read */
 } p2b_file;
 
 /* An input: no output of the same call may replace it. */

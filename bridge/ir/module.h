@@ -74,6 +74,7 @@ typedef struct {
     /* PyTorch's descriptions of the nested arguments and results. The first two may be NULL. */
     const char *input_tree, *output_tree;
     p2b_strings argument_names;
+    p2b_strings output_keys; /* none, or for each returned output its key in a dict or a named tuple, or NULL */
 
     /* The names in the ONNX model that it was imported from, or that it is exported to. The maps may be NULL. */
     p2b_map *onnx_keys, *onnx_inputs; /* by a weight's key and an input's name, where they differ */

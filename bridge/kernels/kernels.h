@@ -15,6 +15,7 @@ typedef struct {
     int64_t length; /* of a block: a multiple of 8 */
     int bits;       /* 4 or 8 */
     bool has_zeros; /* otherwise each is the middle code */
+    bool may_flip;  /* without zeros: a scale may be negative, so that the spare code serves the larger side */
 } p2b_coding;
 
 /* Sums of squares. */
@@ -32,10 +33,11 @@ typedef struct {
     /* `from` has `rows` of `columns` elements, of 1, 2 or 4 bytes. A pitch counts elements from one row to the next. */
     void (*transpose)(char *to, int64_t to_pitch, const char *from, int64_t from_pitch, int64_t rows, int64_t columns,
                       int64_t width);
-    /* Chooses each block's scale and zero, and adds to `loss`. False if a number or a block's range is not finite. */
-    bool (*fit)(const float *x, int64_t blocks, p2b_coding coding, float *scales, uint8_t *zeros, p2b_loss *loss);
+    /* Chooses each block's scale and zero. False if a number or a block's range is not finite. */
+    bool (*fit)(const float *x, int64_t blocks, p2b_coding coding, float *scales, uint8_t *zeros);
+    /* Adds to `loss`. */
     void (*encode)(const float *x, int64_t blocks, p2b_coding coding, const float *scales, const uint8_t *zeros,
-                   uint8_t *codes);
+                   uint8_t *codes, p2b_loss *loss);
     /* Two codes of 4 bits into each of `count` bytes, the first in the low half. `to` may be `codes`. */
     void (*pack)(uint8_t *to, const uint8_t *codes, int64_t count);
 } p2b_kernels;

@@ -100,23 +100,21 @@ static void try_grid(const float *x, p2b_coding coding, float extent, float cent
 {
     float steps = p2b_grid_steps(coding)[grid], top = p2b_top_code(coding), inverse = steps / extent;
     float zero = coding.has_zeros ? nearest_within(top / 2 - centre * inverse, 0, top) : p2b_middle_code(coding);
-    float misses = 0, mixed = 0, codes = 0;
+    float reach = 1 / extent, misses = 0, mixed = 0, codes = 0;
     for (int64_t i = 0; i < coding.length; i++) {
         float exact = x[i] * inverse, code = nearest_within(exact, -zero, top - zero), miss = exact - code;
-        misses += miss * miss;
-        mixed += miss * code;
-        codes += code * code;
+        float importance = p2b_importance(coding, x[i] * reach), weighted = importance * miss;
+        misses += weighted * miss;
+        mixed += weighted * code;
+        codes += importance * code * code;
     }
     float shift = mixed / codes;
-    t->step[grid] = 1 / inverse;
+    t->scale[grid] = (1 + shift) / inverse;
     t->zero[grid] = zero;
-    t->stretch[grid] = 1 + shift;
-    t->error[grid] = misses - shift * mixed;
-    t->signal[grid] = codes + misses + (mixed + mixed);
-    t->rank[grid] = t->error[grid] / (steps * steps);
+    t->error[grid] = (misses - shift * mixed) / (steps * steps);
 }
 
-static bool fit(const float *x, int64_t blocks, p2b_coding coding, float *scales, uint8_t *zeros, p2b_loss *loss)
+static bool fit(const float *x, int64_t blocks, p2b_coding coding, float *scales, uint8_t *zeros)
 {
     for (int64_t block = 0; block < blocks; block++, x += coding.length) {
         float low = 0, high = 0;
@@ -131,24 +129,31 @@ static bool fit(const float *x, int64_t blocks, p2b_coding coding, float *scales
             return false;
         scales[block] = P2B_IDLE_SCALE;
         zeros[block] = (uint8_t)p2b_middle_code(coding);
-        if (extent < P2B_LEAST_EXTENT)
+        if (fabsf(extent) < P2B_LEAST_EXTENT)
             continue;
         p2b_trials trials;
         for (int grid = 0; grid < P2B_GRIDS; grid++)
             try_grid(x, coding, extent, (low + high) / 2, grid, &trials);
-        p2b_take_best(&trials, scales + block, zeros + block, loss);
+        p2b_take_best(&trials, scales + block, zeros + block);
     }
     return true;
 }
 
 static void encode(const float *x, int64_t blocks, p2b_coding coding, const float *scales, const uint8_t *zeros,
-                   uint8_t *codes)
+                   uint8_t *codes, p2b_loss *loss)
 {
+    float errors[P2B_GRIDS] = {0}, signals[P2B_GRIDS] = {0};
     for (int64_t block = 0; block < blocks; block++) {
-        float inverse = scales[block] > 0 ? 1 / scales[block] : 0, zero = zeros[block];
-        for (int64_t i = 0; i < coding.length; i++)
-            *codes++ = (uint8_t)(nearest_within(*x++ * inverse, -zero, p2b_top_code(coding) - zero) + zero);
+        float inverse = scales[block] != 0 ? 1 / scales[block] : 0, zero = zeros[block];
+        for (int64_t i = 0; i < coding.length; i++, x++) {
+            float code = nearest_within(*x * inverse, -zero, p2b_top_code(coding) - zero),
+                  miss = *x - code * scales[block];
+            *codes++ = (uint8_t)(code + zero);
+            errors[i % P2B_GRIDS] += miss * miss;
+            signals[i % P2B_GRIDS] += *x * *x;
+        }
     }
+    p2b_add_loss(loss, errors, signals);
 }
 
 static void pack(uint8_t *to, const uint8_t *codes, int64_t count)

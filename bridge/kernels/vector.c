@@ -152,24 +152,24 @@ STEP void try_grids(const float *x, p2b_coding coding, float extent, float centr
            inverse = steps / extent;
     floats zero =
         coding.has_zeros ? nearest_within(top / 2 - centre * inverse, spread(0), top) : spread(p2b_middle_code(coding));
+    float reach = 1 / extent;
     floats misses = {0}, mixed = {0}, codes = {0};
 #pragma GCC unroll 4
     for (int64_t i = 0; i < coding.length; i++) {
         floats exact = x[i] * inverse, code = nearest_within(exact, -zero, top - zero), miss = exact - code;
-        misses += miss * miss;
-        mixed += miss * code;
-        codes += code * code;
+        float importance = p2b_importance(coding, x[i] * reach);
+        floats weighted = importance * miss;
+        misses += weighted * miss;
+        mixed += weighted * code;
+        codes += importance * code * code;
     }
-    floats shift = mixed / codes, error = misses - shift * mixed;
-    *(floats *)t->step = 1 / inverse;
+    floats shift = mixed / codes;
+    *(floats *)t->scale = (1 + shift) / inverse;
     *(floats *)t->zero = zero;
-    *(floats *)t->stretch = 1 + shift;
-    *(floats *)t->error = error;
-    *(floats *)t->signal = codes + misses + (mixed + mixed);
-    *(floats *)t->rank = error / (steps * steps);
+    *(floats *)t->error = (misses - shift * mixed) / (steps * steps);
 }
 
-KERNEL bool fit(const float *x, int64_t blocks, p2b_coding coding, float *scales, uint8_t *zeros, p2b_loss *loss)
+KERNEL bool fit(const float *x, int64_t blocks, p2b_coding coding, float *scales, uint8_t *zeros)
 {
     for (int64_t block = 0; block < blocks; block++, x += coding.length) {
         floats lows = {0}, highs = {0};
@@ -185,27 +185,35 @@ KERNEL bool fit(const float *x, int64_t blocks, p2b_coding coding, float *scales
             return false;
         scales[block] = P2B_IDLE_SCALE;
         zeros[block] = (uint8_t)p2b_middle_code(coding);
-        if (extent < P2B_LEAST_EXTENT)
+        if (fabsf(extent) < P2B_LEAST_EXTENT)
             continue;
         p2b_trials trials;
-        try_grids(x, coding, extent, (low + high) / 2, &trials);
-        p2b_take_best(&trials, scales + block, zeros + block, loss);
+        if (coding.may_flip) /* twice, so that each loop is compiled for its own case */
+            try_grids(x, (p2b_coding){coding.length, coding.bits, false, true}, extent, 0, &trials);
+        else
+            try_grids(x, (p2b_coding){coding.length, coding.bits, coding.has_zeros}, extent, (low + high) / 2, &trials);
+        p2b_take_best(&trials, scales + block, zeros + block);
     }
     return true;
 }
 
 KERNEL void encode(const float *x, int64_t blocks, p2b_coding coding, const float *scales, const uint8_t *zeros,
-                   uint8_t *codes)
+                   uint8_t *codes, p2b_loss *loss)
 {
+    floats errors = {0}, signals = {0};
     for (int64_t block = 0; block < blocks; block++) {
-        floats inverse = spread(scales[block] > 0 ? 1 / scales[block] : 0), zero = spread(zeros[block]);
+        floats inverse = spread(scales[block] != 0 ? 1 / scales[block] : 0), zero = spread(zeros[block]);
         for (int64_t i = 0; i < coding.length; i += LANES, x += LANES, codes += LANES) {
-            floats code = nearest_within(*(const floats *)x * inverse, -zero, p2b_top_code(coding) - zero) + zero;
-            shorts narrow = narrow_words((words) __builtin_convertvector(code, integers));
+            floats part = *(const floats *)x, code = nearest_within(part * inverse, -zero, p2b_top_code(coding) - zero);
+            floats miss = part - code * scales[block];
+            errors += miss * miss;
+            signals += part * part;
+            shorts narrow = narrow_words((words) __builtin_convertvector(code + zero, integers));
             bytes twice = narrow_shorts(narrow, narrow);
             memcpy(codes, &twice, LANES);
         }
     }
+    p2b_add_loss(loss, (const float *)&errors, (const float *)&signals);
 }
 
 KERNEL void pack(uint8_t *to, const uint8_t *codes, int64_t count)

@@ -37,7 +37,7 @@ static const p2b_op *find_overload(p2b_context *ctx, const char *name, const cha
 
 bool p2b_has_namespace(p2b_context *ctx, const char *name)
 {
-    return p2b_has_word("higher_order prims quantized_decomposed torchao torchvision",
+    return p2b_has_word("higher_order prims pt2bridge quantized_decomposed torchao torchvision",
                         p2b_substring(ctx, name, strcspn(name, ".")));
 }
 

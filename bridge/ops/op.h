@@ -85,6 +85,8 @@ p2b_op_form p2b_find_op(p2b_context *ctx, const char *name);
 bool p2b_has_namespace(p2b_context *ctx, const char *name);
 const char *p2b_first_overload(p2b_context *ctx, const p2b_op *op);
 
+#define P2B_MICROSOFT_DOMAIN "com.microsoft"
+
 /* Any ONNX operator, or one of an archive as saved. `overload` is that of a local function, or "". */
 const p2b_op *p2b_onnx_op(p2b_context *ctx, const char *domain, const char *type, const char *overload);
 /* An ONNX node's inputs are its first arguments. */

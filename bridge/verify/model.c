@@ -67,6 +67,8 @@ static void describe_archive_outputs(p2b_model *model, const size_t *fed_before)
         p2b_port *port =
             add_port(model, &model->outputs, p2b_unique_name(model->ctx, taken, name ? name : "output"), output);
         port->dtype = output->kind == P2B_SCALAR && output->dtype == P2B_DOUBLE ? P2B_FLOAT : output->dtype;
+        if (output_index < module->output_keys.count && module->output_keys.at[output_index])
+            port->alias = module->output_keys.at[output_index];
         port->updates_weight = mutation && mutation->weight ? mutation->weight->key : NULL;
         port->updates_input = mutation && !mutation->weight ? (int64_t)fed_before[mutation->input] : -1;
     }
@@ -74,10 +76,10 @@ static void describe_archive_outputs(p2b_model *model, const size_t *fed_before)
         model->outputs.at[i]->alias = module->output_names.at[i];
 }
 
-static void describe_archive(p2b_model *model, const char *state)
+static void describe_archive(p2b_model *model, const p2b_options *options)
 {
     model->archive = p2b_archive_open(model->ctx, model->file);
-    p2b_module *module = model->module = p2b_read_with_state(model->archive, state);
+    p2b_module *module = model->module = p2b_read_with_state(model->archive, options);
     size_t *fed_before = P2B_NEW(model->ctx, size_t, module->graph->inputs.count);
     p2b_inline_wrappers(module);
     p2b_functionalize(module);
@@ -208,7 +210,7 @@ p2b_model *p2b_open_model(p2b_context *ctx, const char *path, const p2b_options 
     *model = (p2b_model){own, path, .file = p2b_file_open(own, path), .labels = p2b_map_new(own)};
     model->format = format_of(own, model->file);
     if (model->format == P2B_ARCHIVE)
-        describe_archive(model, options->state);
+        describe_archive(model, options);
     if (model->format == P2B_ONNX)
         describe_onnx(model, options);
     model->ranges_by_size = p2b_map_new(own);

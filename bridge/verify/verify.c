@@ -250,7 +250,7 @@ static void require_fit_flags(const p2b_conversion *task, const p2b_model *a)
         p2b_fail(task->ctx, P2B_USAGE, "name the model to compare with, or give --record");
     if (a->format == P2B_RECORDING && (options->inputs || options->dims.count || options->record))
         p2b_fail(task->ctx, P2B_USAGE, "a recording has its own inputs, so --inputs, --dim and --record do not apply");
-    if (options->state && !a->archive)
+    if (p2b_has_state(options) && !a->archive)
         p2b_fail(task->ctx, P2B_USAGE, "--state gives A its weights, so A must be an archive");
     if (options->inputs && options->dims.count)
         p2b_fail(task->ctx, P2B_USAGE, "--dim controls generated inputs, so it does not go with --inputs");
@@ -306,6 +306,7 @@ void p2b_verify_models(const p2b_conversion *task)
     require_fit_flags(task, v.a);
     p2b_options for_b = *options;
     for_b.state = NULL;
+    for_b.lent.count = for_b.state_keys.count = 0;
     v.b = task->target ? p2b_open_program(ctx, task->target, &for_b) : NULL;
     if (v.a->format == P2B_RECORDING)
         p2b_read_recording(&v);

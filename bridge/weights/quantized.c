@@ -22,7 +22,11 @@ static row_plan plan_of(const p2b_quantized *q)
     int64_t length = q->matrix->sizes[1], block = q->how.block ? q->how.block : rounded_up(length, LANES);
     int64_t padded = rounded_up(length, block), blocks = padded / block;
     bool is_whole = q->how.layout == P2B_IN_BLOCKS;
-    return (row_plan){{block, q->how.bits, q->how.has_zeros},   length, blocks, padded, is_whole ? padded : length,
+    return (row_plan){{block, q->how.bits, q->how.has_zeros, is_whole && q->how.bits == 4 && !q->how.has_zeros},
+                      length,
+                      blocks,
+                      padded,
+                      is_whole ? padded : length,
                       is_whole ? rounded_up(blocks, 2) : blocks};
 }
 
@@ -58,14 +62,14 @@ static void encode_row(const tile *t, int64_t row, p2b_loss *loss)
     }
     zeros[plan->zero_pitch - 1] = 0;
     bool is_half = t->q->how.scale_dtype == P2B_HALF;
-    if (!kernels->fit(x, plan->blocks, plan->coding, scales, zeros, loss) ||
+    if (!kernels->fit(x, plan->blocks, plan->coding, scales, zeros) ||
         (is_half && !kernels->to_half(halves, scales, plan->blocks)))
         p2b_fail(t->reader->ctx, P2B_UNSUPPORTED,
                  "%s has NaN, infinity or too large a number to quantize; --keep-float can leave it as it is",
                  p2b_owner_of(t->q->matrix));
     if (is_half)
         kernels->from_half(scales, halves, plan->blocks);
-    kernels->encode(x, plan->blocks, plan->coding, scales, zeros, t->codes + row * plan->code_pitch);
+    kernels->encode(x, plan->blocks, plan->coding, scales, zeros, t->codes + row * plan->code_pitch, loss);
 }
 
 /* `numbers` has `pitch` of them for each row, of `bits` each, and those of 4 bits in a byte each. */

@@ -144,7 +144,7 @@ static void take_arguments(const p2b_call *c, p2b_node *node, p2b_value *const *
 {
     node->arguments = P2B_NEW(c->ctx, p2b_value *, count);
     for (size_t i = 0; i < count && !p2b_is_kind(arguments[i], P2B_KEYWORD); i++) {
-        P2B_ENSURE(c->ctx, !arguments[i] || p2b_signature_letter(p2b_signature_of(node)->inputs, i));
+        P2B_ENSURE(c->ctx, !arguments[i] || !node->op->id || p2b_signature_letter(p2b_signature_of(node)->inputs, i));
         node->arguments[i] = p2b_resolve(arguments[i]);
         node->argument_count = arguments[i] ? i + 1 : node->argument_count;
     }
@@ -197,6 +197,22 @@ p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments
         P2B_PUSH(c->ctx, exporter->oversized, constant);
     }
     return constant;
+}
+
+p2b_value *p2b_emit_as_given(const p2b_call *c, const p2b_op *op, p2b_value *results, p2b_value *const *arguments,
+                             size_t count)
+{
+    p2b_node *node = P2B_NEW(c->ctx, p2b_node, 1);
+    *node = (p2b_node){op, .origin = c->node->origin, .graph = c->builder->graph};
+    take_arguments(c, node, arguments, count);
+    p2b_set_result(node, results);
+    return results;
+}
+
+p2b_value *p2b_emit_microsoft(const p2b_call *c, const char *type, p2b_value *results, p2b_value *const *arguments,
+                              size_t count)
+{
+    return p2b_emit_as_given(c, p2b_onnx_op(c->ctx, P2B_MICROSOFT_DOMAIN, type, ""), results, arguments, count);
 }
 
 int p2b_target_opset(const p2b_call *c)

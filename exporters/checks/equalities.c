@@ -1,6 +1,12 @@
 /* Checks of equal sizes: drops those that the cleaned graph makes needless, and merges those of neighbouring axes. */
+#include <string.h>
+
 #include "bridge/passes/passes.h"
 #include "exporters/checks/checks.h"
+
+enum {
+    FEWEST_ALIKE = 8
+};
 
 /* A size as a key: the tensor and the axis that a run reads it from. */
 typedef struct {
@@ -120,6 +126,62 @@ static bool release_needless(p2b_context *scratch, p2b_graph *graph)
     return has_any;
 }
 
+/* Inputs that have one shape, such as a cache's, by that shape and by each of them. */
+static p2b_map *group_inputs(p2b_context *ctx, const p2b_graph *graph)
+{
+    p2b_map *groups = p2b_map_new(ctx);
+    P2B_EACH (p2b_value *, input, graph->inputs)
+        if (p2b_is_kind(input, P2B_TENSOR) && p2b_rank(input)) {
+            void **group = p2b_map_slot(groups, input->sizes.at, (size_t)p2b_rank(input) * sizeof(p2b_sym *));
+            p2b_values *members = *group = *group ? *group : P2B_NEW(ctx, p2b_values, 1);
+            P2B_PUSH(ctx, *members, input);
+            p2b_map_put_for(groups, input, members);
+        }
+    return groups;
+}
+
+static void demand_one_shape(p2b_call *c, p2b_values inputs)
+{
+    p2b_values shapes = {0};
+    int64_t rank = p2b_rank(inputs.at[0]);
+    P2B_EACH (p2b_value *, input, inputs)
+        P2B_PUSH(c->ctx, shapes, p2b_shaped(ONNX(c, Shape, input), p2b_sizes_of(c->ctx, 1, &rank)));
+    p2b_value *table = ATEN(c, view, ATEN(c, cat, p2b_list(c->ctx, shapes.at, shapes.count)), LIST(c, -1, rank));
+    p2b_demand(c, ATEN(c, eq, table, shapes.at[0]),
+               p2b_format(c->ctx, "the %zu inputs that are like %s have one shape", inputs.count, inputs.at[0]->name));
+}
+
+/* One check of whole shapes takes a node for each input, and not five for each dynamic axis. */
+static void compare_whole_shapes(p2b_call *c, p2b_graph *graph)
+{
+    if (graph != p2b_exporter_of(c)->module->graph)
+        return;
+    p2b_map *groups = group_inputs(c->ctx, graph), *seen = p2b_map_new(c->ctx);
+    P2B_EACH (p2b_node *, node, graph->nodes) {
+        const p2b_node *equality = equality_of(node);
+        place pair[2] = {0};
+        p2b_values *group = NULL;
+        for (size_t side = 0; equality && side < 2; side++) {
+            p2b_values *own = p2b_map_get_for(groups, p2b_operand_of(equality->arguments[side], ONNX_Shape, 0));
+            pair[side] = place_of(equality->arguments[side]);
+            group = own && own->count >= FEWEST_ALIKE ? own : group;
+            pair[side].tensor = own && own == group ? (intptr_t)group : pair[side].tensor;
+        }
+        if (!group || pair[0].axis < 0 || pair[1].axis < 0)
+            continue;
+        void **earlier = p2b_map_slot(seen, pair, sizeof pair);
+        node->must_stay = !*earlier && memcmp(pair, pair + 1, sizeof *pair) != 0;
+        *earlier = node;
+        if (!node->must_stay)
+            p2b_map_put_for(seen, group, group);
+    }
+    P2B_EACH (p2b_value *, input, graph->inputs) {
+        const p2b_values *group = p2b_map_get_for(groups, input);
+        if (group && group->at[0] == input && p2b_map_get_for(seen, group))
+            demand_one_shape(c, *group);
+    }
+}
+
 void p2b_reduce_equality_checks(p2b_exporter *exporter)
 {
     static const p2b_rewrite REWRITES[] = {{absorb_neighbour, {ONNX_Gather}}, {0}};
@@ -127,7 +189,10 @@ void p2b_reduce_equality_checks(p2b_exporter *exporter)
     bool has_released = release_needless(scratch, exporter->module->graph);
     neighbours run = {0};
     p2b_context_close(scratch);
+    bool has_many = exporter->module->graph->inputs.count >= FEWEST_ALIKE;
+    if (has_many)
+        p2b_rewrite_model(exporter, (p2b_pass){.leave = compare_whole_shapes});
     p2b_rewrite_model(exporter, (p2b_pass){REWRITES, &run});
-    if (has_released || run.has_merged)
+    if (has_released || run.has_merged || has_many)
         p2b_drop_unused_nodes(exporter->module);
 }

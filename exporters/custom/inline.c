@@ -4,6 +4,7 @@
 #include "bridge/formats/onnx/read.h"
 #include "bridge/ops/onnx_schema.h"
 #include "bridge/weights/stream.h"
+#include "exporters/builder/exporter.h"
 #include "exporters/custom/bind.h"
 
 enum {
@@ -70,9 +71,26 @@ static void type_results(const p2b_call *c, p2b_node *node, const p2b_onnx_schem
         p2b_refuse(c, "its function casts to a dtype that no archive has");
 }
 
+/* ONNX Runtime's own operators have no schemas here. */
+static p2b_value *adopt_unchecked(p2b_node *node, const p2b_call *caller)
+{
+    p2b_require(caller, node->result->count, "a node of its function has no result");
+    P2B_EACH (p2b_value *, result, p2b_items(&node->result)) {
+        p2b_value *own = result ? result : p2b_typed(caller->ctx, P2B_NO_DTYPE, (p2b_sizes){0});
+        *own = (p2b_value){P2B_TENSOR, own->dtype, .producer = node};
+        node->result->items[result_index] = own;
+    }
+    node->origin = caller->node->origin;
+    return NULL;
+}
+
 static p2b_value *adopt_node(p2b_call *c)
 {
     p2b_node *node = c->node;
+    const p2b_call *caller = ((inlining *)p2b_state_of(c))->caller;
+    if (p2b_same_text(node->op->domain, P2B_MICROSOFT_DOMAIN) &&
+        p2b_exporter_of(caller)->options->target <= P2B_ONNXRUNTIME)
+        return adopt_unchecked(node, caller);
     const p2b_onnx_schema *schema = schema_of(c, node);
     for (size_t i = 0; i < node->argument_count; i++)
         p2b_visit(node->arguments[i], load_constant, c->ctx);
@@ -83,7 +101,7 @@ static p2b_value *adopt_node(p2b_call *c)
     p2b_op *opaque = p2b_duplicate(c->ctx, node->op, 1, sizeof *opaque);
     opaque->id = P2B_NO_OP; /* so that no rewrite takes it for one of ours */
     node->op = opaque;
-    node->origin = ((inlining *)p2b_state_of(c))->caller->node->origin;
+    node->origin = caller->node->origin;
     return NULL;
 }
 

@@ -6,7 +6,7 @@ static _Noreturn void fail_flag(p2b_context *ctx, p2b_dim_name dim, const char *
     p2b_fail(ctx, P2B_USAGE, "--dim-name %s:%lld=%s: %s", dim.input, (long long)dim.axis, dim.name, problem);
 }
 
-/* By its name in the model or, failing that, in the archive. */
+/* By its name in the model or, failing that, in the archive. An output has only the first. */
 static const p2b_value *find_input(const p2b_module *module, p2b_dim_name dim)
 {
     const p2b_value *found = NULL;
@@ -20,6 +20,8 @@ static const p2b_value *find_input(const p2b_module *module, p2b_dim_name dim)
         found = p2b_same_text(module->input_names.at[input_index], dim.input) ? input : found;
         p2b_append(module->ctx, &known, " `%s`", input->name);
     }
+    P2B_EACH (p2b_value *, output, module->graph->outputs)
+        found = !found && p2b_is_kind(output, P2B_TENSOR) && p2b_same_text(output->name, dim.input) ? output : found;
     if (!found)
         fail_flag(module->ctx, dim, known.at);
     return found;

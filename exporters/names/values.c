@@ -29,6 +29,17 @@ static const char *restored(const p2b_map *originals, const char *name)
     return original ? original : name;
 }
 
+/* A list that ends in `...` names only the first few. */
+static bool is_open(p2b_strings names)
+{
+    return names.count && p2b_same_text(names.at[names.count - 1], "...");
+}
+
+static p2b_strings without_dots(p2b_strings names)
+{
+    return (p2b_strings){names.at, names.count - is_open(names)};
+}
+
 static void claim_chosen(naming *p, p2b_strings names, const char *flag)
 {
     P2B_EACH (const char *, name, names)
@@ -36,8 +47,9 @@ static void claim_chosen(naming *p, p2b_strings names, const char *flag)
             p2b_fail(p->ctx, P2B_USAGE, "%s: `%s` already names an input, an output or a weight", flag, name);
 }
 
-static void name_inputs(naming *p, const p2b_module *module, p2b_strings chosen)
+static void name_inputs(naming *p, const p2b_module *module, p2b_strings given)
 {
+    p2b_strings chosen = without_dots(given);
     p2b_buffer own_names = {0};
     size_t count = 0;
     P2B_EACH (p2b_value *, input, module->graph->inputs) {
@@ -49,7 +61,7 @@ static void name_inputs(naming *p, const p2b_module *module, p2b_strings chosen)
         give_unique(p, input, restored(module->onnx_inputs, module->input_names.at[input_index]));
         count++;
     }
-    if (chosen.count && chosen.count != count)
+    if (is_open(given) ? chosen.count > count : chosen.count && chosen.count != count)
         p2b_fail(p->ctx, P2B_USAGE, "--input-names gives %zu, but the model has %zu%s", chosen.count, count,
                  count ? own_names.at : "");
 }
@@ -71,6 +83,8 @@ static p2b_value *own_output(naming *p, p2b_graph *graph, size_t index, bool is_
 static const char *default_output_name(const naming *p, const p2b_module *module, size_t index)
 {
     size_t first_mutation = module->results.count - module->mutations.count;
+    if (index < module->output_keys.count && module->output_keys.at[index])
+        return module->output_keys.at[index];
     if (index < first_mutation)
         return module->results.at[index]->name ? module->results.at[index]->name : "output";
     p2b_mutation mutation = module->mutations.at[index - first_mutation];
@@ -78,16 +92,17 @@ static const char *default_output_name(const naming *p, const p2b_module *module
                       mutation.weight ? mutation.weight->key : module->graph->inputs.at[mutation.input]->name);
 }
 
-static void name_outputs(naming *p, const p2b_module *module, p2b_strings chosen)
+static void name_outputs(naming *p, const p2b_module *module, p2b_strings given)
 {
-    p2b_strings defaults = {0};
+    p2b_strings chosen = without_dots(given), defaults = {0};
     /* First, since naming one output may rename the value that another takes its name from. */
     P2B_EACH (p2b_value *, output, module->graph->outputs)
         if (p2b_is_kind(output, P2B_TENSOR))
             P2B_PUSH(p->ctx, defaults, default_output_name(p, module, output_index));
     defaults = module->output_names.count == defaults.count ? module->output_names : defaults;
     size_t count = 0, returned = defaults.count - module->mutations.count;
-    if (chosen.count && chosen.count != returned && chosen.count != defaults.count)
+    if (is_open(given) ? chosen.count > defaults.count
+                       : chosen.count && chosen.count != returned && chosen.count != defaults.count)
         p2b_fail(p->ctx, P2B_USAGE, "--output-names gives %zu, but the model returns %zu%s", chosen.count, returned,
                  returned == defaults.count ? "" : p2b_format(p->ctx, " and mutates %zu", module->mutations.count));
     P2B_EACH (p2b_value *, output, module->graph->outputs) {
@@ -112,6 +127,8 @@ static void name_constant(void *data, p2b_value *value)
 static void name_results(naming *p, p2b_node *node)
 {
     P2B_EACH (p2b_value *, result, p2b_items(&node->result)) {
+        if (!result)
+            continue;
         /* Only what was named after an ATen value has the sizes that PyTorch recorded. */
         if (!result->name)
             result->sizes = (p2b_sizes){0};
@@ -157,8 +174,8 @@ void p2b_name_values(p2b_exporter *exporter)
     P2B_EACH (p2b_weight *, weight, module->weights)
         if (p2b_is_state(weight) && weight->tied_to)
             p2b_claim_name(ctx, p.taken, weight->key);
-    claim_chosen(&p, options->input_names, "--input-names");
-    claim_chosen(&p, options->output_names, "--output-names");
+    claim_chosen(&p, without_dots(options->input_names), "--input-names");
+    claim_chosen(&p, without_dots(options->output_names), "--output-names");
     name_inputs(&p, module, options->input_names);
     P2B_EACH (p2b_weight *, weight, module->weights)
         give_unique(&p, weight->value, restored(module->onnx_keys, weight->key));

@@ -12,6 +12,8 @@ static const p2b_rewrite FUSIONS[] = {
     /* Pairs of features that turn by an angle each, and then the features that are joined on as they were. */
     {p2b_fuse_rotation, {ONNX_Add, ONNX_Sub, ONNX_Concat, ONNX_Reshape}},
     {p2b_absorb_unrotated, {ONNX_Concat}},
+    /* A rotation between two Transposes. */
+    {p2b_rotate_merged_heads, {ONNX_Transpose}},
     /* softmax(q k + mask) v, and then keys and values that were repeated for each query head. */
     {p2b_fuse_attention, {ONNX_MatMul}},
     {p2b_group_heads, {ONNX_Attention}},
@@ -29,7 +31,7 @@ static void try_opset(void *data, p2b_value *result)
     const p2b_op *op = result->producer ? result->producer->op : NULL;
     const p2b_onnx_schema *schema = op ? p2b_onnx_schema_at(op, f->opset) : NULL;
     f->is_needed |= schema && op->versions->since == f->opset;
-    f->is_runnable &= !op || (op->id && schema && schema->has_kernel);
+    f->is_runnable &= !op || *op->domain || (op->id && schema && schema->has_kernel);
 }
 
 static fitting fit_of(const p2b_module *module, int opset)

@@ -11,7 +11,7 @@ p2b_rewriter p2b_fuse_gelu;
 /* rms_norm.c */
 p2b_rewriter p2b_fuse_rms_norm, p2b_absorb_gain;
 /* rotary.c, whose pass has a map for its state */
-p2b_rewriter p2b_fuse_rotation, p2b_absorb_unrotated;
+p2b_rewriter p2b_fuse_rotation, p2b_absorb_unrotated, p2b_rotate_merged_heads;
 /* attention.c */
 p2b_rewriter p2b_fuse_attention, p2b_group_heads;
 /* layers.c */

@@ -217,6 +217,21 @@ static p2b_value *emit_rotation(const pairing *p, p2b_value *x, p2b_value *cos, 
     return ATEN(c, view, p2b_shaped(y, heads->sizes), x->sizes);
 }
 
+/* GroupQueryAttention takes the heads merged, as the product before the rotation gave them. */
+p2b_value *p2b_rotate_merged_heads(p2b_call *c)
+{
+    const p2b_node *turn = p2b_sole_maker(c, c->node->arguments[0], ONNX_RotaryEmbedding);
+    if (!turn || p2b_rank(turn->result) != 4 || p2b_source_axis(c->node, 0) != 0 || p2b_source_axis(c->node, 1) != 2 ||
+        p2b_source_axis(c->node, 2) != 1 || !p2b_maker(turn->arguments[0], ONNX_Transpose))
+        return NULL;
+    p2b_value *x = ATEN(c, flatten, p2b_swap_axes(c, turn->arguments[0], 1, 2), 2);
+    p2b_value *y = ONNX(c, RotaryEmbedding, x, turn->arguments[1], turn->arguments[2],
+                        KEY(c, interleaved, p2b_attribute(turn, "interleaved")),
+                        KEY(c, rotary_embedding_dim, p2b_attribute(turn, "rotary_embedding_dim")),
+                        KEY(c, num_heads, turn->result->sizes.at[1]));
+    return ATEN(c, view, p2b_shaped(y, x->sizes), c->node->result->sizes);
+}
+
 static p2b_value *rotation(const pairing *p)
 {
     product first[2], second[2];

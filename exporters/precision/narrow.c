@@ -57,7 +57,7 @@ static bool is_narrow(const p2b_call *c, int needs, bool has_wide_operand)
     bool is_ordinary = needs < 2 << P2B_ORDINARY && (needs >> P2B_ORDINARY || !p2b_has_need(needs, P2B_LARGE_CONSTANT));
     return role && n->narrow != P2B_FLOAT && !p2b_map_get_for(n->angles, c->node) &&
            !p2b_map_get_for(p2b_exporter_of(c)->widening->wide_origins, c->node->origin) &&
-           p2b_runs_without_casts(c, c->node->op, n->narrow) &&
+           (c->node->op->id ? p2b_runs_without_casts(c, c->node->op, n->narrow) : n->narrow == P2B_HALF) &&
            (role == P2B_LAYER_OPERATOR ? !p2b_has_need(needs, P2B_HUGE)
                                        : is_ordinary && (role == P2B_FOLLOWING_OPERATOR || !has_wide_operand));
 }

@@ -4,8 +4,9 @@
 
 #include "exporters/weights/derivations.h"
 
-#define LAYERS                                                                                                         \
-    "Attention BatchNormalization Conv ConvTranspose Einsum GRU Gemm LSTM LayerNormalization MatMul RMSNormalization " \
+#define LAYERS                                                                                                \
+    "com.microsoft.GroupQueryAttention Attention BatchNormalization Conv ConvTranspose Einsum GRU Gemm LSTM " \
+    "LayerNormalization MatMul RMSNormalization "                                                             \
     "RNN RotaryEmbedding"
 #define MOVING                                                                                                    \
     "Compress Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity Pad Reshape Shape Size " \
@@ -29,7 +30,7 @@ static const double LEAST_SENTINEL = 1e30; /* of either sign: float32's extremes
 
 static bool is_among(const char *operators, const p2b_node *node)
 {
-    return node->op->id && p2b_has_word(operators, node->op->name);
+    return (node->op->id || *node->op->domain) && p2b_has_word(operators, node->op->name);
 }
 
 static bool is_square(const p2b_node *node)

@@ -1,5 +1,4 @@
 /* The operators that read a quantised matrix: the standard DequantizeLinear, or ONNX Runtime's own. */
-#include "bridge/formats/onnx/metadata_write.h"
 #include "exporters/quantize/quantize.h"
 #include "exporters/targets/remedies.h"
 
@@ -29,7 +28,7 @@ p2b_quantization p2b_choose_quantization(const p2b_call *c, const p2b_matrix *ma
         how.block = how.bits == 4 ? USUAL_BLOCK : is_own ? block_for_bytes(length) : 0;
     /* ONNX Runtime 1.26 gathers the wrong zero points if a row has an odd number of them. */
     bool has_odd_blocks = is_own && matrix->is_table && (length + how.block - 1) / how.block % 2;
-    how.has_zeros = how.bits == 4 && !has_odd_blocks && !p2b_target_lacks(c, "zero-points");
+    how.has_zeros = how.bits == 4 && !options->is_symmetric && !has_odd_blocks && !p2b_target_lacks(c, "zero-points");
     /* Runtimes fuse a product with a matrix that needs no Transpose. */
     how.layout = is_own                                            ? P2B_IN_BLOCKS
                  : matrix->is_table || (how.bits == 4 && rows % 2) ? P2B_BY_ROWS
@@ -58,31 +57,14 @@ void p2b_shape_parts(const p2b_call *c, const p2b_matrix *matrix)
         resize(c, q->codes, 3, (int64_t[]){q->scales->sizes[0], q->scales->sizes[1], bytes_per_block(q)});
 }
 
-static p2b_value *new_node(const p2b_call *c, const p2b_op *op, p2b_value *result, p2b_value *const *arguments,
-                           size_t count)
-{
-    p2b_node *node =
-        p2b_duplicate(c->ctx, &(p2b_node){op, .origin = c->node->origin, .graph = c->builder->graph}, 1, sizeof *node);
-    node->arguments = P2B_NEW(c->ctx, p2b_value *, count);
-    for (size_t i = 0; i < count; i++)
-        if (arguments[i] && !(arguments[i]->kind == P2B_KEYWORD && !arguments[i]->items[0]))
-            node->arguments[node->argument_count++] = arguments[i];
-    p2b_set_result(node, result);
-    return result;
-}
-
-static const p2b_op *own_operator(const p2b_call *c, const char *type)
-{
-    return p2b_onnx_op(c->ctx, P2B_MICROSOFT_DOMAIN, type, "");
-}
-
 static p2b_value *dequantized(const p2b_call *c, const p2b_matrix *matrix, p2b_value *codes, p2b_value *scales)
 {
     p2b_quantization how = matrix->quantized->how;
     int axis = (how.layout == P2B_BY_COLUMNS) == !how.block;
-    p2b_value *y = new_node(c, &p2b_ops[ONNX_DequantizeLinear], p2b_typed(c->ctx, how.scale_dtype, codes->sizes),
-                            P2B_VALUES(c, codes, scales, matrix->zeros, KEY(c, axis, axis),
-                                       KEY(c, block_size, how.block ? P2B_VALUE(c, how.block) : NULL)));
+    p2b_value *y =
+        p2b_emit_as_given(c, &p2b_ops[ONNX_DequantizeLinear], p2b_typed(c->ctx, how.scale_dtype, codes->sizes),
+                          P2B_VALUES(c, codes, scales, matrix->zeros, KEY(c, axis, axis),
+                                     KEY(c, block_size, how.block ? P2B_VALUE(c, how.block) : NULL)));
     y->producer->opset = how.block ? BLOCKS_OPSET : how.scale_dtype == P2B_HALF ? HALF_SCALES_OPSET : 0;
     return y;
 }
@@ -107,10 +89,10 @@ p2b_value *p2b_quantized_product(p2b_call *c, const p2b_matrix *matrix, p2b_valu
     }
     /* With float16, the integer arithmetic of ONNX Runtime 1.26 gives NaN or noise in some models, such as ALBERT. */
     p2b_value *codes = ATEN(c, view, matrix->codes, LIST(c, rows, q->scales->sizes[1], bytes_per_block(q)));
-    return new_node(c, own_operator(c, "MatMulNBits"), y,
-                    P2B_VALUES(c, x, codes, matrix->scales, matrix->zeros, KEY(c, K, q->matrix->sizes[1]),
-                               KEY(c, N, rows), KEY(c, bits, q->how.bits), KEY(c, block_size, q->how.block),
-                               KEY(c, accuracy_level, y->dtype == P2B_FLOAT ? INTEGER_ARITHMETIC : 0)));
+    return p2b_emit_microsoft(c, "MatMulNBits", y,
+                              P2B_VALUES(c, x, codes, matrix->scales, matrix->zeros, KEY(c, K, q->matrix->sizes[1]),
+                                         KEY(c, N, rows), KEY(c, bits, q->how.bits), KEY(c, block_size, q->how.block),
+                                         KEY(c, accuracy_level, y->dtype == P2B_FLOAT ? INTEGER_ARITHMETIC : 0)));
 }
 
 /* Later versions give zeros for an index that is out of range. */
@@ -120,9 +102,9 @@ static p2b_value *gathered_in_blocks(p2b_call *c, const p2b_matrix *matrix)
     p2b_demand_indices(c);
     p2b_sizes padded = with_last(c, c->node->result->sizes, q->scales->sizes[1] * q->how.block);
     p2b_value *rows =
-        new_node(c, own_operator(c, "GatherBlockQuantized"), p2b_typed(c->ctx, q->how.scale_dtype, padded),
-                 P2B_VALUES(c, matrix->codes, c->node->arguments[1], matrix->scales, matrix->zeros,
-                            KEY(c, bits, q->how.bits), KEY(c, block_size, q->how.block)));
+        p2b_emit_microsoft(c, "GatherBlockQuantized", p2b_typed(c->ctx, q->how.scale_dtype, padded),
+                           P2B_VALUES(c, matrix->codes, c->node->arguments[1], matrix->scales, matrix->zeros,
+                                      KEY(c, bits, q->how.bits), KEY(c, block_size, q->how.block)));
     return ATEN(c, slice, rows, -1, 0, q->matrix->sizes[1]);
 }
 

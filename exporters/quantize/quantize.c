@@ -147,6 +147,8 @@ void p2b_quantize_weights(p2b_exporter *exporter)
     size_t weight_count = module->weights.count;
     p2b_rewrite_model(exporter, (p2b_pass){FINDING, &q, .leave = quantize_all});
     p2b_rewrite_model(exporter, (p2b_pass){READING, &q});
+    if (exporter->options->target == P2B_ONNXRUNTIME)
+        p2b_save_nodes(exporter);
     p2b_merge_equal_nodes(module);
     p2b_drop_unused_nodes(module);
     if (module->weights.count == weight_count)

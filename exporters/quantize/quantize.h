@@ -19,6 +19,8 @@ typedef struct p2b_matrices {
 } p2b_matrices;
 
 void p2b_quantize_weights(p2b_exporter *exporter);
+/* fewer_nodes.c: for ONNX Runtime, joins the products of one input, and a norm with the sum before it. */
+void p2b_save_nodes(p2b_exporter *exporter);
 /* report.c: once the weights have been written. */
 void p2b_report_quantization(const p2b_exporter *exporter, p2b_buffer *text);
 

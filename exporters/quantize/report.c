@@ -22,7 +22,7 @@ static line line_of(const p2b_matrix *matrix)
     const p2b_quantized *q = matrix->quantized;
     p2b_loss loss = q->tiling.loss;
     return (line){matrix->weight->sources.count ? matrix->weight->sources.at[0] : matrix->weight->key,
-                  loss.error > 0 ? llround(1e6 * sqrt(loss.error / loss.signal)) : 0,
+                  loss.error > 0 && isnormal(loss.signal) ? llround(1e6 * sqrt(loss.error / loss.signal)) : 0,
                   p2b_tensor_bytes(q->codes) + p2b_tensor_bytes(q->scales) +
                       (q->zeros ? p2b_tensor_bytes(q->zeros) : 0)};
 }

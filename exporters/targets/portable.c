@@ -28,6 +28,7 @@ static p2b_value *resize_by_scales(p2b_call *c)
 {
     p2b_node *node = c->node;
     p2b_sizes from = node->arguments[0]->sizes, to = node->result->sizes, scales = p2b_sizes_new(c->ctx, from.count);
+    p2b_require(c, to.count == from.count, "its result has another rank than its input");
     for (int axis = 0; axis < from.count; axis++) {
         double scale = from.at[axis] == to.at[axis] ? 1 : NAN;
         if (isnan(scale) && p2b_is_static(from.at[axis]) && p2b_is_static(to.at[axis]))

@@ -86,15 +86,16 @@ TEST(transposing_agrees_at_any_size)
 static void quantize(const p2b_kernels *k, p2b_coding coding, outcome *o)
 {
     int64_t blocks = COUNT / coding.length;
-    assert_true(k->fit(reals, blocks, coding, o->scales, o->zeros, &o->loss));
-    k->encode(reals, blocks, coding, o->scales, o->zeros, o->bytes);
+    assert_true(k->fit(reals, blocks, coding, o->scales, o->zeros));
+    k->encode(reals, blocks, coding, o->scales, o->zeros, o->bytes, &o->loss);
     if (coding.bits == 4)
         k->pack(o->bytes + COUNT, o->bytes, COUNT / 2 - 3);
 }
 
 TEST(quantizing_agrees_at_any_scale)
 {
-    static const p2b_coding CODINGS[] = {{16, 4, true}, {32, 4, true}, {32, 4}, {128, 8}, {1000, 8}};
+    static const p2b_coding CODINGS[] = {{16, 4, true},        {32, 4, true}, {32, 4},
+                                         {32, 4, false, true}, {128, 8},      {1000, 8}};
     static const double SCALES[] = {1e-42, 1e-29, 0.02, 1, 1e38};
     for (size_t i = 0; i < P2B_COUNT(SCALES); i++) {
         draw(i, SCALES[i]);
@@ -102,7 +103,7 @@ TEST(quantizing_agrees_at_any_scale)
             ASSERT_SAME(quantize(k, CODINGS[j], o));
     }
     reals[9] = NAN;
-    ASSERT_SAME(assert_false(k->fit(reals, 1, CODINGS[0], o->scales, o->zeros, &o->loss)));
+    ASSERT_SAME(assert_false(k->fit(reals, 1, CODINGS[0], o->scales, o->zeros)));
 }
 
 RUN_TESTS(CASE(narrowing_agrees_at_every_tie_and_beside_it),

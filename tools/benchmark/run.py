@@ -1,6 +1,6 @@
 """Measure pt2bridge beside cp and its peers. Prints Markdown tables, and exits with 1 if a row misses its target.
 
-Run it with a Python that has the packages of tests/requirements.txt, and onnx2torch. It needs GNU time.
+Run it with a Python that has the packages of tests/requirements.txt, and onnx2torch and pt2bridge. It needs GNU time.
 The models take 8 GiB of disk, and stay in --folder.
 """
 
@@ -234,8 +234,29 @@ def loading(bench: Bench) -> Iterator[bool]:
         yield row(is_light or title != "`--optimize`", title, cost)
 
 
+def generating(bench: Bench) -> Iterator[bool]:
+    """Beside onnxruntime-genai's builder."""
+    import language
+
+    return language.compare(bench.folder, bench.scratch)
+
+
+def from_a_module(bench: Bench) -> Iterator[bool]:
+    """pt2bridge.export takes less time and memory than torch.onnx.export. Each process also makes the module."""
+    heading("Model", "Making it", "With `pt2bridge.export`", "With `torch.onnx.export`")
+    for name in ("resnet50", "bert", "llama"):
+        steps = ("module", "drop-in", "torch-onnx")
+        made, ours, peer = (
+            measure(with_torch(step, name, bench.scratch / "model.onnx"), bench.scratch) for step in steps
+        )
+        yield row(ours.seconds < peer.seconds and ours.peak_bytes <= peer.peak_bytes, TITLES[name], made, ours, peer)
+
+
 def main() -> int:
-    parts = {part.__name__: part for part in (copying, shrinking, beyond_memory, narrow, growth, running, loading)}
+    parts = {
+        part.__name__: part
+        for part in (copying, shrinking, beyond_memory, narrow, growth, running, loading, generating, from_a_module)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tool", type=Path, default=ROOT / "build/pt2bridge")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/benchmark")

@@ -1,12 +1,13 @@
-"""The benchmark's steps that need PyTorch: `make` or `trace` MODEL OUT, `huge` STATE OUT, and the peers' `export` or
-`import` IN OUT.
-"""
+"""The benchmark's steps that need PyTorch: each takes its name, a model or a file, and an output."""
 
+import importlib
 import json
 import logging
 import os
 import sys
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +95,13 @@ def export(source: str, target: Path) -> None:
     torch.onnx.export(torch.export.load(source), f=target, verbose=False)
 
 
+def from_module(exporter: str, name: str, target: Path) -> None:
+    model, inputs = example(name)
+    shapes = (dict.fromkeys(range(1 if name == "resnet50" else 2), torch.export.Dim.AUTO),)
+    if exporter:
+        importlib.import_module(exporter).export(model.eval(), (inputs,), target, dynamic_shapes=shapes, verbose=False)
+
+
 def trace(name: str, target: Path) -> None:
     """An ONNX model from elsewhere, at an opset that the peer knows."""
     torch.manual_seed(0)
@@ -117,7 +125,15 @@ def import_(source: str, target: Path) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    steps = {"make": make, "trace": trace, "huge": huge, "export": export, "import": import_}
+    steps: dict[str, Callable[[str, Path], None]] = {
+        "make": make,
+        "trace": trace,
+        "huge": huge,
+        "export": export,
+        "import": import_,
+    }
+    for step, exporter in ("module", ""), ("drop-in", "pt2bridge"), ("torch-onnx", "torch.onnx"):
+        steps[step] = partial(from_module, exporter)
     try:
         steps[sys.argv[1]](sys.argv[2], Path(sys.argv[3]))
     except Exception as error:  # noqa: BLE001 - a peer fails in many ways, with pages of traceback

@@ -1,6 +1,7 @@
 """Print bridge/ops/aten/schemas.def: PyTorch's schema for each overload of the operators that have a row."""
 
 import re
+import runpy
 from pathlib import Path
 
 import torch
@@ -9,8 +10,9 @@ import torchao.quantization  # noqa: F401
 import torchvision  # noqa: F401
 
 ROWS = Path(__file__).parents[2] / "bridge/ops/aten"
+OWN_OPERATOR = Path(__file__).parents[1] / "python/pt2bridge/transformers/_attention.py"
 WITHOUT_A_ROW = ["_convolution", "sym_size", "sym_numel", "sym_stride"]
-OTHER_NAMESPACES = ("higher_order.", "prims.", "quantized_decomposed.", "torchao.", "torchvision.")
+OTHER_NAMESPACES = ("higher_order.", "prims.", "pt2bridge.", "quantized_decomposed.", "torchao.", "torchvision.")
 # PyTorch has no schema for these, and archives give their arguments by position.
 HIGHER_ORDER = {
     "cond": "Tensor pred, Graph true_graph, Graph false_graph, Tensor[] operands",
@@ -71,6 +73,8 @@ def is_wanted(schema: torch.FunctionSchema) -> bool:
 
 def overloads() -> dict[str, list[tuple[str, str]]]:
     """By operator: the name and the parameters of each overload, in PyTorch's order."""
+    if not hasattr(torch.ops.pt2bridge, "cached_attention"):
+        runpy.run_path(str(OWN_OPERATOR))
     names = {split(overload)[0] for listed in [*rows(), WITHOUT_A_ROW] for overload in listed}
     names |= {f"{name}_" for name in names}
     found = [row(s) for name in names for s in torch._C._jit_get_schemas_for_operator(name) if is_wanted(s)]

@@ -6,7 +6,6 @@
 
 /* In the name of a node that checks something, this comes before what it demands. */
 #define P2B_CHECK_MARK " checks: "
-#define P2B_MICROSOFT_DOMAIN "com.microsoft"
 #define P2B_METADATA_KEY "pt2bridge"
 
 enum {

@@ -154,11 +154,12 @@ static void read_program(void *data)
 {
     reader *r = data;
     p2b_context *ctx = r->ctx;
-    p2b_span body, ranges, version, guards, verifiers, graph, signature, calls, inputs, outputs;
+    p2b_span body, ranges, version, guards, verifiers, graph, signature, calls, inputs, outputs, tuple_fields;
     P2B_JSON_FIELDS(ctx, r->program, {"schema_version", &version}, {"graph_module", &body},
                     {"range_constraints", &ranges}, {"guards_code", &guards, true}, {"verifiers", &verifiers, true});
     p2b_check_schema_version(ctx, version);
-    P2B_JSON_FIELDS(ctx, body, {"graph", &graph}, {"signature", &signature}, {"module_call_graph", &calls, true});
+    P2B_JSON_FIELDS(ctx, body, {"graph", &graph}, {"signature", &signature}, {"module_call_graph", &calls, true},
+                    {"treespec_namedtuple_fields", &tuple_fields, true});
     P2B_JSON_FIELDS(ctx, signature, {"input_specs", &inputs}, {"output_specs", &outputs});
     read_ranges(r, ranges);
     if (r->module->is_as_saved)
@@ -172,6 +173,7 @@ static void read_program(void *data)
     if (r->types->subclasses || r->types->accesses.count)
         p2b_bind_inner_tensors(r->types, r->module, r->weights);
     read_call_structure(r, calls);
+    p2b_read_output_keys(r->module, tuple_fields);
 }
 
 static p2b_module *read_module(const p2b_archive *archive, bool is_as_saved)
@@ -217,11 +219,11 @@ p2b_module *p2b_read_archive(const p2b_archive *archive)
     return module;
 }
 
-p2b_module *p2b_read_with_state(p2b_archive *archive, const char *state)
+p2b_module *p2b_read_with_state(p2b_archive *archive, const p2b_options *options)
 {
-    archive->takes_state = state != NULL;
+    archive->takes_state = p2b_has_state(options);
     p2b_module *module = p2b_read_archive(archive);
-    if (state)
-        p2b_take_state(module, p2b_open_checkpoint(archive->ctx, state));
+    if (archive->takes_state)
+        p2b_take_state(module, p2b_checkpoint_of(archive->ctx, options));
     return module;
 }

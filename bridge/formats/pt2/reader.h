@@ -52,6 +52,9 @@ void p2b_bind_inner_tensors(const p2b_type_reader *types, const p2b_module *modu
 /* read_graph.c. A subgraph keeps its own inputs. */
 p2b_graph *p2b_read_graph(p2b_type_reader *types, p2b_span graph);
 
+/* output_keys.c: does nothing if the output tree cannot be read. */
+void p2b_read_output_keys(p2b_module *module, p2b_span tuple_fields);
+
 /* onnx_names.c: does nothing if the archive has no such entry. */
 void p2b_read_originals(p2b_module *module, const p2b_archive *archive);
 

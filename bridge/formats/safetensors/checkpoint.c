@@ -207,7 +207,7 @@ static void read_any(void *data)
     (is_index ? read_index : read_shard)(r);
 }
 
-const p2b_checkpoint *p2b_open_checkpoint(p2b_context *ctx, const char *path)
+p2b_checkpoint *p2b_open_checkpoint(p2b_context *ctx, const char *path)
 {
     p2b_checkpoint checkpoint = {path, {0}, p2b_map_new(ctx), p2b_map_new(ctx)};
     reader *r = p2b_duplicate(ctx, &(reader){ctx, &checkpoint, p2b_file_open(ctx, path), .name = path}, 1, sizeof *r);

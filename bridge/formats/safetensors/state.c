@@ -68,8 +68,22 @@ static void tie_by_readers(const loading *l, const p2b_node *node)
         p2b_weight *own =
             read ? p2b_map_get(l->by_key, p2b_format(l->ctx, "%s.%s", node->origin->module_path, last_name(read->key)))
                  : NULL;
-        if (may_be_tied(read, own) && lacks_data(read) && !p2b_map_get_for(l->read, own))
+        bool are_both_stored =
+            own && p2b_map_get(l->checkpoint->tensors, read->key) && p2b_map_get(l->checkpoint->tensors, own->key);
+        if (may_be_tied(read, own) && !are_both_stored && lacks_data(read) && !p2b_map_get_for(l->read, own))
             tie(l, own, read);
+    }
+}
+
+static void tie_by_storage(const loading *l)
+{
+    p2b_map *owners = p2b_map_new(l->ctx);
+    P2B_EACH (p2b_weight *, weight, l->module->weights) {
+        const p2b_tensor *stored = p2b_map_get(l->checkpoint->tensors, weight->key);
+        if (stored && may_be_tied(weight, p2b_map_get_for(owners, stored)))
+            tie(l, weight, p2b_map_get_for(owners, stored));
+        else if (stored)
+            p2b_map_put_for(owners, stored, weight);
     }
 }
 
@@ -127,6 +141,7 @@ static void find_ties(const loading *l)
         if (weight->tied_to || (may_be_tied(weight, other) && !p2b_map_get(l->checkpoint->tensors, weight->key)))
             tie(l, weight, other);
     }
+    tie_by_storage(l);
     P2B_EACH (p2b_node *, node, l->module->graph->nodes)
         tie_by_readers(l, node);
     find_stored(l);

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import c_char_p, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
+from typing import NamedTuple
 
 from . import errors
 
@@ -24,6 +25,16 @@ class Option(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("value", c_char_p), ("help", c_char_p), ("kind", c_int))
 
 
+class Loan(NamedTuple):
+    """A weight that the library reads where it lies."""
+
+    key: str
+    dtype: str
+    sizes: Sequence[int]
+    address: int
+    owner: object  # keeps that memory
+
+
 SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "version": (c_char_p, []),
     "option_of": (ctypes.POINTER(Option), [c_char_p, c_size_t]),
@@ -33,6 +44,7 @@ SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "job_output": (c_char_p, [c_void_p]),
     "job_message": (c_char_p, [c_void_p]),
     "job_unsupported": (c_char_p, [c_void_p, c_size_t]),
+    "job_lend": (c_int, [c_void_p, c_char_p, c_char_p, c_int, ctypes.POINTER(c_int64), c_void_p]),
     "inspect": (c_int, [c_void_p, c_char_p]),
     **dict.fromkeys(("job_set", "export", "import", "verify", "diff"), (c_int, [c_void_p, c_char_p, c_char_p])),
 }
@@ -87,7 +99,9 @@ def _run(job: int, name: str, paths: list[bytes | None]) -> int:
             is_over.set()
 
 
-def call(name: str, paths: Sequence[str | os.PathLike[str] | None], settings: Iterable[Setting]) -> tuple[bool, str]:
+def call(
+    name: str, paths: Sequence[str | os.PathLike[str] | None], settings: Iterable[Setting], loans: Iterable[Loan] = ()
+) -> tuple[bool, str]:
     """Whether a difference was found, and the output."""
     __tracebackhide__ = True
     job = library.p2b_job_new()
@@ -96,6 +110,9 @@ def call(name: str, paths: Sequence[str | os.PathLike[str] | None], settings: It
     try:
         for option, value in settings:
             _raise_failure(job, library.p2b_job_set(job, option.encode(), _encoded(value)))
+        for key, dtype, sizes, address, _ in loans:
+            shape = len(sizes), (c_int64 * len(sizes))(*sizes)
+            _raise_failure(job, library.p2b_job_lend(job, _encoded(key), dtype.encode(), *shape, address))
         status = _run(job, name, [None if path is None else _encoded(os.fspath(path)) for path in paths])
         _raise_failure(job, status)
         for line in _text(library.p2b_job_message(job)).splitlines():
