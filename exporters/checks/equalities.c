@@ -140,12 +140,23 @@ static p2b_map *group_inputs(p2b_context *ctx, const p2b_graph *graph)
     return groups;
 }
 
-static void demand_one_shape(p2b_call *c, p2b_values inputs)
+/* GroupQueryAttention rejects cached values that have another shape than their keys. */
+static p2b_map *keys_by_values(p2b_context *ctx, const p2b_graph *graph)
+{
+    p2b_map *keys = p2b_map_new(ctx);
+    P2B_EACH (p2b_node *, node, graph->nodes)
+        if (p2b_same_text(node->op->name, P2B_MICROSOFT_DOMAIN ".GroupQueryAttention") && p2b_input(node, 4))
+            p2b_map_put_for(keys, node->arguments[4], node->arguments[3]);
+    return keys;
+}
+
+static void demand_one_shape(p2b_call *c, p2b_values inputs, const p2b_map *keys)
 {
     p2b_values shapes = {0};
     int64_t rank = p2b_rank(inputs.at[0]);
     P2B_EACH (p2b_value *, input, inputs)
-        P2B_PUSH(c->ctx, shapes, p2b_shaped(ONNX(c, Shape, input), p2b_sizes_of(c->ctx, 1, &rank)));
+        if (!input_index || p2b_map_get_for(keys, input) != inputs.at[input_index - 1])
+            P2B_PUSH(c->ctx, shapes, p2b_shaped(ONNX(c, Shape, input), p2b_sizes_of(c->ctx, 1, &rank)));
     p2b_value *table = ATEN(c, view, ATEN(c, cat, p2b_list(c->ctx, shapes.at, shapes.count)), LIST(c, -1, rank));
     p2b_demand(c, ATEN(c, eq, table, shapes.at[0]),
                p2b_format(c->ctx, "the %zu inputs that are like %s have one shape", inputs.count, inputs.at[0]->name));
@@ -156,7 +167,7 @@ static void compare_whole_shapes(p2b_call *c, p2b_graph *graph)
 {
     if (graph != p2b_exporter_of(c)->module->graph)
         return;
-    p2b_map *groups = group_inputs(c->ctx, graph), *seen = p2b_map_new(c->ctx);
+    p2b_map *groups = group_inputs(c->ctx, graph), *seen = p2b_map_new(c->ctx), *keys = keys_by_values(c->ctx, graph);
     P2B_EACH (p2b_node *, node, graph->nodes) {
         const p2b_node *equality = equality_of(node);
         place pair[2] = {0};
@@ -178,7 +189,7 @@ static void compare_whole_shapes(p2b_call *c, p2b_graph *graph)
     P2B_EACH (p2b_value *, input, graph->inputs) {
         const p2b_values *group = p2b_map_get_for(groups, input);
         if (group && group->at[0] == input && p2b_map_get_for(seen, group))
-            demand_one_shape(c, *group);
+            demand_one_shape(c, *group, keys);
     }
 }
 

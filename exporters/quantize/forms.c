@@ -99,12 +99,11 @@ p2b_value *p2b_quantized_product(p2b_call *c, const p2b_matrix *matrix, p2b_valu
 static p2b_value *gathered_in_blocks(p2b_call *c, const p2b_matrix *matrix)
 {
     const p2b_quantized *q = matrix->quantized;
-    p2b_demand_indices(c);
+    p2b_value *check = p2b_index_check(c), *index = p2b_after_check(c, c->node->arguments[1], check);
     p2b_sizes padded = with_last(c, c->node->result->sizes, q->scales->sizes[1] * q->how.block);
-    p2b_value *rows =
-        p2b_emit_microsoft(c, "GatherBlockQuantized", p2b_typed(c->ctx, q->how.scale_dtype, padded),
-                           P2B_VALUES(c, matrix->codes, c->node->arguments[1], matrix->scales, matrix->zeros,
-                                      KEY(c, bits, q->how.bits), KEY(c, block_size, q->how.block)));
+    p2b_value *rows = p2b_emit_microsoft(c, "GatherBlockQuantized", p2b_typed(c->ctx, q->how.scale_dtype, padded),
+                                         P2B_VALUES(c, matrix->codes, index, matrix->scales, matrix->zeros,
+                                                    KEY(c, bits, q->how.bits), KEY(c, block_size, q->how.block)));
     return ATEN(c, slice, rows, -1, 0, q->matrix->sizes[1]);
 }
 

@@ -33,7 +33,7 @@ static bool is_in_range(const p2b_value *index)
 
 /* An index that export has put out of range is the highest integer, which a runtime that narrows it takes for -1. So
  * it is checked as it was. */
-p2b_value *p2b_demand_indices(p2b_call *c)
+p2b_value *p2b_index_check(p2b_call *c)
 {
     p2b_value *x = c->node->arguments[0], *index = c->node->arguments[1];
     p2b_sym *size = p2b_size(c, x, (int)p2b_integer_attribute(c->node, "axis", 0)), *least = p2b_sym_times(size, -1);
@@ -45,8 +45,13 @@ p2b_value *p2b_demand_indices(p2b_call *c)
         c->node->arguments[1] = index = index->producer->arguments[2];
         least = p2b_int(c->ctx, 0);
     }
-    p2b_demand_none(c, ATEN(c, logical_or, ATEN(c, lt, index, least), ATEN(c, ge, index, size)),
-                    "each index is in range");
+    return p2b_demand_none(c, ATEN(c, logical_or, ATEN(c, lt, index, least), ATEN(c, ge, index, size)),
+                           "each index is in range");
+}
+
+p2b_value *p2b_demand_indices(p2b_call *c)
+{
+    p2b_index_check(c);
     return NULL;
 }
 

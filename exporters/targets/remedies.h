@@ -12,6 +12,7 @@ p2b_remedy p2b_compare_with_itself;
 p2b_remedy p2b_wrap_before_narrowing;
 /* Gather, GatherElements and ScatterElements, with a check of their indices. */
 p2b_remedy p2b_demand_indices;
+p2b_value *p2b_index_check(p2b_call *c); /* the same, but it gives the check, or NULL */
 /* A Clip of integers, as Max and Min. */
 p2b_remedy p2b_clip_by_extremes;
 /* GatherElements, of a tensor that is no larger than the indices along the other axes. */

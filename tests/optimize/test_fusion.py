@@ -114,7 +114,14 @@ def test_a_formula_becomes_the_operator_and_the_state_stays(operator, declared, 
 
 def test_every_fusion_has_cases():
     source = (support.ROOT / "exporters/optimize/fuse.c").read_text()
-    assert set(re.findall(r"\{p2b_(\w+), \{ONNX_", source)) == set(" ".join(CASES).split())
+    assert set(re.findall(r"\{p2b_(\w+), \{ONNX_", source)) == {*" ".join(CASES).split(), "rotate_merged_heads"}
+
+
+@pytest.mark.parametrize(("after", "transposes"), [("y.transpose(1, 2)", 0), ("y.transpose(0, 2)", 2), ("y", 1)])
+def test_heads_that_are_merged_again_turn_without_transposes(after, transposes):
+    text = f"x = x.transpose(1, 2); {HALVES}; y = x * e.cos() + turned * e.sin(); {after}"
+    exported = Snippet("x: 2 n 3 8; f: n 4", text).checked("--opset", 23, "--optimize")
+    assert exported.operators.count("Transpose") == transposes
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])

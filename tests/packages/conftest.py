@@ -34,3 +34,11 @@ def prefix(tmp_path_factory):
     folder = tmp_path_factory.mktemp("prefix")
     run("cmake", "--install", BUILD, "--prefix", folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def optimum(tmp_path_factory):
+    """A folder for the Python path of another process."""
+    folder, packages = tmp_path_factory.mktemp("optimum"), ROOT / "tests/packages/optimum.txt"
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, "--requirement", packages)
+    return str(folder)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+import transformers
 from installing import examples
 from support import ROOT
 
@@ -25,6 +26,9 @@ def test_examples(pt2bridge, page):
     shutil.copy(ROOT / "examples/tiny.pt2", "model.pt2")
     shutil.copy(ROOT / "tests/acceptance/archives/torch-2.4/constants.pt2", "old.pt2")
     pt2bridge.to_onnx("model.pt2", "model.onnx")
+    sizes = {"vocab_size": 96, "hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 4}
+    small = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes, num_hidden_layers=1))
+    small.save_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")  # a folder goes before the hub
     names = {}
     for kind, code in runnable(page):
         if kind == "python":

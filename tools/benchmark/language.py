@@ -6,7 +6,6 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reads it as it loads
 
@@ -21,7 +20,7 @@ from measure import MIB, Command, heading, measure, row
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXT = Path(__file__).parents[2] / "LICENSE"
 BUILDER_OPTIONS = ["hf_token=false", "shared_embeddings=true", "int4_op_types_to_quantize=MatMul/Gather"]
-CONTEXTS, STEPS, ROUNDS = (16, 1024), 32, 5
+CONTEXTS, STEPS, ROUNDS, LOADS = (16, 1024), 16, 6, 4
 
 
 def commands(ours: Path, theirs: Path) -> list[Command]:
@@ -48,7 +47,7 @@ def commands(ours: Path, theirs: Path) -> list[Command]:
             "--quantize=int4",
             "--target=onnxruntime",
         ],
-        [*builder, "-e", "cpu", "-c", constants.HF_HUB_CACHE, "--extra_options", *BUILDER_OPTIONS],
+        [*builder, "-p", "int4", "-e", "cpu", "-c", constants.HF_HUB_CACHE, "--extra_options", *BUILDER_OPTIONS],
     ]
 
 
@@ -66,16 +65,27 @@ def divergence(folder: Path, ids: torch.Tensor, expected: torch.Tensor) -> float
     return float((expected.exp() * (expected - got)).sum(-1).mean())
 
 
-def seconds_per_token(model: Any, prompt: list[int]) -> float:
-    settings = genai.GeneratorParams(model)
+def step_times(folder: Path, prompt: list[int]) -> Iterator[float]:
+    """For each round, the median time of the tokens after the prompt."""
+    settings = genai.GeneratorParams(model := genai.Model(str(folder)))
     settings.set_search_options(do_sample=False, min_length=len(prompt) + STEPS, max_length=len(prompt) + STEPS + 1)
     generator = genai.Generator(model, settings)
     generator.append_tokens(prompt)
-    moments = []
-    for _ in range(STEPS):
-        generator.generate_next_token()
-        moments.append(time.perf_counter())
-    return float(np.median(np.diff(moments)))
+    for _ in range(ROUNDS):
+        generator.rewind_to(len(prompt) - 1)
+        generator.append_tokens(prompt[-1:])
+        moments = []
+        for _ in range(STEPS):
+            generator.generate_next_token()
+            moments.append(time.perf_counter())
+        yield float(np.median(np.diff(moments)))
+
+
+def milliseconds_per_token(folders: list[Path], prompt: list[int]) -> Iterator[float]:
+    """Two loads of one file differ by up to 5%, so each is loaded several times, and all take turns."""
+    order = [*folders, *folders[::-1]] * (LOADS // 2)
+    times = np.median(list(zip(*(step_times(folder, prompt) for folder in order), strict=True)), 0)
+    return (1000 * statistics.mean(times[[own == folder for own in order]]) for folder in folders)
 
 
 def compare(folder: Path, scratch: Path) -> Iterator[bool]:
@@ -93,8 +103,5 @@ def compare(folder: Path, scratch: Path) -> Iterator[bool]:
     with torch.no_grad():
         exact = transformers.AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)(ids).logits.log_softmax(-1)
     yield judged("KL divergence", 1, *(divergence(own, ids, exact) for own in folders))
-    models = [genai.Model(str(own)) for own in folders]
     for context in CONTEXTS:
-        rounds = [[seconds_per_token(model, tokens[:context]) for model in models] for _ in range(ROUNDS)]
-        times = (1000 * statistics.median(own) for own in zip(*rounds, strict=True))
-        yield judged(f"ms per token after {context:,}", 1.05, *times)
+        yield judged(f"ms per token after {context:,}", 1.05, *milliseconds_per_token(folders, tokens[:context]))

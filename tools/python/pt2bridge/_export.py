@@ -142,9 +142,10 @@ def _traced(
     ):
         raise TypeError(f"expected a torch.nn.Module or an ExportedProgram, not {type(model).__name__}")
     if isinstance(model, torch.export.ExportedProgram):
-        call.args, call.kwargs = _shapes.Call(*model.example_inputs).args, _shapes.Call(*model.example_inputs).kwargs
+        examples = _shapes.Call(*model.example_inputs)
+        call.args, call.kwargs = examples.args, examples.kwargs
         signature: Any = model.module_call_graph[0].signature
-        arguments = (
+        arguments: dict[Any, Any] = (
             dict(zip(signature.forward_arg_names or range(len(call.args)), call.args, strict=False)) | call.kwargs
         )
         defaults = list(_ports_of(model)[0])
@@ -187,9 +188,7 @@ def export(
 ) -> OnnxProgram:
     """Takes the arguments of `torch.onnx.export`, and the flags of the command as further keywords."""
     __tracebackhide__ = True
-    import torch
-
-    from ._saving import save_and_lend
+    from ._saving import save, save_and_lend
     from ._shapes import Call
 
     _reject_unsupported(flags)
@@ -202,7 +201,7 @@ def export(
     if decompositions is not None:
         program = program.run_decompositions(dict(decompositions))
     if dump_exported_program:
-        torch.export.save(program, Path(artifacts_dir) / "exported_program.pt2")
+        save(program, Path(artifacts_dir) / "exported_program.pt2")
 
     result = OnnxProgram(program)
     if custom_translation_table:

@@ -44,15 +44,19 @@ def _register_named_tuples(spec: pytree.TreeSpec) -> None:
         _register_named_tuples(child)
 
 
-def save_without_weights(program: ExportedProgram, path: Path) -> None:
+def save(program: ExportedProgram, path: Path) -> None:
     _register_named_tuples(program.call_spec.in_spec)
     _register_named_tuples(program.call_spec.out_spec)
+    torch.export.save(program, path)
+
+
+def save_without_weights(program: ExportedProgram, path: Path) -> None:
     bare = copy.copy(program)
     bare._state_dict = {
         key: torch.nn.Parameter(x.to("meta"), x.requires_grad) if isinstance(x, torch.nn.Parameter) else x.to("meta")
         for key, x in program.state_dict.items()
     }
-    torch.export.save(bare, path)
+    save(bare, path)
 
 
 def save_and_lend(program: ExportedProgram, path: Path) -> list[Loan]:
@@ -60,7 +64,5 @@ def save_and_lend(program: ExportedProgram, path: Path) -> list[Loan]:
     if _can_lend(program.state_dict):
         save_without_weights(program, path)
         return _loans(program.state_dict)
-    _register_named_tuples(program.call_spec.in_spec)
-    _register_named_tuples(program.call_spec.out_spec)
-    torch.export.save(program, path)
+    save(program, path)
     return []

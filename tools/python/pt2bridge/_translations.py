@@ -28,8 +28,7 @@ def _function_for(node: torch.fx.Node, translate: Callable[..., Any]) -> onnx.Fu
             return operator(*list(merged.values())[: len(node.args)], **{key: merged[key] for key in node.kwargs})
 
     examples = tuple(
-        torch.zeros([getattr(n, "node", n).hint if isinstance(n, torch.SymInt) else n for n in x.shape], dtype=x.dtype)
-        for x in values
+        torch.zeros([n.node.hint if isinstance(n, torch.SymInt) else n for n in x.shape], dtype=x.dtype) for x in values
     )
     shapes = tuple(
         {i: torch.export.Dim.AUTO for i, n in enumerate(x.shape) if isinstance(n, torch.SymInt)} for x in values

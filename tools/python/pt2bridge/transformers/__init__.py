@@ -18,7 +18,7 @@ from .._keywords import Flag, lists_flags, settings
 from .._library import call
 from .._saving import save_and_lend, save_without_weights
 from .._shapes import Call, note_dims, trace
-from ..errors import ConversionWarning, DifferentError
+from ..errors import ConversionWarning, DifferentError, UnsupportedError
 from . import _configs, _graphs
 from ._loading import Source, load
 
@@ -46,7 +46,8 @@ def _write(source: Source, graph: _graphs.Graph, folder: Path, flags: dict[str, 
         note_dims(examples, position, axes)
     with torch.no_grad():
         program = trace(_Runner(source.model, graph.run, list(graph.inputs)), examples)
-    own = naming_flags(program, examples, list(graph.inputs), (), {}) | {"optimize": True, "weights": "file"}
+    own = naming_flags(program, examples, list(graph.inputs), (), {})
+    own |= {"optimize": True, "weights": "file"}
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         archive, loans = Path(scratch) / "program.pt2", []
         if source.checkpoint:
@@ -115,6 +116,8 @@ def export(
         try:
             source.model.eval()
             report = _write_graphs(source, Path(draft), flags)
+        except RuntimeError as error:
+            raise UnsupportedError(f"PyTorch cannot trace {type(source.model).__name__}: {error}", []) from error
         finally:
             source.model.train(was_training)
         _configs.write_configs(source.model, tokenizer, Path(draft), trust_remote_code)

@@ -16,6 +16,10 @@ EXIT_CODES = {kind: code for code, kind in FAILURES.items()} | {
 }
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print("pt2bridge: warning:", str(message).removeprefix("warning: "), file=sys.stderr)
+
+
 def main(words: list[str]) -> int:
     parser = argparse.ArgumentParser("pt2bridge transformers", description=sys.modules[export.__module__].__doc__)
     parser.add_argument("model", help="a folder, or a name on the Hugging Face hub")
@@ -27,9 +31,7 @@ def main(words: list[str]) -> int:
             kind = "store_true" if option.kind == SWITCH else "append" if name == "keep-float" else "store"
             parser.add_argument(f"--{name}", action=kind, default=argparse.SUPPRESS, help=option.help.decode())
     flags = vars(parser.parse_args(words))
-    warnings.showwarning = lambda message, *_: print(
-        f"pt2bridge: warning: {message}".replace("warning: warning:", "warning:"), file=sys.stderr
-    )
+    warnings.showwarning = _show_warning
     try:
         print(export(flags.pop("model"), flags.pop("output"), **flags), end="")
     except (errors.Error, OSError, ValueError) as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
-from transformers.utils import cached_file
+from transformers.utils.hub import cached_file
 
 from ..errors import ConversionWarning
 from ._graphs import Graph
@@ -24,9 +24,7 @@ def _copy_processing(name: str, folder: Path, trust_remote_code: bool) -> None:
     found = {
         file: cached_file(name, file, _raise_exceptions_for_missing_entries=False) for file in PROCESSING_FILES.split()
     }
-    if (not found["tokenizer.json"] and found["tokenizer_config.json"]) or (
-        found["tokenizer.json"] and not found["tokenizer_config.json"]
-    ):  # it is made from an older vocabulary
+    if bool(found["tokenizer.json"]) != bool(found["tokenizer_config.json"]):  # transformers makes the other one
         transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=trust_remote_code).save_pretrained(folder)
     for file, path in found.items():
         if path and not (folder / file).exists():

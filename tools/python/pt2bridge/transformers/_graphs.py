@@ -10,6 +10,7 @@ import torch
 import transformers
 from torch import Tensor
 from torch._subclasses import FakeTensorMode
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from transformers import cache_utils, masking_utils
 
 from ..errors import UnsupportedError
@@ -161,7 +162,8 @@ def decoder(model: Any, is_grouped: bool) -> Graph:
             raise Ungroupable
         with _grouped_attention(model, waiting):
             outputs = call(given, cache)
-        if not all(layer.is_joined for layer in cache.layers):
+        needs_a_past = statically_known_true(past != 0)  # the model asked, and the example has one
+        if needs_a_past or not all(layer.is_joined for layer in cache.layers):
             raise Ungroupable
         return outputs
 

@@ -9,8 +9,8 @@ import torch
 import transformers
 from safetensors import safe_open
 from transformers.initialization import no_init_weights
-from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME, cached_file
-from transformers.utils.hub import get_checkpoint_shard_files
+from transformers.utils import SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
+from transformers.utils.hub import cached_file, get_checkpoint_shard_files
 
 from ..errors import UsageError
 
@@ -48,13 +48,8 @@ def _class_for(config: Any, task: str | None) -> Any:
 def _without_weights(kind: Any, config: Any, trust_remote_code: bool) -> Any:
     """Parameters get pages that nothing ever touches. Buffers are real, since no checkpoint has them all."""
 
-    def to_meta(_module: Any, _name: str, parameter: torch.nn.Parameter | None) -> torch.nn.Parameter | None:
-        is_real = parameter is not None and not parameter.is_meta
-        return (
-            torch.nn.Parameter(parameter.to("meta"), parameter.requires_grad)
-            if parameter is not None and is_real
-            else None
-        )
+    def to_meta(_module: Any, _name: str, parameter: torch.nn.Parameter) -> Any:
+        return None if parameter.is_meta else torch.nn.Parameter(parameter.to("meta"), parameter.requires_grad)
 
     with torch.nn.modules.module.register_module_parameter_registration_hook(to_meta), no_init_weights():
         if issubclass(kind, transformers.PreTrainedModel):
