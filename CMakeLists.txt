@@ -37,13 +37,18 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wno-missing-field-initializers $<$<BOOL:${PT2BRIDGE_WERROR}>:-Werror>)
 
-# The runner of `verify` travels inside the library.
-foreach(script runner on_cpu load_program weights)
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bridge/verify/${script}.py)
-    file(READ bridge/verify/${script}.py bytes HEX)
-    string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
-    file(CONFIGURE OUTPUT generated/${script}_script.inc CONTENT "${bytes}")
-endforeach()
+# The runners of `verify` travel inside the library. Each is its scripts, one after the other.
+function(embed_runner name)
+    foreach(script IN LISTS ARGN)
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS bridge/verify/runners/${script}.py)
+        file(READ bridge/verify/runners/${script}.py bytes HEX)
+        string(APPEND whole "${bytes}")
+    endforeach()
+    string(REGEX REPLACE "(..)" "0x\\1," whole "${whole}")
+    file(CONFIGURE OUTPUT generated/${name}_runner.inc CONTENT "${whole}")
+endfunction()
+embed_runner(archive protocol on_cpu load_program weights run_archive)
+embed_runner(onnx protocol variants other_runtimes run_onnx)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS proto/*.c bridge/*.c exporters/*.c importers/*.c)
 add_library(libpt2bridge STATIC ${library_sources})

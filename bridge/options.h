@@ -28,6 +28,7 @@ typedef enum {
     P2B_OPENCV,
     P2B_TRACT,
     P2B_TENSORRT,
+    P2B_EVALUATOR = P2B_TENSORRT, /* what --runtime has in its place */
 } p2b_runtime;
 
 typedef enum {
@@ -112,7 +113,8 @@ typedef struct {
     int64_t seed;
     double timeout; /* 0 for the default */
     P2B_VECTOR(p2b_tolerance_flag) tolerances;
-    const char *inputs, *record, *json_report, *junit_report, *python, *runner;
+    const char *inputs, *record, *json_report, *junit_report, *html_report, *saved_inputs, *python, *runner;
+    p2b_runtime runtime;
     p2b_strings preloads;
 
     /* Diff, inspect and ops */

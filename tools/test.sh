@@ -50,7 +50,7 @@ case "$*" in
     ;;
 esac
 
-install_packages "${BUILD_PACKAGES[@]}" libcmocka-dev time
+install_packages "${BUILD_PACKAGES[@]}" libcmocka-dev time chromium
 find_python
 build build-test -DCMAKE_BUILD_TYPE=Debug -DPT2BRIDGE_TESTS=ON -DPT2BRIDGE_SANITIZE=ON \
     -DPT2BRIDGE_ONNX_PROTO="$onnx_proto"

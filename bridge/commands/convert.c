@@ -1,8 +1,10 @@
 /* The public functions that write a model: export, import and upgrade. */
 #include "bridge/base/destination.h"
 #include "bridge/base/output.h"
+#include "bridge/base/report.h"
 #include "bridge/formats/onnx/external_data.h"
 #include "bridge/formats/pt2/upgrade.h"
+#include "bridge/verify/model.h"
 #include "bridge/verify/verify.h"
 #include "exporters/export.h"
 #include "importers/import.h"
@@ -39,6 +41,16 @@ static const char *place_draft(const p2b_conversion *task, bool needs_archive)
     return draft;
 }
 
+static void verify_draft(p2b_conversion drafting, p2b_runtime target)
+{
+    p2b_options options = *drafting.options;
+    if (target == P2B_TENSORRT)
+        P2B_LINE(drafting.ctx, &drafting.outcome->text, "%s", "ONNX Runtime stands in for TensorRT.");
+    options.runtime = target == P2B_TENSORRT || options.runner ? P2B_ANY_RUNTIME : target;
+    drafting.options = &options;
+    p2b_verify_models(&drafting);
+}
+
 /* With --verify, the result gets its name only if it passes. */
 static void convert(const p2b_conversion *task, void (*write)(const p2b_conversion *))
 {
@@ -55,7 +67,7 @@ static void convert(const p2b_conversion *task, void (*write)(const p2b_conversi
     p2b_data_files files = p2b_exists(drafted_data) ? p2b_data_files_of(ctx, task->target) : (p2b_data_files){0};
     p2b_output *model = p2b_output_adopt(ctx, task->target, drafting.target, NULL);
     p2b_output *data = files.path ? p2b_output_adopt(ctx, files.path, drafted_data, task->target) : NULL;
-    p2b_verify_models(&drafting);
+    verify_draft(drafting, write == p2b_export_archive ? task->options->target : P2B_ANY_RUNTIME);
     if (task->outcome->differs)
         return;
     p2b_output *copy = files.copy ? p2b_output_copy(ctx, files.copy, data) : NULL;

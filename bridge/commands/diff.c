@@ -5,21 +5,16 @@
 #include "bridge/base/report.h"
 #include "bridge/containers/json_write.h"
 #include "bridge/ir/sym_text.h"
+#include "bridge/ops/op.h"
 #include "bridge/verify/model.h"
-#include "bridge/weights/stream.h"
+#include "bridge/weights/compare.h"
 #include "importers/import.h"
-
-enum {
-    BUFFER_BYTES = 256 << 10
-};
 
 typedef struct {
     const p2b_conversion *task;
     p2b_context *ctx;
     const p2b_model *a, *b;
-    p2b_streamer *streamer;
-    char *buffer;
-    p2b_file *scratch;
+    p2b_comparer *comparer;
     p2b_json differences;
 } comparison;
 
@@ -164,59 +159,6 @@ static void report_data_ranges(comparison *d, const p2b_model *model, const p2b_
     }
 }
 
-typedef struct {
-    comparison *d;
-    p2b_file *file;
-    int64_t start, done, first_difference;
-} byte_check;
-
-static void append_to_file(void *receiver, const void *bytes, size_t size)
-{
-    byte_check *check = receiver;
-    p2b_file_append(check->d->ctx, check->file, bytes, size);
-}
-
-static void check_bytes(void *receiver, const void *bytes, size_t size)
-{
-    byte_check *check = receiver;
-    char *theirs = check->d->buffer;
-    for (size_t at = 0, length; check->first_difference < 0 && at < size; at += length) {
-        const char *ours = (const char *)bytes + at;
-        length = size - at < BUFFER_BYTES ? size - at : BUFFER_BYTES;
-        p2b_file_read(check->d->ctx, check->file, check->start + check->done, theirs, length);
-        for (size_t i = memcmp(ours, theirs, length) ? 0 : length; i < length && check->first_difference < 0; i++)
-            check->first_difference = ours[i] == theirs[i] ? -1 : check->done + (int64_t)i;
-        check->done += (int64_t)length;
-    }
-    p2b_advance(check->d->ctx, (int64_t)size);
-}
-
-/* The first element that differs, or -1. `b` is read where it lies if it can be, and otherwise from a copy. */
-static int64_t first_different_element(comparison *d, const p2b_tensor *a, const p2b_tensor *b)
-{
-    int64_t width = (int64_t)p2b_dtypes[a->dtype].size;
-    byte_check check = {d, .first_difference = -1};
-    if (!a->count)
-        return -1;
-    if (b->kind == P2B_IN_BLOB && p2b_is_row_major(b->rank, b->sizes, b->strides)) {
-        p2b_zip_locate(b->blob, b->owner);
-        p2b_zip_check(b->blob, b->owner);
-        check.file = (p2b_file *)b->blob->file;
-        check.start = b->blob->offset + b->offset * width;
-    } else if (b->kind == P2B_IN_FILE) {
-        check.file = b->file;
-        check.start = b->start;
-    } else {
-        check.file = d->scratch = d->scratch ? d->scratch : p2b_file_scratch(d->ctx);
-        check.start = check.file->size;
-        p2b_tensor_stream(d->streamer, b, (p2b_sink){append_to_file, &check});
-    }
-    p2b_file_wake(d->ctx, check.file);
-    p2b_tensor_stream(d->streamer, a, (p2b_sink){check_bytes, &check});
-    p2b_file_rest(check.file);
-    return check.first_difference < 0 ? -1 : check.first_difference / width;
-}
-
 /* Packed integers are held as a vector of bytes, which is also all that an archive has of them. */
 static const char *type_beside(p2b_context *ctx, const p2b_tensor *tensor, const p2b_tensor *other)
 {
@@ -237,8 +179,8 @@ static void compare_entries(comparison *d, const p2b_entry *a, const p2b_entry *
                       b->tied_to ? b->tied_to : "nothing");
     }
     compare_texts(d, "state", a->key, "type", type, other_type);
-    int64_t element = p2b_same_text(type, other_type) ? first_different_element(d, a->tensor, b->tensor) : -1;
-    if (element >= 0)
+    int64_t element = 0;
+    if (p2b_same_text(type, other_type) && p2b_find_differences(d->comparer, a->tensor, b->tensor, 1, &element, 1))
         differ(d, "state", a->key, "bytes", p2b_format(ctx, "values from element %lld on", (long long)element),
                "others");
 }
@@ -254,20 +196,47 @@ static void import_nowhere(void *data)
     t->program = p2b_import_model(&t->conversion);
 }
 
-/* Beside an archive, an initializer that is only an operator's setting does not count as state. */
+/* From which of its inputs on an operator takes only shapes, axes and the like. */
+static size_t first_setting(const p2b_node *node)
+{
+    const char *name = node->op->name;
+    bool takes_settings =
+        p2b_has_word("Reshape Expand Tile Split Slice Squeeze Unsqueeze Pad Resize Upsample TopK CumSum Trilu", name);
+    return p2b_has_word("ConstantOfShape Range", name) ? 0 : takes_settings || p2b_after(name, "Reduce") ? 1 : SIZE_MAX;
+}
+
+/* By value: `roles` itself if only settings read it, and else the node that takes it as data. */
+static void note_roles(p2b_map *roles, const p2b_graph *graph)
+{
+    P2B_EACH (p2b_node *, node, graph->nodes)
+        for (size_t i = 0; i < node->argument_count; i++)
+            if (p2b_graph_argument(node, i))
+                note_roles(roles, p2b_graph_argument(node, i));
+            else if (i < first_setting(node) || !p2b_map_get_for(roles, node->arguments[i]))
+                p2b_map_put_for(roles, node->arguments[i], i < first_setting(node) ? (const void *)node : roles);
+}
+
+/* In a model from elsewhere, an initializer that is only an operator's setting does not count as state, unless the
+ * other model says that it is. Beside an archive or an export, neither does any other that import folds. */
 static p2b_entries state_of(const comparison *d, const p2b_model *model, const p2b_model *other)
 {
-    trial t = {{p2b_context_within(d->ctx), d->task->options, model->path}};
-    if (model->format != P2B_ONNX || other->format == P2B_ONNX || model->records_ranges || !model->state.count ||
-        !p2b_succeeds(t.conversion.ctx, import_nowhere, &t))
+    if (model->records_ranges || !model->state.count)
         return model->state;
-    p2b_map *is_state = p2b_map_new(d->ctx);
+    trial t = {{p2b_context_within(d->ctx), d->task->options, model->path}};
+    bool is_imported = other->records_ranges && p2b_succeeds(t.conversion.ctx, import_nowhere, &t);
+    p2b_map *is_state = p2b_map_new(d->ctx), *roles = p2b_map_new(d->ctx), *is_setting = p2b_map_new(d->ctx);
     p2b_entries state = {0};
-    P2B_EACH (p2b_weight *, weight, t.program->weights)
-        if (weight->value->name)
-            p2b_map_put(is_state, weight->value->name, weight);
-    P2B_EACH (p2b_entry *, entry, other->state)
-        p2b_map_put(is_state, entry->alias, entry);
+    note_roles(roles, model->module->graph);
+    P2B_EACH (p2b_weight *, weight, model->module->weights)
+        if (p2b_map_get_for(roles, weight->value) == roles)
+            p2b_map_put(is_setting, weight->key, weight);
+    P2B_EACH (p2b_weight *, weight, (is_imported ? t.program : model->module)->weights) {
+        const char *name = is_imported ? weight->value->name : weight->key;
+        if (name && !p2b_map_get(is_setting, name))
+            p2b_map_put(is_state, name, weight);
+    }
+    for (size_t i = 0; other->records_ranges && i < other->state.count; i++)
+        p2b_map_put(is_state, other->state.at[i]->alias, other);
     P2B_EACH (p2b_entry *, entry, model->state)
         if (p2b_map_get(is_state, entry->key))
             P2B_PUSH(d->ctx, state, entry);
@@ -325,8 +294,7 @@ static void compare_state(comparison *d)
 static void diff_models(const p2b_conversion *task)
 {
     p2b_context *ctx = task->ctx;
-    comparison d = {task, ctx, p2b_open_program(ctx, task->source, task->options), .streamer = p2b_streamer_new(ctx),
-                    P2B_NEW(ctx, char, BUFFER_BYTES)};
+    comparison d = {task, ctx, p2b_open_program(ctx, task->source, task->options), .comparer = p2b_comparer_new(ctx)};
     d.b = p2b_open_program(ctx, task->target, task->options);
     for (const p2b_model *model = d.a; model; model = model == d.a ? d.b : NULL)
         P2B_EACH (p2b_refusal *, refusal, model->ctx->refusals)

@@ -2,6 +2,8 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -33,6 +35,21 @@ intptr_t p2b_start_process(const char **words, const char **variables, int chann
     close(channel);
     errno = error;
     return error ? -1 : process;
+}
+
+/* A shell reports a signal as 128 plus its number. */
+bool p2b_describe_ending(intptr_t process, char *text, size_t size, bool *has_crashed)
+{
+    siginfo_t ending = {0};
+    if (waitid(P_PID, (id_t)process, &ending, WEXITED | WNOHANG | WNOWAIT) != 0 || !ending.si_pid)
+        return false;
+    int number = ending.si_code == CLD_EXITED ? ending.si_status - 128 : ending.si_status;
+    *has_crashed = number > 0 && number < NSIG;
+    if (*has_crashed)
+        (void)snprintf(text, size, "signal %d (%s)", number, strsignal(number));
+    else
+        (void)snprintf(text, size, "exit status %d", ending.si_status);
+    return true;
 }
 
 void p2b_end_process(intptr_t process)

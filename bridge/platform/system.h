@@ -49,6 +49,8 @@ bool p2b_open_channel(int ends[2]);
 /* Starts `words[0]` from the PATH, with `channel` as its standard input and output, and `log` for its errors. Both
  * lists end in NULL. Closes `channel`, and returns the process. */
 intptr_t p2b_start_process(const char **words, const char **variables, int channel, int log);
+/* How it ended, such as "signal 11 (Segmentation fault)" or "exit status 1". False while it runs. */
+bool p2b_describe_ending(intptr_t process, char *text, size_t size, bool *has_crashed);
 /* With whatever it has started. Returns when it is gone. */
 void p2b_end_process(intptr_t process);
 

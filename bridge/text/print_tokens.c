@@ -80,23 +80,16 @@ static void put_bytes(void *data, const void *bytes, size_t size)
     p2b_advance(p->ctx, (int64_t)size);
 }
 
-static void collect(void *end, const void *bytes, size_t size)
-{
-    *(char **)end = mempcpy(*(char **)end, bytes, size);
-}
-
 /* Numbers are written out where that loses nothing, which a NaN's bits or an odd bool's would. */
 void p2b_put_tensor(p2b_printer *p, const char *opener, const p2b_tensor *tensor)
 {
-    uint64_t elements[2 * P2B_MOST_WRITTEN_OUT];
     bool is_small = tensor->count <= P2B_MOST_WRITTEN_OUT,
          is_plain = is_small && (p2b_has_elements(tensor->dtype) || !tensor->count);
-    if (is_plain)
-        p2b_tensor_stream(p->streamer, tensor, (p2b_sink){collect, &(char *){(char *)elements}});
+    const void *elements = is_plain ? p2b_tensor_gather(p->ctx, p->streamer, tensor) : NULL;
     for (int64_t i = 0; is_plain && i < tensor->count; i++) {
         p2b_number number = p2b_load(tensor->dtype, elements, i);
         is_plain = !isnan(number.real) && (tensor->dtype != P2B_UINT64 || number.integer >= 0) &&
-                   (tensor->dtype != P2B_BOOL || ((uint8_t *)elements)[i] <= 1);
+                   (tensor->dtype != P2B_BOOL || ((const uint8_t *)elements)[i] <= 1);
     }
     P2B_PUT(p, "%s%s", opener, is_plain ? "{" : "<Tensor");
     for (int64_t i = 0; is_plain && i < tensor->count; i++) {

@@ -16,7 +16,7 @@ static bool is_complex(const p2b_tensor *tensor)
     return p2b_dtypes[tensor->dtype].category == P2B_COMPLEX;
 }
 
-static int64_t part_count(const p2b_tensor *tensor)
+int64_t p2b_part_count(const p2b_tensor *tensor)
 {
     return tensor->count * (is_complex(tensor) ? 2 : 1);
 }
@@ -66,7 +66,7 @@ double p2b_median_distance(const p2b_tensor *tensor, const p2b_tensor *other)
 {
     double kept[SAMPLES];
     uint64_t seen = 0, chance = 1;
-    for (int64_t i = 0; i < part_count(tensor); i++) {
+    for (int64_t i = 0; i < p2b_part_count(tensor); i++) {
         double size = fabs(p2b_real_at(tensor, i) - (other ? p2b_real_at(other, i) : 0));
         if (!isfinite(size) || size == 0 || size > p2b_dtypes[p2b_part_dtype(tensor->dtype)].largest / 4)
             continue;
@@ -92,7 +92,8 @@ p2b_tolerance p2b_resolve_tolerance(const p2b_tensor *reference, p2b_tolerance g
     return (p2b_tolerance){given.relative < 0 ? usual : given.relative,
                            given.absolute >= 0 ? given.absolute
                            : usual > 0         ? usual * p2b_median_distance(reference, NULL)
-                                               : 0};
+                                               : 0,
+                           given.by_element};
 }
 
 /* Sets `*error`, and returns it over what is allowed. NaN and infinity must match in place. */
@@ -106,8 +107,9 @@ static double excess_at(const p2b_tensor *reference, const p2b_tensor *other, in
         return 0;
     *error = is_real ? fabs(a.real - b.real) : fmax(fabs(a.real - b.real), 1);
     *error = isnan(*error) ? INFINITY : *error;
-    double allowed = tolerance.absolute + tolerance.relative * fabs(a.real);
-    return isfinite(*error) && allowed > 0 ? *error / allowed : INFINITY;
+    double absolute = tolerance.by_element ? tolerance.by_element[position] : tolerance.absolute;
+    double allowed = absolute + tolerance.relative * fabs(a.real);
+    return isinf(absolute) ? 0 : isfinite(*error) && allowed > 0 ? *error / allowed : INFINITY;
 }
 
 bool p2b_same_sizes(const p2b_tensor *a, const p2b_tensor *b)
@@ -120,7 +122,7 @@ p2b_closeness p2b_measure(const p2b_tensor *reference, const p2b_tensor *other, 
     p2b_closeness found = {reference->dtype == other->dtype && p2b_same_sizes(reference, other),
                            p2b_resolve_tolerance(reference, tolerance)};
     found.excess = found.has_same_type ? 0 : INFINITY;
-    for (int64_t i = 0; found.has_same_type && i < part_count(reference); i++) {
+    for (int64_t i = 0; found.has_same_type && i < p2b_part_count(reference); i++) {
         double error, excess = excess_at(reference, other, i, found.tolerance, &error);
         found.wrong += excess > 1;
         if (excess > found.excess || (excess == found.excess && error > found.largest_error)) {
@@ -135,9 +137,23 @@ p2b_closeness p2b_measure(const p2b_tensor *reference, const p2b_tensor *other, 
 bool p2b_is_close(const p2b_tensor *reference, const p2b_tensor *other, p2b_tolerance tolerance)
 {
     bool is_close = reference->dtype == other->dtype && reference->count == other->count;
-    for (int64_t i = 0; is_close && i < part_count(reference); i++)
+    for (int64_t i = 0; is_close && i < p2b_part_count(reference); i++)
         is_close = excess_at(reference, other, i, tolerance, &(double){0}) <= 1;
     return is_close;
+}
+
+double p2b_relative_error(const p2b_tensor *reference, const p2b_tensor *other)
+{
+    double errors = 0, sizes = 0;
+    if (reference->dtype != other->dtype || reference->count != other->count)
+        return INFINITY;
+    for (int64_t i = 0; i < p2b_part_count(reference); i++) {
+        double error = 0, size = p2b_real_at(reference, i);
+        excess_at(reference, other, i, (p2b_tolerance){0}, &error);
+        errors += error * error;
+        sizes += fabs(size) < 1e30 ? size * size : 0; /* a mask's extremes would hide the rest */
+    }
+    return errors > 0 ? sqrt(errors / sizes) : 0;
 }
 
 const char *p2b_element_index(p2b_context *ctx, const p2b_tensor *tensor, int64_t position)

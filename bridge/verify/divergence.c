@@ -25,18 +25,15 @@ typedef struct {
 
 typedef struct {
     p2b_verification *v;
+    const p2b_run *run;
     side a, b;
     double strictness;
     p2b_map *suspects; /* nodes of B */
 } search;
 
-p2b_answer p2b_ask_b(const p2b_verification *v, const p2b_run *run, p2b_strings values)
+static p2b_answer ask_b(const p2b_verification *v, const p2b_run *run, p2b_strings values)
 {
-    p2b_tensors inputs = {P2B_NEW(v->ctx, const p2b_tensor *, run->inputs.count), run->inputs.count};
-    for (size_t i = 0; i < inputs.count; i++)
-        inputs.at[v->input_partners[i]] =
-            p2b_in_dtype(v, run->inputs.at[i], v->b->inputs.at[v->input_partners[i]]->dtype);
-    return p2b_ask(v->candidate, inputs, values);
+    return p2b_ask_at_a_venture(v->candidate, p2b_inputs_for_b(v, run->inputs), values);
 }
 
 /* The values of the nodes before `end`, which may be NULL. False if the runner cannot give them. */
@@ -55,7 +52,7 @@ static bool fetch(search *s, side *own, const p2b_model *model, const p2b_node *
     if (!names.count)
         return false;
     p2b_answer answer =
-        model == v->a ? p2b_ask(v->reference, v->failed_run->inputs, names) : p2b_ask_b(v, v->failed_run, names);
+        model == v->a ? p2b_ask_at_a_venture(v->reference, s->run->inputs, names) : ask_b(v, s->run, names);
     if (answer.error)
         P2B_NOTE(v, "the inner values of %s are not to be had: %.300s", model->path, answer.error);
     for (size_t i = 0; answer.outputs.count == names.count && i < names.count; i++)
@@ -99,8 +96,10 @@ static void match_by_value(search *s)
     P2B_EACH (inner *, own, s->b.all) {
         *own = (inner){own->value, own->tensor};
         for (size_t i = 0; own->tensor && i < s->a.all.count; i++)
-            if (is_near(s, s->a.all.at[i], own))
+            if (is_near(s, s->a.all.at[i], own)) {
                 own->agrees = s->a.all.at[i]->agrees = true;
+                own->twin = own->twin ? own->twin : s->a.all.at[i];
+            }
     }
     P2B_EACH (inner *, own, s->b.all)
         for (size_t i = 0;
@@ -134,18 +133,22 @@ static void suspect_arguments(search *s, const p2b_node *node)
     }
 }
 
-static void blame(p2b_verification *v, const p2b_node *node, const p2b_node *reference)
+static p2b_divergence place_of(const p2b_node *node, const p2b_node *reference)
 {
     const p2b_value *passed = p2b_passed_on_by(node);
     node = passed && passed->producer ? passed->producer : node;
     const p2b_origin *source = reference && (reference->origin->module_path || reference->origin->source_line)
                                    ? reference->origin
                                    : node->origin;
-    v->divergence.node = node->origin->node_name;
-    v->divergence.operator_name = node->origin->operator_name;
-    v->divergence.module_path = source->module_path;
-    v->divergence.source_line = source->source_line;
-    v->divergence.reference_node = reference ? reference->origin->node_name : NULL;
+    return (p2b_divergence){node->origin->node_name, node->origin->operator_name, source->module_path,
+                            source->source_line, .reference_node = reference ? reference->origin->node_name : NULL};
+}
+
+static void blame(p2b_verification *v, const p2b_node *node, const p2b_node *reference)
+{
+    const char *method = v->divergence.method;
+    v->divergence = place_of(node, reference);
+    v->divergence.method = method;
 }
 
 /* Our own export names the nodes of one operator after it, as in `linear_3/MatMul`. */
@@ -178,7 +181,7 @@ static const p2b_node *rejecting_node(const p2b_verification *v)
         P2B_EACH (p2b_value *, result, p2b_items(&node->result))
             if (result && result->name && v->b->format == P2B_ONNX)
                 P2B_PUSH(v->ctx, names, result->name);
-    const char *error = names.count ? p2b_ask_b(v, v->failed_run, names).error : NULL;
+    const char *error = names.count ? ask_b(v, v->failed_run, names).error : NULL;
     const char *quoted = error ? strstr(error, "Name:'") : NULL, *bracketed = error ? strstr(error, "Node (") : NULL;
     const char *name = quoted ? quoted + strlen("Name:'") : bracketed ? bracketed + strlen("Node (") : "";
     P2B_EACH (p2b_node *, node, v->b->module->graph->nodes) {
@@ -189,9 +192,31 @@ static const p2b_node *rejecting_node(const p2b_verification *v)
     return NULL;
 }
 
-void p2b_find_divergence(p2b_verification *v)
+/* False if there are too many. */
+static bool match(search *s, bool *has_names)
 {
-    search s = {v, .strictness = 1, .suspects = p2b_map_new(v->ctx)};
+    p2b_verification *v = s->v;
+    *has_names = match_by_name(s);
+    if (!*has_names && (s->a.all.count > P2B_MAX_PAIRED_VALUES || s->b.all.count > P2B_MAX_PAIRED_VALUES)) {
+        P2B_NOTE(v, "the inner values have other names, and are past the limit of %d for pairing by contents",
+                 P2B_MAX_PAIRED_VALUES);
+        return false;
+    }
+    if (!*has_names)
+        match_by_value(s);
+    P2B_EACH (inner *, own, s->b.all)
+        if (v->options->html_report && own->twin && own->value->producer) {
+            p2b_layer layer = {place_of(own->value->producer, own->twin->value->producer),
+                               p2b_relative_error(own->twin->tensor, own->tensor), own->agrees};
+            layer.place.value = own->value->name;
+            P2B_PUSH(v->ctx, v->layers, layer);
+        }
+    return true;
+}
+
+static void find_divergence(search s)
+{
+    p2b_verification *v = s.v;
     const p2b_graph *graph = v->b->module->graph;
     const p2b_value *output =
         !v->failed_run->results ? NULL : v->b->outputs.at[v->output_partners[v->failed_output]]->value;
@@ -207,14 +232,9 @@ void p2b_find_divergence(p2b_verification *v)
         return;
     if (output)
         s.strictness = fmin(fmax(v->failed_run->results[v->failed_output].excess / ERROR_GROWTH, STRICTEST), 1);
-    bool has_names = match_by_name(&s);
-    if (!has_names && (s.a.all.count > P2B_MAX_PAIRED_VALUES || s.b.all.count > P2B_MAX_PAIRED_VALUES)) {
-        P2B_NOTE(v, "the inner values have other names, and are past the limit of %d for pairing by contents",
-                 P2B_MAX_PAIRED_VALUES);
+    bool has_names = false;
+    if (!match(&s, &has_names))
         return;
-    }
-    if (!has_names)
-        match_by_value(&s);
     p2b_map_put_for(s.suspects, last, last);
     for (size_t i = graph->nodes.count; i--;)
         if (p2b_map_get_for(s.suspects, graph->nodes.at[i]))
@@ -228,4 +248,13 @@ void p2b_find_divergence(p2b_verification *v)
                 has_names ? "inner values were paired by name" : "inner values were paired by their contents";
             return;
         }
+}
+
+void p2b_compare_layers(p2b_verification *v, const p2b_run *run)
+{
+    search s = {v, run, .strictness = 1, .suspects = p2b_map_new(v->ctx)};
+    if (run == v->failed_run)
+        find_divergence(s);
+    else if (v->reference && fetch(&s, &s.a, v->a, NULL) && fetch(&s, &s.b, v->b, NULL))
+        match(&s, &(bool){false});
 }

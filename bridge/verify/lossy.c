@@ -2,12 +2,15 @@
  * be A's own, rounded. So the outputs need to agree only to the rounding of activations, and a fault cannot hide under
  * the much larger error of the weights. */
 #include <math.h>
+#include <string.h>
 
 #include "bridge/containers/json_write.h"
 #include "bridge/verify/verification.h"
 
 /* Relative errors of one layer. Runtimes round the input of a quantised product to int8. */
 static const double ACTIVATION_GRAIN = 0.008, INT8_GRAIN = 0.016, INT4_GRAIN = 0.12;
+/* Where both models quantise their activations, this is enough to make some round the other way. */
+static const double FLIPPING_GRAIN = 0x1p-10;
 
 typedef struct {
     p2b_verification *v;
@@ -137,6 +140,68 @@ static void note_weights_grain(p2b_verification *v)
             v->grain = fmax(v->grain, p2b_dtypes[entry->tensor->dtype].epsilon / 2);
 }
 
+/* What a model shows of having been made smaller, by any tool. */
+typedef struct {
+    double weights, halves, bytes, nibbles; /* elements */
+    p2b_dtype half;
+    bool quantizes, rounds_to_half;
+} census;
+
+static void count_operators(census *found, const p2b_graph *graph)
+{
+    P2B_EACH (p2b_node *, node, graph->nodes) {
+        const char *name = node->op->name;
+        const p2b_value *to = node->op->id == ONNX_Cast ? p2b_attribute(node, "to") : NULL;
+        found->quantizes |= strstr(name, "Quantize") || strstr(name, "NBits") || strstr(name, "QLinear") ||
+                            p2b_after(name, "quantize_per");
+        found->rounds_to_half |= p2b_is_kind(to, P2B_SCALAR) && p2b_is(to->scalar, P2B_HALF);
+        for (size_t i = 0; i < node->argument_count; i++)
+            if (p2b_graph_argument(node, i))
+                count_operators(found, p2b_graph_argument(node, i));
+    }
+}
+
+static census take_census(const p2b_model *model)
+{
+    census found = {0};
+    if (!model->module)
+        return found;
+    P2B_EACH (p2b_weight *, weight, model->module->weights) {
+        const p2b_tensor *x = weight->value->tensor;
+        double count = x && x->count > 1 ? (double)x->count : 0;
+        found.weights += x && x->dtype != P2B_INT64 ? count : 0;
+        found.half = count > 0 && p2b_is_half(x->dtype) ? x->dtype : found.half;
+        found.halves += count > 0 && p2b_is_half(x->dtype) ? count : 0;
+        found.bytes += count > 0 && (x->dtype == P2B_INT8 || x->dtype == P2B_UINT8) ? count : 0;
+        found.nibbles += count > 0 && x->packing ? count : 0;
+    }
+    count_operators(&found, model->module->graph);
+    P2B_EACH (p2b_node *, node, model->module->graph->nodes)
+        found.nibbles += strstr(node->op->name, "NBits") && p2b_integer_attribute(node, "bits", 4) < 8;
+    return found;
+}
+
+/* One stray cast does not make B a half model: most of its weights must be halves. */
+static void note_foreign_grain(p2b_verification *v)
+{
+    census a = take_census(v->a), b = take_census(v->b);
+    double own = v->grain;
+    bool is_b_half = 2 * b.halves > b.weights, is_a_half = 2 * a.halves > a.weights;
+    v->has_narrow_range = own > 0 || is_a_half || is_b_half || a.rounds_to_half;
+    if (is_a_half || is_b_half)
+        v->grain = fmax(v->grain, p2b_dtypes[is_b_half ? b.half : a.half].epsilon / 2);
+    if (a.quantizes)
+        v->grain = fmax(v->grain, FLIPPING_GRAIN);
+    if (own == 0 && v->a->module && b.quantizes && b.bytes > 0 && !a.quantizes && a.bytes == 0) {
+        v->grain = b.nibbles > 0 ? INT4_GRAIN : INT8_GRAIN;
+        v->has_narrow_range = true;
+        P2B_NOTE(v, "B is quantised and A is not, so the tolerance allows for that rounding");
+    } else if (own == 0 && is_b_half && v->a->module && !a.half) {
+        P2B_NOTE(v, "B has %s weights and A has not, so the tolerance allows for that rounding",
+                 p2b_dtypes[b.half].name);
+    }
+}
+
 void p2b_follow_changed_weights(p2b_verification *v)
 {
     request r = {v, P2B_NEW(v->ctx, p2b_json, 1)};
@@ -149,6 +214,7 @@ void p2b_follow_changed_weights(p2b_verification *v)
         note_grain(v, v->b);
         note_weights_grain(v);
         add_quantized(&r);
+        note_foreign_grain(v);
     }
     const char *error = r.arrays.count && v->reference ? p2b_change_weights(v->reference, r.changes, r.arrays) : NULL;
     if (error && !v->problem)

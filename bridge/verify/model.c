@@ -207,7 +207,8 @@ p2b_model *p2b_open_model(p2b_context *ctx, const char *path, const p2b_options 
 {
     p2b_context *own = p2b_context_within(ctx);
     p2b_model *model = P2B_NEW(ctx, p2b_model, 1);
-    *model = (p2b_model){own, path, .file = p2b_file_open(own, path), .labels = p2b_map_new(own)};
+    *model = (p2b_model){own, path, .file = p2b_file_open(own, path), .streamer = p2b_streamer_new(own),
+                         .labels = p2b_map_new(own)};
     model->format = format_of(own, model->file);
     if (model->format == P2B_ARCHIVE)
         describe_archive(model, options);

@@ -5,6 +5,7 @@
 #include "bridge/formats/pt2/archive.h"
 #include "bridge/ir/module.h"
 #include "bridge/options.h"
+#include "bridge/weights/stream.h"
 
 typedef enum {
     P2B_ARCHIVE,
@@ -46,6 +47,7 @@ typedef struct {
     p2b_file *file;
     p2b_archive *archive;
     p2b_module *module;
+    p2b_streamer *streamer;
     p2b_ports inputs, outputs;
     p2b_entries state, constants;
     p2b_dtype precision; /* that it was exported with, if any */

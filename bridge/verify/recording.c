@@ -1,4 +1,5 @@
 /* Inputs that users give, and recordings of a reference's runs. docs/verify.md has the format. */
+#include <math.h>
 #include <string.h>
 
 #include "bridge/base/limits.h"
@@ -91,7 +92,9 @@ p2b_output *p2b_draft_recording(const p2b_verification *v)
     p2b_context *ctx = v->ctx;
     p2b_strings names = {0}, titles = {0};
     p2b_tensors arrays = {0};
+    p2b_json magnifications = {0};
     P2B_EACH (p2b_run *, run, v->runs) {
+        p2b_json_add(ctx, &magnifications, "%lld", (long long)fmax(run->magnification, 1));
         P2B_PUSH(ctx, titles, run->title);
         for (size_t i = 0; i < run->inputs.count + run->expected.count; i++) {
             bool is_input = i < run->inputs.count;
@@ -100,15 +103,23 @@ p2b_output *p2b_draft_recording(const p2b_verification *v)
             P2B_PUSH(ctx, arrays, (is_input ? run->inputs : run->expected).at[index]);
         }
     }
-    p2b_buffer text = p2b_json_joined(ctx, p2b_json_new(ctx, "{version:%d inputs:[%p] outputs:[%p] runs:%p}", VERSION,
-                                                        write_ports(ctx, v->a->inputs, NULL),
-                                                        write_ports(ctx, v->a->outputs, v->randomness),
-                                                        p2b_json_strings(ctx, titles)));
+    p2b_buffer text = p2b_json_joined(
+        ctx, p2b_json_new(ctx, "{version:%d inputs:[%p] outputs:[%p] runs:%p scales:[%p]}", VERSION,
+                          write_ports(ctx, v->a->inputs, NULL), write_ports(ctx, v->a->outputs, v->randomness),
+                          p2b_json_strings(ctx, titles), &magnifications));
     int64_t length = (int64_t)text.count;
     P2B_PUSH(ctx, names, MANIFEST);
     P2B_PUSH(ctx, arrays,
              p2b_duplicate(ctx, &(p2b_tensor){P2B_UINT8, 1, &length, length, text.at}, 1, sizeof(p2b_tensor)));
     return p2b_npz_draft(ctx, v->options->record, names, arrays);
+}
+
+p2b_output *p2b_draft_failed_inputs(const p2b_verification *v)
+{
+    p2b_strings names = {0};
+    P2B_EACH (p2b_port *, input, v->a->inputs)
+        P2B_PUSH(v->ctx, names, input->name);
+    return p2b_npz_draft(v->ctx, v->options->saved_inputs, names, v->failed_run->inputs);
 }
 
 static p2b_randomness read_randomness(p2b_context *ctx, json_object *record)
@@ -176,6 +187,9 @@ void p2b_read_recording(p2b_verification *v)
                        read_arrays(npz, title_index, "output", v->a->outputs)};
         P2B_PUSH(ctx, v->runs, p2b_duplicate(ctx, &run, 1, sizeof run));
     }
+    json_object *scales = p2b_json_optional(p2b_json_parse(ctx, text), "scales");
+    for (size_t i = 0; scales && i < p2b_json_length(ctx, scales) && i < v->runs.count; i++)
+        v->runs.at[i]->magnification = (double)p2b_json_integer(ctx, json_object_array_get_idx(scales, i));
     if (!v->runs.count || !v->a->outputs.count)
         p2b_fail(ctx, P2B_INVALID, "%s is damaged: it has no runs or no outputs", v->a->path);
 }

@@ -14,20 +14,17 @@ enum {
     BYTES_PER_SECOND = 5 << 20,
     LONGEST_REPLY = 1 << 20,
     LOG_TAIL = 4096,
-    SHOWN_LOG = 500
+    SHOWN_LOG = 500,
+    SHOWN_INPUTS = 200,
+    MOST_RESTARTS = 4,
 };
 
-static const char SCRIPT[] = {
-#include "runner_script.inc"
+/* Each of these is several scripts, one after the other. */
+static const char FOR_AN_ARCHIVE[] = {
+#include "archive_runner.inc"
     0};
-
-/* Runs before the script, for an archive. */
-static const char LOADER[] = {
-#include "on_cpu_script.inc"
-/* and then */
-#include "load_program_script.inc"
-/* and */
-#include "weights_script.inc"
+static const char FOR_ONNX[] = {
+#include "onnx_runner.inc"
     0};
 
 struct p2b_runner {
@@ -37,7 +34,12 @@ struct p2b_runner {
     intptr_t process;
     p2b_file *channel, *log;
     double patience;
-    size_t requests;
+    size_t requests, restarts;
+    const char **words;
+    p2b_tensors inputs; /* of the latest request */
+    bool has_crashed;
+    const p2b_json *changes; /* to the weights, with their arrays */
+    p2b_tensors changed;
 };
 
 static void stop(void *resource)
@@ -75,50 +77,61 @@ static const char *loadable_path(const p2b_runner *runner)
     return copy;
 }
 
+static void launch(p2b_runner *runner)
+{
+    p2b_context *ctx = runner->ctx;
+    const char **variables = without_telemetry(ctx);
+    int ends[2];
+    runner->channel = p2b_file_new(ctx, "the runner");
+    runner->log = p2b_file_scratch(ctx);
+    runner->has_crashed = false;
+    if (!p2b_open_channel(ends))
+        p2b_fail_errno(ctx, "start", runner->program);
+    runner->channel->descriptor = ends[0];
+    runner->process = p2b_start_process(runner->words, variables, ends[1], runner->log->descriptor);
+    if (runner->process < 0)
+        p2b_fail_errno(ctx, "start",
+                       p2b_format(ctx, "`%s` (name a Python with --python or $PT2BRIDGE_PYTHON)", runner->program));
+}
+
 p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, bool is_reference)
 {
     const char *command = is_reference ? NULL : options->runner;
     const char *preferred = p2b_variable("PT2BRIDGE_PYTHON");
     const char *python = options->python ? options->python : preferred ? preferred : "python3";
     p2b_runner *runner = P2B_NEW(ctx, p2b_runner, 1);
-    *runner = (p2b_runner){ctx,
-                           model,
-                           command ? command : python,
-                           p2b_temporary_folder(ctx, NULL),
-                           0,
-                           p2b_file_new(ctx, "the runner"),
-                           p2b_file_scratch(ctx),
-                           options->timeout};
+    *runner = (p2b_runner){ctx, model, command ? command : python, p2b_temporary_folder(ctx, NULL)};
     double bytes = 0;
     P2B_EACH (p2b_entry *, entry, model->state)
         bytes += (double)p2b_tensor_bytes(entry->tensor);
     runner->patience =
         options->timeout > 0 ? options->timeout : BASE_SECONDS + (double)(int64_t)(bytes / BYTES_PER_SECOND);
     p2b_strings words = {0};
-    const char *script =
-        command ? p2b_format(ctx, "%s \"$@\"", command) : p2b_format(ctx, "%s%s", model->archive ? LOADER : "", SCRIPT);
+    static const char *const RUNTIMES[] = {"onnxruntime", "onnxruntime", "openvino", "opencv", "tract", "reference"};
+    const char *script = command ? p2b_format(ctx, "%s \"$@\"", command) : model->archive ? FOR_AN_ARCHIVE : FOR_ONNX;
     const char *start[] = {command ? "/bin/sh" : python, "-c", script,
-                           command                        ? "runner"
-                           : model->format == P2B_ARCHIVE ? "pt2"
-                           : is_reference                 ? "onnx-reference"
-                                                          : "onnx"};
+                           command        ? "runner"
+                           : is_reference ? "any"
+                                          : RUNTIMES[options->runtime]};
     for (size_t i = 0; i < P2B_COUNT(start); i++)
         P2B_PUSH(ctx, words, start[i]);
     for (size_t i = 0; !command && i < options->preloads.count; i++)
         P2B_PUSH(ctx, words, options->preloads.at[i]);
     P2B_PUSH(ctx, words, loadable_path(runner));
     P2B_PUSH(ctx, words, NULL);
-    const char **variables = without_telemetry(ctx);
+    runner->words = words.at;
     p2b_on_close(ctx, stop, runner);
-    int ends[2];
-    if (!p2b_open_channel(ends))
-        p2b_fail_errno(ctx, "start", runner->program);
-    runner->channel->descriptor = ends[0];
-    runner->process = p2b_start_process(words.at, variables, ends[1], runner->log->descriptor);
-    if (runner->process < 0)
-        p2b_fail_errno(ctx, "start",
-                       p2b_format(ctx, "`%s` (name a Python with --python or $PT2BRIDGE_PYTHON)", runner->program));
+    launch(runner);
     return runner;
+}
+
+static const char *describe_inputs(const p2b_runner *runner)
+{
+    p2b_buffer text = {0};
+    P2B_EACH (const p2b_tensor *, input, runner->inputs)
+        p2b_append(runner->ctx, &text, "%s%s", input_index ? ", " : " on the inputs ",
+                   p2b_describe_tensor(runner->ctx, input));
+    return text.count ? p2b_shortened(runner->ctx, text.at, SHOWN_INPUTS) : "";
 }
 
 /* Python ends its report with the cause. */
@@ -131,8 +144,18 @@ static _Noreturn void fail_runner(p2b_runner *runner, const char *problem)
     for (char *end = strchr(tail, 0); end > tail && (end[-1] == '\n' || end[-1] == ' ');)
         *--end = 0;
     const char *last = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
-    p2b_fail(runner->ctx, P2B_SYSTEM, "the runner `%s` %s for %s%s%.*s", runner->program, problem, runner->model->path,
-             *last ? ": " : "", SHOWN_LOG, last);
+    p2b_fail(runner->ctx, P2B_SYSTEM, "the runner `%s` %s for %s%s%s%.*s", runner->program, problem,
+             runner->model->path, describe_inputs(runner), *last ? ": " : "", SHOWN_LOG, last);
+}
+
+/* Its channel may close a moment before it ends. */
+static _Noreturn void fail_silent_runner(p2b_runner *runner)
+{
+    char ending[100] = "";
+    for (double deadline = p2b_seconds() + 1; p2b_seconds() < deadline;)
+        if (p2b_describe_ending(runner->process, ending, sizeof ending, &runner->has_crashed))
+            break;
+    fail_runner(runner, p2b_format(runner->ctx, "ended%s%s without an answer", *ending ? " with " : "", ending));
 }
 
 static void await(p2b_runner *runner, bool to_send, double deadline)
@@ -153,14 +176,14 @@ static json_object *exchange(p2b_runner *runner, p2b_buffer request)
         await(runner, true, deadline);
         int64_t put = p2b_send(channel, request.at + sent, request.count - sent);
         if (put < 0)
-            fail_runner(runner, "ended without an answer");
+            fail_silent_runner(runner);
         sent += (size_t)put;
     }
     for (p2b_buffer line = {0};;) {
         char character;
         await(runner, false, deadline);
         if (!p2b_receive_byte(channel, &character))
-            fail_runner(runner, "ended without an answer");
+            fail_silent_runner(runner);
         if (character == '\n' && line.count && *line.at == '{')
             return p2b_json_parse(runner->ctx, (p2b_span){line.at, line.at + line.count});
         if (line.count == LONGEST_REPLY)
@@ -215,12 +238,14 @@ static void converse(void *data)
 }
 
 /* `request` is an object that is still open. */
-static p2b_answer put_request(p2b_runner *runner, p2b_tensors inputs, p2b_json *request, bool needs_outputs)
+static p2b_answer put_request(p2b_runner *runner, p2b_tensors inputs, p2b_json *request, bool needs_outputs,
+                              bool may_crash)
 {
     p2b_context *ctx = runner->ctx;
     const char *input_path = p2b_format(ctx, "%s/inputs.npz", runner->folder);
     const char *output_path = p2b_format(ctx, "%s/outputs_%zu.npz", runner->folder, runner->requests++);
     p2b_strings names = {0};
+    runner->inputs = needs_outputs ? inputs : (p2b_tensors){0};
     for (size_t i = 0; i < inputs.count; i++)
         P2B_PUSH(ctx, names, p2b_format(ctx, "input_%zu", i));
     (void)remove(input_path); /* replacing it would wait for the disk */
@@ -229,7 +254,12 @@ static p2b_answer put_request(p2b_runner *runner, p2b_tensors inputs, p2b_json *
     p2b_status status = p2b_guard(ctx, converse, &talk);
     if (status == P2B_INVALID)
         fail_runner(runner, p2b_format(ctx, "gave an answer that cannot be read (%s)", ctx->message));
-    if (status != P2B_OK)
+    if (status != P2B_OK && may_crash && runner->has_crashed && runner->restarts++ < MOST_RESTARTS) {
+        talk.answer = (p2b_answer){p2b_format(ctx, "%s", ctx->message), .has_crashed = true};
+        launch(runner);
+        if (runner->changes)
+            p2b_change_weights(runner, runner->changes, runner->changed);
+    } else if (status != P2B_OK)
         p2b_fail(ctx, status, "%s", ctx->message);
     return talk.answer;
 }
@@ -242,21 +272,34 @@ static p2b_answer with_all_outputs(p2b_runner *runner, p2b_answer answer)
     return answer;
 }
 
-p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
+static p2b_answer ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values, bool may_crash)
 {
     p2b_context *ctx = runner->ctx;
     return values.count
-               ? put_request(runner, inputs, p2b_json_new(ctx, "{values:%p", p2b_json_strings(ctx, values)), true)
-               : with_all_outputs(runner, put_request(runner, inputs, p2b_json_new(ctx, "{"), true));
+               ? put_request(runner, inputs, p2b_json_new(ctx, "{values:%p", p2b_json_strings(ctx, values)), true,
+                             may_crash)
+               : with_all_outputs(runner, put_request(runner, inputs, p2b_json_new(ctx, "{"), true, may_crash));
+}
+
+p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
+{
+    return ask(runner, inputs, values, false);
+}
+
+p2b_answer p2b_ask_at_a_venture(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
+{
+    return ask(runner, inputs, values, true);
 }
 
 p2b_answer p2b_ask_shaken(p2b_runner *runner, p2b_tensors inputs, double grain, size_t seed)
 {
-    return with_all_outputs(
-        runner, put_request(runner, inputs, p2b_json_new(runner->ctx, "{grain:%f seed:%zu", grain, seed), true));
+    p2b_json *request = p2b_json_new(runner->ctx, "{grain:%f seed:%zu", grain, seed);
+    return with_all_outputs(runner, put_request(runner, inputs, request, true, true));
 }
 
 const char *p2b_change_weights(p2b_runner *runner, const p2b_json *changes, p2b_tensors arrays)
 {
-    return put_request(runner, arrays, p2b_json_new(runner->ctx, "{changes:[%p]", changes), false).error;
+    runner->changes = changes;
+    runner->changed = arrays;
+    return put_request(runner, arrays, p2b_json_new(runner->ctx, "{changes:[%p]", changes), false, false).error;
 }

@@ -1,34 +1,23 @@
-/* Chooses the sizes to try. Only a run tells which the reference takes, so one that it rejects is passed over. */
-#include "bridge/base/limits.h"
-#include "bridge/verify/verification.h"
+/* The runs of A on generated inputs: first at several sizes, and then with several kinds of values. */
+#include <math.h>
+
+#include "bridge/verify/planner.h"
 
 enum {
-    OTHER_SIZES = 2,
     FEWEST_RUNS = 3,
-    MOST_TRIED_ALONE = 8,
     CAUTIONS = 3,
-    MOST_GUESSED_ELEMENTS = 1 << 24,
+    MOST_STEERED_RUNS = 24,
+    MOST_STYLED_ELEMENTS = 1 << 17, /* above which the batch is cut for the further kinds of values */
 };
 
-typedef struct {
-    p2b_sym *symbol, *theirs; /* what B has where A first has the symbol as a whole size */
-    int64_t min, max, example, base, value;
-    bool has_varied, is_leading;
-} free_size;
-
-typedef struct {
-    p2b_verification *v;
-    free_size *sizes;
-    size_t count;
-    p2b_map *tried;
-    int caution;
-    bool is_positive;
-    const char *first_error;
-} planner;
+static const double SMALL = 1e-3, LARGE = 10, PIXELS = 255, MILD = 4;
 
 const char *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inputs)
 {
-    p2b_answer answer = p2b_ask(v->reference, inputs, (p2b_strings){0});
+    p2b_answer answer = v->options->inputs ? p2b_ask(v->reference, inputs, (p2b_strings){0})
+                                           : p2b_ask_at_a_venture(v->reference, inputs, (p2b_strings){0});
+    if (answer.has_crashed && v->runs.count)
+        P2B_NOTE(v, "%s, so they were passed over", answer.error);
     if (answer.error)
         return p2b_explain_error(v->ctx, answer.error);
     if (answer.outputs.count != v->a->outputs.count)
@@ -38,194 +27,171 @@ const char *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inpu
     return NULL;
 }
 
-static void find_counterparts(const planner *p)
+static const char *describe_run(const p2b_planner *p)
 {
     const p2b_verification *v = p->v;
-    p2b_map *by_symbol = p2b_map_new(v->ctx);
-    P2B_EACH (p2b_sym *, symbol, v->a->symbols)
-        p2b_map_put_for(by_symbol, symbol, &p->sizes[symbol_index]);
-    P2B_EACH (p2b_port *, input, v->a->inputs)
-        for (int axis = 0; axis < input->sizes.count; axis++) {
-            free_size *size = p2b_map_get_for(by_symbol, input->sizes.at[axis]);
-            if (!size)
-                continue;
-            p2b_sizes theirs =
-                v->b && v->input_partners ? v->b->inputs.at[v->input_partners[input_index]]->sizes : (p2b_sizes){0};
-            size->theirs = !size->theirs && theirs.count == input->sizes.count ? theirs.at[axis] : size->theirs;
-            size->is_leading |= axis == 0 && input->sizes.count > 1;
-        }
-}
-
-/* A flag may use the name that either model has for a size. */
-static void apply_flags(const p2b_verification *v, free_size *size, bool *is_used)
-{
-    p2b_sym *theirs = size->theirs;
-    for (size_t i = 0; i < v->options->dims.count; i++) {
-        p2b_dim_range flag = v->options->dims.at[i];
-        if (!p2b_same_text(flag.name, p2b_size_label(v->a, size->symbol)) &&
-            !p2b_same_text(flag.name, size->symbol->name) &&
-            !(theirs && theirs->name && p2b_same_text(flag.name, p2b_size_label(v->b, theirs))))
-            continue;
-        is_used[i] = true;
-        if (flag.min > size->max || (flag.max < size->min && size->min > 1))
-            p2b_fail(v->ctx, P2B_USAGE, "--dim %s: %s takes %s", flag.name, v->a->path,
-                     p2b_describe_range(v->ctx, p2b_recorded_range(v->a, size->symbol)));
-        size->max = flag.max < size->max ? flag.max : size->max;
-        size->min = flag.min > size->min || !flag.max ? flag.min : size->min;
-    }
-}
-
-static void find_free_sizes(planner *p)
-{
-    p2b_verification *v = p->v;
-    bool *is_used = P2B_NEW(v->ctx, bool, v->options->dims.count);
-    p2b_buffer known = {0};
-    p->sizes = P2B_NEW(v->ctx, free_size, p->count = v->a->symbols.count);
-    find_counterparts(p);
-    P2B_EACH (p2b_sym *, symbol, v->a->symbols) {
-        p2b_range range = p2b_recorded_range(v->a, symbol);
-        free_size *size = &p->sizes[symbol_index];
-        p2b_sym *theirs = size->theirs;
-        size->symbol = symbol;
-        size->min = range.min > P2B_UNENFORCED_LOWER_BOUND ? range.min : 1;
-        size->max = range.max;
-        size->example = symbol->has_example                                        ? symbol->number.integer
-                        : theirs && (p2b_is_static(theirs) || theirs->has_example) ? theirs->number.integer
-                                                                                   : 0;
-        apply_flags(v, size, is_used);
-        p2b_append(v->ctx, &known, "%s`%s`", known.count ? ", " : "; it has ", p2b_size_label(v->a, symbol));
-    }
-    for (size_t i = 0; i < v->options->dims.count; i++)
-        if (!is_used[i])
-            p2b_fail(v->ctx, P2B_USAGE, "--dim %s: %s has no dynamic size of that name%s", v->options->dims.at[i].name,
-                     v->a->path, known.count ? known.at : "");
-}
-
-static void set_value(free_size *size, int64_t value)
-{
-    size->value = value < size->min ? size->min : value > size->max ? size->max : value;
-    p2b_set_example(size->symbol, size->value);
-}
-
-static const char *describe_sizes(const planner *p)
-{
+    p2b_style style = p->style;
     p2b_buffer text = {0};
-    for (size_t i = 0; i < p->count; i++)
-        p2b_append(p->v->ctx, &text, "%s%s=%lld", i ? ", " : "", p2b_size_label(p->v->a, p->sizes[i].symbol),
-                   (long long)p->sizes[i].value);
-    return text.count ? text.at : "fixed sizes";
+    p2b_append(v->ctx, &text, "%s", p2b_describe_sizes(p));
+    if (style.sign)
+        p2b_append(v->ctx, &text, ", with reals from 0 to %g", style.sign * (style.scale > 0 ? style.scale : 1));
+    else if (style.scale > 0)
+        p2b_append(v->ctx, &text, ", with reals of scale %g", style.scale);
+    if (style.has_thresholds || style.has_wide_integers)
+        p2b_append(v->ctx, &text, ", with %s",
+                   style.has_thresholds ? "values at the graph's constants" : "large integers");
+    if (style.steered)
+        p2b_append(v->ctx, &text, ", with `%s` %s %g", v->a->inputs.at[style.steered - v->uses]->name,
+                   (const char *[]){"below", "at", "above"}[style.side + 1], style.threshold);
+    return text.at;
 }
 
-static double element_count(const planner *p)
+static bool run_here(p2b_planner *p)
 {
-    double total = 0;
-    P2B_EACH (p2b_port *, input, p->v->a->inputs) {
-        double count = 1;
-        for (int axis = 0; axis < input->sizes.count; axis++)
-            count *= p2b_example(input->sizes.at[axis], &(bool){false});
-        total += count;
-    }
-    return total;
-}
-
-static bool run_here(planner *p)
-{
-    const char *error = p2b_add_run(p->v, describe_sizes(p), p2b_make_inputs(p->v, p->caution, p->is_positive));
+    const char *title = describe_run(p), *error = p2b_add_run(p->v, title, p2b_make_inputs(p->v, p->style));
     if (error) {
-        p->first_error = p->first_error ? p->first_error : p2b_format(p->v->ctx, "at %s: %s", describe_sizes(p), error);
+        p->first_error = p->first_error ? p->first_error : p2b_format(p->v->ctx, "at %s: %s", title, error);
         return false;
     }
-    for (size_t i = 0; i < p->count; i++)
-        p->sizes[i].has_varied |= p->sizes[i].base && p->sizes[i].value != p->sizes[i].base;
+    p->v->runs.at[p->v->runs.count - 1]->magnification = p->style.scale;
+    for (p2b_free_size *size = p->sizes; size < p->sizes + p->count; size++) {
+        size->has_varied |= size->base && size->value != size->base;
+        size->largest = size->value > size->largest ? size->value : size->largest;
+    }
     return true;
 }
 
-/* False also if these sizes have been tried. */
-static bool try_here(planner *p)
+bool p2b_try_run(p2b_planner *p)
 {
-    const char *key = p2b_format(p->v->ctx, "%d %d %s", p->caution, p->is_positive, describe_sizes(p));
+    const char *key = p2b_format(p->v->ctx, "%d %s", p->style.caution, describe_run(p));
     if (p2b_map_get(p->tried, key))
         return false;
     p2b_map_put(p->tried, key, key);
     return run_here(p);
 }
 
-/* The examples come first. Without them: sizes that differ, then equal ones, then those that images and sound need. */
-static bool find_base(planner *p)
+static bool has_input_of(const p2b_verification *v, p2b_category least, p2b_category most)
 {
-    static const int64_t GUESSES[][3] = {{0},         {3, 5, 2},     {4, 4, 0},   {2, 8, 0},   {2, 32, 0},
-                                         {2, 64, 0},  {1, 64, 0},    {2, 224, 0}, {1, 224, 0}, {1, 256, 0},
-                                         {1, 512, 0}, {1, 16000, 0}, {3, 3, 0},   {2, 2, 0},   {1, 1, 0}};
-    for (size_t guess = 0; guess < P2B_COUNT(GUESSES); guess++) {
-        const int64_t *numbers = GUESSES[guess ? guess : 1];
-        for (size_t i = 0; i < p->count; i++) {
-            free_size *size = &p->sizes[i];
-            set_value(size, !guess && size->example ? size->example
-                            : size->is_leading      ? numbers[0]
-                                                    : numbers[1] + numbers[2] * (int64_t)i);
-        }
-        if ((!guess || element_count(p) <= MOST_GUESSED_ELEMENTS) && try_here(p))
+    P2B_EACH (p2b_port *, input, v->a->inputs) {
+        const p2b_input_use *use = &v->uses[input_index];
+        p2b_category category =
+            use->tables[0].rows || use->tables[1].rows ? P2B_INTEGER : p2b_dtypes[input->dtype].category;
+        if (category >= least && category <= most && !use->is_mask)
             return true;
     }
     return false;
 }
 
 /* A model may assert things of its inputs' values, most often that they are small or positive. */
-static bool find_base_and_values(planner *p)
+static bool find_base(p2b_planner *p, bool (*search)(p2b_planner *))
 {
-    bool has_integers = false, has_reals = false;
-    P2B_EACH (p2b_port *, input, p->v->a->inputs) {
-        has_integers |= p2b_dtypes[input->dtype].category == P2B_INTEGER;
-        has_reals |= p2b_is_real(input->dtype);
-    }
-    for (int round = 0; round <= has_reals; round++)
-        for (p->is_positive = round, p->caution = 0; p->caution < (has_integers ? CAUTIONS : 1); p->caution++)
-            if (find_base(p))
+    int cautions = has_input_of(p->v, P2B_INTEGER, P2B_INTEGER) ? CAUTIONS : 1;
+    for (p->style.sign = 0; p->style.sign <= has_input_of(p->v, P2B_REAL, P2B_COMPLEX); p->style.sign++)
+        for (p->style.caution = 0; p->style.caution < cautions; p->style.caution++)
+            if (search(p))
                 return true;
     return false;
 }
 
-/* Each gives base * [0] / [1] + [2] + [3] * the size's position. */
-static const int64_t STEPS[][4] = {{1, 1, 1, 1}, {2, 1, 0, 0}, {1, 1, -1, 0}, {1, 1, 1, 0},
-                                   {1, 2, 0, 0}, {1, 1, 8, 0}, {1, 1, 32, 0}};
-
-/* Moves each size but those that `only` leaves out. Steps that differ between sizes come first. */
-static bool try_step(planner *p, size_t step, size_t only)
+static _Noreturn void fail_without_base(const p2b_planner *p)
 {
-    const int64_t *how = STEPS[step];
-    for (size_t i = 0; i < p->count; i++) {
-        free_size *size = &p->sizes[i];
-        int64_t moved = size->base * how[0] / how[1] + how[2] + how[3] * (int64_t)i;
-        set_value(size, only == SIZE_MAX || only == i ? moved : size->base);
-    }
-    return try_here(p);
+    const p2b_verification *v = p->v;
+    p2b_buffer flags = {0};
+    for (size_t i = 0; i < p->count && i < 8; i++)
+        if (p->sizes[i].min < p->sizes[i].max)
+            p2b_append(v->ctx, &flags, "--dim %s=N ", p2b_size_label(v->a, p->sizes[i].symbol));
+    p2b_fail(v->ctx, P2B_SYSTEM, "%s runs on none of the generated inputs; give %s%s--inputs. It failed %s", v->a->path,
+             flags.count ? flags.at : "", flags.count ? "or " : "", p->first_error);
 }
 
-static void vary_sizes(planner *p)
+static bool has_gaps(const p2b_run *run)
 {
-    for (size_t step = 0, found = 0; step < P2B_COUNT(STEPS) && found < OTHER_SIZES; step++)
-        found += try_step(p, step, SIZE_MAX);
-    for (size_t i = 0; i < p->count; i++) {
-        free_size *size = &p->sizes[i];
-        for (size_t step = 0; i < MOST_TRIED_ALONE && step < P2B_COUNT(STEPS) && !size->has_varied; step++)
-            try_step(p, step, i);
-    }
-}
-
-static bool try_ones(planner *p, size_t only)
-{
-    for (size_t i = 0; i < p->count; i++)
-        set_value(&p->sizes[i], (only == SIZE_MAX || only == i) && p->sizes[i].min <= 1 ? 1 : p->sizes[i].base);
-    return try_here(p);
-}
-
-static bool has_gaps(const p2b_verification *v)
-{
-    P2B_EACH (p2b_run *, run, v->runs)
-        P2B_EACH (const p2b_tensor *, output, run->expected)
-            if (p2b_count_not_finite(output))
-                return true;
+    P2B_EACH (const p2b_tensor *, output, run->expected)
+        if (p2b_count_not_finite(output))
+            return true;
     return false;
+}
+
+static bool try_cheaply(p2b_planner *p)
+{
+    p2b_reset_sizes(p);
+    for (size_t i = 0; p->base_inputs > MOST_STYLED_ELEMENTS && i < p->count; i++)
+        p2b_set_size(&p->sizes[i], p->sizes[i].is_leading ? 1 : p->sizes[i].base);
+    if (p2b_try_run(p))
+        return true;
+    p2b_reset_sizes(p);
+    return p2b_try_run(p);
+}
+
+/* Where A overflows at such a scale, B may do so in another way. */
+static void try_scale(p2b_planner *p, p2b_style plain, double scale, int sign)
+{
+    p2b_verification *v = p->v;
+    p->style = plain;
+    p->style.scale = scale == 1 ? 0 : scale;
+    p->style.sign = sign ? sign : plain.sign;
+    if (try_cheaply(p) && scale != 1 && has_gaps(v->runs.at[v->runs.count - 1]) && !has_gaps(v->runs.at[0]))
+        v->runs.count--;
+}
+
+/* Positive inputs give fewer NaN, which hide whatever else is wrong. Small ones show an epsilon, and large ones a
+ * clamp. */
+static void vary_scales(p2b_planner *p, p2b_style plain)
+{
+    const p2b_verification *v = p->v;
+    try_scale(p, plain, 1, 1);
+    if (v->clues.has_branches)
+        try_scale(p, plain, 1, -1);
+    try_scale(p, plain, v->has_narrow_range ? MILD : LARGE, 0);
+    if (v->has_narrow_range)
+        return;
+    try_scale(p, plain, SMALL, 0);
+    try_scale(p, plain, PIXELS, 1);
+    if (v->clues.widest_clamp > 0)
+        try_scale(p, plain, LARGE * fmax(v->clues.widest_clamp, LARGE), 0);
+}
+
+/* Another branch may need other sizes. */
+static void steer(p2b_planner *p, p2b_style plain)
+{
+    const p2b_verification *v = p->v;
+    size_t tries = 0;
+    for (int round = 0; round < 3; round++)
+        for (const p2b_input_use *use = v->uses; use < v->uses + v->a->inputs.count; use++)
+            for (size_t i = 0; use->steers && !use->is_mask && i < use->thresholds.count && tries < MOST_STEERED_RUNS;
+                 i++) {
+                p->style = plain;
+                p->style.steered = use;
+                p->style.threshold = use->thresholds.at[i];
+                p->style.side = (int[]){0, -1, 1}[round];
+                tries++;
+                if (!try_cheaply(p) && v->clues.has_branches && !p2b_find_sizes(p) && !round)
+                    P2B_NOTE(p->v, "A did not run with `%s` at %g", v->a->inputs.at[use - v->uses]->name,
+                             p->style.threshold);
+            }
+}
+
+static void vary_values(p2b_planner *p)
+{
+    const p2b_verification *v = p->v;
+    p2b_style plain = p->style, marked = plain, wide = plain;
+    P2B_EACH (p2b_port *, input, v->a->inputs) {
+        const p2b_input_use *use = &v->uses[input_index];
+        marked.has_thresholds |= !use->is_mask && (use->odd_ids.count || (use->thresholds.count && !use->is_selector));
+        wide.has_wide_integers |= p2b_dtypes[input->dtype].category == P2B_INTEGER && input->sizes.count > 1 &&
+                                  !use->is_mask && !use->tables[0].rows && !use->tables[1].rows && !plain.caution;
+    }
+    steer(p, plain);
+    p->style = marked;
+    if (marked.has_thresholds)
+        try_cheaply(p);
+    p->style = wide;
+    if (wide.has_wide_integers)
+        try_cheaply(p);
+    if (has_input_of(v, P2B_REAL, P2B_COMPLEX))
+        vary_scales(p, plain);
+    p->style = plain;
+    p2b_reset_sizes(p);
 }
 
 static void require_shapes(const p2b_verification *v)
@@ -238,32 +204,21 @@ static void require_shapes(const p2b_verification *v)
 
 void p2b_run_on_generated_inputs(p2b_verification *v)
 {
-    planner p = {v, .tried = p2b_map_new(v->ctx)};
+    p2b_planner p = {v, .tried = p2b_map_new(v->ctx)};
     require_shapes(v);
-    find_free_sizes(&p);
-    p2b_find_input_uses(v);
-    if (!find_base_and_values(&p))
-        p2b_fail(v->ctx, P2B_SYSTEM, "%s runs on none of the generated inputs; give --inputs or --dim. It failed %s",
-                 v->a->path, p.first_error);
-    if (p.is_positive)
-        P2B_NOTE(v, "A ran on no standard normal inputs, so its real ones were all between 0 and 1");
+    p2b_find_free_sizes(&p);
+    p2b_find_clues(v);
+    if (!find_base(&p, p2b_try_examples) && !find_base(&p, p2b_find_sizes))
+        fail_without_base(&p);
+    if (p.style.sign)
+        P2B_NOTE(v, "A ran on no standard normal inputs, so its real ones were all positive");
     for (size_t i = 0; i < p.count; i++)
         p.sizes[i].base = p.sizes[i].value;
-    vary_sizes(&p);
-    if (!try_ones(&p, SIZE_MAX))
-        for (size_t i = 0; i < p.count && i < MOST_TRIED_ALONE; i++)
-            try_ones(&p, i);
-    for (size_t i = 0; i < p.count; i++) {
-        set_value(&p.sizes[i], p.sizes[i].base);
-        if (!p.sizes[i].has_varied && p.sizes[i].min < p.sizes[i].max)
-            P2B_NOTE(v, "A ran at no other %s than %lld, so a frozen size there would go unseen",
-                     p2b_size_label(v->a, p.sizes[i].symbol), (long long)p.sizes[i].base);
-    }
+    p.base_inputs = p2b_input_elements(&p);
+    P2B_EACH (const p2b_tensor *, output, v->runs.at[0]->expected)
+        p.base_outputs += (double)output->count;
+    p2b_vary_sizes(&p);
     for (size_t attempt = v->runs.count; v->a->inputs.count && attempt < FEWEST_RUNS; attempt++)
         run_here(&p);
-    /* A NaN hides whatever else is wrong there, and most come from negative inputs. */
-    if (p.is_positive || !has_gaps(v))
-        return;
-    p.is_positive = true;
-    run_here(&p);
+    vary_values(&p);
 }

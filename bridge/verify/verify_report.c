@@ -22,7 +22,7 @@ static double worst_excess(const p2b_verification *v, const p2b_run *run)
 {
     double worst = 0;
     for (size_t i = 0; i < run->expected.count; i++)
-        worst = v->randomness[i].is_random ? worst : fmax(worst, run->results[i].excess);
+        worst = v->randomness[i].is_random || run->results[i].is_unstable ? worst : fmax(worst, run->results[i].excess);
     return worst;
 }
 
@@ -61,6 +61,8 @@ static void print_text(const p2b_verification *v, p2b_buffer *text)
         P2B_LINE(ctx, text, "Different: %s", v->problem);
     else if (v->b)
         P2B_LINE(ctx, text, "Equivalent, in %zu run%s.", v->runs.count, v->runs.count == 1 ? "" : "s");
+    if (v->failed_run && v->options->saved_inputs)
+        P2B_LINE(ctx, text, "To repeat that run, give --inputs %s", v->options->saved_inputs);
     if (!describe_divergence(v))
         return;
     P2B_LINE(ctx, text, "%s", describe_divergence(v));
@@ -121,10 +123,10 @@ static p2b_buffer json_report(const p2b_verification *v)
     return p2b_json_line(ctx, json);
 }
 
-static const char *escaped(p2b_context *ctx, const char *text)
+const char *p2b_escape_markup(p2b_context *ctx, const char *text)
 {
     p2b_buffer xml = {0};
-    char *printable = p2b_format(ctx, "%s", text);
+    char *printable = p2b_format(ctx, "%s", text ? text : "");
     p2b_make_printable(printable);
     p2b_append(ctx, &xml, "%s", "");
     for (const char *at = printable; *at; at++)
@@ -137,10 +139,10 @@ static void write_case(const p2b_verification *v, p2b_buffer *text, const char *
     p2b_context *ctx = v->ctx;
     const char *where = describe_divergence(v);
     p2b_append(ctx, text, "    <testcase classname=\"%s\" name=\"%s\">",
-               escaped(ctx, p2b_name_of((v->b ? v->b : v->a)->path)), escaped(ctx, name));
+               p2b_escape_markup(ctx, p2b_name_of((v->b ? v->b : v->a)->path)), p2b_escape_markup(ctx, name));
     if (problem)
-        p2b_append(ctx, text, "<failure message=\"%s\">%s</failure>", escaped(ctx, problem),
-                   escaped(ctx, where ? where : problem));
+        p2b_append(ctx, text, "<failure message=\"%s\">%s</failure>", p2b_escape_markup(ctx, problem),
+                   p2b_escape_markup(ctx, where ? where : problem));
     p2b_append(ctx, text, "</testcase>\n");
 }
 
@@ -164,9 +166,15 @@ static p2b_buffer junit_report(const p2b_verification *v)
 void p2b_report_verification(const p2b_verification *v, p2b_buffer *text)
 {
     const p2b_options *options = v->options;
-    p2b_output *files[3];
+    p2b_output *files[5];
     size_t count = 0;
-    print_text(v, text);
+    p2b_buffer summary = {0};
+    print_text(v, &summary);
+    p2b_append(v->ctx, text, "%s", summary.at);
+    if (options->html_report)
+        files[count++] = p2b_output_of_text(v->ctx, options->html_report, p2b_html_report(v, summary.at));
+    if (options->saved_inputs && v->failed_run)
+        files[count++] = p2b_draft_failed_inputs(v);
     if (options->json_report)
         files[count++] = p2b_output_of_text(v->ctx, options->json_report, json_report(v));
     if (options->junit_report)

@@ -1,5 +1,7 @@
 #include "bridge/weights/stream.h"
 
+#include <string.h>
+
 #include "bridge/base/output.h"
 #include "bridge/weights/read.h"
 
@@ -84,4 +86,20 @@ void p2b_tensor_stream(p2b_streamer *streamer, const p2b_tensor *tensor, p2b_sin
     } else {
         stream_chunks(streamer, tensor, sink);
     }
+}
+
+static void collect(void *receiver, const void *bytes, size_t size)
+{
+    char **end = receiver;
+    memcpy(*end, bytes, size);
+    *end += size;
+}
+
+const void *p2b_tensor_gather(p2b_context *ctx, p2b_streamer *streamer, const p2b_tensor *tensor)
+{
+    if (tensor->elements)
+        return tensor->elements;
+    char *elements = p2b_allocate(ctx, (size_t)p2b_tensor_bytes(tensor), 1);
+    p2b_tensor_stream(streamer, tensor, (p2b_sink){collect, &(char *){elements}});
+    return elements;
 }

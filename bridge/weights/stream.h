@@ -16,5 +16,7 @@ bool p2b_is_plain_copy(const p2b_tensor *tensor);
 
 /* For a small tensor in memory or in a file: its elements, in the arena. */
 const void *p2b_tensor_load(p2b_context *ctx, const p2b_tensor *tensor);
+/* The same for one of any kind. */
+const void *p2b_tensor_gather(p2b_context *ctx, p2b_streamer *streamer, const p2b_tensor *tensor);
 
 #endif

@@ -19,6 +19,11 @@ p2b_op_id p2b_twin(const p2b_call *c)
     return reading_of(c)->rule->twin;
 }
 
+bool p2b_is_our_export(const p2b_call *c)
+{
+    return p2b_translation_of(c)->notes->are_present;
+}
+
 int64_t p2b_opset(const p2b_call *c)
 {
     return c->node->opset;

@@ -29,6 +29,8 @@ extern const p2b_import_rule *const p2b_import_families[]; /* all of them, and t
 bool p2b_is_op(const p2b_call *c, const char *names);
 p2b_op_id p2b_twin(const p2b_call *c);
 int64_t p2b_opset(const p2b_call *c);
+/* Whether the model has our metadata, and so does what a PyTorch program does. */
+bool p2b_is_our_export(const p2b_call *c);
 bool p2b_wants(const p2b_call *c, size_t output);
 size_t p2b_output_count(const p2b_call *c);
 

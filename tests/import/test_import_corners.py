@@ -283,3 +283,23 @@ def test_a_loop_whose_body_cannot_run_may_have_no_rounds():
     with pytest.raises(RuntimeError, match="out of range"):
         imported.run(torch.randn(3), torch.tensor(1))
     importing.failure(4, text.replace("Loop(n", "Loop(three"))
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("operator", "outputs", "settings"),
+    [
+        ("MaxPool", "y", {}),
+        ("MaxPool", "y z", {}),
+        ("AveragePool", "y", {}),
+        ("AveragePool", "y", {"count_include_pad": 1}),
+        ("LpPool", "y", {}),
+    ],
+)
+def test_a_pooling_window_that_is_larger_than_its_input_gives_one_cell(operator, outputs, settings, rank):
+    pool = importing.node(operator, "x", outputs, kernel_shape=[3] * rank, strides=[3] * rank, **settings)
+    source = importing.model([pool], [importing.value("x", [1, 2, *"abc"[:rank]])], outputs.split())
+    feeds = [[torch.randn(1, 2, *sizes[:rank])] for sizes in ((1, 7, 3), (2, 2, 2), (8, 3, 1), (6, 4, 5))]
+    exported = support.convert(importing.assert_same_answers(source, feeds).path)
+    for feed in feeds:
+        support.assert_close(exported.run(*feed), importing.reference(source)(feed))

@@ -118,7 +118,19 @@ def test_a_model_from_elsewhere_equals_its_import():
         return importing.saved(importing.model(nodes, [importing.value("input.1", ["n", 4])], ["y"], weights))
 
     assert not differences(model([-1, 2]), importing.convert(model([-1, 2])).path)
-    assert differences(model([-1, 2]), model([-1, 1])) == [("state", "shape", "bytes")]
+    assert not differences(model([-1, 2]), model([-1, 1]))
+
+
+def test_the_sizes_of_a_split_are_no_state_but_integers_that_are_added_are():
+    def model(name, offset):
+        weights = {name: torch.tensor([1, 3]), "offset": torch.tensor([offset])}
+        body = f"s = Add(x, offset)  a, b = Split(s, {name})"
+        return importing.saved(importing.parse(f"g (int64[4] x) => (int64[1] a, int64[3] b) {{ {body} }}", weights))
+
+    archive = importing.convert(model("sizes", 1)).path
+    for other in model("lengths", 1), archive, support.convert(archive).path:
+        assert not differences(model("sizes", 1), other)
+    assert differences(model("sizes", 1), model("sizes", 2)) == [("state", "offset", "bytes")]
 
 
 def test_damage_is_no_difference():

@@ -44,13 +44,13 @@ def test_rounding_that_the_reference_magnifies_is_no_difference():
 
     report = verify(wave(1.0, 10000.0), wave(100.0, 100.0))
     assert report["equivalent"]
-    assert "last bit" in report["notes"][0]
+    assert "last bits" in report["notes"][-1]
     assert not verify(wave(1.0, 10000.0), wave(100.0, 100.0), "--atol", "2e-4")["equivalent"]
     assert not verify(wave(1.0, 10000.0), wave(1.0, 10000.1))["equivalent"]
     report = verify(wave(1.0, 1e6), wave(1000.0, 1000.0))
-    assert not report["equivalent"]
-    assert "needs a larger --atol" in report["notes"][0]
-    assert not verify(wave(1.0, 1e6), unary("y = Add(x, a)", a=torch.tensor(1000.0)))["notes"]
+    assert report["equivalent"]
+    assert any("was not compared" in note for note in report["notes"])
+    assert not verify(wave(1.0, 1e6), unary("y = Add(x, a)", a=torch.tensor(1000.0)))["equivalent"]
 
 
 @pytest.mark.parametrize(("operator", "z"), [("Sub", 1.5), ("Add", -1.5)])

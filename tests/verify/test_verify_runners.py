@@ -9,6 +9,7 @@ import importing
 import numpy as np
 import pytest
 import support
+import torch
 from support import INVALID, ROOT, SYSTEM, USAGE
 from verifying import failure, verify
 
@@ -124,3 +125,44 @@ def test_a_runner_starts_with_the_telemetry_of_onnx_runtime_off(flag, setting, m
     Path("runner").write_text('#!/bin/sh\necho "[$ORT_DISABLE_TELEMETRY $OTHER]" >&2\n')
     Path("runner").chmod(0o700)
     assert "[1 kept]" in failure(SYSTEM, picker(), picker(), flag, "./runner")
+
+
+@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino", "opencv", "tract", "reference"])
+def test_each_runtime_runs_b_and_locates_a_fault(runtime):
+    def model(operator):
+        return importing.saved(f"g (float[n, 4] x) => (float[n, 4] y) {{ t = {operator}(x)  y = Mul(t, x) }}")
+
+    assert verify(model("Tanh"), model("Tanh"), "--runtime", runtime)["equivalent"]
+    assert verify(model("Tanh"), model("Sigmoid"), "--runtime", runtime)["first_divergence"]["node"] == "t"
+
+
+def test_export_verifies_on_its_target_and_a_missing_package_is_named(monkeypatch):
+    archive = support.save(torch.nn.Linear(4, 3), (torch.ones(2, 4),))
+    assert "Equivalent" in support.command("export", archive, "-o", "m.onnx", "--target", "opencv", "--verify").stdout
+    Path("sitecustomize.py").write_text("import sys\nsys.modules['cv2'] = None\n")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    message = support.failure(SYSTEM, archive, "--target", "opencv", "--verify", "--python", sys.executable)
+    assert f"{sys.executable} -m pip install opencv-python-headless" in message
+    assert "--runtime" in failure(USAGE, "m.onnx", archive, "--runtime", "tract")
+
+
+def test_a_runner_that_dies_is_described():
+    b = picker()
+    message = failure(SYSTEM, picker(), b, "--runner", "read request; kill -SEGV $$;")
+    assert all(words in message for words in (str(b), "signal 11", "float32[2, 4], int64[2]")), message
+
+
+def test_inputs_that_end_the_process_of_a_are_passed_over():
+    Path("fragile.py").write_text(
+        "import numpy, os\n"
+        "save = numpy.savez\n"
+        "def savez(path, **arrays):\n"
+        "    if len(arrays['output_0']) == 1:\n        os.abort()\n"
+        "    save(path, **arrays)\n"
+        "numpy.savez = savez\n"
+    )
+    Path("python").write_text(f'#!/bin/sh\nPYTHONPATH=. exec "{sys.executable}" "$@"\n')
+    Path("python").chmod(0o700)
+    report = verify(picker(), picker(), "--python", "./python", "--preload", "fragile")
+    assert report["equivalent"]
+    assert "signal 6" in report["notes"][0]

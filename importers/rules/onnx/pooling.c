@@ -5,13 +5,45 @@ typedef struct {
     p2b_sizes sizes;
     bool rounds_up;
     p2b_sizes overhang; /* how far the last window reaches past the input: more or less than the padding there */
+    p2b_sizes kept;     /* of the result, which may be fewer than `sizes` */
+    bool may_be_short;
 } pooling;
+
+/* ONNX Runtime rounds the number of steps toward zero, so an input that is a little shorter than the window gives one
+ * cell, and published models rely on that. Rounding up does the same, and any cell too many is then cut off. */
+static void allow_short_input(p2b_call *c, pooling *p, const p2b_value *x)
+{
+    const p2b_window *w = &p->window;
+    p->kept = p2b_sizes_part(c->ctx, x->sizes, 0, p2b_rank(x));
+    for (int i = 0; i < w->count && !p->rounds_up && !p2b_after(w->padding_mode, "SAME") && !p2b_is_our_export(c);
+         i++) {
+        p2b_sym *size = x->sizes.at[i + 2], *stride = w->strides.at[i];
+        p2b_sym *slack = p2b_sym_sub(p2b_sym_add(w->before.at[i], w->after.at[i]), w->reach.at[i]);
+        bool may_be_short = stride->min > 1 && slack->min < -1 && size->min < -slack->min;
+        slack = p2b_sym_add(size, slack);
+        p->kept.at[i + 2] =
+            p2b_sym_plus(p2b_sym_floordiv(may_be_short ? p2b_sym_max(slack, p2b_int(c->ctx, 0)) : slack, stride), 1);
+        p->may_be_short |= may_be_short;
+        p2b_guide_examples(c, p2b_sym_at_most(p2b_int(c->ctx, 0), slack));
+    }
+    p->rounds_up |= p->may_be_short;
+}
+
+static p2b_value *kept_cells(p2b_call *c, const pooling *p, p2b_value *y)
+{
+    for (int axis = 2; p->may_be_short && axis < p2b_rank(y); axis++)
+        if (y->sizes.at[axis] != p->kept.at[axis])
+            y = p2b_with_sizes(c, ATEN(c, slice, y, axis, 0, p->kept.at[axis]),
+                               p2b_sizes_with(c->ctx, y->sizes, axis, p->kept.at[axis]));
+    return y;
+}
 
 static pooling read_pooling(p2b_call *c, const p2b_value *x)
 {
     pooling p = {p2b_read_window(c, p2b_rank(x) - 2, (p2b_sizes){0}), .rounds_up = p2b_int_or(c, "ceil_mode", 0)};
     const p2b_window *w = &p.window;
     p.rounds_up &= !p2b_after(w->padding_mode, "SAME");
+    allow_short_input(c, &p, x);
     p.sizes = p2b_slide(c, &p.window, x, p.rounds_up);
     p.overhang = p2b_sizes_new(c->ctx, w->count);
     for (int i = 0; i < w->count; i++) {
@@ -70,10 +102,10 @@ static p2b_value *max_pool(p2b_call *c)
                   P2B_VALUES(c, padded, w->kernel, w->strides, is_direct ? w->before : zeros, w->dilations,
                              is_direct && p.rounds_up));
     if (!p2b_wants(c, 1))
-        return p2b_cast(c, p2b_with_sizes(c, y, p.sizes), x->dtype);
+        return p2b_cast(c, kept_cells(c, &p, p2b_with_sizes(c, y, p.sizes)), x->dtype);
     y = p2b_with_type(c, y, LIST(c, p2b_typed(c->ctx, padded->dtype, p.sizes), p2b_typed(c->ctx, P2B_INT64, p.sizes)));
-    return LIST(c, p2b_cast(c, y->items[0], x->dtype),
-                global_positions(c, y->items[1], x, padded->sizes, is_direct ? zeros : w->before));
+    return LIST(c, p2b_cast(c, kept_cells(c, &p, y->items[0]), x->dtype),
+                global_positions(c, kept_cells(c, &p, y->items[1]), x, padded->sizes, is_direct ? zeros : w->before));
 }
 
 /* The sum over each window, for any padding and dilation. `before` and `after` are the zeros to add. */
@@ -104,12 +136,16 @@ static p2b_value *average_pool(p2b_call *c)
             p2b_is(w->before.at[i], 0) && !p.rounds_up ? p2b_is(is_short, true) : !p2b_is(is_short, false);
         is_direct &= !may_be_short && !p2b_is_half(x->dtype);
     }
-    if (is_direct)
-        return p2b_with_sizes(
-            c,
-            p2b_build(c, (p2b_op_id)(ATEN_avg_pool1d + w->count - 1),
-                      P2B_VALUES(c, x, w->kernel, w->strides, w->before, p.rounds_up, counts_padding)),
-            p.sizes);
+    p2b_sym *whole = p2b_sizes_product(c->ctx, w->kernel);
+    bool divides_by_whole = p.may_be_short && counts_padding;
+    if (is_direct && !(divides_by_whole && w->count == 1)) {
+        p2b_value *y = w->count == 1
+                           ? ATEN(c, avg_pool1d, x, w->kernel, w->strides, w->before, p.rounds_up, counts_padding)
+                           : p2b_build(c, (p2b_op_id)(ATEN_avg_pool1d + w->count - 1),
+                                       P2B_VALUES(c, x, w->kernel, w->strides, w->before, p.rounds_up, counts_padding,
+                                                  divides_by_whole ? P2B_VALUE(c, whole) : NULL));
+        return kept_cells(c, &p, p2b_with_sizes(c, y, p.sizes));
+    }
     p2b_sizes counted = p2b_sizes_join(c->ctx, p2b_repeated(c, 2, 1), p2b_sizes_part(c->ctx, x->sizes, 2, p2b_rank(x)));
     p2b_sizes before = counts_padding ? p2b_repeated(c, w->count, 0) : w->before,
               after = p2b_sizes_part(c->ctx, p.overhang, 0, w->count);
@@ -118,8 +154,9 @@ static p2b_value *average_pool(p2b_call *c)
         after.at[i] = p2b_sym_sub(after.at[i], w->after.at[i]);
     }
     p2b_value *sums = window_sums(c, p2b_widened(c, x), &p, w->before, p.overhang);
-    return p2b_cast(c, ATEN(c, div, sums, window_sums(c, ATEN(c, ones, counted, sums->dtype), &p, before, after)),
-                    x->dtype);
+    p2b_value *counts =
+        divides_by_whole ? P2B_VALUE(c, whole) : window_sums(c, ATEN(c, ones, counted, sums->dtype), &p, before, after);
+    return p2b_cast(c, kept_cells(c, &p, ATEN(c, div, sums, counts)), x->dtype);
 }
 
 static p2b_value *lp_pool(p2b_call *c)
@@ -127,8 +164,8 @@ static p2b_value *lp_pool(p2b_call *c)
     p2b_value *x = p2b_in(c, 0);
     pooling p = read_pooling(c, x);
     double order = p2b_float_or(c, "p", 2);
-    return ATEN(c, pow, window_sums(c, ATEN(c, pow, ATEN(c, abs, x), order), &p, p.window.before, p.overhang),
-                1 / order);
+    p2b_value *sums = window_sums(c, ATEN(c, pow, ATEN(c, abs, x), order), &p, p.window.before, p.overhang);
+    return ATEN(c, pow, kept_cells(c, &p, sums), 1 / order);
 }
 
 static p2b_value *global_pool(p2b_call *c)

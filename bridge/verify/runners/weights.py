@@ -1,7 +1,7 @@
 """Changes a loaded archive's weights, for a checkpoint's, for B's quantised ones, or by a little noise."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -57,15 +57,31 @@ def change_weight(weight: Callable[[str], torch.Tensor], change: dict[str, Any],
         weight(key).data = whole
 
 
+class TiesInOrder(torch.overrides.TorchFunctionMode):
+    """PyTorch leaves the order of equal elements open. This takes the one that ONNX prescribes."""
+
+    def __torch_function__(self, function: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        aten, kwargs = torch.ops.aten, kwargs or {}
+        if function not in (aten.topk.default, aten.sort.default, aten.argsort.default) or not args[0].dim():
+            return function(*args, **kwargs)
+        given = dict(zip((argument.name for argument in function._schema.arguments), args, strict=False)) | kwargs
+        axis, is_descending = given.get("dim", -1), given.get("descending", given.get("largest", "k" in given))
+        both = args[0].sort(stable=True, dim=axis, descending=is_descending)
+        results = tuple(x.narrow(axis, 0, given.get("k", x.shape[axis])).contiguous() for x in both)
+        return results[1] if function == aten.argsort.default else results
+
+
 @contextmanager
 def shaken(tensors: list[torch.Tensor], grain: float, seed: int) -> Iterator[None]:
-    """Each real number is off by about `grain` of its size."""
+    """Each real number is off by about `grain` of its size, and ties may fall another way."""
     random = torch.Generator().manual_seed(seed)
     moved = {id(x): (x, x.data) for x in tensors if grain and type(x.data) is torch.Tensor and x.is_floating_point()}
     try:
         for x, exact in moved.values():
-            x.data = (exact.double() * (1 + grain * torch.randn(x.shape, generator=random))).to(x.dtype)
-        yield
+            wide = exact if exact.dtype == torch.float64 else exact.float()
+            x.data = wide.addcmul(wide, 4 * torch.rand(x.shape, generator=random) - 2, value=grain).to(x.dtype)
+        with TiesInOrder() if grain else nullcontext():
+            yield
     finally:
         for x, exact in moved.values():
             x.data = exact
