@@ -18,6 +18,7 @@ static void find_counterparts(const p2b_planner *p)
                 v->b && v->input_partners ? v->b->inputs.at[v->input_partners[input_index]]->sizes : (p2b_sizes){0};
             size->theirs = !size->theirs && theirs.count == input->sizes.count ? theirs.at[axis] : size->theirs;
             size->is_leading |= axis == 0 && (input->sizes.count > 1 || v->uses[input_index].is_length);
+            size->is_sound |= v->clues.cuts_frames && p2b_is_real(input->dtype) && input->sizes.count == 2 && axis == 1;
             size->is_last |= axis == input->sizes.count - 1;
         }
 }

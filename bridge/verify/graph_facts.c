@@ -54,12 +54,14 @@ static void search(p2b_verification *v, const p2b_model *model, const p2b_graph 
         if (table && p2b_has_word(READING_ROWS, node->op->name) && !is_indexed_by_an_input(v, table))
             for (int axis = 0; axis < table->rank; axis++)
                 note_length(v, table->sizes[axis]);
+        v->clues.cuts_frames |= p2b_has_word("STFT DFT stft Conv conv1d", node->op->name);
         v->clues.has_branches |= p2b_has_word("If cond", node->op->name);
         for (size_t i = 0; i < node->argument_count; i++) {
             p2b_reals bounds = p2b_has_word(CLAMPING, node->op->name) ? p2b_constant_numbers(model, node->arguments[i])
                                                                       : (p2b_reals){0};
             if (bounds.count == 1 && fabs(bounds.at[0]) <= LARGEST_CLAMP)
                 v->clues.widest_clamp = fmax(v->clues.widest_clamp, fabs(bounds.at[0]));
+            v->clues.has_tiny_clamp |= bounds.count == 1 && bounds.at[0] > 0 && bounds.at[0] < 1 / LARGEST_CLAMP;
             if (p2b_graph_argument(node, i))
                 search(v, model, p2b_graph_argument(node, i));
         }

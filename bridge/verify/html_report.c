@@ -21,7 +21,7 @@ static const char HEAD[] =
     "pre { white-space: pre-wrap; overflow-wrap: anywhere; background: #f4f4f4; padding: 1em }\n"
     "table { border-collapse: collapse; width: 100% } td, th { text-align: left; padding: 2px 8px; overflow-wrap: "
     "anywhere }\n"
-    "td:nth-child(-n+2) { white-space: nowrap } tr:target { outline: 2px solid #222 }\n"
+    "th, td:nth-child(-n+2), td:nth-child(4) { white-space: nowrap } tr:target { outline: 2px solid #222 }\n"
     "tr.differs { color: #b3261e } tr.first { background: #fde7e5; font-weight: bold }\n"
     "svg { width: 100% } svg text { font-size: 12px; fill: #555 } line { stroke: #ddd }\n"
     "polyline { fill: none; stroke: #aaa } circle { fill: #1a66b3 } circle.differs, circle.first { fill: #b3261e }\n"

@@ -144,7 +144,8 @@ static void note_weights_grain(p2b_verification *v)
 typedef struct {
     double weights, halves, bytes, nibbles; /* elements */
     p2b_dtype half;
-    bool quantizes, rounds_to_half;
+    size_t quantizers;
+    bool rounds_to_half;
 } census;
 
 static void count_operators(census *found, const p2b_graph *graph)
@@ -152,8 +153,8 @@ static void count_operators(census *found, const p2b_graph *graph)
     P2B_EACH (p2b_node *, node, graph->nodes) {
         const char *name = node->op->name;
         const p2b_value *to = node->op->id == ONNX_Cast ? p2b_attribute(node, "to") : NULL;
-        found->quantizes |= strstr(name, "Quantize") || strstr(name, "NBits") || strstr(name, "QLinear") ||
-                            p2b_after(name, "quantize_per");
+        found->quantizers += strstr(name, "Quantize") || strstr(name, "NBits") || strstr(name, "QLinear") ||
+                             p2b_after(name, "quantize_per");
         found->rounds_to_half |= p2b_is_kind(to, P2B_SCALAR) && p2b_is(to->scalar, P2B_HALF);
         for (size_t i = 0; i < node->argument_count; i++)
             if (p2b_graph_argument(node, i))
@@ -190,9 +191,11 @@ static void note_foreign_grain(p2b_verification *v)
     v->has_narrow_range = own > 0 || is_a_half || is_b_half || a.rounds_to_half;
     if (is_a_half || is_b_half)
         v->grain = fmax(v->grain, p2b_dtypes[is_b_half ? b.half : a.half].epsilon / 2);
-    if (a.quantizes)
+    bool is_same_arithmetic = v->a->format == P2B_ONNX && v->b->format == P2B_ONNX && a.quantizers == b.quantizers &&
+                              v->options->runtime <= P2B_ONNXRUNTIME && !v->options->runner;
+    if (a.quantizers && !is_same_arithmetic)
         v->grain = fmax(v->grain, FLIPPING_GRAIN);
-    if (own == 0 && v->a->module && b.quantizes && b.bytes > 0 && !a.quantizes && a.bytes == 0) {
+    if (own == 0 && v->a->module && b.quantizers && b.bytes > 0 && !a.quantizers && a.bytes == 0) {
         v->grain = b.nibbles > 0 ? INT4_GRAIN : INT8_GRAIN;
         v->has_narrow_range = true;
         P2B_NOTE(v, "B is quantised and A is not, so the tolerance allows for that rounding");

@@ -9,7 +9,7 @@ typedef struct {
     p2b_sym *symbol, *theirs; /* what B has where A first has the symbol as a whole size */
     int64_t min, max, example, base, value;
     int64_t largest; /* that A has run at */
-    bool has_varied, is_leading, is_last;
+    bool has_varied, is_leading, is_last, is_sound;
     bool is_max_given; /* by --dim */
 } p2b_free_size;
 

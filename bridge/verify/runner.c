@@ -16,7 +16,7 @@ enum {
     LOG_TAIL = 4096,
     SHOWN_LOG = 500,
     SHOWN_INPUTS = 200,
-    MOST_RESTARTS = 4,
+    MOST_RESTARTS = 16,
 };
 
 /* Each of these is several scripts, one after the other. */

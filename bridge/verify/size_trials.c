@@ -13,7 +13,9 @@ enum {
     LARGEST_FIRST_BATCH = 4,
     LARGE_BATCH = 17,
     LARGE_LENGTH = 320,
-    LONGEST = 4100, /* attention costs its square */
+    SAMPLES_OF_SOUND = 16000,
+    SHORT_SOUND = 200, /* about one frame */
+    LONGEST = 4100,    /* attention costs its square */
 };
 
 /* What one run may cost, where that is more than the first one's. The last is weights times positions. */
@@ -33,12 +35,16 @@ static bool try_guess(p2b_planner *p, const int64_t numbers[3], bool only_last)
     return p2b_input_elements(p) <= MOST_GUESSED_ELEMENTS && p2b_try_run(p);
 }
 
-static bool try_examples(p2b_planner *p, bool cuts_batch)
+/* An example may be a guess of import's: a batch that is large for nothing, or too little sound to fill some frames. */
+static bool try_examples(p2b_planner *p, bool corrects)
 {
     for (size_t i = 0; i < p->count; i++) {
         p2b_free_size *size = &p->sizes[i];
-        bool is_cut = size->is_leading && (!size->example || (cuts_batch && size->example > LARGEST_FIRST_BATCH));
-        p2b_set_size(size, is_cut ? 2 : size->example ? size->example : 5 + 2 * (int64_t)i);
+        int64_t example = size->example ? size->example : size->is_leading ? 2 : 5 + 2 * (int64_t)i;
+        if (corrects && size->is_leading && example > LARGEST_FIRST_BATCH)
+            example = 2;
+        p2b_set_size(size,
+                     corrects && size->is_sound && example < SAMPLES_OF_SOUND / 4 ? SAMPLES_OF_SOUND / 4 : example);
     }
     return p2b_try_run(p);
 }
@@ -141,6 +147,9 @@ static bool try_size(p2b_planner *p, const p2b_free_size *only, bool with_its_li
 
 static void try_smallest(p2b_planner *p)
 {
+    for (size_t i = 0; i < p->count && i < MOST_TRIED_ALONE; i++)
+        if (p->sizes[i].is_sound && !try_size(p, &p->sizes[i], false, SHORT_SOUND))
+            try_size(p, &p->sizes[i], false, (int64_t)4 * SHORT_SOUND);
     if (!try_size(p, NULL, false, 1))
         for (size_t i = 0; i < p->count && i < MOST_TRIED_ALONE; i++)
             if (!try_size(p, &p->sizes[i], false, 1))
@@ -174,6 +183,8 @@ static lengths large_values(const p2b_planner *p, const p2b_free_size *size)
             P2B_PUSH(ctx, values, length - spare);
     for (int64_t value = size->is_leading ? LARGE_BATCH : LARGE_LENGTH; value > 4; value /= 2)
         P2B_PUSH(ctx, values, value);
+    if (size->is_sound)
+        P2B_PUSH(ctx, values, SAMPLES_OF_SOUND);
     if (!size->is_leading && size->base < INT64_MAX / 4)
         P2B_PUSH(ctx, values, 4 * size->base);
     if (values.count)

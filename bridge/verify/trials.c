@@ -10,7 +10,7 @@ enum {
     MOST_STYLED_ELEMENTS = 1 << 17, /* above which the batch is cut for the further kinds of values */
 };
 
-static const double SMALL = 1e-3, LARGE = 10, PIXELS = 255, MILD = 4;
+static const double TINY = 1e-5, SMALL = 1e-3, LARGE = 10, PIXELS = 255, MILD = 4;
 
 const char *p2b_add_run(p2b_verification *v, const char *title, p2b_tensors inputs)
 {
@@ -146,6 +146,8 @@ static void vary_scales(p2b_planner *p, p2b_style plain)
     if (v->has_narrow_range)
         return;
     try_scale(p, plain, SMALL, 0);
+    if (v->clues.has_tiny_clamp)
+        try_scale(p, plain, TINY, 0);
     try_scale(p, plain, PIXELS, 1);
     if (v->clues.widest_clamp > 0)
         try_scale(p, plain, LARGE * fmax(v->clues.widest_clamp, LARGE), 0);
@@ -206,8 +208,8 @@ void p2b_run_on_generated_inputs(p2b_verification *v)
 {
     p2b_planner p = {v, .tried = p2b_map_new(v->ctx)};
     require_shapes(v);
-    p2b_find_free_sizes(&p);
     p2b_find_clues(v);
+    p2b_find_free_sizes(&p);
     if (!find_base(&p, p2b_try_examples) && !find_base(&p, p2b_find_sizes))
         fail_without_base(&p);
     if (p.style.sign)

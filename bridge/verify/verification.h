@@ -43,7 +43,8 @@ typedef struct {
 typedef struct {
     P2B_VECTOR(int64_t) table_lengths; /* of the weights that are read by position */
     double widest_clamp;
-    bool has_branches;
+    bool has_tiny_clamp, has_branches;
+    bool cuts_frames; /* as a model of sound does */
 } p2b_clues;
 
 /* How the values of one run are drawn. Zero is the plain way. */

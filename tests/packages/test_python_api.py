@@ -12,6 +12,7 @@ from pathlib import Path
 import onnx
 import pytest
 import torch
+from installing import examples
 
 pytestmark = pytest.mark.usefixtures("warm_python")
 
@@ -115,3 +116,16 @@ def test_ctrl_c_cancels_the_call_and_its_runner(pt2bridge):
         pt2bridge.verify("model.onnx", "model.onnx", runner="read request; echo $$ >started; exec sleep 100 #")
     with pytest.raises(ProcessLookupError):
         os.kill(runner[0], 0)
+
+
+def test_the_helper_for_pytest_leaves_the_inputs_and_a_page(pt2bridge):
+    [test] = [code for kind, code in examples("docs/ci.md") if kind == "python"]
+    Path("test_model.py").write_text(test)
+    torch.export.save(program(), "model.pt2")
+    for source, status in ("model.pt2", 0), (program(), 1):
+        pt2bridge.to_onnx(source, "model.onnx")
+        done = subprocess.run([sys.executable, "-m", "pytest", "test_model.py"], capture_output=True, check=False)
+        assert (done.returncode, Path("reports/report.html").exists()) == (status, bool(status))
+    assert b"--inputs reports/inputs.npz" in done.stdout
+    with pytest.raises(pt2bridge.DifferentError, match="the given inputs"):
+        pt2bridge.verify("model.pt2", "model.onnx", inputs="reports/inputs.npz")

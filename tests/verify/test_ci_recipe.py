@@ -34,3 +34,9 @@ def test_the_recipes_pass_a_right_model_and_stop_a_wrong_one():
     assert run_block(2) == support.DIFFERENT
     shutil.copy(train(torch.nn.BatchNorm1d(3)), "model.pt2")
     assert run_block(0) == support.DIFFERENT
+
+
+def test_the_workflow_runs_the_recipe_s_commands():
+    commands = re.findall(r"run: (pt2bridge verify .*)", (support.ROOT / "examples/check-model.yml").read_text())
+    assert len(commands) == 2
+    assert all(f"\n{command}\n" in (support.ROOT / "docs/ci.md").read_text() for command in commands)

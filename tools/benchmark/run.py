@@ -252,10 +252,31 @@ def from_a_module(bench: Bench) -> Iterator[bool]:
         yield row(ours.seconds < peer.seconds and ours.peak_bytes <= peer.peak_bytes, TITLES[name], made, ours, peer)
 
 
+def checking(bench: Bench) -> Iterator[bool]:
+    """verify takes at most twice as long as a process that loads and runs both models once."""
+    archive = bench.archive("resnet18")
+    model = bench.made("resnet18.onnx", lambda path: [bench.tool, "export", archive, "-o", path])
+    commands = [with_torch("once", archive, model), [bench.tool, "verify", archive, model, "--python", sys.executable]]
+    once, verify = (cost.seconds for cost in in_turns(commands, bench.scratch, min(bench.runs, 3)))
+    heading("Model", "Running both once", "`verify`", "Ratio")
+    yield row(verify <= 2 * once, "ResNet-18", f"{once:.1f} s", f"{verify:.1f} s", f"{verify / once:.2f}")
+
+
 def main() -> int:
     parts = {
         part.__name__: part
-        for part in (copying, shrinking, beyond_memory, narrow, growth, running, loading, generating, from_a_module)
+        for part in (
+            copying,
+            shrinking,
+            beyond_memory,
+            narrow,
+            growth,
+            running,
+            loading,
+            generating,
+            from_a_module,
+            checking,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tool", type=Path, default=ROOT / "build/pt2bridge")

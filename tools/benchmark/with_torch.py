@@ -50,8 +50,8 @@ def example(name: str) -> Example:
     import torchvision
     import transformers
 
-    if name == "resnet50":
-        return torchvision.models.resnet50(), torch.randn(2, 3, 224, 224)
+    if name.startswith("resnet"):
+        return torchvision.models.get_model(name), torch.randn(2, 3, 224, 224)
     tokens = torch.randint(1000, (2, 16))
     if name == "bert":
         return FirstOutput(transformers.BertModel(transformers.BertConfig())), tokens
@@ -62,7 +62,7 @@ def example(name: str) -> Example:
 def make(name: str, target: Path) -> None:
     torch.manual_seed(0)
     model, inputs = example(name)
-    dynamic = dict.fromkeys(range(1 if name == "resnet50" else 2), torch.export.Dim.AUTO)
+    dynamic = dict.fromkeys(range(1 if name.startswith("resnet") else 2), torch.export.Dim.AUTO)
     draft = target.with_name("draft.pt2")
     torch.export.save(torch.export.export(model.eval(), (inputs,), dynamic_shapes=(dynamic,)), draft)
     draft.rename(target)
@@ -97,9 +97,19 @@ def export(source: str, target: Path) -> None:
 
 def from_module(exporter: str, name: str, target: Path) -> None:
     model, inputs = example(name)
-    shapes = (dict.fromkeys(range(1 if name == "resnet50" else 2), torch.export.Dim.AUTO),)
+    shapes = (dict.fromkeys(range(1 if name.startswith("resnet") else 2), torch.export.Dim.AUTO),)
     if exporter:
         importlib.import_module(exporter).export(model.eval(), (inputs,), target, dynamic_shapes=shapes, verbose=False)
+
+
+def run_once(archive: str, model: Path) -> None:
+    import onnxruntime
+
+    images = torch.randn(2, 3, 224, 224)
+    with torch.no_grad():
+        torch.export.load(archive).module()(images)
+    session = onnxruntime.InferenceSession(model)
+    session.run(None, {session.get_inputs()[0].name: images.numpy()})
 
 
 def trace(name: str, target: Path) -> None:
@@ -109,7 +119,7 @@ def trace(name: str, target: Path) -> None:
     for name_in_model, buffer in model.named_buffers():
         if name_in_model.endswith("running_mean"):  # else the tracer shares equal biases, which the peer cannot read
             buffer.normal_(std=0.01)
-    axes = {"input": {0: "batch"} if name == "resnet50" else {0: "batch", 1: "length"}}
+    axes = {"input": {0: "batch"} if name.startswith("resnet") else {0: "batch", 1: "length"}}
     torch.onnx.export(
         model.eval(), (inputs,), target, dynamo=False, opset_version=14, input_names=["input"], dynamic_axes=axes
     )
@@ -129,6 +139,7 @@ if __name__ == "__main__":
         "make": make,
         "trace": trace,
         "huge": huge,
+        "once": run_once,
         "export": export,
         "import": import_,
     }

@@ -68,6 +68,9 @@ def load_elsewhere(path: str, runtime: str) -> Run:
 
         distinct = list(dict.fromkeys(names))
         model = variant(path, distinct)
+        for output in model.graph.output:  # OpenCV gives nothing for one that a node reads too
+            model.graph.node.append(onnx.helper.make_node("Identity", [output.name], [f"{output.name} as an output"]))
+            output.name += " as an output"
         onnx.load_external_data_for_model(model, "/")
         with tempfile.NamedTemporaryFile(suffix=".onnx", dir=folder) as file:
             onnx.save(model, file.name)
