@@ -107,6 +107,8 @@ typedef struct {
     /* Import */
     P2B_VECTOR(p2b_dim_range) dims;
     P2B_VECTOR(p2b_input_shape) shapes;
+    p2b_strings cut_outputs, trainables;
+    bool trains_constants, takes_keywords;
 
     /* Verify. A path or a command is NULL unless it is given. */
     bool verifies; /* the result of a conversion */

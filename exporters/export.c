@@ -13,6 +13,7 @@
 #include "exporters/opsets/opsets.h"
 #include "exporters/optimize/optimize.h"
 #include "exporters/precision/precision.h"
+#include "exporters/prepare/prepare.h"
 #include "exporters/quantize/quantize.h"
 #include "exporters/targets/onnxruntime/onnxruntime.h"
 #include "exporters/targets/targets.h"
@@ -73,8 +74,12 @@ static const struct {
     {"read", NULL, point_to_rules},
     {"inline", p2b_inline_wrappers},
     {"functionalize", p2b_functionalize},
+    {"vmap", p2b_expand_vmaps},
+    {"sparse", p2b_unpack_sparse_matrices},
+    {"packed-sequences", p2b_free_packed_rows},
     {"e8m0", p2b_hold_e8m0_as_bits},
     {"widen", NULL, p2b_widen_program, true, has_precision},
+    {"vector-signs", NULL, p2b_trace_vector_signs},
     {"lower", NULL, p2b_lower, true},
     {"simplify", NULL, p2b_simplify},
     {"fuse", NULL, p2b_fuse},

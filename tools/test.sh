@@ -25,6 +25,7 @@ import-models        ^(squeezenet1_1-traced|lstm-traced|bert-dynamo)$
 import-pitfalls      .
 import-traps         .
 import-reports       .
+import-published     .
 import-ops           none
 round-trip-models    ^(lstm|bert)$
 round-trip-pitfalls  none

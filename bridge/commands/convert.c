@@ -4,6 +4,7 @@
 #include "bridge/base/report.h"
 #include "bridge/formats/onnx/external_data.h"
 #include "bridge/formats/pt2/upgrade.h"
+#include "bridge/formats/python/write.h"
 #include "bridge/verify/model.h"
 #include "bridge/verify/verify.h"
 #include "exporters/export.h"
@@ -99,6 +100,8 @@ static void export_task(const p2b_conversion *task)
 
 static void import_task(const p2b_conversion *task)
 {
+    if (p2b_is_source_path(task->target) && task->options->verifies)
+        p2b_fail(task->ctx, P2B_USAGE, "--verify runs no source file; import to a .pt2 archive to verify the graph");
     convert(task, import_model);
 }
 

@@ -61,6 +61,10 @@ typedef struct {
 } p2b_boxed_number;
 
 typedef struct {
+    const char *key, *value;
+} p2b_property;
+
+typedef struct {
     p2b_context *ctx;
     /* Its inputs are the user's, flattened. One that was fixed at export is a static scalar, a text or None. */
     p2b_graph *graph;
@@ -79,7 +83,9 @@ typedef struct {
     /* The names in the ONNX model that it was imported from, or that it is exported to. The maps may be NULL. */
     p2b_map *onnx_keys, *onnx_inputs; /* by a weight's key and an input's name, where they differ */
     p2b_strings output_names;
-    p2b_map *size_names; /* by expression */
+    p2b_map *size_names;                   /* by expression */
+    P2B_VECTOR(p2b_property *) properties; /* ONNX's metadata_props, but for ours */
+    p2b_map *properties_by_key;
 
     /* ONNX */
     int opset;            /* to export to; 0 while it is left open */
@@ -95,6 +101,11 @@ typedef struct {
     const char *dialect; /* set if it is such an archive */
     p2b_values files;    /* the archive's extra ones, as keywords */
 } p2b_module;
+
+/* Replaces one with the same key. */
+void p2b_set_property(p2b_module *module, const char *key, const char *value);
+/* Of the main graph. A name that it lacks is P2B_USAGE. */
+p2b_values p2b_values_named(const p2b_module *module, p2b_strings names);
 
 static inline bool p2b_is_state(const p2b_weight *weight)
 {

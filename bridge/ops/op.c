@@ -37,13 +37,15 @@ static const p2b_op *find_overload(p2b_context *ctx, const char *name, const cha
 
 bool p2b_has_namespace(p2b_context *ctx, const char *name)
 {
-    return p2b_has_word("higher_order prims pt2bridge quantized_decomposed torchao torchvision",
+    return p2b_has_word("functorch higher_order onnx prims pt2bridge quantized_decomposed torchao torchvision transformers",
                         p2b_substring(ctx, name, strcspn(name, ".")));
 }
 
 /* Outside ATen, there are no in-place or `_copy` forms. */
 static const p2b_op *find_in_other_namespace(p2b_context *ctx, const char *name)
 {
+    const char *step = p2b_after(name, "torch._functorch.predispatch.");
+    name = step ? p2b_format(ctx, "functorch.%s", step) : name;
     if (!p2b_has_namespace(ctx, name))
         return NULL;
     return p2b_map_find(ctx->operators, name,

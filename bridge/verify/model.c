@@ -175,7 +175,7 @@ static p2b_sizes flagged_sizes(p2b_context *ctx, const p2b_options *options, con
 static void describe_onnx(p2b_model *model, const p2b_options *options)
 {
     p2b_context *ctx = model->ctx;
-    p2b_module *module = model->module = p2b_read_onnx(ctx, model->file, NULL);
+    p2b_module *module = model->module = p2b_read_onnx(ctx, model->file, NULL, false);
     const p2b_notes *notes = p2b_read_notes(ctx, module->metadata);
     p2b_map *archive_names = p2b_map_new(ctx);
     describe_onnx_ranges(model, notes);
@@ -189,6 +189,9 @@ static void describe_onnx(p2b_model *model, const p2b_options *options)
         port->alias = alias_in(archive_names, input->name);
         port->sizes = meant_sizes(model, notes, flagged_sizes(ctx, options, input));
     }
+    model->cut = options->cut_outputs;
+    if (model->cut.count)
+        module->graph->outputs = p2b_values_named(module, model->cut);
     P2B_EACH (p2b_value *, output, module->graph->outputs)
         add_port(model, &model->outputs, output->name ? output->name : "output", output)->sizes =
             meant_sizes(model, notes, output->sizes);

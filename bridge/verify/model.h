@@ -49,6 +49,7 @@ typedef struct {
     p2b_module *module;
     p2b_streamer *streamer;
     p2b_ports inputs, outputs;
+    p2b_strings cut; /* the inner values that stand as its outputs, if any */
     p2b_entries state, constants;
     p2b_dtype precision; /* that it was exported with, if any */
     bool records_ranges; /* and fixed arguments */

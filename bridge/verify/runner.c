@@ -272,13 +272,19 @@ static p2b_answer with_all_outputs(p2b_runner *runner, p2b_answer answer)
     return answer;
 }
 
+static p2b_answer ask_for_outputs(p2b_runner *runner, p2b_tensors inputs, p2b_json *request, bool may_crash)
+{
+    if (runner->model->cut.count)
+        p2b_json_add(runner->ctx, request, "values:%p", p2b_json_strings(runner->ctx, runner->model->cut));
+    return with_all_outputs(runner, put_request(runner, inputs, request, true, may_crash));
+}
+
 static p2b_answer ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values, bool may_crash)
 {
     p2b_context *ctx = runner->ctx;
-    return values.count
-               ? put_request(runner, inputs, p2b_json_new(ctx, "{values:%p", p2b_json_strings(ctx, values)), true,
-                             may_crash)
-               : with_all_outputs(runner, put_request(runner, inputs, p2b_json_new(ctx, "{"), true, may_crash));
+    return values.count ? put_request(runner, inputs, p2b_json_new(ctx, "{values:%p", p2b_json_strings(ctx, values)),
+                                      true, may_crash)
+                        : ask_for_outputs(runner, inputs, p2b_json_new(ctx, "{"), may_crash);
 }
 
 p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values)
@@ -294,7 +300,7 @@ p2b_answer p2b_ask_at_a_venture(p2b_runner *runner, p2b_tensors inputs, p2b_stri
 p2b_answer p2b_ask_shaken(p2b_runner *runner, p2b_tensors inputs, double grain, size_t seed)
 {
     p2b_json *request = p2b_json_new(runner->ctx, "{grain:%f seed:%zu", grain, seed);
-    return with_all_outputs(runner, put_request(runner, inputs, request, true, true));
+    return ask_for_outputs(runner, inputs, request, true);
 }
 
 const char *p2b_change_weights(p2b_runner *runner, const p2b_json *changes, p2b_tensors arrays)

@@ -59,6 +59,8 @@ static void require_fit_flags(const p2b_conversion *task, const p2b_model *a)
         p2b_fail(task->ctx, P2B_USAGE, "a recording has its own inputs, so --inputs, --dim and --record do not apply");
     if (p2b_has_state(options) && !a->archive)
         p2b_fail(task->ctx, P2B_USAGE, "--state gives A its weights, so A must be an archive");
+    if (options->cut_outputs.count && a->format != P2B_ONNX)
+        p2b_fail(task->ctx, P2B_USAGE, "--outputs cuts A, which must then be an ONNX model");
     if (options->inputs && options->dims.count)
         p2b_fail(task->ctx, P2B_USAGE, "--dim controls generated inputs, so it does not go with --inputs");
     for (size_t i = 0; i < P2B_COUNT(written); i++)
@@ -121,7 +123,7 @@ void p2b_verify_models(const p2b_conversion *task)
     require_fit_flags(task, v.a);
     p2b_options for_b = *options;
     for_b.state = NULL;
-    for_b.lent.count = for_b.state_keys.count = 0;
+    for_b.lent.count = for_b.state_keys.count = for_b.cut_outputs.count = 0;
     v.b = task->target ? p2b_open_program(ctx, task->target, &for_b) : NULL;
     if (v.a->format == P2B_RECORDING)
         p2b_read_recording(&v);

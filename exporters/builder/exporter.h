@@ -30,6 +30,7 @@ typedef struct {
     int64_t working_limit;
     p2b_values oversized;
     bool is_noting;
+    p2b_map *signed_vectors; /* by origin: decompositions whose vectors keep their signs */
     int rule_depth; /* how many rules are waiting for another, since the latest node of the program */
 
     /* For checks/ */

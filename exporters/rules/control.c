@@ -139,7 +139,29 @@ static p2b_value *scan(p2b_call *c)
     return close_loop(c, &loop, p2b_lower_body(c, p2b_arg_graph(c, "body"), operands));
 }
 
+/* One step after the other, which an associative function allows. The first row is its own result. */
+static p2b_value *associative_scan(p2b_call *c)
+{
+    p2b_values sequences = p2b_arg_list(c, "sequences"), first = {0}, rows = {0};
+    P2B_EACH (p2b_value *, sequence, sequences)
+        P2B_PUSH(c->ctx, first, ATEN(c, select, sequence, 0, 0));
+    p2b_loop loop = p2b_begin_loop(c, P2B_VALUE(c, p2b_size(c, sequences.at[0], 0)), first);
+    P2B_EACH (p2b_value *, sequence, sequences)
+        P2B_PUSH(c->ctx, rows, p2b_take_along(c, sequence, 0, loop.round));
+    p2b_values operands = p2b_values_join(c, p2b_values_join(c, carried(&loop), rows), listed(c, "extra"));
+    p2b_values next = p2b_lower_body(c, p2b_arg_graph(c, "body"), operands);
+    p2b_require(c, next.count == rows.count, "the body must return what it carries");
+    P2B_EACH (p2b_value *, row, rows)
+        next.at[row_index] = ATEN(c, where, ATEN(c, eq, loop.round, 0), row, next.at[row_index]);
+    next = p2b_values_join(c, next, next);
+    p2b_value *results = p2b_end_loop(c, &loop, next, results_like(c, next));
+    P2B_EACH (p2b_value *, state, first)
+        p2b_shaped(results->items[state_index], state->sizes);
+    return p2b_list(c->ctx, results->items + rows.count, rows.count);
+}
+
 const p2b_rule p2b_control_rules[] = {
+    {ATEN_associative_scan, associative_scan},
     {ATEN_cond, cond, P2B_ALSO_COMPLEX},
     {ATEN_while_loop, while_loop, P2B_ALSO_COMPLEX},
     {ATEN_scan, scan, P2B_ALSO_COMPLEX},

@@ -158,6 +158,19 @@ p2b_sizes p2b_sizes_around(const p2b_call *c, const p2b_value *x, p2b_value *axi
 /* `x`, but without each of these axes where its size is 1. */
 p2b_value *p2b_loosened(const p2b_call *c, p2b_value *x, p2b_axes axes);
 
+/* vague_ranks.c */
+
+/* Whether both have one element, and a run may tell at which rank. */
+bool p2b_share_vaguely(const p2b_call *c, const p2b_value *a, const p2b_value *b);
+void p2b_mark_vague(const p2b_call *c, const p2b_value *x);
+
+/* freed.c: sizes that the model fixes, and --shape frees. */
+
+/* `size` if it is such a size, and was `fixed`. Otherwise `fixed`. */
+p2b_sym *p2b_following(const p2b_call *c, p2b_sym *fixed, p2b_sym *size);
+/* The shape that a Reshape of `x` to `target` stands for. */
+p2b_sizes p2b_freed_target(const p2b_call *c, const p2b_value *x, p2b_sizes target);
+
 /* widening.c: for most operators, uint16, uint32 and uint64 inputs reach the rule as int64. */
 
 /* Whether the first input was a uint64, so that a negative element stands for a large one. */
@@ -177,6 +190,8 @@ const p2b_packing *p2b_output_packing(const p2b_call *c);
 
 /* A size that only a run tells. It must first appear as a whole size of a result. */
 p2b_sym *p2b_unknown_size(const p2b_call *c, int64_t max);
+/* Whether it was known before the context had so many fresh symbols. */
+bool p2b_is_older(p2b_sym *size, size_t symbols);
 /* Makes a run fail with `message` unless the condition holds. */
 void p2b_add_assertion(const p2b_call *c, p2b_sym *condition, const char *message);
 /* The simpler form that `sym` has if no input is empty. What relies on that must insist on it. */
@@ -192,6 +207,8 @@ void p2b_note_least(const p2b_call *c, p2b_sym *size, int64_t least);
 p2b_graph *p2b_open_body(const p2b_call *c);
 /* Runs `translate`, for nodes that a run may never reach. Returns why they would fail there, or NULL. */
 const char *p2b_failure_of(const p2b_call *c, void (*translate)(void *), void *data);
+/* For an If whose branches differ in rank: `is_then`, unless an earlier attempt has failed with that. */
+bool p2b_guess_branch(const p2b_call *c, bool is_then);
 /* Translates an ONNX subgraph into the open graph, and returns its outputs. */
 p2b_values p2b_translate_body(const p2b_call *c, const p2b_graph *body, p2b_values operands);
 

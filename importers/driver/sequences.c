@@ -1,6 +1,7 @@
 /* An edit makes a new sequence, and the old one may still be read. So the items are in a tree, which the two share but
  * for a few paths from its root. */
 #include "bridge/base/random.h"
+#include "importers/driver/piles.h"
 #include "importers/driver/translation.h"
 
 typedef struct tree {
@@ -12,6 +13,7 @@ typedef struct tree {
 typedef struct {
     p2b_value value;
     const tree *root;
+    p2b_pile pile; /* in place of a tree */
 } rooted_value;
 
 static size_t count_of(const tree *root)
@@ -66,6 +68,17 @@ p2b_value *p2b_sequence_of(const p2b_call *c, p2b_values items)
     return as_value(c->ctx, root);
 }
 
+const p2b_pile *p2b_pile_of(const p2b_value *sequence)
+{
+    const p2b_pile *pile = &((const rooted_value *)sequence)->pile;
+    return pile->elements ? pile : NULL;
+}
+
+p2b_value *p2b_sequence_from(const p2b_call *c, p2b_pile pile)
+{
+    return p2b_duplicate(c->ctx, &(rooted_value){{P2B_LIST}, NULL, pile}, 1, sizeof(rooted_value));
+}
+
 size_t p2b_sequence_length(const p2b_value *sequence)
 {
     return count_of(root_of(sequence));
@@ -97,5 +110,7 @@ p2b_value *p2b_edited_sequence(const p2b_call *c, const p2b_value *sequence, siz
     p2b_context *ctx = c->ctx;
     const tree *root = root_of(sequence), *front = part_of(ctx, root, 0, position);
     front = item ? joined(ctx, front, new_tree(ctx, NULL, item, NULL)) : front;
-    return as_value(ctx, joined(ctx, front, part_of(ctx, root, position + !item, count_of(root))));
+    p2b_value *edited = as_value(ctx, joined(ctx, front, part_of(ctx, root, position + !item, count_of(root))));
+    edited->dtype = item ? item->dtype : p2b_sequence_item(sequence, position)->dtype; /* for when it is empty */
+    return edited;
 }

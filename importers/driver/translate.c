@@ -94,6 +94,7 @@ static void apply_rule(void *data)
     p2b_translation *t = p2b_translation_of(c);
     p2b_skip(c, "consumed_inputs"); /* an old hint about memory */
     p2b_axes loose = p2b_pass_loose_axes(c);
+    bool is_vague = p2b_passes_vague_rank(c);
     p2b_value *result = p2b_translate_check(c);
     size_t checks = t->check_count;
     result = result ? result : run_rule(reading);
@@ -101,6 +102,8 @@ static void apply_rule(void *data)
         p2b_place(c->ctx, result);
     result = loose ? p2b_loosened(c, p2b_items(&result).at[0], loose) : result;
     p2b_values results = p2b_items(&result);
+    if (is_vague)
+        p2b_mark_vague(c, results.at[0]);
     P2B_EACH (p2b_value *, declared, p2b_items(&c->node->result))
         if (declared && (declared_index >= results.count || !results.at[declared_index]))
             p2b_refuse(c, "its output number %zu is not supported", declared_index + 1);
@@ -165,15 +168,28 @@ p2b_graph *p2b_open_body(const p2b_call *c)
 
 const char *p2b_failure_of(const p2b_call *c, void (*translate)(void *), void *data)
 {
+    p2b_translation *t = p2b_translation_of(c);
     p2b_graph *open = c->builder->graph;
+    const char *earlier_guess = t->last_guess;
     p2b_status status = p2b_guard(c->ctx, translate, data);
     if (status == P2B_OK)
         return NULL;
     if (status != P2B_INVALID || strstr(c->ctx->message, "past the limit")) /* ours, which a run would not meet */
         p2b_fail(c->ctx, status, "%s", c->ctx->message);
     c->builder->graph = open;
-    p2b_translation_of(c)->is_spelling_out = false;
+    t->is_spelling_out = false;
+    t->suspect = t->suspect || t->last_guess == earlier_guess ? t->suspect : t->last_guess;
     return p2b_format(c->ctx, "%s", c->ctx->message);
+}
+
+bool p2b_guess_branch(const p2b_call *c, bool is_then)
+{
+    p2b_translation *t = p2b_translation_of(c);
+    const char *name = c->node->origin->node_name;
+    if (t->other_branches && p2b_map_get(t->other_branches, name))
+        return !is_then;
+    t->last_guess = name;
+    return is_then;
 }
 
 p2b_values p2b_translate_body(const p2b_call *c, const p2b_graph *body, p2b_values operands)

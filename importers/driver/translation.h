@@ -19,8 +19,8 @@ typedef struct {
     p2b_map *translated;        /* by ONNX value */
     size_t steps, listed_items; /* nodes that were translated, and items of sequences that were read whole */
 
-    p2b_map *elements, *loose_axes; /* by ATen value */
-    p2b_map *opaque;                /* state by our own metadata, whose values nothing may depend on */
+    p2b_map *elements, *loose_axes, *vague_ranks; /* by ATen value */
+    p2b_map *opaque;                              /* state by our own metadata, whose values nothing may depend on */
     p2b_map *settings, *statistics;
     p2b_map *packings; /* by ONNX value */
     bool is_spelling_out;
@@ -33,10 +33,14 @@ typedef struct {
     p2b_map *shadows, *unshadowed, *broadcasts;
     P2B_VECTOR(p2b_sym *) input_symbols, expectations;
     p2b_map *expected;
-    size_t check_count;     /* how many of export's checks have become assertions */
-    p2b_map *passed_checks; /* by ATen value: see check_nodes.c */
-    p2b_map *labels;        /* by a size that an input declares: its name in the model */
-    p2b_map *combined;      /* by symbol. NULL unless this is a trial: see shared_names.c */
+    size_t check_count;      /* how many of export's checks have become assertions */
+    p2b_map *passed_checks;  /* by ATen value: see check_nodes.c */
+    p2b_map *labels;         /* by a size that an input declares: its name in the model */
+    p2b_map *combined;       /* by symbol. NULL unless this is a trial: see shared_names.c */
+    p2b_map *freed, *merged; /* by symbol its old value, and by size its factors: see freed.c */
+    bool has_freed, has_freed_batch;
+    const p2b_map *other_branches;    /* by name: the Ifs whose usual branch has led to a failure */
+    const char *last_guess, *suspect; /* names of such nodes: the latest, and the one before the first failure */
 } p2b_translation;
 
 /* A rule's call, with what it has read. */
@@ -52,6 +56,7 @@ static inline p2b_translation *p2b_translation_of(const p2b_call *c)
 }
 
 /* The steps of import.c, in order. */
+void p2b_cut_model(p2b_module *source, p2b_strings names);
 bool p2b_inputs_share_names(const p2b_translation *t);
 /* `trial` is NULL if there was none, or it failed. */
 void p2b_separate_namesakes(p2b_translation *t, const p2b_translation *trial);
@@ -64,6 +69,7 @@ void p2b_translate_nodes(p2b_translation *t);
 void p2b_restore_checks(p2b_translation *t);
 void p2b_choose_weights(p2b_translation *t);
 void p2b_translate_outputs(p2b_translation *t);
+void p2b_require_freed_outputs(const p2b_translation *t);
 void p2b_choose_trees(p2b_translation *t);
 void p2b_choose_examples(p2b_translation *t);
 
@@ -80,6 +86,16 @@ p2b_value *p2b_narrow_result(const p2b_call *c, p2b_value *result);
 p2b_axes p2b_pass_loose_axes(const p2b_call *c);
 void p2b_assert_rank(const p2b_call *c, const p2b_value *x);
 p2b_value *p2b_without_loose_axes(const p2b_call *c, p2b_value *x);
+bool p2b_is_element_wise(const p2b_call *c);
+/* Whether the node is a Reshape that does not look at its input's axes. */
+bool p2b_is_plain_reshape(const p2b_call *c);
+
+/* See vague_ranks.c. Whether the node's result is vague; it is refused if it would tell the ranks apart. */
+bool p2b_passes_vague_rank(const p2b_call *c);
+void p2b_require_sure_rank(const p2b_call *c, const p2b_value *x, const char *name);
+
+/* See freed.c. Refuses a condition that only the old value meets. */
+void p2b_require_still_free(const p2b_call *c, p2b_sym *condition, const char *message);
 
 /* The builder's hooks. */
 p2b_value *p2b_build_aten(p2b_call *c);

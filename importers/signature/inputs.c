@@ -66,11 +66,20 @@ static p2b_sizes flagged_sizes(const p2b_translation *t, const p2b_value *input,
             sizes.at[axis] = p2b_symbol(ctx, p2b_format(ctx, P2B_DIM_PREFIX "%s", size.name), P2B_INT64, 0, INT64_MAX);
         else
             sizes.at[axis] = input->sizes.at ? input->sizes.at[axis] : p2b_fresh_symbol(ctx, P2B_INT64, 0, INT64_MAX);
-        if (input->sizes.at && p2b_is_static(input->sizes.at[axis]) && input->sizes.at[axis] != sizes.at[axis])
-            p2b_fail(ctx, P2B_USAGE, "--shape %s: the model fixes axis %d at %lld", flag->input, axis,
-                     (long long)input->sizes.at[axis]->min);
+        if (input->sizes.at && p2b_is_static(input->sizes.at[axis]) && p2b_is_static(sizes.at[axis]) &&
+            input->sizes.at[axis] != sizes.at[axis])
+            p2b_fail(ctx, P2B_USAGE, "--shape %s: the model fixes axis %d at %lld; give it a name to free it",
+                     flag->input, axis, (long long)input->sizes.at[axis]->min);
     }
     return sizes;
+}
+
+static void note_freed(p2b_translation *t, p2b_sym *symbol, p2b_sym *old, int axis)
+{
+    p2b_map_put_for(t->freed, symbol, old);
+    p2b_set_example(symbol, old->min > 1 ? old->min : 2);
+    t->has_freed = true;
+    t->has_freed_batch |= !axis;
 }
 
 static p2b_value *typed_input(p2b_translation *t, const p2b_value *input)
@@ -91,6 +100,8 @@ static p2b_value *typed_input(p2b_translation *t, const p2b_value *input)
     int64_t fixed[P2B_MAX_RANK];
     for (int axis = 0; axis < sizes.count; axis++) {
         sizes.at[axis] = p2b_input_size(t, declared.at[axis]);
+        if (input->sizes.at && p2b_is_static(input->sizes.at[axis]) && sizes.at[axis]->name)
+            note_freed(t, sizes.at[axis], input->sizes.at[axis], axis);
         fixed[axis] = p2b_is_static(sizes.at[axis]) ? sizes.at[axis]->min : 1;
     }
     p2b_count_elements(t->ctx, input->dtype, sizes.count, fixed);

@@ -97,6 +97,7 @@ void p2b_translate_outputs(p2b_translation *t)
         p2b_mutation mutation;
         if (port->value && !p2b_is_kind(value, P2B_TENSOR))
             p2b_fail(ctx, P2B_UNSUPPORTED, "the output `%s` is a sequence or an optional, not a tensor", port->value);
+        p2b_require_sure_rank(&t->boundary, value, port->value);
         value = port->value ? in_true_dtype(t, port, p2b_without_loose_axes(&t->boundary, value)) : value;
         bool is_update = port->value && find_mutation(t, port, value, &mutation);
         if (port->value) {

@@ -35,8 +35,11 @@ void p2b_choose_trees(p2b_translation *t)
     p2b_module *module = t->module;
     size_t inputs = module->graph->inputs.count, outputs = module->graph->outputs.count - module->mutations.count;
     p2b_tree arguments, results;
-    if (p2b_ports_match(t, t->notes->inputs, t->source->graph->inputs) &&
-        p2b_read_tree(ctx, t->notes->input_tree, true, &arguments) && arguments.leaves == inputs) {
+    if (t->options->takes_keywords) {
+        module->input_tree = p2b_keyword_tree(ctx, module->input_names);
+        module->argument_names = module->input_names;
+    } else if (p2b_ports_match(t, t->notes->inputs, t->source->graph->inputs) &&
+               p2b_read_tree(ctx, t->notes->input_tree, true, &arguments) && arguments.leaves == inputs) {
         module->input_tree = t->notes->input_tree;
         module->argument_names = argument_names(t, &arguments);
     } else {

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "bridge/formats/pt2/identifiers.h"
+#include "bridge/platform/system.h"
 #include "bridge/weights/stream.h"
 #include "importers/driver/translation.h"
 
@@ -126,6 +127,29 @@ static void choose_keys(p2b_translation *t)
     }
 }
 
+/* A number such as an epsilon would not survive training. */
+static p2b_weight with_its_kind(const p2b_translation *t, p2b_weight weight)
+{
+    const p2b_value *value = weight.value;
+    bool is_learnt = is_trainable(value) && value->tensor->count != 1 && !p2b_map_get_for(t->statistics, value);
+    if (weight.kind == P2B_PARAMETER || (t->options->trains_constants && is_learnt))
+        weight.kind = is_learnt ? P2B_PARAMETER : P2B_BUFFER;
+    weight.requires_grad = weight.kind == P2B_PARAMETER;
+    return weight;
+}
+
+static void train_chosen(const p2b_translation *t, const char *pattern)
+{
+    bool has_matched = false;
+    P2B_EACH (p2b_weight *, weight, t->module->weights)
+        if (is_trainable(weight->value) && p2b_matches_glob(pattern, weight->key)) {
+            weight->kind = P2B_PARAMETER;
+            has_matched = weight->requires_grad = true;
+        }
+    if (!has_matched)
+        p2b_fail(t->ctx, P2B_USAGE, "--trainable %s: no weight of real numbers has such a name", pattern);
+}
+
 void p2b_choose_weights(p2b_translation *t)
 {
     usage found = {t->ctx, p2b_map_new(t->ctx)};
@@ -136,14 +160,16 @@ void p2b_choose_weights(p2b_translation *t)
         p2b_map_put_for(added, weight->value, weight);
     P2B_EACH (p2b_weight *, weight, t->source->weights) {
         p2b_value *value = weight->value;
-        bool is_statistic = weight->kind == P2B_PARAMETER && p2b_map_get_for(t->statistics, value);
         if (p2b_map_get_for(found.is_used, value) || !p2b_map_get_for(t->settings, value))
-            add_weight(t, added, is_statistic ? (p2b_weight){weight->key, P2B_BUFFER, false, value} : *weight);
+            add_weight(t, added, with_its_kind(t, *weight));
     }
     P2B_EACH (p2b_value *, value, found.used)
-        if (!p2b_map_get_for(added, value))
-            add_weight(
-                t, added,
-                (p2b_weight){p2b_format(t->ctx, "lifted_tensor_%zu", unnamed++), P2B_TENSOR_CONSTANT, false, value});
+        if (!p2b_map_get_for(added, value)) {
+            const char *key = value->name ? value->name : p2b_format(t->ctx, "lifted_tensor_%zu", unnamed++);
+            p2b_weight constant = {key, P2B_TENSOR_CONSTANT, false, value};
+            add_weight(t, added, value->name ? with_its_kind(t, constant) : constant);
+        }
+    P2B_EACH (const char *, pattern, t->options->trainables)
+        train_chosen(t, pattern);
     choose_keys(t);
 }

@@ -1,4 +1,6 @@
 /* What is known, checked and expected of sizes. They are exact for all inputs, empty ones too. */
+#include <stdlib.h>
+
 #include "importers/driver/translation.h"
 
 enum {
@@ -19,6 +21,15 @@ p2b_sym *p2b_unknown_size(const p2b_call *c, int64_t max)
     return max ? p2b_fresh_symbol(c->ctx, P2B_INT64, 0, max) : p2b_int(c->ctx, 0);
 }
 
+/* Fresh symbols are numbered as they are made. */
+bool p2b_is_older(p2b_sym *size, size_t symbols)
+{
+    for (size_t i = 0; i < size->count; i++)
+        if (!p2b_is_older(size->operands[i], symbols))
+            return false;
+    return size->role != P2B_FRESH || strtoull(size->name + 1, NULL, 10) < symbols;
+}
+
 void p2b_guide_examples(const p2b_call *c, p2b_sym *condition)
 {
     p2b_translation *t = p2b_translation_of(c);
@@ -36,6 +47,7 @@ void p2b_add_assertion(const p2b_call *c, p2b_sym *condition, const char *messag
     p2b_require(c, !p2b_is(condition, false), message);
     if (p2b_is_static(condition) || *p2b_graph_slot(c, condition, 0))
         return;
+    p2b_require_still_free(c, condition, message);
     p2b_node *check = ATEN_NODE(c, NULL, _assert_scalar, condition, message);
     p2b_place_node(c->ctx, check);
     *p2b_graph_slot(c, condition, 0) = check;

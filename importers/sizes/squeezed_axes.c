@@ -11,6 +11,11 @@ static const char ELEMENT_WISE[] =
     "Neg Not Or Pow Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish Tan "
     "Tanh ThresholdedRelu Where Xor";
 
+bool p2b_is_element_wise(const p2b_call *c)
+{
+    return p2b_is_op(c, ELEMENT_WISE) && p2b_opset(c) >= 7;
+}
+
 static p2b_axes loose_axes(const p2b_call *c, const p2b_value *x)
 {
     const p2b_axes *axes = x ? p2b_map_get_for(p2b_translation_of(c)->loose_axes, x) : NULL;
@@ -53,7 +58,7 @@ static int used_axes(const p2b_call *c, const p2b_value *x)
         return 1;
     if (p2b_is_op(c, "MatMul") && p2b_is_kind(second, P2B_TENSOR) && p2b_rank(second) <= 2 && !loose_axes(c, second))
         return 1;
-    if (!p2b_is_op(c, ELEMENT_WISE) || p2b_opset(c) < 7)
+    if (!p2b_is_element_wise(c))
         return p2b_rank(x);
     int count = 0;
     for (size_t i = 0; i < c->node->argument_count; i++) {
@@ -67,7 +72,7 @@ static int used_axes(const p2b_call *c, const p2b_value *x)
 }
 
 /* Only a 0 in the target looks at the input's axes. */
-static bool is_plain_reshape(const p2b_call *c)
+bool p2b_is_plain_reshape(const p2b_call *c)
 {
     p2b_value *target = p2b_is_op(c, "Reshape") ? p2b_given_input(c, 1) : NULL;
     p2b_sizes sizes = p2b_is_kind(target, P2B_TENSOR) ? p2b_elements(c, target) : (p2b_sizes){0};
@@ -82,7 +87,7 @@ p2b_axes p2b_pass_loose_axes(const p2b_call *c)
     const p2b_value *x = NULL;
     for (size_t i = 0; !x && i < c->node->argument_count; i++)
         x = loose_axes(c, p2b_given_input(c, i)) ? p2b_given_input(c, i) : NULL;
-    if (!x || is_plain_reshape(c))
+    if (!x || p2b_is_plain_reshape(c))
         return 0;
     int batch = p2b_rank(x) - used_axes(c, x);
     if (batch > 0 && !(loose_axes(c, x) & ~p2b_axis_range(0, batch)))

@@ -5,16 +5,26 @@ import runpy
 from pathlib import Path
 
 import torch
-import torch.ao.quantization.fx._decomposed  # these three register their operators
+import torch.ao.quantization.fx._decomposed  # these register their operators
+import torch.onnx.ops
 import torchao.quantization  # noqa: F401
 import torchvision  # noqa: F401
+import transformers.integrations.moe  # noqa: F401
 
 ROWS = Path(__file__).parents[2] / "bridge/ops/aten"
 OWN_OPERATOR = Path(__file__).parents[1] / "python/pt2bridge/transformers/_attention.py"
 WITHOUT_A_ROW = ["_convolution", "sym_size", "sym_numel", "sym_stride"]
-OTHER_NAMESPACES = ("higher_order.", "prims.", "pt2bridge.", "quantized_decomposed.", "torchao.", "torchvision.")
+OTHER_NAMESPACES = ("functorch.", "higher_order.", "onnx.", "prims.", "pt2bridge.", "quantized_decomposed.", "torchao.", "torchvision.", "transformers.")
 # PyTorch has no schema for these, and archives give their arguments by position.
+VMAP_STEPS = {
+    "_add_batch_dim": "Tensor self, int dim, int level",
+    "_remove_batch_dim": "Tensor self, int level, int size, int out_dim",
+    "_vmap_decrement_nesting": "",
+    "_vmap_increment_nesting": "int size, str randomness",
+    "lazy_load_decompositions": "",
+}
 HIGHER_ORDER = {
+    "associative_scan": "Graph body, Tensor[] sequences, Tensor[] extra",
     "cond": "Tensor pred, Graph true_graph, Graph false_graph, Tensor[] operands",
     "map_impl": "Graph body, Tensor[] sequences, Tensor[] extra",
     "scan": "Graph body, Tensor[] carried, Tensor[] sequences, Tensor[] extra",
@@ -79,6 +89,7 @@ def overloads() -> dict[str, list[tuple[str, str]]]:
     names |= {f"{name}_" for name in names}
     found = [row(s) for name in names for s in torch._C._jit_get_schemas_for_operator(name) if is_wanted(s)]
     found += [(f"higher_order.{name}", "", parameters) for name, parameters in HIGHER_ORDER.items()]
+    found += [(f"functorch.{name}", "", parameters) for name, parameters in VMAP_STEPS.items()]
     by_name: dict[str, list[tuple[str, str]]] = {}
     for name, overload, parameters in sorted(found, key=lambda schema: schema[0]):
         by_name.setdefault(name, []).append((overload, parameters))

@@ -99,9 +99,13 @@ static void read_main_graph(void *top)
     const Onnx__ModelProto *model = r->message;
     count_nodes(r, model->graph->node, model->graph->n_node, 0);
     r->module->graph = p2b_read_onnx_graph(top, model->graph);
-    for (size_t i = 0; i < model->n_metadata_props; i++)
-        if (p2b_same_text(p2b_or_empty(model->metadata_props[i]->key), P2B_METADATA_KEY))
-            r->module->metadata = model->metadata_props[i]->value;
+    for (size_t i = 0; i < model->n_metadata_props; i++) {
+        const Onnx__StringStringEntryProto *entry = model->metadata_props[i];
+        if (p2b_same_text(p2b_or_empty(entry->key), P2B_METADATA_KEY))
+            r->module->metadata = entry->value;
+        else
+            p2b_set_property(r->module, p2b_or_empty(entry->key), p2b_or_empty(entry->value));
+    }
 }
 
 static void read_saved_model(void *top)
@@ -156,9 +160,10 @@ p2b_module *p2b_read_onnx_as_saved(p2b_context *ctx, p2b_file *file, bool has_no
     return top->reader->module;
 }
 
-p2b_module *p2b_read_onnx(p2b_context *ctx, p2b_file *file, const char *output)
+p2b_module *p2b_read_onnx(p2b_context *ctx, p2b_file *file, const char *output, bool finds_modules)
 {
-    p2b_onnx_scope *top = p2b_open_onnx(ctx, file, output, false);
+    p2b_onnx_scope *top = p2b_open_onnx(ctx, file, output, finds_modules);
+    top->reader->finds_modules = finds_modules;
     read_part(ctx, file, read_main_graph, top);
     return top->reader->module;
 }

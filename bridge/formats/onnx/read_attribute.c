@@ -98,12 +98,14 @@ static p2b_value *read_own_attribute(p2b_onnx_scope *scope, const Onnx__Attribut
         return p2b_read_onnx_weight(scope->reader, message->t, name);
     if (message->g)
         return p2b_subgraph(ctx, p2b_read_onnx_graph(scope, message->g));
+    if (message->sparse_tensor && !scope->reader->module->is_as_saved)
+        return p2b_read_sparse(scope->reader, message->sparse_tensor, name);
     bool is_refused = message->sparse_tensor || message->n_sparse_tensors || message->n_tensors || message->n_graphs;
     if (scope->reader->module->is_as_saved && (is_refused || type > ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRINGS))
         p2b_fail(ctx, P2B_UNSUPPORTED, "the text form has no attributes of the kind that `%s` is",
                  p2b_or_empty(message->name));
     if (is_refused)
-        return refused_tensor(ctx, name, "sparse tensors, and lists of tensors or graphs, are not supported");
+        return refused_tensor(ctx, name, "lists of tensors or graphs are not supported");
     if (type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT || (!type && message->has_f))
         return p2b_scalar(ctx, p2b_real(ctx, message->f));
     if (type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__INT || (!type && message->has_i))

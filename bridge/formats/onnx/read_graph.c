@@ -95,8 +95,9 @@ static p2b_node *define_node(p2b_onnx_scope *scope, const Onnx__NodeProto *messa
                            ? p2b_onnx_op(ctx, p2b_or_empty(message->domain), p2b_or_empty(message->op_type), "")
                            : p2b_operator_of(ctx, message);
     name = *name || !message->n_output || is_as_saved(scope) ? name : message->output[0];
+    p2b_origin origin = {op->name, name, scope->reader->finds_modules ? p2b_module_of_node(ctx, message) : NULL};
     *node =
-        (p2b_node){op, .origin = p2b_duplicate(ctx, &(p2b_origin){op->name, name}, 1, sizeof(p2b_origin)),
+        (p2b_node){op, .origin = p2b_duplicate(ctx, &origin, 1, sizeof origin),
                    .graph = scope->graph, .is_from_file = true, .opset = is_as_saved(scope) ? 0 : opset_of(scope, op)};
     p2b_value *results = p2b_list(ctx, NULL, message->n_output);
     for (size_t i = 0; i < message->n_output; i++)
@@ -210,7 +211,7 @@ static void read_nodes(p2b_onnx_scope *scope, Onnx__NodeProto *const *messages, 
     for (size_t i = 0; i < count; i++) {
         if (nodes[i])
             place_sorted(scope, nodes[i], &stack, entered);
-        for (size_t j = 0; j < messages[i]->n_metadata_props; j++) /* which the wire has only if they were asked for */
+        for (size_t j = 0; is_as_saved(scope) && j < messages[i]->n_metadata_props; j++)
             p2b_add_fact(ctx, scope->graph, P2B_NOTE_FACT, (p2b_values){0}, messages[i]->metadata_props[j]);
     }
 }
@@ -247,11 +248,10 @@ static void read_input(p2b_onnx_scope *scope, const Onnx__ValueInfoProto *messag
                      p2b_format(ctx, "named %s", input->name));
 }
 
-static void read_initializer(p2b_onnx_scope *scope, const Onnx__TensorProto *message)
+static void add_initializer(p2b_onnx_scope *scope, const char *name, p2b_value *value)
 {
     p2b_onnx_reader *r = scope->reader;
-    const char *name = p2b_or_empty(message->name);
-    p2b_value *value = define(scope, name, p2b_read_onnx_weight(r, message, name));
+    define(scope, name, value);
     if (is_as_saved(scope))
         p2b_add_initializer(r->ctx, scope->graph, value);
     else
@@ -288,12 +288,19 @@ p2b_graph *p2b_read_onnx_graph(p2b_onnx_scope *outer, const Onnx__GraphProto *me
     p2b_onnx_scope *scope = enter(outer);
     if (++scope->graph_depth > P2B_MAX_GRAPH_DEPTH && !is_as_saved(scope))
         p2b_fail(r->ctx, P2B_INVALID, "its graphs are nested past the limit of %d levels", P2B_MAX_GRAPH_DEPTH);
-    if (message->n_sparse_initializer)
-        p2b_fail(r->ctx, P2B_UNSUPPORTED, "it has sparse initializers, which are not supported");
+    if (message->n_sparse_initializer && is_as_saved(scope))
+        p2b_fail(r->ctx, P2B_UNSUPPORTED, "the text form has no sparse initializers");
     if (is_as_saved(scope))
         p2b_add_fact(r->ctx, scope->graph, P2B_GRAPH_FACT, (p2b_values){0}, message);
-    for (size_t i = 0; i < message->n_initializer; i++)
-        read_initializer(scope, message->initializer[i]);
+    for (size_t i = 0; i < message->n_initializer; i++) {
+        const char *name = p2b_or_empty(message->initializer[i]->name);
+        add_initializer(scope, name, p2b_read_onnx_weight(r, message->initializer[i], name));
+    }
+    for (size_t i = 0; i < message->n_sparse_initializer; i++) {
+        const Onnx__SparseTensorProto *sparse = message->sparse_initializer[i];
+        const char *name = sparse->values ? p2b_or_empty(sparse->values->name) : "";
+        add_initializer(scope, name, p2b_read_sparse(r, sparse, name));
+    }
     for (size_t i = 0; i < message->n_input; i++)
         read_input(scope, message->input[i]);
     read_nodes(scope, message->node, message->n_node);

@@ -15,6 +15,9 @@ typedef struct {
     size_t called_nodes; /* by p2b_expand_defined_op */
     p2b_map *costs;      /* by attribute: how much each reference to it adds. NULL without functions */
     size_t expanded;     /* the bytes that calls have added to the model */
+    p2b_file *dense;     /* the sparse tensors, with their zeros */
+    double dense_bytes;  /* beyond what their values allow for */
+    bool finds_modules;
 } p2b_onnx_reader;
 
 /* One graph, or one call of a function, while it is read. */
@@ -63,9 +66,13 @@ void p2b_note_expansion(p2b_onnx_reader *reader, size_t bytes);
 p2b_value *p2b_read_onnx_attribute(p2b_onnx_scope *scope, const Onnx__AttributeProto *message, const char *name);
 /* A weight or constant. If it is refused, a tensor with no dtype. */
 p2b_value *p2b_read_onnx_weight(p2b_onnx_reader *reader, const Onnx__TensorProto *message, const char *name);
+p2b_value *p2b_read_sparse(p2b_onnx_reader *reader, const Onnx__SparseTensorProto *message, const char *name);
 /* The tensor that a Constant node makes of its attribute. */
 p2b_value *p2b_onnx_constant(p2b_onnx_reader *reader, p2b_value *attribute, const char *name);
 /* Gives `value` the type that `message` declares, as far as it is a tensor's unless the module is as saved. */
 void p2b_read_onnx_type(const p2b_onnx_reader *reader, const Onnx__TypeProto *message, p2b_value *value);
+
+/* read_modules.c: a path such as layer1.0.conv1, or NULL. */
+const char *p2b_module_of_node(p2b_context *ctx, const Onnx__NodeProto *message);
 
 #endif

@@ -364,6 +364,9 @@ static void describe_model(writer *w, Onnx__ModelProto *model)
         opset->version = 1;
         ADD(w, model, opset_import, opset);
     }
+    P2B_EACH (p2b_property *, property, w->module->properties)
+        if (!p2b_same_text(property->key, P2B_METADATA_KEY))
+            ADD(w, model, metadata_props, p2b_onnx_entry(w->ctx, property->key, property->value));
     ADD(w, model, metadata_props,
         p2b_onnx_entry(w->ctx, P2B_METADATA_KEY, p2b_write_metadata(w->module, w->named_sizes)));
 }

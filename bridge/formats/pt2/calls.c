@@ -119,7 +119,8 @@ static void bind_by_name(p2b_saved_call *s, p2b_node *node)
     const p2b_schema *schema = p2b_schema_of(s->ctx, node->op);
     for (size_t i = 0; i < s->arguments.count; i++) {
         const char *name = s->names.at[i];
-        int index = p2b_find_parameter(schema, name);
+        bool is_positional = !*name && i < schema->count && p2b_after(node->op->overloads, "functorch.");
+        int index = is_positional ? (int)i : p2b_find_parameter(schema, name);
         if (index < 0 && p2b_same_text(name, "self") && p2b_find_parameter(schema, "input") == 0)
             index = 0; /* as the in-place form calls it */
         if (index >= 0)

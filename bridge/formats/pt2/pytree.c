@@ -157,6 +157,14 @@ const char *p2b_flat_input_tree(p2b_context *ctx, size_t count)
     return p2b_input_tree(ctx, flat_tree(ctx, count, true));
 }
 
+const char *p2b_keyword_tree(p2b_context *ctx, p2b_strings names)
+{
+    p2b_json *both = flat_tree(ctx, 0, true), root = {0};
+    p2b_put_tree(ctx, both, "dict", names, flat_tree(ctx, names.count, false));
+    p2b_put_tree(ctx, &root, "tuple", (p2b_strings){0}, both);
+    return p2b_tree_text(ctx, &root);
+}
+
 const char *p2b_flat_output_tree(p2b_context *ctx, size_t count)
 {
     return p2b_tree_text(ctx, flat_tree(ctx, count, count != 1));

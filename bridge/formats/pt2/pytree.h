@@ -28,6 +28,8 @@ const char *p2b_tree_text(p2b_context *ctx, const p2b_json *root);
 /* The tree of a call without keywords. It uses up `positional`, the tree of the arguments. */
 const char *p2b_input_tree(p2b_context *ctx, p2b_json *positional);
 const char *p2b_flat_input_tree(p2b_context *ctx, size_t count);
+/* Of a call with only these keywords. */
+const char *p2b_keyword_tree(p2b_context *ctx, p2b_strings names);
 const char *p2b_flat_output_tree(p2b_context *ctx, size_t count);
 /* Whether two read the same but for spaces. */
 bool p2b_same_tree(const char *a, const char *b);

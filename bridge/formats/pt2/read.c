@@ -14,6 +14,7 @@ typedef struct {
     p2b_type_reader *types;
     p2b_map *weights, *input_positions;
     p2b_span program;
+    const char *custom; /* the graph's custom metadata, as JSON */
     int64_t bound_weights;
     p2b_values updates; /* an archive has them before the user's outputs, and a module after */
 } reader;
@@ -155,11 +156,14 @@ static void read_program(void *data)
     reader *r = data;
     p2b_context *ctx = r->ctx;
     p2b_span body, ranges, version, guards, verifiers, graph, signature, calls, inputs, outputs, tuple_fields;
+    p2b_span metadata;
     P2B_JSON_FIELDS(ctx, r->program, {"schema_version", &version}, {"graph_module", &body},
                     {"range_constraints", &ranges}, {"guards_code", &guards, true}, {"verifiers", &verifiers, true});
     p2b_check_schema_version(ctx, version);
     P2B_JSON_FIELDS(ctx, body, {"graph", &graph}, {"signature", &signature}, {"module_call_graph", &calls, true},
-                    {"treespec_namedtuple_fields", &tuple_fields, true});
+                    {"treespec_namedtuple_fields", &tuple_fields, true}, {"metadata", &metadata, true});
+    p2b_span custom = metadata.start ? p2b_json_member(ctx, metadata, "custom") : metadata;
+    r->custom = custom.start ? p2b_span_text(r->module->ctx, custom) : NULL;
     P2B_JSON_FIELDS(ctx, signature, {"input_specs", &inputs}, {"output_specs", &outputs});
     read_ranges(r, ranges);
     if (r->module->is_as_saved)
@@ -191,7 +195,7 @@ static p2b_module *read_module(const p2b_archive *archive, bool is_as_saved)
     if (status != P2B_OK)
         p2b_fail(ctx, status, "%s: %s%s", archive->file->path, status == P2B_INVALID ? "in models/model.json, " : "",
                  ctx->message);
-    p2b_read_originals(module, archive);
+    p2b_read_originals(module, archive, r.custom);
     return module;
 }
 

@@ -56,6 +56,6 @@ p2b_graph *p2b_read_graph(p2b_type_reader *types, p2b_span graph);
 void p2b_read_output_keys(p2b_module *module, p2b_span tuple_fields);
 
 /* onnx_names.c: does nothing if the archive has no such entry. */
-void p2b_read_originals(p2b_module *module, const p2b_archive *archive);
+void p2b_read_originals(p2b_module *module, const p2b_archive *archive, const char *custom);
 
 #endif

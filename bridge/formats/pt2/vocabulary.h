@@ -5,6 +5,7 @@
 #include "bridge/ir/module.h"
 
 #define P2B_ORIGINALS_ENTRY "extra/pt2bridge.json"
+#define P2B_ORIGINALS_KEY "pt2bridge"
 
 /* Whether each symbol has a name of PyTorch's, such as s0, u3 or zuf1. The writer gives a fresh one such a name. */
 bool p2b_has_plain_symbols(p2b_sym *sym, bool may_be_fresh);

@@ -222,6 +222,10 @@ static const p2b_json *write_program(p2b_pt2_writer *w)
                  &ranges, &input_specs, &output_specs, module->input_tree, module->output_tree,
                  is_unnamed ? p2b_json_new(ctx, "null") : p2b_json_strings(ctx, module->argument_names));
     p2b_finish_graph(g, program, false);
+    if (!module->is_as_saved)
+        p2b_json_add(
+            ctx, program, "metadata:{custom:%s}",
+            p2b_json_joined(ctx, p2b_json_new(ctx, "{%s:%p}", P2B_ORIGINALS_KEY, p2b_write_originals(module))).at);
     p2b_json_add(ctx, program, "}}");
     return program;
 }

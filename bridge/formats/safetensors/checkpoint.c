@@ -33,6 +33,13 @@ static const char *const DTYPE_NAMES[P2B_DTYPE_COUNT] = {
     [P2B_FLOAT8_E8M0FNU] = "F8_E8M0",
 };
 
+const char *p2b_safetensors_dtype(p2b_context *ctx, p2b_dtype dtype)
+{
+    if (!DTYPE_NAMES[dtype])
+        p2b_fail(ctx, P2B_UNSUPPORTED, "safetensors cannot hold a weight of %s", p2b_dtypes[dtype].name);
+    return DTYPE_NAMES[dtype];
+}
+
 typedef struct {
     int64_t start, end;
 } range;

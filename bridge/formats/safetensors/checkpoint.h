@@ -2,6 +2,7 @@
 #ifndef P2B_SAFETENSORS_CHECKPOINT_H
 #define P2B_SAFETENSORS_CHECKPOINT_H
 
+#include "bridge/base/output.h"
 #include "bridge/ir/module.h"
 #include "bridge/options.h"
 
@@ -13,6 +14,12 @@ typedef struct {
 } p2b_checkpoint;
 
 p2b_checkpoint *p2b_open_checkpoint(p2b_context *ctx, const char *path);
+
+/* The format's name for it. Fails if it has none. */
+const char *p2b_safetensors_dtype(p2b_context *ctx, p2b_dtype dtype);
+
+/* write.c: a finished output at the checkpoint's path. */
+p2b_output *p2b_write_checkpoint(p2b_context *ctx, const p2b_checkpoint *checkpoint, int threads);
 
 /* sources.c: that of --state under the keys of --state-key, with the weights that the caller lends. */
 const p2b_checkpoint *p2b_checkpoint_of(p2b_context *ctx, const p2b_options *options);

@@ -75,7 +75,11 @@ def load_onnx(path: str, runtime: str) -> Run:
         )
         feed = dict(zip(request["input_names"], map(to_runtime, arrays), strict=True))
         names = values or [output.name for output in chosen.get_outputs()]
-        results = zip(names, map(to_numpy, chosen.run_with_ort_values(names, feed)), strict=True)
+        found = dict(zip(names, map(to_numpy, chosen.run_with_ort_values(names, feed)), strict=True))
+        for output in (output for output in chosen.get_outputs() if output.type.startswith("seq(map")):  # of a ZipMap
+            [rows] = chosen.run([output.name], dict(zip(request["input_names"], arrays, strict=True)))
+            found[output.name] = np.array([list(row.values()) for row in rows], np.float32)
+        results = ((name, found[name]) for name in names)
         return [x if x is None else in_true_dtype(name, x) for name, x in results]
 
     return run

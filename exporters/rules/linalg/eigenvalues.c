@@ -1,12 +1,13 @@
 /* Singular values and symmetric eigenvalues by one-sided Jacobi rotations, and the norms, ranks and pseudo-inverses
- * that follow from them. The vectors themselves are refused: their signs are whatever LAPACK's iteration leaves. */
+ * that follow from them. The vectors themselves are refused unless their signs cancel: see prepare/vector_signs.c. */
+#include "exporters/builder/exporter.h"
 #include "exporters/rules/linalg/matrix.h"
 
 enum {
     MOST_SWEEPS = 40
 };
 
-static const char VECTOR_SIGNS[] = "the signs of singular vectors and eigenvectors cannot be reproduced";
+static const char VECTOR_SIGNS[] = "a result depends on the signs of its vectors, which cannot be reproduced";
 
 static p2b_value *column_products(p2b_call *c, p2b_value *a, p2b_value *b)
 {
@@ -76,12 +77,48 @@ static p2b_value *singular_values_of(p2b_call *c, p2b_value *a)
     return ATEN(c, mul, values, ATEN(c, squeeze, magnitude, -1));
 }
 
+static bool may_give_vectors(const p2b_call *c)
+{
+    const p2b_map *with_signs = p2b_exporter_of(c)->signed_vectors;
+    return with_signs && !p2b_map_get_for(with_signs, c->node->origin);
+}
+
+static p2b_value *columns_in_order(p2b_call *c, p2b_value *a, p2b_value *order)
+{
+    return ATEN(c, gather, a, -1, ATEN(c, expand, ATEN(c, unsqueeze, order, -2), a->sizes));
+}
+
+/* A V and V, from the largest singular value down. */
+static p2b_value **sorted_factors(p2b_call *c, p2b_value *a)
+{
+    p2b_value **both = orthogonalize(c, ATEN(c, div, a, p2b_magnitude(c, a)));
+    p2b_value *order = ATEN(c, argsort, ATEN(c, linalg_vector_norm, both[0], 2, -2), true, -1, true);
+    return LIST(c, columns_in_order(c, both[0], order), columns_in_order(c, both[1], order))->items;
+}
+
+/* A QR decomposition normalises the columns of A V, and also finds those whose singular value is 0. */
+static p2b_value *with_vectors(p2b_call *c, p2b_value *values)
+{
+    p2b_value *a = p2b_self(c);
+    bool flips = is_wide(c, a), is_full = p2b_has_parameter(c, "some") ? !p2b_flag(c, "some") : p2b_flag(c, "full_matrices");
+    p2b_sym *count = p2b_diagonal_length(c, a);
+    p2b_value **both = sorted_factors(c, p2b_transposed_if(c, a, flips));
+    p2b_value **qr = ATEN(c, linalg_qr, ATEN(c, narrow, both[0], -1, 0, count), is_full ? "complete" : "reduced")->items;
+    p2b_value *is_negative = ATEN(c, lt, p2b_diagonal(c, qr[1]), 0);
+    is_negative = ATEN(c, constant_pad_nd, is_negative, LIST(c, 0, p2b_sym_sub(p2b_size(c, qr[0], -1), p2b_size(c, is_negative, -1))));
+    p2b_value *sides[] = {ATEN(c, where, ATEN(c, unsqueeze, is_negative, -2), ATEN(c, neg, qr[0]), qr[0]),
+                          is_full ? both[1] : ATEN(c, narrow, both[1], -1, 0, count)};
+    return LIST(c, sides[flips], values, p2b_transposed_if(c, sides[!flips], c->node->op->id != ATEN_svd));
+}
+
 static p2b_value *singular_values(p2b_call *c)
 {
     p2b_value *values = singular_values_of(c, p2b_self(c));
-    p2b_ignore(c, "driver full_matrices some compute_uv");
+    p2b_ignore(c, "driver full_matrices some");
     if (c->node->op->id == ATEN_linalg_svdvals)
         return values;
+    if ((!p2b_has_parameter(c, "compute_uv") || p2b_flag(c, "compute_uv")) && may_give_vectors(c) && !p2b_is_empty(c, p2b_self(c)))
+        return with_vectors(c, values);
     return LIST(c, p2b_refused_if_read(c, 0, VECTOR_SIGNS), values, p2b_refused_if_read(c, 2, VECTOR_SIGNS));
 }
 
@@ -92,10 +129,13 @@ static p2b_value *eigenvalues(p2b_call *c)
         p2b_mirrored(c, p2b_transposed_if(c, p2b_self(c), p2b_has_word("U u", p2b_arg_text(c, "UPLO", "L"))));
     p2b_value *magnitude = p2b_magnitude(c, a), *identity = p2b_identity_like(c, a);
     p2b_value *shift = ATEN(c, mul, ATEN(c, sqrt, total_square(c, ATEN(c, div, a, magnitude))), magnitude);
-    p2b_value *values = ATEN(c, flip, singular_values_of(c, ATEN(c, add, a, ATEN(c, mul, identity, shift))), -1);
+    p2b_value *shifted = ATEN(c, add, a, ATEN(c, mul, identity, shift));
+    p2b_value *values = ATEN(c, flip, singular_values_of(c, shifted), -1);
     values = ATEN(c, sub, values, ATEN(c, squeeze, shift, -1));
-    p2b_ignore(c, "compute_v");
-    return c->node->op->id == ATEN_linalg_eigvalsh ? values : LIST(c, values, p2b_refused_if_read(c, 1, VECTOR_SIGNS));
+    if (c->node->op->id == ATEN_linalg_eigvalsh)
+        return values;
+    bool has_vectors = (!p2b_has_parameter(c, "compute_v") || p2b_flag(c, "compute_v")) && may_give_vectors(c) && !p2b_is_empty(c, a);
+    return LIST(c, values, has_vectors ? ATEN(c, flip, sorted_factors(c, shifted)[1], -1) : p2b_refused_if_read(c, 1, VECTOR_SIGNS));
 }
 
 static p2b_value *input_in_double(p2b_call *c)
@@ -192,12 +232,12 @@ static p2b_value *condition_number(p2b_call *c)
 
 const p2b_rule p2b_eigenvalue_rules[] = {
     {ATEN_linalg_svdvals, singular_values, P2B_IN_DOUBLE},
-    {ATEN_linalg_svd, singular_values, P2B_IN_DOUBLE, "reading the singular vectors"},
-    {ATEN__linalg_svd, singular_values, P2B_IN_DOUBLE, "reading the singular vectors"},
-    {ATEN_svd, singular_values, P2B_IN_DOUBLE, "reading the singular vectors"},
+    {ATEN_linalg_svd, singular_values, P2B_IN_DOUBLE, "vectors whose signs do not cancel"},
+    {ATEN__linalg_svd, singular_values, P2B_IN_DOUBLE, "vectors whose signs do not cancel"},
+    {ATEN_svd, singular_values, P2B_IN_DOUBLE, "vectors whose signs do not cancel"},
     {ATEN_linalg_eigvalsh, eigenvalues, P2B_IN_DOUBLE},
-    {ATEN_linalg_eigh, eigenvalues, P2B_IN_DOUBLE, "reading the eigenvectors"},
-    {ATEN__linalg_eigh, eigenvalues, P2B_IN_DOUBLE, "reading the eigenvectors"},
+    {ATEN_linalg_eigh, eigenvalues, P2B_IN_DOUBLE, "vectors whose signs do not cancel"},
+    {ATEN__linalg_eigh, eigenvalues, P2B_IN_DOUBLE, "vectors whose signs do not cancel"},
     {ATEN_linalg_matrix_rank, matrix_rank},
     {ATEN_linalg_matrix_rank_tensor, matrix_rank},
     {ATEN_linalg_matrix_rank_absolute, matrix_rank},

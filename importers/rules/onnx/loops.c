@@ -1,12 +1,11 @@
-/* A loop becomes `scan` if it is known how often it runs, and `while_loop` if not. One that carries a sequence is
- * spelled out. */
+/* A loop becomes `scan` if it is known how often it runs, and `while_loop` if not. A short one that carries a
+ * sequence is spelled out. */
 #include "importers/rules/onnx/loops.h"
-
-#include <stdlib.h>
 
 enum {
     FEW_ROUNDS = 16,
-    MOST_SPELLED_ROUNDS = 1024
+    MOST_SPELLED_ROUNDS = 1024,
+    MOST_RESERVED_ROWS = 4096, /* for the results of a loop that may stop early */
 };
 
 /* PyTorch traces a subgraph only if no result is an operand or a view of one, and strides stay from round to round. */
@@ -20,7 +19,7 @@ void p2b_close_with_copies(p2b_call *c, p2b_graph *outer, p2b_values results)
     p2b_values copies = {0};
     P2B_EACH (p2b_value *, result, results) {
         if (result->kind != P2B_TENSOR)
-            p2b_refuse(c, "a sequence or an empty optional passes through it, and its course depends on data");
+            p2b_refuse(c, "an empty optional passes through it, and its course depends on data");
         P2B_PUSH(c->ctx, copies, fresh(c, result));
     }
     c->builder->graph->outputs = copies;
@@ -42,6 +41,7 @@ p2b_value *p2b_common_type(p2b_call *c, const p2b_value *a, const p2b_value *b)
 
 static p2b_round run_step(p2b_call *c, const p2b_loop *loop, p2b_round given)
 {
+    given.number = loop->is_rest ? ATEN(c, add, given.number, 1) : given.number;
     p2b_round next = loop->step(c, loop->data, given);
     P2B_EACH (p2b_value *, slice, next.slices)
         p2b_require(c, slice->kind == P2B_TENSOR, "only tensors can be stacked");
@@ -59,6 +59,19 @@ static bool always_holds(p2b_call *c, p2b_value *condition)
     return known_truth(c, condition) && p2b_is(known_truth(c, condition), true);
 }
 
+p2b_sym *p2b_read_truth(p2b_call *c, p2b_value *x)
+{
+    p2b_sym *known = p2b_checked_element(c, x, 0);
+    return known ? known : p2b_sym_not(p2b_sym_not(p2b_read_elements(c, x).at[0]));
+}
+
+p2b_sym *p2b_has_rounds(p2b_call *c, const p2b_loop *loop)
+{
+    p2b_sym *starts = loop->starts ? p2b_read_truth(c, loop->starts) : p2b_bool(c->ctx, true);
+    return loop->count ? p2b_sym_and(starts, p2b_sym_less(p2b_int(c->ctx, 0), loop->count)) : starts;
+}
+
+/* None if only a run tells how many rounds there are, or there are too many. */
 static p2b_values spell_out(p2b_call *c, const p2b_loop *loop)
 {
     p2b_round last = {loop->initial, .goes_on = loop->starts};
@@ -66,8 +79,7 @@ static p2b_values spell_out(p2b_call *c, const p2b_loop *loop)
     for (int64_t number = 0; !loop->count || !p2b_is(loop->count, (double)number); number++) {
         if (!known_truth(c, last.goes_on) || (loop->count && loop->count->min <= number) ||
             number == MOST_SPELLED_ROUNDS)
-            p2b_refuse(c, "a sequence passes through it, so its rounds must be a fixed number, up to %d",
-                       MOST_SPELLED_ROUNDS);
+            return (p2b_values){0};
         if (!always_holds(c, last.goes_on))
             break;
         p2b_round given = {last.carried, .number = p2b_cast(c, P2B_VALUE(c, number), P2B_INT64)};
@@ -89,7 +101,8 @@ typedef struct {
     const p2b_loop *loop;
     p2b_graph *outer, *graph;
     size_t outer_symbols;
-    bool may_scan;
+    bool may_scan, changes_rank;
+    bool *is_vague; /* by carried value */
     p2b_round given, next;
 } body;
 
@@ -107,6 +120,9 @@ static void translate_step(p2b_call *c, body *b, p2b_values types)
     b->graph = p2b_open_body(c);
     b->given = (p2b_round){renewed(c, types, b->loop->initial),
                            .number = p2b_typed(c->ctx, P2B_INT64, p2b_sizes_new(c->ctx, 0))};
+    P2B_EACH (p2b_value *, given, b->given.carried)
+        if (b->is_vague[given_index])
+            p2b_mark_vague(c, given);
     P2B_EACH (p2b_value *, scanned, b->loop->scanned)
         P2B_PUSH(c->ctx, b->given.slices,
                  b->may_scan ? p2b_typed(c->ctx, scanned->dtype, p2b_sizes_remove(c->ctx, scanned->sizes, 0))
@@ -114,15 +130,37 @@ static void translate_step(p2b_call *c, body *b, p2b_values types)
     b->next = run_step(c, b->loop, b->given);
 }
 
-/* Gives `types` an unknown size wherever a round changes one, and tells if there was a new one. */
-static bool loosen(p2b_call *c, const body *b, p2b_values *types)
+/* Holds a value of one element at the highest rank that it has. Tells if the step must be translated again for that. */
+static bool settle_single(p2b_call *c, body *b, size_t index)
 {
-    bool has_changed = false;
+    p2b_value **given = &b->given.carried.at[index], **next = &b->next.carried.at[index],
+              **first = &b->loop->initial.at[index];
+    if (!p2b_share_vaguely(c, *given, *next) && !p2b_share_vaguely(c, *first, *next))
+        return false;
+    bool is_new = !b->is_vague[index], grows = p2b_rank(*next) > p2b_rank(*given);
+    if (grows && !is_new) /* in every round */
+        return false;
+    b->is_vague[index] = true;
+    if (grows) {
+        c->builder->graph = b->outer;
+        *given = *first = p2b_reshaped(c, *first, (*next)->sizes);
+        c->builder->graph = b->graph;
+    }
+    *next = p2b_reshaped(c, *next, (*given)->sizes);
+    return is_new;
+}
+
+/* Gives `types` an unknown size wherever a round changes one, and tells if there was a new one. */
+static bool loosen(p2b_call *c, body *b, p2b_values *types)
+{
+    bool has_changed = b->next.is_unsettled;
     *types = (p2b_values){0};
+    for (size_t i = 0; i < b->given.carried.count; i++)
+        has_changed |= settle_single(c, b, i);
     P2B_EACH (p2b_value *, given, b->given.carried) {
         p2b_value *common = p2b_common_type(c, given, b->next.carried.at[given_index]);
-        if (!common)
-            p2b_refuse(c, "the rank of a value changes from round to round");
+        if ((b->changes_rank = !common))
+            return false;
         for (int axis = 0; axis < p2b_rank(given); axis++)
             has_changed |= given->sizes.at[axis] == b->loop->initial.at[given_index]->sizes.at[axis] &&
                            given->sizes.at[axis] != common->sizes.at[axis];
@@ -131,13 +169,9 @@ static bool loosen(p2b_call *c, const body *b, p2b_values *types)
     return has_changed;
 }
 
-/* Fresh symbols are numbered as they are made. */
 static bool is_outer(const body *b, p2b_sym *size)
 {
-    for (size_t i = 0; i < size->count; i++)
-        if (!is_outer(b, size->operands[i]))
-            return false;
-    return size->role != P2B_FRESH || strtoull(size->name + 1, NULL, 10) < b->outer_symbols;
+    return p2b_is_older(size, b->outer_symbols);
 }
 
 static bool have_outer_sizes(const body *b, p2b_values values)
@@ -261,9 +295,11 @@ static p2b_graph *condition_graph(p2b_call *c, p2b_values types, p2b_sym *count)
     return graph;
 }
 
-static p2b_values as_while_loop(p2b_call *c, const body *b, bool has_rows)
+static p2b_values as_while_loop(p2b_call *c, const body *b, bool runs_whole)
 {
     const p2b_loop *loop = b->loop;
+    bool has_rows =
+        runs_whole || (loop->count && loop->count->max <= MOST_RESERVED_ROWS && have_outer_sizes(b, b->next.slices));
     carriage all = {0};
     c->builder->graph = b->outer;
     carry(c, &all, p2b_cast(c, P2B_VALUE(c, 0), P2B_INT64), b->given.number);
@@ -286,31 +322,101 @@ static p2b_values as_while_loop(p2b_call *c, const body *b, bool has_rows)
     p2b_value **stacks = last + COUNTERS + loop->initial.count;
     P2B_EACH (p2b_value *, slice, b->next.slices)
         P2B_PUSH(c->ctx, results,
-                 has_rows ? stacks[slice_index] : unpiled(c, b, last[NUMBER], stacks + 2 * slice_index, slice));
+                 !has_rows    ? unpiled(c, b, last[NUMBER], stacks + 2 * slice_index, slice)
+                 : runs_whole ? stacks[slice_index]
+                              : ATEN(c, index_select, stacks[slice_index], 0,
+                                     p2b_iota(c, p2b_read_sizes(c, last[NUMBER]).at[0])));
     return results;
 }
 
-p2b_values p2b_repeat(p2b_call *c, const p2b_loop *loop)
+/* A value often starts as a scalar or a stand-in, and has its true rank from the first round on. */
+static p2b_values with_first_round_apart(p2b_call *c, const p2b_loop *loop)
 {
-    bool is_spelled =
-        loop->is_cheap && p2b_is_static(loop->count) && loop->count->min > 0 && loop->count->min <= FEW_ROUNDS;
-    P2B_EACH (p2b_value *, value, loop->initial)
-        is_spelled |= value->kind != P2B_TENSOR;
-    if (is_spelled)
-        return spell_out(c, loop);
+    if (loop->is_rest)
+        p2b_refuse(c, "the rank of a value changes from round to round");
+    p2b_add_assertion(c, p2b_has_rounds(c, loop), "without a round, a result of a Loop would have another rank");
+    p2b_loop rest = {loop->step, loop->data,
+                     .count = loop->count ? p2b_sym_max(p2b_sym_plus(loop->count, -1), p2b_int(c->ctx, 0)) : NULL,
+                     .is_rest = true};
+    p2b_round given = {loop->initial, .number = p2b_cast(c, P2B_VALUE(c, 0), P2B_INT64)};
+    P2B_EACH (p2b_value *, scanned, loop->scanned) {
+        P2B_PUSH(c->ctx, given.slices, ATEN(c, select, scanned, 0, 0));
+        P2B_PUSH(c->ctx, rest.scanned, ATEN(c, slice, scanned, 0, 1));
+    }
+    p2b_round first = run_step(c, loop, given);
+    rest.initial = first.carried;
+    rest.starts = first.goes_on;
+    p2b_values results = p2b_values_join(c, p2b_repeat(c, &rest), (p2b_values){0});
+    P2B_EACH (p2b_value *, slice, first.slices) {
+        p2b_value **stack = &results.at[first.carried.count + slice_index];
+        p2b_value *others = p2b_reshaped(c, *stack, p2b_sizes_insert(c->ctx, slice->sizes, 0, (*stack)->sizes.at[0]));
+        *stack = ATEN(c, cat, LIST(c, ATEN(c, unsqueeze, slice, 0), others));
+    }
+    return results;
+}
+
+static p2b_values as_subgraph(p2b_call *c, const p2b_loop *given)
+{
+    p2b_loop own = *given, *loop = &own;
+    own.initial = p2b_values_join(c, given->initial, (p2b_values){0});
     body b = {loop, c->builder->graph, .outer_symbols = c->ctx->fresh_symbols,
               .may_scan =
-                  loop->scanned.count && p2b_is(p2b_if_filled(c, p2b_sym_less(p2b_int(c->ctx, 0), loop->count)), true)};
+                  loop->scanned.count && p2b_is(p2b_if_filled(c, p2b_sym_less(p2b_int(c->ctx, 0), loop->count)), true),
+              .is_vague = P2B_NEW(c->ctx, bool, own.initial.count)};
     p2b_values types = loop->initial;
     do
         translate_step(c, &b, types);
     while (loosen(c, &b, &types));
+    if (b.changes_rank) {
+        c->builder->graph = b.outer;
+        return with_first_round_apart(c, given);
+    }
     if (b.may_scan && loop->count->min < 1 && !have_outer_sizes(&b, b.given.carried)) {
         b.may_scan = false; /* a spare round that changes a size cannot be undone */
         translate_step(c, &b, types);
+        loosen(c, &b, &types);
     }
     bool has_rows = loop->count && always_holds(c, loop->starts) && always_holds(c, b.next.goes_on) &&
                     have_outer_sizes(&b, b.next.slices);
     b.may_scan |= has_rows && b.next.slices.count && loop->count->min > 0 && have_outer_sizes(&b, b.given.carried);
-    return b.may_scan ? as_scan(c, &b) : as_while_loop(c, &b, has_rows);
+    p2b_values results = b.may_scan ? as_scan(c, &b) : as_while_loop(c, &b, has_rows);
+    for (size_t i = 0; i < own.initial.count; i++)
+        if (b.is_vague[i])
+            p2b_mark_vague(c, results.at[i]);
+    return results;
+}
+
+typedef struct {
+    p2b_call *c;
+    const p2b_loop *loop;
+    bool is_fixed;
+} rehearsal;
+
+static void rehearse(void *data)
+{
+    rehearsal *r = data;
+    r->is_fixed = spell_out(r->c, r->loop).at;
+}
+
+/* Tries it in a graph that is then dropped. */
+static bool has_fixed_rounds(p2b_call *c, const p2b_loop *loop)
+{
+    rehearsal r = {c, loop};
+    p2b_graph *outer = c->builder->graph;
+    p2b_open_body(c);
+    const char *failure = p2b_failure_of(c, rehearse, &r);
+    c->builder->graph = outer;
+    return r.is_fixed || failure;
+}
+
+p2b_values p2b_repeat(p2b_call *c, const p2b_loop *loop)
+{
+    bool has_sequence = false;
+    P2B_EACH (p2b_value *, value, loop->initial)
+        has_sequence |= value->kind != P2B_TENSOR;
+    if (has_sequence
+            ? has_fixed_rounds(c, loop)
+            : loop->is_cheap && p2b_is_static(loop->count) && loop->count->min > 0 && loop->count->min <= FEW_ROUNDS)
+        return spell_out(c, loop);
+    return has_sequence ? p2b_repeat_with_sequences(c, loop) : as_subgraph(c, loop);
 }

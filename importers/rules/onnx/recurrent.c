@@ -3,9 +3,11 @@
 
 #include "importers/rules/onnx/recurrent.h"
 
+#define QUANTIZED_LSTM "com.microsoft.DynamicQuantizeLSTM"
+
 static int gate_count(const p2b_call *c)
 {
-    return p2b_is_op(c, "LSTM") ? 4 : p2b_is_op(c, "GRU") ? 3 : 1;
+    return p2b_is_op(c, "LSTM " QUANTIZED_LSTM) ? 4 : p2b_is_op(c, "GRU") ? 3 : 1;
 }
 
 /* iofg becomes ifgo, and zrn becomes rzn. */
@@ -45,7 +47,7 @@ static p2b_op_id fused_operator(p2b_call *c, const p2b_recurrence *layer)
     const char *usual[] = {layer->gates > 1 ? "Sigmoid" : "Tanh", "Tanh", "Tanh"};
     if (layer->gates == 1 && names.count && names.at[0]->kind == P2B_TEXT && !strcasecmp(names.at[0]->text, "Relu"))
         usual[0] = "Relu";
-    bool is_usual = !layer->lengths && !p2b_any_attribute(c, "clip") &&
+    bool is_usual = !layer->lengths && !layer->is_quantized && !p2b_any_attribute(c, "clip") &&
                     (layer->gates != 3 || p2b_int_or(c, "linear_before_reset", 0)) &&
                     (layer->gates != 4 || (!p2b_int_or(c, "input_forget", 0) && !p2b_maybe_in(c, 7)));
     P2B_EACH (p2b_value *, name, names)
@@ -83,6 +85,14 @@ static bool is_filled_with(p2b_call *c, p2b_value *x, p2b_sym *number)
     return is_filled;
 }
 
+/* A fixed one serves each row of a batch that --shape has freed. */
+static p2b_value *initial_state(p2b_call *c, p2b_value *x, p2b_sizes state)
+{
+    bool is_shared =
+        p2b_rank(x) == 3 && p2b_is(x->sizes.at[1], 1) && p2b_following(c, x->sizes.at[1], state.at[1]) == state.at[1];
+    return is_shared ? p2b_expanded(c, x, state) : p2b_reshaped(c, x, state);
+}
+
 static p2b_value *recurrent_layer(p2b_call *c)
 {
     const char *direction = p2b_choice(c, "direction", "forward reverse bidirectional");
@@ -90,12 +100,14 @@ static p2b_value *recurrent_layer(p2b_call *c)
     p2b_require(c, p2b_rank(p2b_in(c, 0)) == 3 && p2b_rank(p2b_in(c, 1)) == 3 && p2b_rank(p2b_in(c, 2)) == 3,
                 "its input and its weights must have 3 axes");
     p2b_value *x = p2b_swap_axes(c, p2b_in(c, 0), 0, time), *lengths = p2b_maybe_in(c, 4);
-    p2b_recurrence layer = {gate_count(c), *direction == 'b' ? 2 : 1, *direction == 'r', x};
-    p2b_sizes state = {(p2b_sym *[]){p2b_int(c->ctx, layer.directions), x->sizes.at[1], p2b_size(c, p2b_in(c, 2), 2)},
+    p2b_recurrence layer = {gate_count(c), *direction == 'b' ? 2 : 1, *direction == 'r', x,
+                            .is_quantized = p2b_is_op(c, QUANTIZED_LSTM)};
+    p2b_sizes state = {(p2b_sym *[]){p2b_int(c->ctx, layer.directions), x->sizes.at[1],
+                                     p2b_size(c, p2b_in(c, 2), 2 - layer.is_quantized)},
                        3};
     p2b_skip(c, "hidden_size output_sequence");
     for (size_t i = 0; i <= (layer.gates == 4); i++)
-        layer.states[i] = p2b_maybe_in(c, 5 + i) ? p2b_reshaped(c, p2b_swap_axes(c, p2b_in(c, 5 + i), 0, time), state)
+        layer.states[i] = p2b_maybe_in(c, 5 + i) ? initial_state(c, p2b_swap_axes(c, p2b_in(c, 5 + i), 0, time), state)
                                                  : ATEN(c, zeros, state, x->dtype);
     if (lengths && !is_filled_with(c, lengths, x->sizes.at[0]))
         layer.lengths = ATEN(c, reshape, lengths, LIST(c, state.at[1], 1));
@@ -110,5 +122,6 @@ const p2b_import_rule p2b_recurrent_imports[] = {
     {"GRU", recurrent_layer, ATEN_gru},
     {"LSTM", recurrent_layer, ATEN_lstm},
     {"RNN", recurrent_layer},
+    {QUANTIZED_LSTM, recurrent_layer},
     {0},
 };

@@ -10,6 +10,7 @@ typedef struct {
     p2b_value *x;         /* [steps, batch, features] */
     p2b_value *states[2]; /* [directions, batch, hidden]. Only an LSTM has the second */
     p2b_value *lengths;   /* NULL if every sequence has all the steps */
+    bool is_quantized;    /* its weights are transposed integers, and each product quantises its input */
 } p2b_recurrence;
 
 /* A list of the hidden states as [steps, directions, batch, hidden], and the last `states`. */

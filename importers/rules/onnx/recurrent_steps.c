@@ -3,6 +3,7 @@
 
 #include "importers/rules/onnx/loops.h"
 #include "importers/rules/onnx/recurrent.h"
+#include "importers/rules/quantized/quantization.h"
 
 typedef struct {
     const char *name;
@@ -76,7 +77,18 @@ typedef struct {
     p2b_sym *size;
     const activation *functions;
     p2b_value *weight, *bias, *peepholes; /* the last two may be NULL */
+    p2b_scaling scaling;                  /* of a quantised weight */
 } cell;
+
+static p2b_value *product(p2b_call *c, p2b_value *x, p2b_value *weight, p2b_scaling scaling, p2b_value *bias)
+{
+    if (!scaling.scale)
+        return p2b_linear(c, x, weight, bias);
+    p2b_scaling found;
+    p2b_value *codes = p2b_quantize_dynamically(c, x, &found),
+              *y = p2b_scaled_product(c, codes, found, weight, scaling);
+    return bias ? ATEN(c, add, y, bias) : y;
+}
 
 /* The part of `x` for `count` gates from `first` on. */
 static p2b_value *part(p2b_call *c, const cell *s, p2b_value *x, int axis, int first, int count)
@@ -125,7 +137,7 @@ static p2b_round step(p2b_call *c, const void *data, p2b_round given)
     const cell *s = data;
     p2b_value *x = given.slices.at[0], *hidden = given.carried.at[0];
     p2b_value *is_live = given.slices.count > 1 ? given.slices.at[1] : NULL;
-    p2b_value *sums = ATEN(c, add, x, p2b_linear(c, hidden, s->weight, s->bias));
+    p2b_value *sums = ATEN(c, add, x, product(c, hidden, s->weight, s->scaling, s->bias));
     p2b_value *states = s->gates == 4   ? lstm_step(c, s, sums, given.carried.at[1])
                         : s->gates == 3 ? gru_step(c, s, x, hidden)
                                         : gate(c, s->functions[0], sums);
@@ -141,16 +153,29 @@ static p2b_value *row(p2b_call *c, size_t index, int direction)
     return p2b_maybe_in(c, index) ? ATEN(c, select, p2b_in(c, index), 0, direction) : NULL;
 }
 
+static p2b_scaling scaling_at(p2b_call *c, const p2b_recurrence *layer, size_t index, int direction)
+{
+    if (!layer->is_quantized)
+        return (p2b_scaling){0};
+    p2b_mark_statistic(c, p2b_in(c, index));
+    return (p2b_scaling){row(c, index, direction), row(c, index + 1, direction)};
+}
+
 /* The last states, then every step's hidden one. */
 static p2b_values run_direction(p2b_call *c, const p2b_recurrence *layer, int direction, const activation *functions)
 {
-    cell s = {layer->gates, layer->states[0]->sizes.at[2], functions, row(c, 2, direction),
-              .peepholes = layer->gates == 4 ? row(c, 7, direction) : NULL};
+    cell s = {layer->gates,
+              layer->states[0]->sizes.at[2],
+              functions,
+              row(c, 2, direction),
+              .peepholes = layer->gates == 4 ? row(c, 7, direction) : NULL,
+              scaling_at(c, layer, 10, direction)};
     s.bias = part(c, &s, row(c, 3, direction), 0, s.gates, s.gates);
     p2b_loop loop = {step, &s, .count = layer->x->sizes.at[0], .is_cheap = true};
     bool is_reversed = direction || layer->is_reversed;
     P2B_PUSH(c->ctx, loop.scanned,
-             p2b_linear(c, layer->x, row(c, 1, direction), part(c, &s, row(c, 3, direction), 0, 0, s.gates)));
+             product(c, layer->x, row(c, 1, direction), scaling_at(c, layer, 8, direction),
+                     part(c, &s, row(c, 3, direction), 0, 0, s.gates)));
     if (layer->lengths)
         P2B_PUSH(c->ctx, loop.scanned, ATEN(c, lt, p2b_along(c, p2b_iota(c, loop.count), 0, 3), layer->lengths));
     for (size_t i = 0; is_reversed && i < loop.scanned.count; i++)

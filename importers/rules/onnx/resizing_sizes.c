@@ -116,7 +116,7 @@ const p2b_axis_change *p2b_read_axis_changes(p2b_call *c, const p2b_value *x, co
         axes.at[i] = p2b_int(c->ctx, p2b_axis(c, axes.at[i]->min, rank));
         p2b_axis_change *change = &changes[axes.at[i]->min];
         change->scale = scales ? scales->items[i] : NULL;
-        change->to = sizes.at ? sizes.at[i] : scaled_size(c, *change, false);
+        change->to = sizes.at ? p2b_following(c, sizes.at[i], change->from) : scaled_size(c, *change, false);
         change->start = region ? region->items[i] : NULL;
         change->end = region ? region->items[i + axes.count] : NULL;
         if (scales)

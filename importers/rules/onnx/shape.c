@@ -57,6 +57,7 @@ static p2b_value *reshape(p2b_call *c)
         is_late |= may_be_open(c, target.at[axis]);
     }
     if (!is_late) {
+        target = p2b_freed_target(c, x, target);
         p2b_value *y = p2b_reshaped(c, x, target);
         p2b_guide_examples(c, p2b_sym_equal(p2b_sizes_product(c->ctx, x->sizes), p2b_sizes_product(c->ctx, y->sizes)));
         return p2b_sizes_equal(x->sizes, y->sizes) ? x : y;

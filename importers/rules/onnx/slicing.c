@@ -1,12 +1,29 @@
 /* Cutting, joining and padding. */
 #include "importers/driver/rule.h"
 
+/* A part such as a class token serves each row of a batch that --shape has freed. */
+static p2b_value *beside(p2b_call *c, p2b_value *part, const p2b_value *other, int joined)
+{
+    for (int axis = 0; p2b_rank(part) == p2b_rank(other) && axis < p2b_rank(part); axis++) {
+        p2b_sym *own = part->sizes.at[axis],
+                *wanted = axis == joined ? own : p2b_following(c, own, other->sizes.at[axis]);
+        if (wanted != own && !p2b_is(own, 1))
+            p2b_refuse(c, "one of its inputs fixes a size that --shape has freed");
+        part = wanted == own ? part : p2b_expanded(c, part, p2b_sizes_with(c->ctx, part->sizes, axis, wanted));
+    }
+    return part;
+}
+
 static p2b_value *concat(p2b_call *c)
 {
     p2b_values parts = p2b_inputs_from(c, 0);
     int axis =
         p2b_axis(c, p2b_opset(c) < 4 ? p2b_int_or(c, "axis", 1) : p2b_needed_int(c, "axis"), p2b_rank(p2b_in(c, 0)));
     p2b_sizes lengths = {P2B_NEW(c->ctx, p2b_sym *, parts.count), (int)parts.count};
+    for (size_t i = 1; i < parts.count; i++)
+        parts.at[0] = beside(c, parts.at[0], parts.at[i], axis);
+    for (size_t i = 1; i < parts.count; i++)
+        parts.at[i] = beside(c, parts.at[i], parts.at[0], axis);
     P2B_EACH (p2b_value *, part, parts) {
         p2b_require(c, part->dtype == parts.at[0]->dtype && p2b_rank(part) == p2b_rank(parts.at[0]) && p2b_rank(part),
                     "its inputs must have one dtype and one rank");
