@@ -120,7 +120,8 @@ const p2b_module *p2b_import_model(const p2b_conversion *conversion)
     p2b_context *ctx = conversion->ctx;
     p2b_file *file = p2b_file_open(ctx, conversion->source);
     bool is_source = p2b_is_source_path(conversion->target);
-    p2b_translation *t = start_translation(p2b_read_onnx(ctx, file, conversion->target, is_source), conversion->options);
+    p2b_translation *t =
+        start_translation(p2b_read_onnx(ctx, file, conversion->target, is_source), conversion->options);
     p2b_check_after(t->source, "reading");
     if (!t->notes->are_present && has_branches(t->source->graph))
         settle_branches(t, conversion, file);

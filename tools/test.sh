@@ -27,6 +27,12 @@ import-traps         .
 import-reports       .
 import-published     .
 import-ops           none
+source-models        ^(resnet18-traced|lstm-traced|bert-dynamo)$
+source-pitfalls      .
+source-reports       .
+source-published     .
+source-ops           none
+source-round-trip    ^(lstm|bert)$
 round-trip-models    ^(lstm|bert)$
 round-trip-pitfalls  none
 round-trip-traps     .

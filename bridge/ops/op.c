@@ -37,8 +37,9 @@ static const p2b_op *find_overload(p2b_context *ctx, const char *name, const cha
 
 bool p2b_has_namespace(p2b_context *ctx, const char *name)
 {
-    return p2b_has_word("functorch higher_order onnx prims pt2bridge quantized_decomposed torchao torchvision transformers",
-                        p2b_substring(ctx, name, strcspn(name, ".")));
+    return p2b_has_word(
+        "functorch higher_order onnx prims pt2bridge quantized_decomposed torchao torchvision transformers",
+        p2b_substring(ctx, name, strcspn(name, ".")));
 }
 
 /* Outside ATen, there are no in-place or `_copy` forms. */

@@ -31,7 +31,7 @@ typedef struct {
     p2b_values oversized;
     bool is_noting;
     p2b_map *signed_vectors; /* by origin: decompositions whose vectors keep their signs */
-    int rule_depth; /* how many rules are waiting for another, since the latest node of the program */
+    int rule_depth;          /* how many rules are waiting for another, since the latest node of the program */
 
     /* For checks/ */
     p2b_map *ranges, *size_words; /* by symbol: its recorded range, and what a check calls it */

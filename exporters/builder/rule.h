@@ -38,7 +38,11 @@ typedef struct {
 
 /* `results`, unless it is NULL, is the new result with its type, or a list of several. */
 p2b_value *p2b_emit(const p2b_call *c, p2b_op_id op, p2b_value *const *arguments, size_t count, p2b_value *results);
-/* The same, but the inputs are tensors already, and nothing is folded; and that for an operator of ONNX Runtime's. */
+/* As ATEN(), for an operator whose result only a record tells. */
+#define ATEN_TYPED(c, type, op, ...) \
+    (c)->builder->lower(&(p2b_call){(c)->ctx, (c)->builder, ATEN_NODE(c, type, op, __VA_ARGS__)})
+/* As p2b_emit, but the inputs are tensors already, and nothing is folded; and that for an operator of ONNX Runtime's.
+ */
 p2b_value *p2b_emit_as_given(const p2b_call *c, const p2b_op *op, p2b_value *results, p2b_value *const *arguments,
                              size_t count);
 p2b_value *p2b_emit_microsoft(const p2b_call *c, const char *type, p2b_value *results, p2b_value *const *arguments,

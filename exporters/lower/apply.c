@@ -71,11 +71,10 @@ static void infer_result(const p2b_call *c)
         for (int axis = 0; axis < p2b_rank(ours.at[i]); axis++)
             if (p2b_is_from_data(c, ours.at[i]->sizes.at[axis]) && p2b_is_computable(c, recorded.at[i]->sizes.at[axis]))
                 recorded.at[i]->sizes = p2b_sizes_with(c->ctx, recorded.at[i]->sizes, axis, ours.at[i]->sizes.at[axis]);
-        p2b_sizes sizes = p2b_true_sizes(c, ours.at[i]->sizes, recorded.at[i]->sizes);
-        P2B_EACH (p2b_sym *, size, recorded.at[i]->sizes) /* later nodes may still read one that gives way */
-            if (size != sizes.at[size_index] && size->role == P2B_DATA_SIZE && p2b_is_computable(c, ours.at[i]->sizes.at[size_index]))
+        P2B_EACH (p2b_sym *, size, recorded.at[i]->sizes) /* a new symbol for what the arguments tell */
+            if (size->role == P2B_DATA_SIZE && p2b_is_computable(c, ours.at[i]->sizes.at[size_index]))
                 p2b_note_result_size(c, size, ours.at[i], (int)size_index);
-        ours.at[i]->sizes = recorded.at[i]->sizes = sizes;
+        ours.at[i]->sizes = recorded.at[i]->sizes = p2b_true_sizes(c, ours.at[i]->sizes, recorded.at[i]->sizes);
     }
     node->result = inferred;
 }

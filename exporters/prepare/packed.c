@@ -30,7 +30,8 @@ static bool broadcasts_over_rows(const walk *w, const p2b_node *node)
     for (size_t i = 0; i < node->argument_count; i++) {
         const p2b_value *x = node->arguments[i];
         bool spans = p2b_is_kind(x, P2B_TENSOR) && p2b_rank(x) == p2b_rank(node->result);
-        if (p2b_is_kind(x, P2B_TENSOR) && (p2b_map_get_for(w->packed, x) ? !spans : spans && !p2b_is(x->sizes.at[0], 1)))
+        if (p2b_is_kind(x, P2B_TENSOR) &&
+            (p2b_map_get_for(w->packed, x) ? !spans : spans && !p2b_is(x->sizes.at[0], 1)))
             return false;
     }
     return true;
@@ -46,11 +47,13 @@ static void follow_node(void *data)
     bool takes_rows = (reduces || normalizes) && p2b_has_axis(p2b_arg_axes(c, "dim", p2b_rank(w->found)), 0);
     if (node->op->id == ATEN__assert_tensor_metadata || (reduces && takes_rows))
         return;
-    bool keeps_rows = node->op->infer == p2b_infer_broadcast ? broadcasts_over_rows(w, node)
-                      : node->op->id == ATEN_embedding       ? w->found == node->arguments[1]
-                                                             : w->found == node->arguments[0] &&
-                          (reduces || normalizes || p2b_has_word("to _to_copy clone alias contiguous dropout", name) ||
-                           (p2b_has_word("linear layer_norm rms_norm", name) && p2b_rank(w->found) > 1));
+    bool keeps_rows =
+        node->op->infer == p2b_infer_broadcast ? broadcasts_over_rows(w, node)
+        : node->op->id == ATEN_embedding
+            ? w->found == node->arguments[1]
+            : w->found == node->arguments[0] &&
+                  (reduces || normalizes || p2b_has_word("to _to_copy clone alias contiguous dropout", name) ||
+                   (p2b_has_word("linear layer_norm rms_norm", name) && p2b_rank(w->found) > 1));
     if (!keeps_rows || w->has_several || p2b_map_get_for(w->packed, w->found) != w->found)
         p2b_refuse(c, "it reads a packed sequence, whose type PyTorch has recorded wrongly");
     free_rows(w, node->result, w->found->sizes.at[0]);

@@ -7,21 +7,25 @@ static p2b_value *entries_of(p2b_context *ctx, const p2b_map *known, const p2b_n
     p2b_value **given = node->arguments;
     const p2b_value *inner = node->argument_count && given[0] ? p2b_map_get_for(known, given[0]) : NULL;
     if (node->op->id == ATEN_sparse_coo_tensor) {
-        bool is_matrix = p2b_is_kind(given[0], P2B_TENSOR) && p2b_is_kind(given[1], P2B_TENSOR) && p2b_rank(given[0]) == 2 &&
-                         p2b_rank(given[1]) == 1 && p2b_is(given[0]->sizes.at[0], 2);
-        return is_matrix ? p2b_list(ctx, (p2b_value *[]){given[0], given[1], p2b_scalar(ctx, p2b_bool(ctx, false))}, 3) : NULL;
+        bool is_matrix = p2b_is_kind(given[0], P2B_TENSOR) && p2b_is_kind(given[1], P2B_TENSOR) &&
+                         p2b_rank(given[0]) == 2 && p2b_rank(given[1]) == 1 && p2b_is(given[0]->sizes.at[0], 2);
+        return is_matrix ? p2b_list(ctx, (p2b_value *[]){given[0], given[1], p2b_scalar(ctx, p2b_bool(ctx, false))}, 3)
+                         : NULL;
     }
     if (!inner || (node->op->id != ATEN_t && node->op->id != ATEN_coalesce))
         return NULL;
     p2b_value *entries = p2b_list(ctx, inner->items, inner->count);
-    entries->items[2] = node->op->id == ATEN_t ? p2b_scalar(ctx, p2b_sym_not(inner->items[2]->scalar)) : inner->items[2];
+    entries->items[2] =
+        node->op->id == ATEN_t ? p2b_scalar(ctx, p2b_sym_not(inner->items[2]->scalar)) : inner->items[2];
     return entries;
 }
 
 static void unpack_operand(const p2b_map *known, p2b_node *node)
 {
-    bool adds = p2b_has_word("addmm _sparse_addmm", node->op->name), multiplies = p2b_has_word("mm matmul _sparse_mm", node->op->name);
-    if ((!adds && !multiplies && node->op->id != ATEN_to_dense) || !node->arguments[adds] || !p2b_map_get_for(known, node->arguments[adds]))
+    bool adds = p2b_has_word("addmm _sparse_addmm", node->op->name),
+         multiplies = p2b_has_word("mm matmul _sparse_mm", node->op->name);
+    if ((!adds && !multiplies && node->op->id != ATEN_to_dense) || !node->arguments[adds] ||
+        !p2b_map_get_for(known, node->arguments[adds]))
         return;
     node->arguments[adds] = p2b_map_get_for(known, node->arguments[adds]);
     node->op = &p2b_ops[adds ? ATEN__sparse_addmm : multiplies ? ATEN__sparse_mm : ATEN_to_dense];

@@ -83,7 +83,8 @@ static bool is_diagonal(const p2b_value *x)
     const p2b_node *node = x->producer;
     return node && p2b_has_word("diag diag_embed", node->op->name) && p2b_rank(x) > p2b_rank(node->arguments[0]) &&
            p2b_is_number(node->arguments[1], 0) &&
-           (node->op->id == ATEN_diag || (p2b_is_number(node->arguments[2], -2) && p2b_is_number(node->arguments[3], -1)));
+           (node->op->id == ATEN_diag ||
+            (p2b_is_number(node->arguments[2], -2) && p2b_is_number(node->arguments[3], -1)));
 }
 
 static bool follow_product(trace *t, const p2b_value *left, const p2b_value *right)
@@ -125,7 +126,8 @@ static bool follow(trace *t)
         return follow_part(t, p2b_rank(x));
     if (a && p2b_has_word("to _to_copy clone alias contiguous neg _assert_tensor_metadata", name))
         return !node->result || p2b_is_real(node->result->dtype);
-    if (p2b_rank(x) >= 2 && (p2b_has_word("mT mH adjoint", name) || (p2b_has_word("t numpy_T", name) && p2b_rank(x) == 2)))
+    if (p2b_rank(x) >= 2 &&
+        (p2b_has_word("mT mH adjoint", name) || (p2b_has_word("t numpy_T", name) && p2b_rank(x) == 2)))
         return follow_swap(t, -1, -2);
     if (node->op->id == ATEN_transpose)
         return follow_swap(t, from_end(t, "dim0", p2b_rank(x)), from_end(t, "dim1", p2b_rank(x)));
@@ -145,7 +147,8 @@ static bool follow(trace *t)
         t->result.axis -= a->axis && from_end(t, "dim", p2b_rank(x) + 1) >= a->axis;
         return true;
     }
-    if (a && !b && (p2b_has_word("abs square linalg_vector_norm", name) || (node->op->id == ATEN_pow && p2b_is_number(y, 2))))
+    if (a && !b &&
+        (p2b_has_word("abs square linalg_vector_norm", name) || (node->op->id == ATEN_pow && p2b_is_number(y, 2))))
         return cancel(t, a, a);
     return a && p2b_has_word("sum mean flip", name) && follow_axes(t, p2b_rank(x));
 }
@@ -167,7 +170,8 @@ static void start(const trace *t, p2b_node *node)
     for (size_t i = 0; i < 3; i += 2) {
         int axis = i && node->op->id != ATEN_svd ? -2 : -1;
         if (p2b_is_kind(results.at[i], P2B_TENSOR) && p2b_rank(results.at[i]) >= 2)
-            give_signs(t, results.at[i], (signs){node->origin, axis, "", p2b_size(t->c, results.at[i], axis) == count ? NULL : count});
+            give_signs(t, results.at[i],
+                       (signs){node->origin, axis, "", p2b_size(t->c, results.at[i], axis) == count ? NULL : count});
     }
 }
 
@@ -184,7 +188,8 @@ static void trace_in(trace *t, const p2b_graph *graph)
         p2b_resolve_arguments(node);
         t->c->node = node;
         t->is_followed = false;
-        if (node->argument_count && (signs_of(t, node->arguments[0]) || (node->argument_count > 1 && signs_of(t, node->arguments[1]))))
+        if (node->argument_count &&
+            (signs_of(t, node->arguments[0]) || (node->argument_count > 1 && signs_of(t, node->arguments[1]))))
             p2b_note_if_refused(t->c->ctx, node, try_to_follow, t);
         if (t->is_followed)
             give_signs(t, node->result, t->result);

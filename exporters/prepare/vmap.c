@@ -47,7 +47,9 @@ static p2b_value *aligned(const batch *b, p2b_value *x, int rank, p2b_dtype dtyp
     if (dtype && dtype != x->dtype)
         x = append(b, ATEN_NODE(c, p2b_typed(c->ctx, dtype, x->sizes), _to_copy, x, dtype));
     while (p2b_rank(x) <= rank)
-        x = append(b, ATEN_NODE(c, p2b_typed(c->ctx, x->dtype, p2b_sizes_insert(c->ctx, x->sizes, 1, p2b_int(c->ctx, 1))), unsqueeze, x, 1));
+        x = append(b,
+                   ATEN_NODE(c, p2b_typed(c->ctx, x->dtype, p2b_sizes_insert(c->ctx, x->sizes, 1, p2b_int(c->ctx, 1))),
+                             unsqueeze, x, 1));
     return x;
 }
 
@@ -63,7 +65,8 @@ static bool broadcast(const batch *b, p2b_node *node)
         rows.arguments[i] = is_batched(b, rows.arguments[i]) ? row_type(b, rows.arguments[i]) : rows.arguments[i];
     p2b_dtype dtype = node->op->promotion ? p2b_operand_dtype(&probe, node->op->promotion) : P2B_NO_DTYPE;
     for (size_t i = 0; i < node->argument_count; i++)
-        node->arguments[i] = aligned(b, node->arguments[i], p2b_rank(node->result), p2b_is_promoted(&probe, i) ? dtype : P2B_NO_DTYPE);
+        node->arguments[i] =
+            aligned(b, node->arguments[i], p2b_rank(node->result), p2b_is_promoted(&probe, i) ? dtype : P2B_NO_DTYPE);
     return true;
 }
 
@@ -91,7 +94,7 @@ static bool batches_only_first(const batch *b, const p2b_node *node)
     return is_batched(b, node->arguments[0]);
 }
 
-/* An axis that is counted from the end stays what it is. */
+/* Counted from the end, an axis is the same in a row and in the batch. */
 static bool count_axes_from_end(const batch *b, p2b_node *node)
 {
     p2b_call *c = b->c;
@@ -100,6 +103,21 @@ static bool count_axes_from_end(const batch *b, p2b_node *node)
     if (p2b_has_word("_to_copy to clone alias contiguous linear layer_norm rms_norm", node->op->name))
         return true;
     int rank = p2b_rank(node->arguments[0]) - 1 + (node->op->id == ATEN_unsqueeze);
+    if (p2b_has_word("view reshape expand", node->op->name) && node->result->dtype == node->arguments[0]->dtype) {
+        node->arguments[0] =
+            aligned(b, node->arguments[0], node->op->id == ATEN_expand ? p2b_rank(node->result) : 0, P2B_NO_DTYPE);
+        node->arguments[1] = P2B_VALUE(c, p2b_sizes_insert(c->ctx, node->result->sizes, 0, b->size));
+        return true;
+    }
+    if (rank && p2b_has_word("movedim transpose", node->op->name)) {
+        for (size_t i = 1; i <= 2; i++)
+            P2B_EACH (p2b_value *, axis, p2b_items(&node->arguments[i])) {
+                p2b_require(c, p2b_is_kind(axis, P2B_SCALAR), "an axis must be a number");
+                p2b_items(&node->arguments[i]).at[axis_index] =
+                    P2B_VALUE(c, p2b_axis(c, p2b_static(c, axis->scalar, "an axis"), rank) - rank);
+            }
+        return true;
+    }
     if (!rank || !p2b_has_word("softmax log_softmax sum mean amax amin cumsum select slice unsqueeze", node->op->name))
         return false;
     p2b_value **axes = &node->arguments[p2b_find_parameter(p2b_schema_of(c->ctx, node->op), "dim")];
@@ -146,7 +164,8 @@ static p2b_node *in_loop(const batch *b, p2b_node *node)
     body->outputs = p2b_values_join(c, p2b_items(&node->result), (p2b_values){0});
     P2B_PUSH(c->ctx, body->nodes, node);
     return ATEN_NODE(c, p2b_list(c->ctx, results.at, results.count), map, body,
-                     p2b_list(c->ctx, kinds[1].outer.at, kinds[1].outer.count), p2b_list(c->ctx, kinds[0].outer.at, kinds[0].outer.count));
+                     p2b_list(c->ctx, kinds[1].outer.at, kinds[1].outer.count),
+                     p2b_list(c->ctx, kinds[0].outer.at, kinds[0].outer.count));
 }
 
 static void leave_batch(const batch *b, const p2b_node *node)
@@ -175,11 +194,13 @@ static void expand_node(void *data)
     if (node->op->id == ATEN_leave_batch) {
         leave_batch(b, node);
     } else if (node->op->id == ATEN_enter_batch) {
-        add_batch_axis(b, append(b, ATEN_NODE(c, node->result, movedim, p2b_self(c), LIST(c, p2b_arg_int(c, "dim")), LIST(c, 0))));
+        add_batch_axis(
+            b, append(b, ATEN_NODE(c, node->result, movedim, p2b_self(c), LIST(c, p2b_arg_int(c, "dim")), LIST(c, 0))));
     } else if (unless_batched) {
         append(b, node);
     } else if (node->op->id != ATEN__assert_tensor_metadata) {
-        bool stays = p2b_is_kind(node->result, P2B_TENSOR) && (broadcast(b, node) || index_by_rows(b, node) || count_axes_from_end(b, node));
+        bool stays = p2b_is_kind(node->result, P2B_TENSOR) &&
+                     (broadcast(b, node) || index_by_rows(b, node) || count_axes_from_end(b, node));
         add_batch_axis(b, append(b, stays ? node : in_loop(b, node)));
     }
 }

@@ -92,8 +92,8 @@ def test_a_search_takes_pytorchs_steps_among_nans(is_dynamic):
     ("function", "dtype", "reason"),
     [
         (lambda x: F.interpolate(x, size=5, mode="bilinear"), torch.uint8, "interpolating integers"),
-        (lambda x: torch.linalg.svd(x).U, torch.float32, "signs of singular vectors"),
-        (lambda x: torch.linalg.eigh(x).eigenvectors, torch.float32, "signs of singular vectors"),
+        (lambda x: torch.linalg.svd(x).U, torch.float32, "signs of its vectors"),
+        (lambda x: torch.linalg.eigh(x).eigenvectors, torch.float32, "signs of its vectors"),
         (lambda x: x.matrix_exp(), torch.float16, "meaningless for half floats"),
     ],
 )

@@ -96,7 +96,7 @@ SEQUENCES = """g (float[b, 2] x, int64 at, int64 given) => (float[] joined, floa
 def test_a_sequence_passes_through_a_fixed_number_of_rounds():
     feeds = [[torch.randn(b, 2), torch.tensor(at), torch.tensor(3)] for b, at in [(4, 0), (1, -1)]]
     importing.assert_same_answers(SEQUENCES.replace("ROUNDS", "fixed"), feeds)
-    assert "a sequence passes through it" in importing.refusal(SEQUENCES.replace("ROUNDS", "given"))
+    assert "only a run tells the length" in importing.refusal(SEQUENCES.replace("ROUNDS", "given"))
 
 
 def test_edits_anywhere_leave_the_older_sequences_as_they_were():

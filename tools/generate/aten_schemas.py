@@ -14,7 +14,17 @@ import transformers.integrations.moe  # noqa: F401
 ROWS = Path(__file__).parents[2] / "bridge/ops/aten"
 OWN_OPERATOR = Path(__file__).parents[1] / "python/pt2bridge/transformers/_attention.py"
 WITHOUT_A_ROW = ["_convolution", "sym_size", "sym_numel", "sym_stride"]
-OTHER_NAMESPACES = ("functorch.", "higher_order.", "onnx.", "prims.", "pt2bridge.", "quantized_decomposed.", "torchao.", "torchvision.", "transformers.")
+OTHER_NAMESPACES = (
+    "functorch.",
+    "higher_order.",
+    "onnx.",
+    "prims.",
+    "pt2bridge.",
+    "quantized_decomposed.",
+    "torchao.",
+    "torchvision.",
+    "transformers.",
+)
 # PyTorch has no schema for these, and archives give their arguments by position.
 VMAP_STEPS = {
     "_add_batch_dim": "Tensor self, int dim, int level",

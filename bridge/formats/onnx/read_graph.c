@@ -96,9 +96,8 @@ static p2b_node *define_node(p2b_onnx_scope *scope, const Onnx__NodeProto *messa
                            : p2b_operator_of(ctx, message);
     name = *name || !message->n_output || is_as_saved(scope) ? name : message->output[0];
     p2b_origin origin = {op->name, name, scope->reader->finds_modules ? p2b_module_of_node(ctx, message) : NULL};
-    *node =
-        (p2b_node){op, .origin = p2b_duplicate(ctx, &origin, 1, sizeof origin),
-                   .graph = scope->graph, .is_from_file = true, .opset = is_as_saved(scope) ? 0 : opset_of(scope, op)};
+    *node = (p2b_node){op, .origin = p2b_duplicate(ctx, &origin, 1, sizeof origin), .graph = scope->graph,
+                       .is_from_file = true, .opset = is_as_saved(scope) ? 0 : opset_of(scope, op)};
     p2b_value *results = p2b_list(ctx, NULL, message->n_output);
     for (size_t i = 0; i < message->n_output; i++)
         results->items[i] = *message->output[i] ? define_untyped(scope, message->output[i]) : NULL;

@@ -8,7 +8,8 @@
 /* These take ATen's arguments, by ATen's names. */
 static const char METHODS[] =
     "abs acos acosh amax amin argmax argmin argsort asin asinh atan atanh ceil clamp clamp_max clamp_min clone "
-    "contiguous cos cosh cumprod cumsum erf exp flatten flip floor gather index_add index_copy index_select isinf isnan "
+    "contiguous cos cosh cumprod cumsum erf exp flatten flip floor gather index_add index_copy index_select isinf "
+    "isnan "
     "isneginf isposinf log log10 log_softmax logsumexp masked_fill mean narrow nonzero prod reciprocal round rsqrt "
     "scatter scatter_add scatter_reduce sigmoid sign sin sinh softmax sort split_with_sizes sqrt squeeze sum tan tanh "
     "transpose tril triu trunc unflatten unsqueeze";
@@ -112,12 +113,14 @@ static const char *arguments_from(const p2b_python *py, const p2b_node *node, si
     bool has_keywords = false, is_factory = true;
     for (size_t i = 0; i < node->argument_count; i++) {
         const p2b_parameter *parameter = parameter_of(py, node, i);
-        bool is_operand = !i || parameter->is_tensor || (p2b_same_text(parameter->type, "Scalar") && !parameter->has_default);
+        bool is_operand =
+            !i || parameter->is_tensor || (p2b_same_text(parameter->type, "Scalar") && !parameter->has_default);
         is_factory &= !parameter->is_tensor;
         has_keywords |= !is_operand || !is_said(py, node, i);
         if (i >= first && is_said(py, node, i))
-            P2B_PUSH(py->ctx, items, p2b_format(py->ctx, "%s%s%s", has_keywords ? parameter->name : "",
-                                                has_keywords ? "=" : "", argument(py, node, i).text));
+            P2B_PUSH(py->ctx, items,
+                     p2b_format(py->ctx, "%s%s%s", has_keywords ? parameter->name : "", has_keywords ? "=" : "",
+                                argument(py, node, i).text));
     }
     if (is_factory)
         P2B_PUSH(py->ctx, items, "device=device");
@@ -146,7 +149,8 @@ static const char *bound_of(const p2b_python *py, const p2b_node *node, size_t i
 
 static const char *sliced(const p2b_python *py, const p2b_node *node)
 {
-    const char *x = receiver(py, node), *start = bound_of(py, node, 2, 0), *end = bound_of(py, node, 3, (double)INT64_MAX);
+    const char *x = receiver(py, node), *start = bound_of(py, node, 2, 0),
+               *end = bound_of(py, node, 3, (double)INT64_MAX);
     const char *step = bound_of(py, node, 4, 1);
     return subscript(py, node, x, p2b_format(py->ctx, "%s:%s%s%s", start, end, *step ? ":" : "", step));
 }
@@ -170,7 +174,8 @@ static const char *indexed(const p2b_python *py, const p2b_node *node)
 static const char *with_sizes(const p2b_python *py, const p2b_node *node)
 {
     const char *x = receiver(py, node), *sizes = p2b_comma_list(py->ctx, items_of(py, node, 1));
-    return p2b_format(py->ctx, "%s.%s(%s)", x, node->op->id == ATEN_view ? "reshape" : node->op->name, *sizes ? sizes : "()");
+    return p2b_format(py->ctx, "%s.%s(%s)", x, node->op->id == ATEN_view ? "reshape" : node->op->name,
+                      *sizes ? sizes : "()");
 }
 
 static const char *cast(const p2b_python *py, const p2b_node *node)
@@ -190,17 +195,21 @@ static const char *resized(const p2b_python *py, const p2b_node *node)
 {
     static const char *const LINEAR[] = {"linear", "bilinear", "trilinear"};
     bool is_nearest = node->op->id == ATEN_upsample_nearest;
-    const char *x = argument(py, node, 0).text, *size = argument(py, node, node->arguments[1] ? 1 : 3 - is_nearest).text;
+    const char *x = argument(py, node, 0).text,
+               *size = argument(py, node, node->arguments[1] ? 1 : 3 - is_nearest).text;
     py->draft->uses_functional = true;
-    return p2b_format(py->ctx, "F.interpolate(%s, %s=%s, mode=\"%s\"%s)", x, node->arguments[1] ? "size" : "scale_factor", size,
-                      is_nearest ? "nearest" : node->op->id == ATEN_upsample_cubic ? "bicubic" : LINEAR[node->result->sizes.count - 3],
+    return p2b_format(py->ctx, "F.interpolate(%s, %s=%s, mode=\"%s\"%s)", x,
+                      node->arguments[1] ? "size" : "scale_factor", size,
+                      is_nearest                            ? "nearest"
+                      : node->op->id == ATEN_upsample_cubic ? "bicubic"
+                                                            : LINEAR[node->result->sizes.count - 3],
                       !is_nearest && node->arguments[2]->scalar->number.integer ? ", align_corners=True" : "");
 }
 
 static const char *(*const SPECIAL[P2B_OP_COUNT])(const p2b_python *, const p2b_node *) = {
-    [ATEN_slice] = sliced,           [ATEN_select] = selected,     [ATEN_index] = indexed,
-    [ATEN_reshape] = with_sizes,     [ATEN_view] = with_sizes,     [ATEN_permute] = with_sizes,
-    [ATEN_expand] = with_sizes,      [ATEN_repeat] = with_sizes,   [ATEN__to_copy] = cast,
+    [ATEN_slice] = sliced,           [ATEN_select] = selected,          [ATEN_index] = indexed,
+    [ATEN_reshape] = with_sizes,     [ATEN_view] = with_sizes,          [ATEN_permute] = with_sizes,
+    [ATEN_expand] = with_sizes,      [ATEN_repeat] = with_sizes,        [ATEN__to_copy] = cast,
     [ATEN_where] = chosen,           [ATEN_upsample_nearest] = resized, [ATEN_upsample_linear] = resized,
     [ATEN_upsample_cubic] = resized,
 };
@@ -216,7 +225,8 @@ static bool has_plain_operands(const p2b_python *py, const p2b_node *node, bool 
 static p2b_code with_operator(const p2b_python *py, const p2b_node *node)
 {
     p2b_context *ctx = py->ctx;
-    bool inverts = node->op->id == ATEN_bitwise_not || (node->op->id == ATEN_logical_not && node->arguments[0]->dtype == P2B_BOOL);
+    bool inverts =
+        node->op->id == ATEN_bitwise_not || (node->op->id == ATEN_logical_not && node->arguments[0]->dtype == P2B_BOOL);
     if (inverts || node->op->id == ATEN_neg)
         return (p2b_code){p2b_format(ctx, "%c%s", inverts ? '~' : '-', receiver(py, node)), PY_SIGN};
     for (size_t i = 0; i < P2B_COUNT(INFIX); i++) {
@@ -246,8 +256,8 @@ p2b_code p2b_call_code(const p2b_python *py, const p2b_node *node)
     }
     bool is_functional = p2b_has_word(FUNCTIONAL, node->op->name);
     py->draft->uses_functional |= is_functional;
-    const char *function = is_functional                        ? p2b_format(ctx, "F.%s", name)
+    const char *function = is_functional                         ? p2b_format(ctx, "F.%s", name)
                            : p2b_has_word(TORCH, node->op->name) ? p2b_format(ctx, "torch.%s", name)
-                                                                : p2b_format(ctx, "torch.ops.aten.%s", overload);
+                                                                 : p2b_format(ctx, "torch.ops.aten.%s", overload);
     return (p2b_code){p2b_format(ctx, "%s(%s)", function, arguments_from(py, node, 0)), PY_ATOM};
 }

@@ -38,7 +38,8 @@ static long long size_of(reading *r, const p2b_value *x, int axis)
 /* A `rank` of 0 stands for any. */
 static void add_slot(reading *r, const char *name, p2b_value *value, int rank, bool transposes)
 {
-    r->is_unfit |= !p2b_is_kind(value, P2B_TENSOR) || (rank && value->sizes.count != rank) || !p2b_is_real(value->dtype);
+    r->is_unfit |=
+        !p2b_is_kind(value, P2B_TENSOR) || (rank && value->sizes.count != rank) || !p2b_is_real(value->dtype);
     p2b_slot slot = {name, r->is_unfit ? (p2b_rearranged){0} : p2b_rearranged_weights(r->ctx, value, transposes),
                      p2b_after(name, "running_")};
     r->is_unfit |= !slot.stored.tensor;
@@ -75,7 +76,8 @@ static void add_real(reading *r, const char *parameter, double usual)
     if (*parameter == 'm') /* it is one minus a float32 */
         number = p2b_real_number(p2b_read_real(r->ctx, p2b_write_digits(r->ctx, number.real, 4), &(char *){0}));
     if (is_single ? (float)number.real != (float)usual : number.real != usual)
-        p2b_append(r->ctx, &r->settings, ", %s=%s", parameter, p2b_python_number(r->py, P2B_DOUBLE, number, is_single).text);
+        p2b_append(r->ctx, &r->settings, ", %s=%s", parameter,
+                   p2b_python_number(r->py, P2B_DOUBLE, number, is_single).text);
 }
 
 static const char *convolution(reading *r)
@@ -84,7 +86,8 @@ static const char *convolution(reading *r)
     bool is_transposed = r->node->op->id == ATEN_conv_transpose1d;
     long long groups = integer(r, "groups"), outer = size_of(r, weight, 0), inner = size_of(r, weight, 1) * groups;
     p2b_append(r->ctx, &r->settings, "%lld, %lld", is_transposed ? outer : inner, is_transposed ? inner : outer);
-    add_sizes(r, "kernel_size", p2b_size_list(r->ctx, p2b_sizes_part(r->ctx, weight->sizes, 2, weight->sizes.count)), 0);
+    add_sizes(r, "kernel_size", p2b_size_list(r->ctx, p2b_sizes_part(r->ctx, weight->sizes, 2, weight->sizes.count)),
+              0);
     add_sizes(r, "stride", given(r, "stride"), 1);
     add_sizes(r, "padding", given(r, "padding"), 0);
     add_sizes(r, "output_padding", is_transposed ? given(r, "output_padding") : NULL, 0);
@@ -124,7 +127,8 @@ static const char *product_with_bias(reading *r)
 /* The first operand of the node that gives `x`, if that is an `op` which only the layer reads. */
 static p2b_value *step_before(const reading *r, const p2b_value *x, p2b_op_id op, int uses)
 {
-    bool is_step = x && x->producer && x->producer->op->id == op && x->uses == uses && x->producer->graph == r->node->graph;
+    bool is_step =
+        x && x->producer && x->producer->op->id == op && x->uses == uses && x->producer->graph == r->node->graph;
     if (is_step && op == ATEN_mean) {
         p2b_values axes = p2b_items(&x->producer->arguments[1]);
         is_step = axes.count == 1 && p2b_is(x->producer->arguments[2]->scalar, true) &&
@@ -147,14 +151,16 @@ static const char *spelled_layer_norm(reading *r, p2b_value *scaled, p2b_value *
     p2b_value *x = step_before(r, centred, ATEN_sub, 2);
     p2b_value *guarded = x ? step_before(r, second_operand(normed), ATEN_sqrt, 1) : NULL;
     p2b_value *squares = step_before(r, step_before(r, guarded, ATEN_add, 1), ATEN_mean, 1);
-    if (!squares || step_before(r, squares, ATEN_pow, 1) != centred || step_before(r, second_operand(centred), ATEN_mean, 1) != x ||
-        number_in(r, second_operand(squares)).real != 2 || second_operand(scaled)->dtype != x->dtype)
+    if (!squares || step_before(r, squares, ATEN_pow, 1) != centred ||
+        step_before(r, second_operand(centred), ATEN_mean, 1) != x || number_in(r, second_operand(squares)).real != 2 ||
+        second_operand(scaled)->dtype != x->dtype)
         return NULL;
     long long width = size_of(r, x, x->sizes.count - 1);
     r->layer->input = x;
     r->is_unfit |= size_of(r, second_operand(scaled), 0) != width;
-    p2b_append(r->ctx, &r->settings, "%lld, eps=%s", width,
-               p2b_python_number(r->py, P2B_DOUBLE, number_in(r, second_operand(guarded)), x->dtype != P2B_DOUBLE).text);
+    p2b_append(
+        r->ctx, &r->settings, "%lld, eps=%s", width,
+        p2b_python_number(r->py, P2B_DOUBLE, number_in(r, second_operand(guarded)), x->dtype != P2B_DOUBLE).text);
     add_slot(r, "weight", second_operand(scaled), 1, false);
     add_bias(r, bias, 1, width);
     P2B_PUSH(r->ctx, r->layer->nodes, scaled->producer);
@@ -200,7 +206,8 @@ static const char *norm_over_last_axes(reading *r)
     if (r->is_unfit)
         return NULL;
     const p2b_tensor *tensor = r->layer->slots.at[0].stored.tensor;
-    p2b_append(r->ctx, &r->settings, tensor->rank > 1 ? "(%s)" : "%s", p2b_python_sizes(r->ctx, tensor->rank, tensor->sizes));
+    p2b_append(r->ctx, &r->settings, tensor->rank > 1 ? "(%s)" : "%s",
+               p2b_python_sizes(r->ctx, tensor->rank, tensor->sizes));
     add_real(r, "eps", centres ? 1e-5 : -1);
     if (centres)
         add_bias(r, given(r, "bias"), tensor->rank, size_of(r, weight, 0));
@@ -239,7 +246,8 @@ static const char *recurrence(reading *r, size_t level)
     p2b_value *weights = given(r, "params");
     size_t each = integer(r, "has_biases") ? 4 : 2;
     for (size_t i = 0; i < weights->count; i++)
-        add_slot(r, p2b_format(r->ctx, "%s_l%zu%s", NAMES[i % each], level, i < each ? "" : "_reverse"), weights->items[i], 0, false);
+        add_slot(r, p2b_format(r->ctx, "%s_l%zu%s", NAMES[i % each], level, i < each ? "" : "_reverse"),
+                 weights->items[i], 0, false);
     p2b_append(r->ctx, &r->settings, "%lld%s%s%s", size_of(r, weights->items[1], 1),
                r->node->op->id == ATEN_rnn_relu ? ", nonlinearity=\"relu\"" : "", each == 4 ? "" : ", bias=False",
                weights->count > each ? ", bidirectional=True" : "");
@@ -255,14 +263,22 @@ static const char *first_level(reading *r)
 p2b_candidate p2b_layer_of(const p2b_python *py, p2b_node *node)
 {
     static const char *(*const KINDS[P2B_OP_COUNT])(reading *) = {
-        [ATEN_conv1d] = convolution,    [ATEN_conv_transpose1d] = convolution,
-        [ATEN_linear] = linear,         [ATEN_matmul] = product,
-        [ATEN_addmm] = product_with_bias, [ATEN_add] = added_bias,
-        [ATEN_batch_norm] = batch_norm, [ATEN_layer_norm] = norm_over_last_axes,
-        [ATEN_rms_norm] = norm_over_last_axes, [ATEN_group_norm] = group_norm,
-        [ATEN_embedding] = embedding,   [ATEN_prelu] = prelu,
-        [ATEN_lstm] = first_level,      [ATEN_gru] = first_level,
-        [ATEN_rnn_tanh] = first_level,  [ATEN_rnn_relu] = first_level,
+        [ATEN_conv1d] = convolution,
+        [ATEN_conv_transpose1d] = convolution,
+        [ATEN_linear] = linear,
+        [ATEN_matmul] = product,
+        [ATEN_addmm] = product_with_bias,
+        [ATEN_add] = added_bias,
+        [ATEN_batch_norm] = batch_norm,
+        [ATEN_layer_norm] = norm_over_last_axes,
+        [ATEN_rms_norm] = norm_over_last_axes,
+        [ATEN_group_norm] = group_norm,
+        [ATEN_embedding] = embedding,
+        [ATEN_prelu] = prelu,
+        [ATEN_lstm] = first_level,
+        [ATEN_gru] = first_level,
+        [ATEN_rnn_tanh] = first_level,
+        [ATEN_rnn_relu] = first_level,
     };
     p2b_candidate layer = {.input = node->argument_count ? node->arguments[0] : NULL};
     reading r = {py, py->ctx, node, &layer};

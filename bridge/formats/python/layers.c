@@ -50,7 +50,8 @@ static const char *constructor_of(const planner *p, const p2b_candidate *layer)
         p2b_append(p->ctx, &text, ", num_layers=%zu", layer->nodes.count);
     if (first->dtype != P2B_FLOAT)
         p2b_append(p->ctx, &text, ", dtype=torch.%s", p2b_dtypes[first->dtype].name);
-    bool is_number = !p->py->keeps_keys && first->count == 1 && p2b_is_state(weight); /* which an archive does not train */
+    bool is_number =
+        !p->py->keeps_keys && first->count == 1 && p2b_is_state(weight); /* which an archive does not train */
     p2b_append(p->ctx, &text, ")%s", weight->requires_grad || is_number ? "" : ".requires_grad_(False)");
     return text.at;
 }
@@ -128,7 +129,10 @@ static const char *stem_of(p2b_context *ctx, const char *key)
         for (size_t i = 0; i < kept && *words.at[0]; i++)
             p2b_append(ctx, &stem, "%s%s", i ? "_" : stem.count ? "." : "", words.at[i]);
     }
-    return !stem.count || *stem.at <= '9' || p2b_after(stem.at, "onnx_") || p2b_after(stem.at, "val_") || p2b_after(stem.at, "lifted_") ? NULL : stem.at;
+    return !stem.count || *stem.at <= '9' || p2b_after(stem.at, "onnx_") || p2b_after(stem.at, "val_") ||
+                   p2b_after(stem.at, "lifted_")
+               ? NULL
+               : stem.at;
 }
 
 static const char *as_path(p2b_context *ctx, const char *scope)
@@ -160,8 +164,11 @@ static p2b_part *new_part(planner *p, const p2b_candidate *layer, const char *co
         if (would_lose_key(p, slot) || slot->stored.tensor->dtype != layer->slots.at[0].stored.tensor->dtype)
             return NULL;
         const p2b_node *node = layer->nodes.at[0];
-        bool is_whole = slot->stored.weight || (!i && !layer->is_recurrent && slot->stored.sources.at[0] == node->arguments[node->op->id == ATEN_addmm ? 2 : 1]);
-        p2b_append(p->ctx, &signature, " %d%p", !slot->stored.weight, is_whole ? (void *)slot->stored.sources.at[0] : (void *)slot);
+        bool is_whole =
+            slot->stored.weight || (!i && !layer->is_recurrent &&
+                                    slot->stored.sources.at[0] == node->arguments[node->op->id == ATEN_addmm ? 2 : 1]);
+        p2b_append(p->ctx, &signature, " %d%p", !slot->stored.weight,
+                   is_whole ? (void *)slot->stored.sources.at[0] : (void *)slot);
     }
     p2b_part *part = p2b_map_get(p->built, signature.at);
     if (part || would_untie(p, layer))
@@ -175,7 +182,8 @@ static p2b_part *new_part(planner *p, const p2b_candidate *layer, const char *co
             p2b_map_put_for(p->consumed, source, source);
     }
     if (layer->counts_batches)
-        p2b_hold_tensor(p->py, p2b_add_child(p->py, part, BATCH_COUNT), p2b_tensor_new(p->ctx, P2B_INT64, 0, NULL), &(p2b_weight){.kind = P2B_BUFFER});
+        p2b_hold_tensor(p->py, p2b_add_child(p->py, part, BATCH_COUNT), p2b_tensor_new(p->ctx, P2B_INT64, 0, NULL),
+                        &(p2b_weight){.kind = P2B_BUFFER});
     return part;
 }
 
@@ -184,7 +192,8 @@ static bool is_zero(const p2b_value *x)
     while (x->producer && x->producer->op->view && p2b_is_kind(x->producer->arguments[0], P2B_TENSOR))
         x = x->producer->arguments[0];
     p2b_op_id op = x->producer ? x->producer->op->id : P2B_NO_OP;
-    return op == ATEN_zeros || ((op == ATEN_full || op == ATEN_scalar_tensor) && p2b_is(x->producer->arguments[op == ATEN_full]->scalar, 0));
+    return op == ATEN_zeros || ((op == ATEN_full || op == ATEN_scalar_tensor) &&
+                                p2b_is(x->producer->arguments[op == ATEN_full]->scalar, 0));
 }
 
 /* Gives the last node the states of all levels: those of each kind together. */
@@ -238,7 +247,8 @@ static bool joins_chain(const planner *p, p2b_candidate *chain, const p2b_candid
             if (p2b_map_get_for(p->is_read, level->result->items[i]))
                 return false;
     const char *own = node->origin->module_path, *other = first->origin->module_path;
-    bool is_same_module = p->py->keeps_keys ? p2b_same_text(owner_in(p->ctx, key_of(p, next->slots.at)), owner_in(p->ctx, key_of(p, chain->slots.at)))
+    bool is_same_module = p->py->keeps_keys ? p2b_same_text(owner_in(p->ctx, key_of(p, next->slots.at)),
+                                                            owner_in(p->ctx, key_of(p, chain->slots.at)))
                                             : own && other && p2b_same_text(own, other);
     return is_same_module && next->input->uses == 1 && node->graph == first->graph && p2b_add_level(p->py, chain, node);
 }
@@ -312,14 +322,19 @@ static void inline_numbers(const planner *p, const p2b_graph *graph)
         for (size_t i = 0; i < node->argument_count; i++)
             if (p2b_graph_argument(node, i))
                 inline_numbers(p, p2b_graph_argument(node, i));
-        const p2b_weight *weight = p2b_has_word("add sub mul div eq ne lt le gt ge", node->op->name) && node->arguments[1]
-                                       ? p2b_map_get_for(p->weights, node->arguments[1]) : NULL;
+        const p2b_weight *weight =
+            p2b_has_word("add sub mul div eq ne lt le gt ge", node->op->name) && node->arguments[1]
+                ? p2b_map_get_for(p->weights, node->arguments[1])
+                : NULL;
         const p2b_value *x = weight ? node->arguments[0] : NULL;
-        if (!p2b_is_kind(x, P2B_TENSOR) || (p->py->keeps_keys ? weight->kind : as_held(weight).kind) != P2B_TENSOR_CONSTANT ||
-            weight->value->sizes.count || x->dtype != weight->value->dtype || (x->dtype != P2B_FLOAT && x->dtype != P2B_INT64))
+        if (!p2b_is_kind(x, P2B_TENSOR) ||
+            (p->py->keeps_keys ? weight->kind : as_held(weight).kind) != P2B_TENSOR_CONSTANT ||
+            weight->value->sizes.count || x->dtype != weight->value->dtype ||
+            (x->dtype != P2B_FLOAT && x->dtype != P2B_INT64))
             continue;
         p2b_number number = p2b_load(x->dtype, p2b_tensor_load(p->ctx, weight->value->tensor), 0);
-        node->arguments[1] = p2b_scalar(p->ctx, x->dtype == P2B_FLOAT ? p2b_real(p->ctx, number.real) : p2b_int(p->ctx, number.integer));
+        node->arguments[1] =
+            p2b_scalar(p->ctx, x->dtype == P2B_FLOAT ? p2b_real(p->ctx, number.real) : p2b_int(p->ctx, number.integer));
     }
 }
 

@@ -109,10 +109,14 @@ const char *p2b_access(p2b_context *ctx, p2b_part *part)
     const char *outer = p2b_access(ctx, part->parent);
     container kind = container_of(part->parent);
     P2B_EACH (p2b_part *, child, part->parent->children)
-        child->access = kind != IN_CLASS ? p2b_format(ctx, kind == IN_LIST ? "%s[%s]" : "%s[\"%s\"]", outer, child->name)
+        child->access = kind != IN_CLASS
+                            ? p2b_format(ctx, kind == IN_LIST ? "%s[%s]" : "%s[\"%s\"]", outer, child->name)
                         : is_attribute(ctx, child->name) ? p2b_format(ctx, "%s.%s", outer, child->name)
-                        : p2b_format(ctx, "%s.get_%s(%s)", outer, !child->tensor ? "submodule" : child->kind == P2B_PARAMETER ? "parameter" : "buffer",
-                                     p2b_python_string(ctx, child->name));
+                                                         : p2b_format(ctx, "%s.get_%s(%s)", outer,
+                                                                      !child->tensor                 ? "submodule"
+                                                                      : child->kind == P2B_PARAMETER ? "parameter"
+                                                                                                     : "buffer",
+                                                                      p2b_python_string(ctx, child->name));
     return part->access;
 }
 
@@ -127,14 +131,18 @@ static const char *initial_value(const p2b_python *py, const p2b_part *part)
 {
     p2b_context *ctx = py->ctx;
     const p2b_tensor *tensor = part->tensor;
-    const char *dtype = tensor->dtype == P2B_FLOAT ? "" : p2b_format(ctx, ", dtype=torch.%s", p2b_dtypes[tensor->dtype].name);
+    const char *dtype =
+        tensor->dtype == P2B_FLOAT ? "" : p2b_format(ctx, ", dtype=torch.%s", p2b_dtypes[tensor->dtype].name);
     if (!p2b_is_spelled_out(part))
         return p2b_format(ctx, "torch.zeros(%s%s)", p2b_python_sizes(ctx, tensor->rank, tensor->sizes), dtype);
     const void *elements = tensor->count ? p2b_tensor_load(ctx, tensor) : NULL;
     p2b_strings numbers = {0};
     for (int64_t i = 0; i < tensor->count; i++)
-        P2B_PUSH(ctx, numbers, p2b_python_number(py, tensor->dtype, p2b_load(tensor->dtype, elements, i), tensor->dtype == P2B_FLOAT).text);
-    return p2b_format(ctx, tensor->rank ? "torch.tensor([%s]%s)" : "torch.tensor(%s%s)", p2b_comma_list(ctx, numbers), dtype);
+        P2B_PUSH(ctx, numbers,
+                 p2b_python_number(py, tensor->dtype, p2b_load(tensor->dtype, elements, i), tensor->dtype == P2B_FLOAT)
+                     .text);
+    return p2b_format(ctx, tensor->rank ? "torch.tensor([%s]%s)" : "torch.tensor(%s%s)", p2b_comma_list(ctx, numbers),
+                      dtype);
 }
 
 typedef struct {
@@ -174,13 +182,16 @@ static const char *construction(classes *all, const p2b_part *part)
     if (kind != IN_CLASS) {
         p2b_strings items = {0};
         P2B_EACH (p2b_part *, child, part->children)
-            P2B_PUSH(ctx, items, kind == IN_LIST ? construction(all, p2b_child(part, p2b_format(ctx, "%zu", child_index)))
-                                                 : p2b_format(ctx, "\"%s\": %s", child->name, construction(all, child)));
+            P2B_PUSH(ctx, items,
+                     kind == IN_LIST ? construction(all, p2b_child(part, p2b_format(ctx, "%zu", child_index)))
+                                     : p2b_format(ctx, "\"%s\": %s", child->name, construction(all, child)));
         size_t alike = 1;
         while (alike < items.count && p2b_same_text(items.at[alike], items.at[0]))
             alike++;
-        return alike > 1 && alike == items.count ? p2b_format(ctx, "nn.ModuleList(%s for _ in range(%zu))", items.at[0], alike)
-               : p2b_format(ctx, kind == IN_LIST ? "nn.ModuleList([%s])" : "nn.ModuleDict({%s})", p2b_comma_list(ctx, items));
+        return alike > 1 && alike == items.count
+                   ? p2b_format(ctx, "nn.ModuleList(%s for _ in range(%zu))", items.at[0], alike)
+                   : p2b_format(ctx, kind == IN_LIST ? "nn.ModuleList([%s])" : "nn.ModuleDict({%s})",
+                                p2b_comma_list(ctx, items));
     }
     write_members(all, part, &body);
     if (!p2b_map_get(all->by_body, body.at)) {
@@ -201,11 +212,13 @@ static void write_members(classes *all, const p2b_part *part, p2b_buffer *body)
         if (child->tensor && child->kind == P2B_PARAMETER)
             value = p2b_format(ctx, "nn.Parameter(%s%s)", value, child->requires_grad ? "" : ", requires_grad=False");
         if (child->tensor && child->kind != P2B_PARAMETER)
-            p2b_append(ctx, body, "        self.register_buffer(%s, %s%s)\n", quoted, value, child->kind == P2B_BUFFER ? "" : ", persistent=False");
+            p2b_append(ctx, body, "        self.register_buffer(%s, %s%s)\n", quoted, value,
+                       child->kind == P2B_BUFFER ? "" : ", persistent=False");
         else if (is_attribute(ctx, child->name))
             p2b_append(ctx, body, "        self.%s = %s\n", child->name, value);
         else
-            p2b_append(ctx, body, "        self.register_%s(%s, %s)\n", child->tensor ? "parameter" : "module", quoted, value);
+            p2b_append(ctx, body, "        self.register_%s(%s, %s)\n", child->tensor ? "parameter" : "module", quoted,
+                       value);
     }
 }
 
@@ -213,7 +226,8 @@ void p2b_write_classes(const p2b_python *py, p2b_buffer *text, p2b_buffer *state
 {
     p2b_context *ctx = py->ctx;
     classes all = {py, text, p2b_map_new(ctx), p2b_map_new(ctx)};
-    P2B_EACH (const char *, word, p2b_split(ctx, "False None True Model Path CONSTANTS DTYPES METADATA TIED WEIGHTS", ' '))
+    P2B_EACH (const char *, word,
+              p2b_split(ctx, "False None True Model Path CONSTANTS DTYPES METADATA TIED WEIGHTS", ' '))
         p2b_map_put(all.taken, word, P2B_NEW(ctx, size_t, 1));
     write_members(&all, py->root, statements);
     P2B_EACH (p2b_part *, part, py->tensors) {
@@ -223,6 +237,7 @@ void p2b_write_classes(const p2b_python *py, p2b_buffer *text, p2b_buffer *state
         if (is_attribute(ctx, part->name))
             p2b_append(ctx, statements, "        %s = %s\n", p2b_access(ctx, part), first);
         else
-            p2b_append(ctx, statements, "        setattr(%s, %s, %s)\n", p2b_access(ctx, part->parent), p2b_python_string(ctx, part->name), first);
+            p2b_append(ctx, statements, "        setattr(%s, %s, %s)\n", p2b_access(ctx, part->parent),
+                       p2b_python_string(ctx, part->name), first);
     }
 }

@@ -66,9 +66,11 @@ static bool follow_parts(trace *t, const p2b_node *node, int64_t first, int64_t 
     int64_t row = length_of(node->result, axis, rank), end = first + count;
     for (int64_t at = first / row * row; at < end;)
         P2B_EACH (p2b_value *, part, p2b_items(&node->arguments[0])) {
-            if (part->sizes.count != rank || !p2b_sizes_static(part->sizes, NULL) || part->dtype != node->result->dtype || ++t->steps > MOST_STEPS)
+            if (part->sizes.count != rank || !p2b_sizes_static(part->sizes, NULL) ||
+                part->dtype != node->result->dtype || ++t->steps > MOST_STEPS)
                 return false;
-            int64_t length = length_of(part, axis, rank), from = at > first ? at : first, to = at + length < end ? at + length : end;
+            int64_t length = length_of(part, axis, rank), from = at > first ? at : first,
+                    to = at + length < end ? at + length : end;
             if (from < to && !follow(t, part, at / row * length + from - at, to - from))
                 return false;
             at += length;
@@ -89,9 +91,10 @@ static bool follow(trace *t, p2b_value *x, int64_t first, int64_t count)
     if (x->tensor || !node || !has_static_numbers(node))
         return x->tensor;
     t->depth++;
-    bool is_followed = p2b_only_reshapes(node)     ? follow(t, node->arguments[0], first, count)
+    bool is_followed = p2b_only_reshapes(node)    ? follow(t, node->arguments[0], first, count)
                        : node->op->id == ATEN_cat ? follow_parts(t, node, first, count)
-                                                   : (node->op->id == ATEN_slice || node->op->id == ATEN_select) && follow_part(t, node, first, count);
+                                                  : (node->op->id == ATEN_slice || node->op->id == ATEN_select) &&
+                                                        follow_part(t, node, first, count);
     t->depth--;
     return is_followed;
 }
@@ -100,7 +103,8 @@ p2b_rearranged p2b_rearranged_weights(p2b_context *ctx, p2b_value *x, bool trans
 {
     p2b_rearranged found = {0};
     trace t = {ctx};
-    if (transposes && x->producer && x->producer->op->id == ATEN_permute && wrapped(x->producer->arguments[1]->items[0], 2) == 1) {
+    if (transposes && x->producer && x->producer->op->id == ATEN_permute &&
+        wrapped(x->producer->arguments[1]->items[0], 2) == 1) {
         x = x->producer->arguments[0];
         transposes = false;
     }
@@ -111,12 +115,15 @@ p2b_rearranged p2b_rearranged_weights(p2b_context *ctx, p2b_value *x, bool trans
     const p2b_tensor **pieces = P2B_NEW(ctx, const p2b_tensor *, t.runs.count);
     for (size_t i = 0; i < t.runs.count; i++) {
         const p2b_tensor *whole = t.runs.at[i].weight->tensor;
-        pieces[i] = p2b_sliced(ctx, p2b_viewed_as(ctx, whole, 1, &whole->count), 0, t.runs.at[i].first, 1, t.runs.at[i].count);
+        pieces[i] =
+            p2b_sliced(ctx, p2b_viewed_as(ctx, whole, 1, &whole->count), 0, t.runs.at[i].first, 1, t.runs.at[i].count);
         P2B_PUSH(ctx, found.sources, t.runs.at[i].weight);
     }
     p2b_value *only = t.runs.count == 1 ? t.runs.at[0].weight : NULL;
     found.weight = only && !transposes && p2b_sizes_equal(only->sizes, x->sizes) ? only : NULL;
-    found.tensor = found.weight ? only->tensor : p2b_viewed_as(ctx, only ? pieces[0] : p2b_joined(ctx, pieces, t.runs.count, 0), rank, sizes);
+    found.tensor = found.weight
+                       ? only->tensor
+                       : p2b_viewed_as(ctx, only ? pieces[0] : p2b_joined(ctx, pieces, t.runs.count, 0), rank, sizes);
     found.tensor = transposes ? p2b_permuted(ctx, found.tensor, (int64_t[]){1, 0}) : found.tensor;
     return found;
 }

@@ -114,7 +114,8 @@ static p2b_code comparison(const p2b_python *py, p2b_sym *sym, bool is_negated)
 {
     static const char *const SIGNS[2][2][2] = {{{"==", "=="}, {"!=", "!="}}, {{"<", ">"}, {">=", "<="}}};
     bool swaps = p2b_is_static(sym->operands[0]);
-    const char *left = operand(py, sym->operands[swaps], PY_BIT_OR), *right = operand(py, sym->operands[!swaps], PY_BIT_OR);
+    const char *left = operand(py, sym->operands[swaps], PY_BIT_OR),
+               *right = operand(py, sym->operands[!swaps], PY_BIT_OR);
     return (p2b_code){p2b_format(py->ctx, "%s %s %s", left, SIGNS[sym->kind == P2B_SYM_LESS][is_negated][swaps], right),
                       PY_COMPARISON};
 }
@@ -138,13 +139,20 @@ static p2b_code function_of(const p2b_python *py, p2b_sym *sym, const char *func
 p2b_code p2b_size_code(const p2b_python *py, p2b_sym *number)
 {
     static const p2b_code SPELLINGS[P2B_SYM_ROUND + 1] = {
-        [P2B_SYM_FLOORDIV] = {"//", PY_PRODUCT},   [P2B_SYM_MOD] = {"%", PY_PRODUCT},
-        [P2B_SYM_DIVIDE] = {"/", PY_PRODUCT},      [P2B_SYM_POW] = {"**", PY_POWER},
-        [P2B_SYM_BITWISE_AND] = {"&", PY_BIT_AND}, [P2B_SYM_AND] = {"and", PY_AND},
-        [P2B_SYM_OR] = {"or", PY_OR},              [P2B_SYM_MIN] = {"min", PY_ATOM},
-        [P2B_SYM_MAX] = {"max", PY_ATOM},          [P2B_SYM_TO_REAL] = {"float", PY_ATOM},
-        [P2B_SYM_TRUNC] = {"int", PY_ATOM},        [P2B_SYM_FLOOR] = {"math.floor", PY_ATOM},
-        [P2B_SYM_CEIL] = {"math.ceil", PY_ATOM},   [P2B_SYM_ROUND] = {"round", PY_ATOM},
+        [P2B_SYM_FLOORDIV] = {"//", PY_PRODUCT},
+        [P2B_SYM_MOD] = {"%", PY_PRODUCT},
+        [P2B_SYM_DIVIDE] = {"/", PY_PRODUCT},
+        [P2B_SYM_POW] = {"**", PY_POWER},
+        [P2B_SYM_BITWISE_AND] = {"&", PY_BIT_AND},
+        [P2B_SYM_AND] = {"and", PY_AND},
+        [P2B_SYM_OR] = {"or", PY_OR},
+        [P2B_SYM_MIN] = {"min", PY_ATOM},
+        [P2B_SYM_MAX] = {"max", PY_ATOM},
+        [P2B_SYM_TO_REAL] = {"float", PY_ATOM},
+        [P2B_SYM_TRUNC] = {"int", PY_ATOM},
+        [P2B_SYM_FLOOR] = {"math.floor", PY_ATOM},
+        [P2B_SYM_CEIL] = {"math.ceil", PY_ATOM},
+        [P2B_SYM_ROUND] = {"round", PY_ATOM},
     };
     p2b_code spelling = SPELLINGS[number->kind];
     if (p2b_is_static(number))

@@ -88,7 +88,8 @@ static void assign(const p2b_python *py, p2b_strings names, p2b_value **values)
         }
     }
     if (targets.count)
-        p2b_statement(py, p2b_format(py->ctx, "%s = %s", p2b_comma_list(py->ctx, targets), p2b_comma_list(py->ctx, sources)));
+        p2b_statement(
+            py, p2b_format(py->ctx, "%s = %s", p2b_comma_list(py->ctx, targets), p2b_comma_list(py->ctx, sources)));
     p2b_finish_reads(py);
 }
 
@@ -110,11 +111,13 @@ static void write_branches(const p2b_python *py, p2b_node *node)
 }
 
 /* `test` may be NULL. */
-static p2b_strings start_carrying(const p2b_python *py, p2b_node *node, p2b_value *initial, const p2b_graph *body, const p2b_graph *test)
+static p2b_strings start_carrying(const p2b_python *py, p2b_node *node, p2b_value *initial, const p2b_graph *body,
+                                  const p2b_graph *test)
 {
     p2b_strings names = {0};
     P2B_EACH (p2b_value *, value, p2b_items(&initial)) {
-        bool is_read = p2b_is_wanted(py, body->inputs.at[value_index]) || p2b_is_wanted(py, node->result->items[value_index]) ||
+        bool is_read = p2b_is_wanted(py, body->inputs.at[value_index]) ||
+                       p2b_is_wanted(py, node->result->items[value_index]) ||
                        (test && p2b_is_wanted(py, test->inputs.at[value_index]));
         const char *code = p2b_value_code(py, value).text;
         P2B_PUSH(py->ctx, names, is_read ? p2b_new_variable(py, "state") : "_");
@@ -137,7 +140,8 @@ static void find_round_limit(const p2b_python *py, p2b_node *node)
         !is_call_on(body->outputs.at[0], ATEN_add, body->inputs.at[0]) || !start || start->op->id != ATEN_scalar_tensor)
         return;
     p2b_value *limit = both->arguments[1]->producer->arguments[1], *step = body->outputs.at[0]->producer->arguments[1];
-    if (limit->kind == P2B_SCALAR && step->kind == P2B_SCALAR && p2b_is(step->scalar, 1) && p2b_is(start->arguments[0]->scalar, 0)) {
+    if (limit->kind == P2B_SCALAR && step->kind == P2B_SCALAR && p2b_is(step->scalar, 1) &&
+        p2b_is(start->arguments[0]->scalar, 0)) {
         test->outputs.at[0] = both->arguments[0];
         node->arguments[3] = p2b_list(py->ctx, &limit, 1);
     }
@@ -157,12 +161,14 @@ static void find_round_limits(const p2b_python *py, const p2b_graph *graph)
 static void write_loop(const p2b_python *py, p2b_node *node)
 {
     const p2b_graph *test = p2b_graph_argument(node, 0), *body = p2b_graph_argument(node, 1);
-    p2b_strings names = start_carrying(py, node, node->arguments[2], body, test), limit = codes_of(py, p2b_items(&node->arguments[3]));
+    p2b_strings names = start_carrying(py, node, node->arguments[2], body, test),
+                limit = codes_of(py, p2b_items(&node->arguments[3]));
     p2b_statement(py, limit.count ? p2b_format(py->ctx, "for _ in range(%s):", limit.at[0]) : "while True:");
     p2b_block *outer = open_block(py, test);
     bind_all(py, test->inputs, names, false);
     write_nodes(py, test);
-    finish(py, p2b_format(py->ctx, "if not %s:", p2b_within(py->ctx, p2b_value_code(py, test->outputs.at[0]), PY_ATOM)));
+    finish(py,
+           p2b_format(py->ctx, "if not %s:", p2b_within(py->ctx, p2b_value_code(py, test->outputs.at[0]), PY_ATOM)));
     p2b_statement(py, "    break");
     close_block(py, outer);
     open_block(py, body);
@@ -185,13 +191,15 @@ static void write_scan(const p2b_python *py, p2b_node *node)
     }
     p2b_strings item_names = names_for(py, items, "item");
     const char *sequences = p2b_comma_list(ctx, codes_of(py, p2b_items(&node->arguments[2])));
-    finish(py, p2b_format(ctx, items.count > 1 ? "for %s in zip(%s, strict=True):" : "for %s in %s:", p2b_comma_list(ctx, item_names), sequences));
+    finish(py, p2b_format(ctx, items.count > 1 ? "for %s in zip(%s, strict=True):" : "for %s in %s:",
+                          p2b_comma_list(ctx, item_names), sequences));
     p2b_block *outer = open_block(py, body);
     bind_all(py, body->inputs, names, false);
     bind_all(py, items, item_names, false);
     write_nodes(py, body);
     P2B_EACH (const char *, stack, stacks)
-        finish(py, p2b_format(ctx, "%s.append(%s)", stack, p2b_value_code(py, body->outputs.at[names.count + stack_index]).text));
+        finish(py, p2b_format(ctx, "%s.append(%s)", stack,
+                              p2b_value_code(py, body->outputs.at[names.count + stack_index]).text));
     assign(py, names, body->outputs.at);
     close_block(py, outer);
     P2B_EACH (const char *, stack, stacks) {
@@ -209,7 +217,8 @@ static void write_recurrence(const p2b_python *py, p2b_node *node, const p2b_lay
     const char *x = p2b_value_code(py, node->arguments[0]).text;
     p2b_strings first = {0}, last = {0}, names[2] = {{0}};
     for (size_t i = 0; node->arguments[1] && i < kinds; i++) {
-        const char *levels = p2b_comma_list(ctx, codes_of(py, (p2b_values){node->arguments[1]->items + i * depth, depth}));
+        const char *levels =
+            p2b_comma_list(ctx, codes_of(py, (p2b_values){node->arguments[1]->items + i * depth, depth}));
         P2B_PUSH(ctx, first, depth > 1 ? p2b_format(ctx, "torch.cat([%s])", levels) : levels);
     }
     p2b_finish_reads(py);
@@ -235,7 +244,8 @@ static void write_recurrence(const p2b_python *py, p2b_node *node, const p2b_lay
 static void write_layer(const p2b_python *py, p2b_node *node, const p2b_layer *layer)
 {
     const char *name = p2b_python_name(py->ctx, layer->part->name), *x = p2b_value_code(py, node->arguments[0]).text;
-    p2b_define_tensor(py, node->result, (p2b_code){p2b_format(py->ctx, "%s(%s)", p2b_access(py->ctx, layer->part), x), PY_ATOM},
+    p2b_define_tensor(py, node->result,
+                      (p2b_code){p2b_format(py->ctx, "%s(%s)", p2b_access(py->ctx, layer->part), x), PY_ATOM},
                       *name > '9' ? name : "x");
 }
 
@@ -243,7 +253,8 @@ static void write_number(const p2b_python *py, p2b_node *node)
 {
     p2b_sym *number = node->result->scalar;
     const char *x = p2b_within(py->ctx, p2b_value_code(py, node->arguments[0]), PY_ATOM);
-    const char *name = py->rehearsal && !p2b_map_get_for(py->rehearsal->needed, number) ? "_" : p2b_new_variable(py, "number");
+    const char *name =
+        py->rehearsal && !p2b_map_get_for(py->rehearsal->needed, number) ? "_" : p2b_new_variable(py, "number");
     finish(py, p2b_format(py->ctx, "%s = %s.item()", name, x));
     p2b_name_number(py, number, name);
     if (number->name && number->dtype == P2B_INT64)
@@ -252,8 +263,10 @@ static void write_number(const p2b_python *py, p2b_node *node)
 
 static void write_node(const p2b_python *py, p2b_node *node)
 {
-    static void (*const WRITERS[P2B_OP_COUNT])(const p2b_python *, p2b_node *) = {
-        [ATEN_cond] = write_branches, [ATEN_while_loop] = write_loop, [ATEN_scan] = write_scan, [ATEN_item] = write_number};
+    static void (*const WRITERS[P2B_OP_COUNT])(const p2b_python *, p2b_node *) = {[ATEN_cond] = write_branches,
+                                                                                  [ATEN_while_loop] = write_loop,
+                                                                                  [ATEN_scan] = write_scan,
+                                                                                  [ATEN_item] = write_number};
     const p2b_layer *layer = p2b_map_get_for(py->layers, node);
     p2b_values results = p2b_items(&node->result);
     if (layer) {
@@ -270,7 +283,9 @@ static void write_node(const p2b_python *py, p2b_node *node)
         const char *call = p2b_call_code(py, node).text;
         p2b_finish_reads(py);
         p2b_strings names = names_for(py, results, "x");
-        p2b_statement(py, p2b_format(py->ctx, "%s = %s", names.count > 1 ? p2b_comma_list(py->ctx, names) : p2b_tuple(py->ctx, names), call));
+        p2b_statement(py,
+                      p2b_format(py->ctx, "%s = %s",
+                                 names.count > 1 ? p2b_comma_list(py->ctx, names) : p2b_tuple(py->ctx, names), call));
         bind_all(py, results, names, true);
     }
 }
@@ -304,7 +319,8 @@ static void write_inputs(const p2b_python *py)
     bind_all(py, fed, names, !py->module->mutations.count);
     P2B_EACH (p2b_value *, input, fed)
         if (input->kind == P2B_TENSOR) {
-            const char *shape = p2b_tuple(ctx, codes_of(py, p2b_items(&(p2b_value *){p2b_size_list(ctx, input->sizes)})));
+            const char *shape =
+                p2b_tuple(ctx, codes_of(py, p2b_items(&(p2b_value *){p2b_size_list(ctx, input->sizes)})));
             write_check(py, p2b_format(ctx, "%s.shape == %s", names.at[input_index], shape),
                         p2b_format(ctx, "%s must have the shape %s", names.at[input_index], shape));
         }
@@ -326,13 +342,15 @@ static void write_outputs(const p2b_python *py)
         bool is_copied = module->mutations.count && p2b_is_kind(output, P2B_TENSOR);
         P2B_PUSH(ctx, codes, is_copied ? p2b_new_variable(py, "result") : code.text);
         if (is_copied)
-            p2b_statement(py, p2b_format(ctx, "%s = %s.clone()", codes.at[output_index], p2b_within(ctx, code, PY_ATOM)));
+            p2b_statement(py,
+                          p2b_format(ctx, "%s = %s.clone()", codes.at[output_index], p2b_within(ctx, code, PY_ATOM)));
     }
     codes.count -= module->mutations.count;
     for (size_t i = 0; i < module->mutations.count; i++) {
         p2b_mutation mutation = module->mutations.at[i];
         p2b_value *target = mutation.weight ? mutation.weight->value : module->graph->inputs.at[mutation.input];
-        p2b_statement(py, p2b_format(ctx, "%s.data.copy_(%s.detach())", p2b_value_code(py, target).text, codes.at[codes.count + i]));
+        p2b_statement(py, p2b_format(ctx, "%s.data.copy_(%s.detach())", p2b_value_code(py, target).text,
+                                     codes.at[codes.count + i]));
     }
     p2b_statement(py, p2b_format(ctx, "return %s", codes.count ? p2b_comma_list(ctx, codes) : "()"));
 }

@@ -23,7 +23,8 @@ bool p2b_only_reshapes(const p2b_node *node)
     }
     if (node->op->id == ATEN_squeeze && node->result->sizes.count == node->arguments[0]->sizes.count)
         return false; /* a run decides */
-    return p2b_has_word("alias clone contiguous expand flatten permute reshape squeeze unflatten unsqueeze view", node->op->name) &&
+    return p2b_has_word("alias clone contiguous expand flatten permute reshape squeeze unflatten unsqueeze view",
+                        node->op->name) &&
            node->result->dtype == node->arguments[0]->dtype &&
            (node->op->id != ATEN_expand || p2b_sizes_equal(node->result->sizes, node->arguments[0]->sizes));
 }

@@ -44,7 +44,8 @@ static p2b_strings *free_names_like(const p2b_python *py, const char *name)
     size_t length = strlen(name), stem = length;
     while (stem && strchr("0123456789", name[stem - 1]))
         stem--;
-    void **slot = p2b_map_slot(py->draft->free_names, name, stem && stem < length && name[stem - 1] == '_' ? stem - 1 : length);
+    void **slot =
+        p2b_map_slot(py->draft->free_names, name, stem && stem < length && name[stem - 1] == '_' ? stem - 1 : length);
     return *slot = *slot ? *slot : P2B_NEW(py->ctx, p2b_strings, 1);
 }
 
@@ -138,7 +139,7 @@ void p2b_define_tensor(const p2b_python *py, p2b_value *tensor, p2b_code code, c
         return;
     }
     const char *freed = p2b_finish_reads(py);
-    const char *name = !p2b_is_wanted(py, tensor) ? "_"
+    const char *name = !p2b_is_wanted(py, tensor)            ? "_"
                        : freed && tensor->producer->op->view ? p2b_new_variable(py, freed)
                                                              : p2b_new_variable(py, freed ? "x" : base);
     p2b_statement(py, p2b_format(py->ctx, "%s = %s", name, code.text));

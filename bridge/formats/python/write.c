@@ -67,7 +67,8 @@ static tables make_tables(const p2b_python *py)
         if (part->kind > P2B_BUFFER)
             P2B_PUSH(ctx, made.constants, p2b_python_string(ctx, part->key));
         if (!is_listed[dtype])
-            P2B_PUSH(ctx, made.dtypes, p2b_format(ctx, "\"%s\": torch.%s", p2b_safetensors_dtype(ctx, dtype), p2b_dtypes[dtype].name));
+            P2B_PUSH(ctx, made.dtypes,
+                     p2b_format(ctx, "\"%s\": torch.%s", p2b_safetensors_dtype(ctx, dtype), p2b_dtypes[dtype].name));
         is_listed[dtype] = true;
         P2B_PUSH(ctx, made.stored.keys, part->key);
         p2b_map_put(made.stored.tensors, part->key, part->tensor);
@@ -92,13 +93,15 @@ void p2b_write_python(p2b_module *module, const char *path, bool keeps_keys, int
                "\"\"\"A model that pt2bridge imported from ONNX. load() returns it with its weights.\"\"\"\n\n"
                "import json\n%sfrom pathlib import Path\n\nimport torch\n%sfrom torch import nn\n\n"
                "WEIGHTS = Path(__file__).with_suffix(\".safetensors\")\n",
-               py.draft->uses_math ? "import math\n" : "", py.draft->uses_functional ? "import torch.nn.functional as F\n" : "");
+               py.draft->uses_math ? "import math\n" : "",
+               py.draft->uses_functional ? "import torch.nn.functional as F\n" : "");
     write_table(ctx, &text, "DTYPES", made.dtypes, "{}");
     write_table(ctx, &text, "TIED", made.tied, "{}");
     write_table(ctx, &text, "CONSTANTS", made.constants, "[]");
     write_table(ctx, &text, "METADATA", made.properties, "{}");
-    p2b_append(ctx, &text, "\n\n%sclass Model(nn.Module):\n    def __init__(self%s):\n%s%s\n%s", classes.at ? classes.at : "",
-               has_constants ? ", path=WEIGHTS" : "", members.at, has_constants ? CONSTANTS : "", forward);
+    p2b_append(ctx, &text, "\n\n%sclass Model(nn.Module):\n    def __init__(self%s):\n%s%s\n%s",
+               classes.at ? classes.at : "", has_constants ? ", path=WEIGHTS" : "", members.at,
+               has_constants ? CONSTANTS : "", forward);
     p2b_append(ctx, &text, LOADER, has_constants ? "path" : "", made.tied.count ? "TIED.get(key, key)" : "key");
     made.stored.path = p2b_format(ctx, "%.*s.safetensors", (int)(strlen(path) - strlen(".py")), path);
     p2b_output *weights = p2b_write_checkpoint(ctx, &made.stored, threads);

@@ -100,12 +100,15 @@ static p2b_value **sorted_factors(p2b_call *c, p2b_value *a)
 static p2b_value *with_vectors(p2b_call *c, p2b_value *values)
 {
     p2b_value *a = p2b_self(c);
-    bool flips = is_wide(c, a), is_full = p2b_has_parameter(c, "some") ? !p2b_flag(c, "some") : p2b_flag(c, "full_matrices");
+    bool flips = is_wide(c, a),
+         is_full = p2b_has_parameter(c, "some") ? !p2b_flag(c, "some") : p2b_flag(c, "full_matrices");
     p2b_sym *count = p2b_diagonal_length(c, a);
     p2b_value **both = sorted_factors(c, p2b_transposed_if(c, a, flips));
-    p2b_value **qr = ATEN(c, linalg_qr, ATEN(c, narrow, both[0], -1, 0, count), is_full ? "complete" : "reduced")->items;
+    p2b_value **qr =
+        ATEN(c, linalg_qr, ATEN(c, narrow, both[0], -1, 0, count), is_full ? "complete" : "reduced")->items;
     p2b_value *is_negative = ATEN(c, lt, p2b_diagonal(c, qr[1]), 0);
-    is_negative = ATEN(c, constant_pad_nd, is_negative, LIST(c, 0, p2b_sym_sub(p2b_size(c, qr[0], -1), p2b_size(c, is_negative, -1))));
+    is_negative = ATEN(c, constant_pad_nd, is_negative,
+                       LIST(c, 0, p2b_sym_sub(p2b_size(c, qr[0], -1), p2b_size(c, is_negative, -1))));
     p2b_value *sides[] = {ATEN(c, where, ATEN(c, unsqueeze, is_negative, -2), ATEN(c, neg, qr[0]), qr[0]),
                           is_full ? both[1] : ATEN(c, narrow, both[1], -1, 0, count)};
     return LIST(c, sides[flips], values, p2b_transposed_if(c, sides[!flips], c->node->op->id != ATEN_svd));
@@ -117,7 +120,8 @@ static p2b_value *singular_values(p2b_call *c)
     p2b_ignore(c, "driver full_matrices some");
     if (c->node->op->id == ATEN_linalg_svdvals)
         return values;
-    if ((!p2b_has_parameter(c, "compute_uv") || p2b_flag(c, "compute_uv")) && may_give_vectors(c) && !p2b_is_empty(c, p2b_self(c)))
+    if ((!p2b_has_parameter(c, "compute_uv") || p2b_flag(c, "compute_uv")) && may_give_vectors(c) &&
+        !p2b_is_empty(c, p2b_self(c)))
         return with_vectors(c, values);
     return LIST(c, p2b_refused_if_read(c, 0, VECTOR_SIGNS), values, p2b_refused_if_read(c, 2, VECTOR_SIGNS));
 }
@@ -134,8 +138,11 @@ static p2b_value *eigenvalues(p2b_call *c)
     values = ATEN(c, sub, values, ATEN(c, squeeze, shift, -1));
     if (c->node->op->id == ATEN_linalg_eigvalsh)
         return values;
-    bool has_vectors = (!p2b_has_parameter(c, "compute_v") || p2b_flag(c, "compute_v")) && may_give_vectors(c) && !p2b_is_empty(c, a);
-    return LIST(c, values, has_vectors ? ATEN(c, flip, sorted_factors(c, shifted)[1], -1) : p2b_refused_if_read(c, 1, VECTOR_SIGNS));
+    bool has_vectors =
+        (!p2b_has_parameter(c, "compute_v") || p2b_flag(c, "compute_v")) && may_give_vectors(c) && !p2b_is_empty(c, a);
+    return LIST(c, values,
+                has_vectors ? ATEN(c, flip, sorted_factors(c, shifted)[1], -1)
+                            : p2b_refused_if_read(c, 1, VECTOR_SIGNS));
 }
 
 static p2b_value *input_in_double(p2b_call *c)

@@ -10,10 +10,13 @@ static p2b_values cut_at(p2b_call *c, p2b_value *x, int axis, p2b_value *ends)
     ends = p2b_cast(c, ends, P2B_INT64);
     p2b_value *all = p2b_size_tensor(c, p2b_sizes_part(c->ctx, x->sizes, axis, axis + 1));
     p2b_value *lengths = ATEN(c, sub, ATEN(c, cat, LIST(c, ends, all)), ATEN(c, constant_pad_nd, ends, LIST(c, 1, 0)));
-    lengths = p2b_after_check(c, lengths, p2b_demand(c, ATEN(c, ge, lengths, 0), "the offsets rise, and lie within the matrix"));
+    lengths = p2b_after_check(c, lengths,
+                              p2b_demand(c, ATEN(c, ge, lengths, 0), "the offsets rise, and lie within the matrix"));
     p2b_value *pieces = p2b_list(c->ctx, NULL, (size_t)count + 1);
     for (size_t i = 0; i < pieces->count; i++)
-        pieces->items[i] = p2b_typed(c->ctx, x->dtype, p2b_sizes_with(c->ctx, x->sizes, axis, p2b_fresh_symbol(c->ctx, P2B_INT64, 0, INT64_MAX)));
+        pieces->items[i] =
+            p2b_typed(c->ctx, x->dtype,
+                      p2b_sizes_with(c->ctx, x->sizes, axis, p2b_fresh_symbol(c->ctx, P2B_INT64, 0, INT64_MAX)));
     pieces = p2b_emit(c, ONNX_Split, P2B_VALUES(c, x, lengths, KEY(c, axis, axis)), pieces);
     P2B_EACH (p2b_value *, piece, p2b_items(&pieces))
         p2b_note_source(c, piece->sizes.at[axis], piece, axis);
@@ -34,8 +37,10 @@ static p2b_value *grouped_product(p2b_call *c)
     p2b_values rights = cuts_b ? cut_at(c, b, !cuts_a, ends) : (p2b_values){0};
     int64_t count = (int64_t)(cuts_a ? lefts : rights).count - 1;
     for (int64_t i = 0; i < count; i++) {
-        p2b_value *left = cuts_a ? lefts.at[i] : ATEN(c, select, a, 0, i), *right = cuts_b ? rights.at[i] : ATEN(c, select, b, 0, i);
-        P2B_PUSH(c->ctx, parts, p2b_shaped(ONNX(c, MatMul, left, right), p2b_sizes_with(c->ctx, left->sizes, 1, right->sizes.at[1])));
+        p2b_value *left = cuts_a ? lefts.at[i] : ATEN(c, select, a, 0, i),
+                  *right = cuts_b ? rights.at[i] : ATEN(c, select, b, 0, i);
+        P2B_PUSH(c->ctx, parts,
+                 p2b_shaped(ONNX(c, MatMul, left, right), p2b_sizes_with(c->ctx, left->sizes, 1, right->sizes.at[1])));
     }
     if (cuts_a && cuts_b)
         return ATEN(c, stack, p2b_list(c->ctx, parts.at, parts.count));
@@ -68,7 +73,8 @@ static p2b_value *sparse_product(p2b_call *c)
     p2b_value *x = p2b_arg(c, "dense mat2");
     if (p2b_rank(x) > 2)
         p2b_refuse(c, "a sparse matrix multiplies no batch");
-    p2b_value *terms = ATEN(c, mul, ATEN(c, index_select, x, 0, matrix.columns), p2b_along(c, matrix.values, 0, p2b_rank(x)));
+    p2b_value *terms =
+        ATEN(c, mul, ATEN(c, index_select, x, 0, matrix.columns), p2b_along(c, matrix.values, 0, p2b_rank(x)));
     p2b_value *y = ATEN(c, index_add, ATEN(c, zeros, p2b_result(c)->sizes, x->dtype), 0, matrix.rows, terms);
     if (!p2b_has_parameter(c, "beta"))
         return y;
@@ -83,7 +89,8 @@ static p2b_value *to_dense(p2b_call *c)
     if (p2b_is_kind(p2b_any(c, "self"), P2B_TENSOR))
         return p2b_self_as_result(c);
     entries matrix = entries_in(c, "self");
-    return ATEN(c, index_put, ATEN(c, zeros, p2b_result(c)->sizes, p2b_result(c)->dtype), LIST(c, matrix.rows, matrix.columns), matrix.values, true);
+    return ATEN(c, index_put, ATEN(c, zeros, p2b_result(c)->sizes, p2b_result(c)->dtype),
+                LIST(c, matrix.rows, matrix.columns), matrix.values, true);
 }
 
 const p2b_rule p2b_special_product_rules[] = {

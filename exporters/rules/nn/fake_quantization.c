@@ -1,6 +1,6 @@
 /* What quantisation-aware training leaves. Bytes become the pairs of nodes that runtimes fuse with their layers. */
-#include "exporters/builder/exporter.h"
 #include "bridge/weights/stream.h"
+#include "exporters/builder/exporter.h"
 
 /* With an `axis`, `scale` and `zero` are vectors along it. */
 static p2b_value *rounded(p2b_call *c, p2b_value *scale, p2b_value *zero, p2b_value *axis)
@@ -12,8 +12,11 @@ static p2b_value *rounded(p2b_call *c, p2b_value *scale, p2b_value *zero, p2b_va
         p2b_refuse(c, "its zero points are reals");
     if (low < p2b_lowest_integer(codes) || high > p2b_highest_integer(codes))
         codes = P2B_INT64;
-    p2b_value *y = axis ? ATEN(c, dequantize_per_channel, ATEN(c, quantize_per_channel, x, scale, zero, axis, low, high, codes), scale, zero, axis, low, high, codes)
-                        : ATEN(c, dequantize_per_tensor, ATEN(c, quantize_per_tensor, x, scale, zero, low, high, codes), scale, zero, low, high, codes);
+    p2b_value *stored = p2b_typed(c->ctx, codes, x->sizes), *y = p2b_typed(c->ctx, P2B_FLOAT, x->sizes);
+    stored = axis ? ATEN_TYPED(c, stored, quantize_per_channel, x, scale, zero, axis, low, high, codes)
+                  : ATEN_TYPED(c, stored, quantize_per_tensor, x, scale, zero, low, high, codes);
+    y = axis ? ATEN_TYPED(c, y, dequantize_per_channel, stored, scale, zero, axis, low, high, codes)
+             : ATEN_TYPED(c, y, dequantize_per_tensor, stored, scale, zero, low, high, codes);
     return p2b_cast(c, y, x->dtype);
 }
 
@@ -21,7 +24,8 @@ static p2b_value *fake_quantize(p2b_call *c)
 {
     p2b_value *zero = p2b_arg(c, "zero_point");
     if (p2b_has_parameter(c, "grad_factor")) /* it learns the zero point as a real */
-        zero = p2b_cast(c, ATEN(c, clamp, ATEN(c, round, zero), p2b_arg(c, "quant_min"), p2b_arg(c, "quant_max")), P2B_INT64);
+        zero = p2b_cast(c, ATEN(c, clamp, ATEN(c, round, zero), p2b_arg(c, "quant_min"), p2b_arg(c, "quant_max")),
+                        P2B_INT64);
     p2b_ignore(c, "grad_factor");
     return rounded(c, p2b_arg(c, "scale"), zero, p2b_any(c, "axis"));
 }
@@ -33,7 +37,8 @@ static bool is_switched_on(p2b_call *c, const char *name)
     if (x->kind != P2B_TENSOR || !x->tensor || x->tensor->count != 1 || !p2b_has_elements(x->dtype))
         p2b_refuse(c, "its switch `%s` is no buffer", name);
     bool is_on = p2b_load(x->dtype, p2b_tensor_gather(c->ctx, p2b_streamer_new(c->ctx), x->tensor), 0).integer;
-    p2b_demand(c, is_on ? ATEN(c, ne, x, 0) : ATEN(c, eq, x, 0), "the switches of the observers are as they were at export");
+    p2b_demand(c, is_on ? ATEN(c, ne, x, 0) : ATEN(c, eq, x, 0),
+               "the switches of the observers are as they were at export");
     return is_on;
 }
 
@@ -43,11 +48,13 @@ static p2b_value *observed(p2b_call *c)
     const double least_scale = 6.1e-5F, fallback_scale = 0.1;
     if (is_switched_on(c, "observer_on"))
         p2b_refuse(c, "its observer is still on; apply torch.ao.quantization.disable_observer before the export");
-    p2b_ignore(c, "scale zero_point averaging_const ch_axis per_row_fake_quant symmetric_quant running_min running_max quant_min quant_max");
+    p2b_ignore(c, "scale zero_point averaging_const ch_axis per_row_fake_quant symmetric_quant running_min running_max "
+                  "quant_min quant_max");
     if (!is_switched_on(c, "fake_quant_on"))
         return p2b_self(c);
     double first = p2b_arg_real(c, "quant_min"), last = p2b_arg_real(c, "quant_max"), half = floor((last - first) / 2);
-    p2b_value *low = ATEN(c, clamp_max, p2b_arg(c, "running_min"), 0), *high = ATEN(c, clamp_min, p2b_arg(c, "running_max"), 0);
+    p2b_value *low = ATEN(c, clamp_max, p2b_arg(c, "running_min"), 0),
+              *high = ATEN(c, clamp_min, p2b_arg(c, "running_max"), 0);
     p2b_value *is_centred = NULL;
     if (p2b_flag(c, "symmetric_quant")) {
         is_centred = ATEN(c, logical_and, ATEN(c, lt, low, 0), ATEN(c, gt, high, 0));
@@ -57,10 +64,12 @@ static p2b_value *observed(p2b_call *c)
     }
     p2b_dtype wide = p2b_widest_real(c);
     p2b_value *range = ATEN(c, sub, p2b_cast(c, high, wide), p2b_cast(c, low, wide));
-    p2b_value *scale = ATEN(c, where, ATEN(c, eq, range, 0), fallback_scale, p2b_cast(c, ATEN(c, div, range, last - first), P2B_FLOAT));
+    p2b_value *scale = ATEN(c, where, ATEN(c, eq, range, 0), fallback_scale,
+                            p2b_cast(c, ATEN(c, div, range, last - first), P2B_FLOAT));
     p2b_value *zero = ATEN(c, add, ATEN(c, div, ATEN(c, neg, p2b_cast(c, low, wide)), p2b_cast(c, scale, wide)), first);
     zero = is_centred ? ATEN(c, where, is_centred, (first + last) / 2, zero) : zero;
-    return rounded(c, ATEN(c, clamp_min, scale, least_scale), p2b_cast(c, ATEN(c, clamp, ATEN(c, round, zero), first, last), P2B_INT64),
+    return rounded(c, ATEN(c, clamp_min, scale, least_scale),
+                   p2b_cast(c, ATEN(c, clamp, ATEN(c, round, zero), first, last), P2B_INT64),
                    p2b_flag(c, "per_row_fake_quant") ? p2b_arg(c, "ch_axis") : NULL);
 }
 

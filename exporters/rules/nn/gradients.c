@@ -26,6 +26,12 @@ static p2b_value *of_sigmoid(p2b_call *c)
     return times(c, ATEN(c, mul, p2b_arg(c, "output"), one_minus(c, p2b_arg(c, "output"))));
 }
 
+/* The second result is only for the next operator, which does without it. */
+static p2b_value *log_sigmoid_with_buffer(p2b_call *c)
+{
+    return LIST(c, ATEN(c, log_sigmoid, p2b_self(c)), p2b_refused_if_read(c, 1, "it is asked for its working buffer"));
+}
+
 static p2b_value *of_log_sigmoid(p2b_call *c)
 {
     p2b_ignore(c, "buffer");
@@ -41,7 +47,8 @@ static p2b_value *of_silu(p2b_call *c)
 static p2b_value *of_mish(p2b_call *c)
 {
     p2b_value *x = p2b_arg(c, "self"), *gate = ATEN(c, tanh, ATEN(c, softplus, x));
-    return times(c, ATEN(c, add, gate, ATEN(c, mul, ATEN(c, mul, x, ATEN(c, sigmoid, x)), one_minus(c, ATEN(c, mul, gate, gate)))));
+    return times(c, ATEN(c, add, gate,
+                         ATEN(c, mul, ATEN(c, mul, x, ATEN(c, sigmoid, x)), one_minus(c, ATEN(c, mul, gate, gate)))));
 }
 
 static p2b_value *of_gelu(p2b_call *c)
@@ -50,7 +57,8 @@ static p2b_value *of_gelu(p2b_call *c)
     p2b_value *x = p2b_arg(c, "self"), *square = ATEN(c, mul, x, x), *gate, *slope;
     if (p2b_same_text(p2b_arg_text(c, "approximate", "none"), "tanh")) {
         gate = ATEN(c, tanh, ATEN(c, mul, x, ATEN(c, add, ATEN(c, mul, square, scale * cubic), scale)));
-        slope = ATEN(c, mul, one_minus(c, ATEN(c, mul, gate, gate)), ATEN(c, add, ATEN(c, mul, square, 3 * scale * cubic), scale));
+        slope = ATEN(c, mul, one_minus(c, ATEN(c, mul, gate, gate)),
+                     ATEN(c, add, ATEN(c, mul, square, 3 * scale * cubic), scale));
     } else {
         gate = ATEN(c, erf, ATEN(c, mul, x, M_SQRT1_2));
         slope = ATEN(c, mul, ATEN(c, exp, ATEN(c, mul, square, -0.5)), scale);
@@ -78,8 +86,10 @@ static p2b_value *of_leaky_relu(p2b_call *c)
 static p2b_value *of_elu(p2b_call *c)
 {
     p2b_value *x = p2b_arg(c, "self_or_result");
-    double scale = p2b_arg_real(c, "scale"), depth = p2b_arg_real(c, "alpha") * scale, inner = p2b_arg_real(c, "input_scale");
-    p2b_value *below = p2b_flag(c, "is_result") ? ATEN(c, add, x, depth) : ATEN(c, mul, ATEN(c, exp, ATEN(c, mul, x, inner)), depth);
+    double scale = p2b_arg_real(c, "scale"), depth = p2b_arg_real(c, "alpha") * scale,
+           inner = p2b_arg_real(c, "input_scale");
+    p2b_value *below =
+        p2b_flag(c, "is_result") ? ATEN(c, add, x, depth) : ATEN(c, mul, ATEN(c, exp, ATEN(c, mul, x, inner)), depth);
     return times(c, ATEN(c, where, ATEN(c, le, x, 0), ATEN(c, mul, below, inner), scale));
 }
 
@@ -109,7 +119,8 @@ static p2b_value *of_log_softmax(p2b_call *c)
 {
     p2b_value *total = ATEN(c, sum, incoming(c), p2b_arg(c, "dim"), true);
     p2b_ignore(c, "input_dtype");
-    return p2b_cast(c, ATEN(c, sub, incoming(c), ATEN(c, mul, ATEN(c, exp, p2b_arg(c, "output")), total)), p2b_result(c)->dtype);
+    return p2b_cast(c, ATEN(c, sub, incoming(c), ATEN(c, mul, ATEN(c, exp, p2b_arg(c, "output")), total)),
+                    p2b_result(c)->dtype);
 }
 
 static p2b_value *of_squared_error(p2b_call *c)
@@ -123,7 +134,8 @@ static p2b_value *of_part(p2b_call *c)
     p2b_value *zeros = ATEN(c, zeros, p2b_arg_sizes(c, "input_sizes"), incoming(c)->dtype);
     if (c->node->op->id == ATEN_select_backward)
         return ATEN(c, select_scatter, zeros, incoming(c), p2b_arg(c, "dim"), p2b_arg(c, "index"));
-    return ATEN(c, slice_scatter, zeros, incoming(c), p2b_arg(c, "dim"), p2b_arg(c, "start"), p2b_arg(c, "end"), p2b_arg(c, "step"));
+    return ATEN(c, slice_scatter, zeros, incoming(c), p2b_arg(c, "dim"), p2b_arg(c, "start"), p2b_arg(c, "end"),
+                p2b_arg(c, "step"));
 }
 
 static p2b_value *sum_over(p2b_call *c, p2b_value *x, p2b_axes axes)
@@ -137,11 +149,13 @@ static p2b_value *of_layer_norm(p2b_call *c)
     int first = p2b_rank(x) - p2b_arg_sizes(c, "normalized_shape").count;
     p2b_require(c, first >= 0, "the input must have the normalised axes");
     p2b_sizes axes = p2b_axis_list(c->ctx, p2b_axis_range(first, p2b_rank(x)));
-    p2b_value *normed = ATEN(c, mul, ATEN(c, sub, x, p2b_arg(c, "mean")), scale), *inner = weight ? times(c, weight) : incoming(c);
+    p2b_value *normed = ATEN(c, mul, ATEN(c, sub, x, p2b_arg(c, "mean")), scale),
+              *inner = weight ? times(c, weight) : incoming(c);
     p2b_value *along = ATEN(c, mul, normed, ATEN(c, mean, ATEN(c, mul, inner, normed), axes, true));
     p2b_ignore(c, "bias output_mask");
     return LIST(c, ATEN(c, mul, ATEN(c, sub, ATEN(c, sub, inner, ATEN(c, mean, inner, axes, true)), along), scale),
-                sum_over(c, times(c, normed), p2b_axis_range(0, first)), sum_over(c, incoming(c), p2b_axis_range(0, first)));
+                sum_over(c, times(c, normed), p2b_axis_range(0, first)),
+                sum_over(c, incoming(c), p2b_axis_range(0, first)));
 }
 
 /* The other kind of convolution. What a stride left unread comes back as output padding, or is cut off. */
@@ -150,23 +164,29 @@ static p2b_value *of_convolution(p2b_call *c)
     p2b_value *x = p2b_arg(c, "input"), *weight = p2b_arg(c, "weight"), *gradient = incoming(c);
     int count = p2b_rank(weight) - 2;
     bool is_transposed = p2b_flag(c, "transposed");
-    p2b_require(c, count > 0 && p2b_rank(x) == count + 2 && p2b_rank(gradient) == count + 2, "its operands must have equal ranks");
+    p2b_require(c, count > 0 && p2b_rank(x) == count + 2 && p2b_rank(gradient) == count + 2,
+                "its operands must have equal ranks");
     p2b_sizes stride = p2b_arg_window(c, "stride", count, 1), padding = p2b_arg_window(c, "padding", count, 0);
     p2b_sizes dilation = p2b_arg_window(c, "dilation", count, 1), extra = p2b_repeated(c, count, 0);
     for (int i = 0; !is_transposed && i < count; i++)
         extra.at[i] = p2b_sym_plus(stride.at[i], -1);
-    p2b_value *y = ATEN(c, convolution, gradient, weight, NULL, stride, padding, dilation, (bool)!is_transposed, extra, p2b_arg(c, "groups"));
+    p2b_value *y = ATEN(c, convolution, gradient, weight, NULL, stride, padding, dilation, (bool)!is_transposed, extra,
+                        p2b_arg(c, "groups"));
     for (int axis = 2; axis < count + 2; axis++)
         y = ATEN(c, slice, y, axis, 0, x->sizes.at[axis]);
     p2b_ignore(c, "bias_sizes output_padding output_mask");
     p2b_values recorded = p2b_items(&c->node->result);
-    return LIST(c, y, recorded.count > 1 && recorded.at[1] ? p2b_refused_if_read(c, 1, "it is asked for the weight's gradient") : weight,
+    return LIST(c, y,
+                recorded.count > 1 && recorded.at[1]
+                    ? p2b_refused_if_read(c, 1, "it is asked for the weight's gradient")
+                    : weight,
                 sum_over(c, gradient, p2b_axis_range(0, count + 2) & ~p2b_axis_range(1, 2)));
 }
 
 const p2b_rule p2b_gradient_rules[] = {
     {ATEN_tanh_backward, of_tanh, P2B_WIDENED},
     {ATEN_sigmoid_backward, of_sigmoid, P2B_WIDENED},
+    {ATEN_log_sigmoid_forward, log_sigmoid_with_buffer},
     {ATEN_log_sigmoid_backward, of_log_sigmoid, P2B_WIDENED},
     {ATEN_silu_backward, of_silu, P2B_WIDENED},
     {ATEN_mish_backward, of_mish, P2B_WIDENED},

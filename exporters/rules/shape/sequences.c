@@ -20,8 +20,10 @@ static p2b_value *pad_sequence(p2b_call *c)
 static p2b_value *pack(p2b_call *c)
 {
     p2b_value *x = p2b_swap_axes(c, p2b_self(c), 0, p2b_flag(c, "batch_first")), *lengths = p2b_arg(c, "lengths");
-    p2b_require(c, p2b_rank(x) >= 2 && p2b_rank(lengths) == 1, "it takes a batch of sequences, and a vector of lengths");
-    p2b_value *longest = ATEN(c, full, LIST(c, 1), x->sizes.at[0], P2B_INT64), *one = ATEN(c, ones, LIST(c, 1), P2B_INT64);
+    p2b_require(c, p2b_rank(x) >= 2 && p2b_rank(lengths) == 1,
+                "it takes a batch of sequences, and a vector of lengths");
+    p2b_value *longest = ATEN(c, full, LIST(c, 1), x->sizes.at[0], P2B_INT64),
+              *one = ATEN(c, ones, LIST(c, 1), P2B_INT64);
     p2b_demand(c, ATEN(c, ge, ATEN(c, cat, LIST(c, longest, lengths)), ATEN(c, cat, LIST(c, lengths, one))),
                "the lengths fall, are positive, and fit the input");
     p2b_value *is_within = ATEN(c, lt, p2b_along(c, p2b_iota(c, x->sizes.at[0]), 0, 2), lengths);
