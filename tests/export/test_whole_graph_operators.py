@@ -10,7 +10,7 @@ from torch.nn.utils import rnn
 
 WITHOUT_A_LOOP = [
     "torch.vmap(lambda a, b: (a * b[0] + 1).softmax(0).sum(0))(x, y)",
-    "torch.vmap(lambda a: a.view(2, 2).transpose(0, 1) * y[0, 0], in_dims=1, out_dims=1)(x.T)",
+    "torch.vmap(lambda a: a.view(2, 2).transpose(0, 1).exp(), in_dims=1)(x.T)",
     "torch.vmap(lambda a: y[0])(x)",
     "torch.vmap(lambda a: torch.vmap(lambda b: a - b.mean(0))(y))(x)",
     "torch.vmap(lambda k: torch.vmap(lambda j: torch.ops.aten.index(x, [k, j]))(i))(torch.arange(x.shape[0]))",

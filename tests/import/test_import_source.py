@@ -30,7 +30,7 @@ class Network(nn.Module):
     def __init__(self):
         super().__init__()
         self.embed = nn.Embedding(11, 6)
-        self.stem = nn.Sequential(nn.Conv1d(6, 8, 3, padding=1), nn.ReLU(), nn.BatchNorm1d(8))
+        self.stem = nn.Sequential(nn.Conv1d(6, 8, 3, padding=1), nn.ReLU(), nn.BatchNorm1d(8), nn.PReLU(8))
         self.rnn = nn.LSTM(8, 3, 2, batch_first=True, bidirectional=True)
         self.blocks = nn.ModuleList(nn.Sequential(nn.Linear(6, 6), nn.LayerNorm(6)) for _ in range(2))
         self.head = nn.Linear(6, 11, bias=False)
@@ -81,7 +81,8 @@ def test_pytorchs_export_gets_its_keys_back(opset):
 CONTROL = """
 g (float[n, 3] x, int64 most) => (float[n, 3] y, float[m, n, 3] steps) {
     go = Constant <value = bool {1}> ()
-    y, steps = Loop (most, go, x) <body = b (int64 i, bool c, float[n, 3] h) => (bool again, float[n, 3] o, float[n, 3] s) {
+    y, steps = Loop (most, go, x) <body = b (int64 i, bool c, float[n, 3] h)
+                                      => (bool again, float[n, 3] o, float[n, 3] s) {
         total = ReduceSum <keepdims = 0> (h)
         zero = Constant <value = float {0}> ()
         is_up = Greater (total, zero)
@@ -102,6 +103,12 @@ def test_branches_and_loops_are_pythons():
         support.assert_close([x.detach() for x in module(*feed)], importing.reference(model)(feed))
     module(*feed)[1].sum().backward()
     assert next(module.parameters()).grad.any()
+
+
+def test_the_source_exports_again():
+    tokens, shapes = torch.randint(11, (3, 5)), ({0: Dim("n")},)
+    module, _ = as_source(support.export(Network().eval(), (tokens,), dynamic_shapes=shapes).path)
+    support.assert_same_answers(module, (tokens,), dynamic_shapes=shapes, other_inputs=[(tokens[:2],)])
 
 
 def test_a_fixed_size_is_checked():

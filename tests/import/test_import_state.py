@@ -69,8 +69,9 @@ def feeds():
 def test_parameters_buffers_settings_and_constants():
     imported = assert_same_answers(network(), feeds())
     program = imported.program
+    trained = [key for key in PARAMETERS if key != "temperature"]
     assert list(program.state_dict) == [*PARAMETERS, "norm.mean", "norm.var"]
-    assert [key for key, _ in program.named_parameters()] == list(PARAMETERS)
+    assert [key for key, _ in program.named_parameters()] == trained
     assert list(program.constants) == ["offset"]
     assert {"conv2d.default", "batch_norm.default", "layer_norm.default"} <= set(imported.operators)
 

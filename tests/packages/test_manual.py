@@ -1,4 +1,4 @@
-"""The manual's examples, run as they stand. Those of the C API, of CI and of custom operators have their own tests."""
+"""The manual's examples, run as they stand, but for the pages that have their own tests."""
 
 import os
 import re
@@ -12,7 +12,13 @@ from installing import examples
 from support import ROOT
 
 PAGES = ["README.md", *(str(page.relative_to(ROOT)) for page in sorted(ROOT.glob("docs/*.md")))]
-TESTED_ELSEWHERE = {"docs/library.md", "docs/ci.md", "docs/custom-operators.md", "docs/install.md"}
+TESTED_ELSEWHERE = {
+    "docs/library.md",
+    "docs/ci.md",
+    "docs/custom-operators.md",
+    "docs/fine-tuning.md",
+    "docs/install.md",
+}
 
 
 def runnable(page):

@@ -239,6 +239,27 @@ static const char *prelu(reading *r)
     return "PReLU";
 }
 
+/* As export spells it. */
+static const char *spelled_prelu(reading *r)
+{
+    p2b_value **given = r->node->arguments, *x = given[1];
+    if (step_before(r, given[0], ATEN_gt, 1) != x || step_before(r, given[2], ATEN_mul, 1) != x || x->sizes.count < 2)
+        return NULL;
+    p2b_value *slope = second_operand(given[2]);
+    int channel_axis = slope->sizes.count - x->sizes.count + 1;
+    if (slope->kind != P2B_TENSOR || channel_axis < 0 || channel_axis > 1 || slope->dtype != x->dtype)
+        return NULL;
+    long long channels = size_of(r, slope, channel_axis);
+    while (slope->producer && p2b_only_reshapes(slope->producer))
+        slope = slope->producer->arguments[0];
+    r->is_unfit |= number_in(r, second_operand(given[0])).real != 0 || size_of(r, slope, 0) != channels ||
+                   !p2b_sizes_equal(x->sizes, r->node->result->sizes);
+    r->layer->input = x;
+    p2b_append(r->ctx, &r->settings, "%lld", channels);
+    add_slot(r, "weight", slope, 1, false);
+    return "PReLU";
+}
+
 /* The settings leave out the width of the input, which the levels of one layer do not share. */
 static const char *recurrence(reading *r, size_t level)
 {
@@ -275,6 +296,7 @@ p2b_candidate p2b_layer_of(const p2b_python *py, p2b_node *node)
         [ATEN_group_norm] = group_norm,
         [ATEN_embedding] = embedding,
         [ATEN_prelu] = prelu,
+        [ATEN_where] = spelled_prelu,
         [ATEN_lstm] = first_level,
         [ATEN_gru] = first_level,
         [ATEN_rnn_tanh] = first_level,

@@ -50,9 +50,22 @@ def _takes(model: Any, name: str) -> bool:
     return name in inspect.signature(model.forward).parameters
 
 
+@contextmanager
+def _plain_experts(model: Any) -> Iterator[None]:
+    """Outside a trace, transformers calls grouped_mm, which takes fake tensors only in bfloat16."""
+    is_grouped = getattr(getattr(model, "config", None), "_experts_implementation", None) == "grouped_mm"
+    if is_grouped:
+        model.set_experts_implementation("batched_mm")
+    try:
+        yield
+    finally:
+        if is_grouped:
+            model.set_experts_implementation("grouped_mm")
+
+
 def _dry_run(model: Any, **inputs: Any) -> Any:
     """Gives sizes, and reads no weight."""
-    with torch.no_grad(), FakeTensorMode(allow_non_fake_inputs=True) as mode:
+    with torch.no_grad(), _plain_experts(model), FakeTensorMode(allow_non_fake_inputs=True) as mode:
         return model(**{name: mode.from_tensor(x) if isinstance(x, Tensor) else x for name, x in inputs.items()})
 
 
