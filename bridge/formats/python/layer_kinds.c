@@ -266,9 +266,12 @@ static const char *recurrence(reading *r, size_t level)
     static const char *const NAMES[] = {"weight_ih", "weight_hh", "bias_ih", "bias_hh"};
     p2b_value *weights = given(r, "params");
     size_t each = integer(r, "has_biases") ? 4 : 2;
-    for (size_t i = 0; i < weights->count; i++)
+    for (size_t i = 0; i < weights->count; i++) {
         add_slot(r, p2b_format(r->ctx, "%s_l%zu%s", NAMES[i % each], level, i < each ? "" : "_reverse"),
                  weights->items[i], 0, false);
+        p2b_value *whole = r->layer->slots.at[i].stored.weight; /* which a plain call can take too */
+        weights->items[i] = whole ? whole : weights->items[i];
+    }
     p2b_append(r->ctx, &r->settings, "%lld%s%s%s", size_of(r, weights->items[1], 1),
                r->node->op->id == ATEN_rnn_relu ? ", nonlinearity=\"relu\"" : "", each == 4 ? "" : ", bias=False",
                weights->count > each ? ", bidirectional=True" : "");
