@@ -47,6 +47,7 @@ static void follow_node(void *data)
     bool takes_rows = (reduces || normalizes) && p2b_has_axis(p2b_arg_axes(c, "dim", p2b_rank(w->found)), 0);
     if (node->op->id == ATEN__assert_tensor_metadata || (reduces && takes_rows))
         return;
+    p2b_require(c, node->result || node->op->infer != p2b_infer_broadcast, "the node has no result");
     bool keeps_rows =
         node->op->infer == p2b_infer_broadcast ? broadcasts_over_rows(w, node)
         : node->op->id == ATEN_embedding

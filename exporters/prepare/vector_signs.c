@@ -1,7 +1,13 @@
 /* A singular vector or an eigenvector is right with either sign, and PyTorch's are whatever LAPACK's iteration leaves.
  * So they may only be exported if the signs cancel, as they do in U S V' and in every function of a matrix. */
+#include <string.h>
+
 #include "bridge/base/report.h"
 #include "exporters/prepare/prepare.h"
+
+enum {
+    LONGEST_SELECTION = 1024
+};
 
 /* The slices of a value along one axis each have the sign of a vector. */
 typedef struct {
@@ -64,7 +70,8 @@ static bool follow_part(trace *t, int rank)
     }
     if (own->determined) {
         p2b_sym *end = selects ? p2b_sym_plus(p2b_arg_size(c, "index"), 1) : p2b_optional_size(c, "end");
-        if (!end || end->min < 1 || !p2b_is(p2b_sym_at_most(end, own->determined), true))
+        p2b_sym *first = p2b_optional_size(c, "start index");
+        if ((first && first->min < 0) || !end || end->min < 1 || !p2b_is(p2b_sym_at_most(end, own->determined), true))
             return false;
     }
     *own = (signs){own->source, selects ? 0 : axis, with_step(t, own->selection)};
@@ -81,8 +88,8 @@ static bool follow_swap(trace *t, int first, int second)
 static bool is_diagonal(const p2b_value *x)
 {
     const p2b_node *node = x->producer;
-    return node && p2b_has_word("diag diag_embed", node->op->name) && p2b_rank(x) > p2b_rank(node->arguments[0]) &&
-           p2b_is_number(node->arguments[1], 0) &&
+    return node && p2b_has_word("diag diag_embed", node->op->name) && node->arguments[0] &&
+           p2b_rank(x) > p2b_rank(node->arguments[0]) && p2b_is_number(node->arguments[1], 0) &&
            (node->op->id == ATEN_diag ||
             (p2b_is_number(node->arguments[2], -2) && p2b_is_number(node->arguments[3], -1)));
 }
@@ -119,7 +126,7 @@ static bool follow(trace *t)
     const char *name = node->op->name;
     const p2b_value *x = node->arguments[0], *y = node->argument_count > 1 ? node->arguments[1] : NULL;
     const signs *a = signs_of(t, x), *b = signs_of(t, y);
-    if (!a && !b)
+    if (!x || (!a && !b) || strlen((a ? a : b)->selection) > LONGEST_SELECTION)
         return false;
     t->result = a ? *a : *b;
     if (a && !b && p2b_has_word("slice select", name))
@@ -140,7 +147,7 @@ static bool follow(trace *t)
     if ((a && a->determined) || (b && b->determined))
         return false;
     if (p2b_has_word("matmul mm mv dot", name))
-        return follow_product(t, x, y);
+        return y && follow_product(t, x, y);
     if (p2b_has_word("mul div", name))
         return !a || !b || (a->axis == b->axis && cancel(t, a, b));
     if (a && node->op->id == ATEN_unsqueeze) {

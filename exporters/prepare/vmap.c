@@ -72,7 +72,7 @@ static bool broadcast(const batch *b, p2b_node *node)
 
 static bool index_by_rows(const batch *b, p2b_node *node)
 {
-    if (node->op->id != ATEN_index || is_batched(b, node->arguments[0]))
+    if (node->op->id != ATEN_index || !node->arguments[0] || is_batched(b, node->arguments[0]))
         return false;
     p2b_values indices = p2b_values_join(b->c, p2b_items(&node->arguments[1]), (p2b_values){0});
     int rank = p2b_rank(node->result) - (p2b_rank(node->arguments[0]) - (int)indices.count);

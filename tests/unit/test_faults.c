@@ -49,6 +49,7 @@ static p2b_status print(p2b_job *job, const char *path, const char *target)
 static const scenario SCENARIOS[] = {
     {p2b_export, "small.pt2", "out", "weights=file", "out out.data"},
     {p2b_import, "small.onnx", "out", "", "out"},
+    {p2b_import, "small.onnx", "out.py", "", "out.py out.safetensors"},
     {p2b_export, "large.pt2", "out", "weights=inline", "out"},
     {p2b_export, "large.pt2", "out", "weights=archive", "out"},
     {p2b_import, "large.onnx", "out", "", "out"},
@@ -73,6 +74,7 @@ static void make_inputs(void)
     assert_int_equal(p2b_parse(job, "large.ir", "large.pt2") | p2b_export(job, "large.pt2", "large.onnx"), P2B_OK);
     p2b_job_free(job);
     const p2b_tensor *answer = p2b_tensor_new(ctx, P2B_FLOAT, 1, &(int64_t){1});
+    *(float *)answer->elements = 1; /* zeros would prove nothing */
     P2B_COMMIT(p2b_npz_draft(ctx, "answer.npz", p2b_split(ctx, "output_0", ' '), (p2b_tensors){&answer, 1}));
 }
 

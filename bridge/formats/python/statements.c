@@ -274,7 +274,8 @@ static void write_node(const p2b_python *py, p2b_node *node)
     } else if (WRITERS[node->op->id]) {
         WRITERS[node->op->id](py, node);
     } else if (node->op->id == ATEN__assert_scalar) {
-        write_check(py, p2b_value_code(py, node->arguments[0]).text, node->arguments[1]->text);
+        write_check(py, p2b_size_code(py, p2b_sym_not(p2b_sym_not(node->arguments[0]->scalar))).text,
+                    node->arguments[1]->text);
     } else if (p2b_is_kind(node->result, P2B_TENSOR)) {
         p2b_define_tensor(py, node->result, p2b_call_code(py, node), "x");
     } else if (!results.count) {
