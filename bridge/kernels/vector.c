@@ -98,11 +98,12 @@ STEP void transpose_lines(char *to, int64_t to_pitch, const char *from, int64_t 
 {
     int64_t side = (int64_t)sizeof(bytes) / width, line = P2B_CACHE_LINE / width;
     char buffer[P2B_CACHE_LINE * P2B_CACHE_LINE];
-    for (int64_t row = 0; row < line; row += side)
+    for (int64_t row = 0; row < line; row += side) {
 #pragma GCC unroll 4
         for (int64_t column = 0; column < line; column += side)
             transpose_square(buffer + column * P2B_CACHE_LINE + row * width, line,
                              from + (row * from_pitch + column) * width, from_pitch, width);
+    }
 #pragma GCC unroll 4
     for (int64_t row = 0; row < line; row++)
 #pragma GCC unroll 4

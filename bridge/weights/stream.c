@@ -97,7 +97,7 @@ static void collect(void *receiver, const void *bytes, size_t size)
 
 const void *p2b_tensor_gather(p2b_context *ctx, p2b_streamer *streamer, const p2b_tensor *tensor)
 {
-    if (tensor->elements)
+    if (tensor->kind == P2B_IN_MEMORY)
         return tensor->elements;
     char *elements = p2b_allocate(ctx, (size_t)p2b_tensor_bytes(tensor), 1);
     p2b_tensor_stream(streamer, tensor, (p2b_sink){collect, &(char *){elements}});

@@ -65,9 +65,9 @@ def test_guards_hold_in_an_archive_without_examples():
 def test_a_failed_check_is_named():
     checked = convert(saved(branching)).path
     report = verify(saved(lambda x: x.sin()), checked)
-    assert report["problem"].startswith("A runs, but B does not: the check `")
-    assert report["problem"].endswith("size(0)%3 == 0` fails")
-    assert "size(0)%3 == 0" in report["first_divergence"]["node"]
+    check = report["problem"].removeprefix("A runs, but B does not: the check `").removesuffix("` fails")
+    assert check in ("args_0.size(0)%3 == 0", "args_0.size(0) >= 11")  # the first size breaks both
+    assert check in report["first_divergence"]["node"]
     np.savez("inputs.npz", args_0=-np.ones((3, 2), np.float32))
     model = convert(saved(positive)).path
     assert "the check `x is positive` fails" in failure(INVALID, model, model, "--inputs", "inputs.npz")

@@ -256,7 +256,8 @@ def checking(bench: Bench) -> Iterator[bool]:
     """verify takes at most twice as long as a process that loads and runs both models once."""
     archive = bench.archive("resnet18")
     model = bench.made("resnet18.onnx", lambda path: [bench.tool, "export", archive, "-o", path])
-    commands = [with_torch("once", archive, model), [bench.tool, "verify", archive, model, "--python", sys.executable]]
+    verifying: list[str | Path] = [bench.tool, "verify", archive, model, "--python", sys.executable]
+    commands = [with_torch("once", archive, model), verifying]
     once, verify = (cost.seconds for cost in in_turns(commands, bench.scratch, min(bench.runs, 3)))
     heading("Model", "Running both once", "`verify`", "Ratio")
     yield row(verify <= 2 * once, "ResNet-18", f"{once:.1f} s", f"{verify:.1f} s", f"{verify / once:.2f}")

@@ -107,7 +107,7 @@ const char *p2b_access(p2b_context *ctx, p2b_part *part);
 /* Whether the source has its elements, so that the file need not. */
 bool p2b_is_spelled_out(const p2b_part *part);
 /* The classes of the submodules, and the statements of Model.__init__. */
-void p2b_write_classes(const p2b_python *py, p2b_buffer *classes, p2b_buffer *statements);
+void p2b_write_classes(const p2b_python *py, p2b_buffer *text, p2b_buffer *statements);
 
 /* literals.c */
 const char *p2b_python_string(p2b_context *ctx, const char *text);

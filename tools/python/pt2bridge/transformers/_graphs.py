@@ -108,7 +108,7 @@ class GroupedLayer(cache_utils.DynamicLayer):
     """Leaves the joining to the attention. Its tensors may be buffers, so the mask tells the length of the past."""
 
     def __init__(self, keys: Tensor, values: Tensor, past: Any, waiting: list[Any]) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.lazy_initialization(keys, values)
         self.keys, self.values, self.past, self.waiting, self.is_joined = keys, values, past, waiting, False
 
