@@ -38,6 +38,7 @@ def test_the_command_has_the_flag(prefix, command, name, value, kind):
 def test_python_has_the_keyword(pt2bridge, command, name, kind):
     function, keyword = getattr(pt2bridge, FUNCTIONS[command]), name.replace("-", "_")
     assert f"    {keyword}: " in function.__doc__
+    keyword = "runtime" if keyword == "target" else keyword
     wrong = {"SWITCH": 2, "LIST": ["a", ""]}.get(kind, "\0" if name == "python" else "")
     with pytest.raises(pt2bridge.UsageError, match=f"--{name} takes|zero byte"):
         function("a", "b", **{keyword: wrong})

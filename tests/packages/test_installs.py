@@ -105,7 +105,7 @@ def test_the_man_page_has_every_command_s_help(prefix):
     ("line", "offers"),
     [
         ("i", ["import", "inspect"]),
-        ("export model.pt2 --o", ["--opset", "--output", "--output-names"]),
+        ("export model.pt2 --o", ["--opset", "--optimize", "--output", "--output-names"]),
         ("export --weights f", ["file"]),
         ("diff --k", ["--keys-only"]),
         ("export mod", []),  # which leaves file names to the shell

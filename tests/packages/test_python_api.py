@@ -49,7 +49,7 @@ def test_live_programs_and_paths_in_both_directions(pt2bridge):
     assert [size["max"] for size in pt2bridge.inspect("back.pt2")["ranges"]] == [9]
     assert pt2bridge.diff(live, torch.export.load("back.pt2"), keys_only=True) == []
     report = pt2bridge.verify("back.pt2", model, dims={"n": 7}, rtol={"scores": 0.25}, junit="report.xml")
-    assert {(run["sizes"], run["outputs"][0]["rtol"]) for run in report["runs"]} == {("n=7", 0.25)}
+    assert {(run["sizes"].split(",")[0], run["outputs"][0]["rtol"]) for run in report["runs"]} == {("n=7", 0.25)}
     assert Path("report.xml").exists()
     pt2bridge.to_archive(model, "fixed.pt2", shapes={"rows": [5, None]})
     assert pt2bridge.inspect("fixed.pt2")["inputs"][0]["shape"] == [5, 4]

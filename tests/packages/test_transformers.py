@@ -22,7 +22,7 @@ DECODERS = {
     "llama": GROUPED | {"tie_word_embeddings": True},
     "qwen3": GROUPED,
     "gemma3_text": GROUPED | WINDOWED | {"tie_word_embeddings": False},
-    "mixtral": GROUPED | {"num_local_experts": 4},
+    "mixtral": {"num_local_experts": 4, "num_key_value_heads": 4},  # optimum does not know that it may have fewer
     "phi": {},
     "gpt2": {},
     "gpt_neox": {},  # which the builder of onnxruntime-genai does not know

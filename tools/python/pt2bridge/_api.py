@@ -47,18 +47,19 @@ def to_onnx(
     source: Model,
     target: "FilePath | None" = None,
     *,
+    runtime: str | None = None,
     dim_names: Mapping[str, Mapping[int, str]] | None = None,
     **flags: Flag,
 ) -> str | None:
     """Converts an archive or a live program to ONNX. With `dump_after` and no target, returns the text.
 
-    With `quantize`, returns the table of errors.
+    With `quantize`, returns the table of errors. `target` is the path here, so that flag is called `runtime`.
     """
     __tracebackhide__ = True
     if flags.get("weights") == "archive" and not isinstance(source, str | os.PathLike):
         raise UsageError('weights="archive" needs a saved archive, not a live program')
     names = [f"{key}:{axis}={name}" for key, axes in (dim_names or {}).items() for axis, name in axes.items()]
-    options = [*settings("export", flags), *(("dim-name", name) for name in names)]
+    options = [*settings("export", flags | {"target": runtime}), *(("dim-name", name) for name in names)]
     with tempfile.TemporaryDirectory() as folder:
         differs, text = call("export", [_path_of(source, folder), target], options)
     if differs:
