@@ -39,6 +39,7 @@ typedef struct {
     p2b_map *verdicts;            /* by condition, whether it may fail; by value, a bound that signs.c has proved */
     p2b_map *squeezed_axes;       /* by recorded value */
     bool has_squeezed_axes;
+    bool distrusts_state;     /* the verdicts say that state has no bound */
     p2b_streamer *streamer;   /* made when a constant is first read */
     const char *index_demand; /* for the names of the nodes that read the current node's index */
 
@@ -52,6 +53,12 @@ typedef struct {
 static inline p2b_exporter *p2b_exporter_of(const p2b_call *c)
 {
     return (p2b_exporter *)c->builder;
+}
+
+static inline p2b_streamer *p2b_streamer_of(const p2b_call *c)
+{
+    p2b_exporter *exporter = p2b_exporter_of(c);
+    return exporter->streamer = exporter->streamer ? exporter->streamer : p2b_streamer_new(c->ctx);
 }
 
 /* Runs a pass over the ONNX graph, whose rewrites build as rules do. */

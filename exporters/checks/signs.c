@@ -51,13 +51,13 @@ static void scan_bits(void *data)
 static double bound_of_stored(const p2b_call *c, const p2b_value *x)
 {
     p2b_exporter *exporter = p2b_exporter_of(c);
-    if (!exporter->streamer) {
-        exporter->streamer = p2b_streamer_new(c->ctx);
+    if (!exporter->distrusts_state) {
+        exporter->distrusts_state = true;
         P2B_EACH (p2b_weight *, weight, exporter->module->weights)
             if (p2b_is_state(weight))
                 p2b_map_put_for(exporter->verdicts, weight->value, p2b_real(c->ctx, INFINITY));
     }
-    scan s = {exporter->streamer, x->tensor};
+    scan s = {p2b_streamer_of(c), x->tensor};
     bool is_scanned = !p2b_map_get_for(exporter->verdicts, x) && (x->dtype == P2B_INT64 || x->dtype == P2B_INT32) &&
                       p2b_blob_of(x->tensor) && x->tensor->blob->size <= LARGEST_SCANNED_BLOB &&
                       p2b_tensor_bytes(x->tensor) <= x->tensor->blob->size && p2b_succeeds(c->ctx, scan_bits, &s);

@@ -1,5 +1,6 @@
 """Mixtures of experts, gradients, quantisation-aware training, torch.onnx.ops and pooling over boxes."""
 
+import onnxruntime
 import pytest
 import torch
 import torchvision
@@ -115,3 +116,32 @@ def test_pooling_over_boxes(name):
         other_inputs=[(x, boxes(0)), (x, boxes(9).round())],
         dynamic_shapes=(None, {0: Dim.AUTO}),
     )
+
+
+def test_an_observer_does_not_make_export_trust_the_state():
+    class Lookup(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.observer, self.table = quantization.FusedMovingAvgObsFakeQuantize(), nn.Embedding(5, 3)
+            self.register_buffer("ids", torch.tensor([1, 4]))
+
+        def forward(self, x):
+            return self.observer(x) + self.table(self.ids)
+
+    module, x = Lookup(), torch.randn(2, 3)
+    module(x)
+    module.observer.disable_observer()
+    model = assert_same_answers(module, (x,)).model
+    ids = next(weight for weight in model.graph.initializer if weight.name == "ids")
+    ids.raw_data = torch.tensor([1, -1]).numpy().tobytes()
+    with pytest.raises(Exception, match="out of data bounds"):  # already as it folds constants
+        session = onnxruntime.InferenceSession(model.SerializeToString())
+        session.run(None, {session.get_inputs()[0].name: x.numpy()})
+
+
+def test_an_infinity_does_not_spread_to_other_bins():
+    x, box = torch.randn(1, 4, 8, 8), torch.tensor([[0.0, 3, 3, 6, 6]])
+    exported = assert_same_answers(lambda images, rois: torchvision.ops.ps_roi_pool(images, rois, 2), (x, box))
+    x[0, :, 0, 0] = torch.inf
+    with pytest.raises(Exception, match="the image is finite"):
+        exported.run(x, box)

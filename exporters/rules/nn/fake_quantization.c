@@ -36,9 +36,7 @@ static bool is_switched_on(p2b_call *c, const char *name)
     p2b_value *x = p2b_arg(c, name);
     if (x->kind != P2B_TENSOR || !x->tensor || x->tensor->count != 1 || !p2b_has_elements(x->dtype))
         p2b_refuse(c, "its switch `%s` is no buffer", name);
-    p2b_streamer **streamer = &p2b_exporter_of(c)->streamer;
-    *streamer = *streamer ? *streamer : p2b_streamer_new(c->ctx);
-    bool is_on = p2b_load(x->dtype, p2b_tensor_gather(c->ctx, *streamer, x->tensor), 0).integer;
+    bool is_on = p2b_load(x->dtype, p2b_tensor_gather(c->ctx, p2b_streamer_of(c), x->tensor), 0).integer;
     p2b_demand(c, is_on ? ATEN(c, ne, x, 0) : ATEN(c, eq, x, 0),
                "the switches of the observers are as they were at export");
     return is_on;

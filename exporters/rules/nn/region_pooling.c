@@ -77,6 +77,7 @@ static p2b_value *position_sensitive_pool(p2b_call *c)
     p2b_value **rows = edges_along(c, 2, bins.at[0]), **columns = edges_along(c, 3, bins.at[1]),
               *total = P2B_VALUE(c, 0);
     p2b_value *x = p2b_cast(c, p2b_self(c), p2b_widest_real(c)), *image = p2b_cast(c, coordinate(c, 0), P2B_INT64);
+    p2b_demand(c, ATEN(c, isfinite, p2b_self(c)), "the image is finite"); /* or the sums would spoil other bins */
     p2b_value *sums = ATEN(c, cumsum, ATEN(c, cumsum, ATEN(c, constant_pad_nd, x, LIST(c, 1, 0, 1, 0)), 2), 3);
     for (int i = 0; i < 4; i++) {
         p2b_value *sum = ATEN_TYPED(c, p2b_typed(c->ctx, x->dtype, p2b_result(c)->sizes), index, sums,
