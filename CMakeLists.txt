@@ -5,6 +5,7 @@ option(PT2BRIDGE_TESTS "Build the unit tests" OFF)
 option(PT2BRIDGE_SANITIZE "Build with ASan and UBSan, and check the IR after every pass" OFF)
 option(PT2BRIDGE_FUZZ "Build the libFuzzer targets; needs clang and PT2BRIDGE_SANITIZE" OFF)
 option(PT2BRIDGE_WERROR "Treat compiler warnings as errors" OFF)
+set(PT2BRIDGE_SOURCES "" CACHE PATH "Link in the libraries from this folder of tools/release.sh, not the system's")
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Release or Debug" FORCE)
@@ -26,15 +27,38 @@ if(PT2BRIDGE_FUZZ)
     add_link_options(-fsanitize=fuzzer-no-link)
 endif()
 
-find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
-# Before 1.4, protobuf-c copies nested messages while packing, so weights could not be streamed.
-pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET libprotobuf-c>=1.4.0 libzip json-c libisal)
+if(WIN32)
+    set(systems windows)
+    set(system_libraries bcrypt)
+    add_compile_definitions(__USE_MINGW_ANSI_STDIO=1) # Windows spells and rounds some numbers in its own way
+    add_link_options(LINKER:--stack,8388608)
+else()
+    find_package(Threads REQUIRED)
+    set(system_libraries Threads::Threads m)
+    if(APPLE)
+        set(systems posix macos)
+    else()
+        set(systems posix linux)
+    endif()
+endif()
+
+add_library(dependencies INTERFACE)
+if(PT2BRIDGE_SOURCES)
+    get_filename_component(PT2BRIDGE_SOURCES "${PT2BRIDGE_SOURCES}" ABSOLUTE)
+    include(tools/release/dependencies.cmake)
+else()
+    find_package(PkgConfig REQUIRED)
+    # Before 1.4, protobuf-c copies nested messages while packing, so weights could not be streamed.
+    pkg_check_modules(INSTALLED REQUIRED IMPORTED_TARGET libprotobuf-c>=1.4.0 libzip json-c libisal)
+    target_link_libraries(dependencies INTERFACE PkgConfig::INSTALLED)
+endif()
+target_link_libraries(dependencies INTERFACE ${system_libraries})
 add_subdirectory(proto)
 
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64)
-# No fused multiply-add, so that folded constants have the same bytes on every processor.
-add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+# So that every processor gives the same bytes. ARM's defaults are the other way round.
+add_compile_options(-ffp-contract=off -fsigned-char)
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wno-missing-field-initializers $<$<BOOL:${PT2BRIDGE_WERROR}>:-Werror>)
 
 # The runners of `verify` travel inside the library. Each is its scripts, one after the other.
@@ -51,23 +75,38 @@ embed_runner(archive protocol on_cpu load_program weights run_archive)
 embed_runner(onnx protocol variants other_runtimes run_onnx)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS proto/*.c bridge/*.c exporters/*.c importers/*.c)
+list(FILTER library_sources EXCLUDE REGEX "/bridge/platform/[a-z]+/[a-z_]+\\.c$")
+list(TRANSFORM systems REPLACE ".+" "bridge/platform/\\0/*.c")
+file(GLOB platform_sources CONFIGURE_DEPENDS ${systems})
+file(GLOB command_sources CONFIGURE_DEPENDS tools/cli/*.c)
+foreach(source IN LISTS platform_sources)
+    if(source MATCHES "/command\\.c$")
+        list(APPEND command_sources "${source}")
+    else()
+        list(APPEND library_sources "${source}")
+    endif()
+endforeach()
+
 add_library(libpt2bridge STATIC ${library_sources})
 set_target_properties(libpt2bridge PROPERTIES OUTPUT_NAME pt2bridge)
 target_include_directories(libpt2bridge PUBLIC "${PROJECT_SOURCE_DIR}" PRIVATE "${PROJECT_BINARY_DIR}/generated")
 target_compile_definitions(libpt2bridge PRIVATE P2B_VERSION="${PROJECT_VERSION}"
                                                P2B_CHECKS_PASSES=$<BOOL:${PT2BRIDGE_SANITIZE}>)
-target_link_libraries(libpt2bridge PUBLIC onnx_bindings PkgConfig::DEPENDENCIES Threads::Threads m)
+target_link_libraries(libpt2bridge PUBLIC onnx_bindings dependencies)
 
 # The static library is for the command and the tests. Other programs get this one.
 add_library(shared SHARED $<TARGET_OBJECTS:libpt2bridge> $<TARGET_OBJECTS:onnx_bindings>)
 set_target_properties(shared PROPERTIES OUTPUT_NAME pt2bridge EXPORT_NAME pt2bridge)
-target_link_libraries(shared PRIVATE PkgConfig::DEPENDENCIES Threads::Threads m)
+target_link_libraries(shared PRIVATE dependencies)
 
-file(GLOB command_sources CONFIGURE_DEPENDS tools/cli/*.c)
 add_executable(pt2bridge ${command_sources})
 target_include_directories(pt2bridge PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(pt2bridge PRIVATE $<IF:$<BOOL:${SKBUILD}>,shared,libpt2bridge>)
 
+if(PT2BRIDGE_SOURCES)
+    include(tools/release/exports.cmake)
+    include(tools/release/archive.cmake)
+endif()
 if(SKBUILD)
     include(tools/packaging/wheel.cmake)
 else()

@@ -7,6 +7,7 @@
 #include "bridge/base/report.h"
 #include "bridge/base/unicode.h"
 #include "bridge/ir/tensor.h"
+#include "bridge/platform/system.h"
 
 struct p2b_job {
     p2b_context lasting, latest; /* the first holds the options */
@@ -55,9 +56,32 @@ static void apply_setting(void *data)
     p2b_set_option(&s->job->lasting, &s->job->options, s->option, s->value);
 }
 
+typedef struct {
+    p2b_context *ctx;
+    void (*body)(void *), *data;
+    p2b_locale earlier;
+} plain_call;
+
+static void call_in_plain_locale(void *data)
+{
+    plain_call *call = data;
+    if (!p2b_enter_plain_locale(&call->earlier))
+        p2b_fail(call->ctx, P2B_SYSTEM, "out of memory");
+    call->body(call->data);
+}
+
+/* The program's locale would change how reals are spelled, and which bytes are letters. */
+static p2b_status guard(p2b_context *ctx, void (*body)(void *), void *data)
+{
+    plain_call call = {ctx, body, data};
+    p2b_status status = p2b_guard(ctx, call_in_plain_locale, &call);
+    p2b_leave_plain_locale(call.earlier);
+    return status;
+}
+
 static p2b_status change(p2b_job *job, void (*apply)(void *), void *data)
 {
-    job->status = p2b_guard(&job->lasting, apply, data);
+    job->status = guard(&job->lasting, apply, data);
     p2b_make_printable(job->lasting.message);
     job->message = job->status == P2B_OK ? "" : job->lasting.message;
     return job->status;
@@ -128,10 +152,10 @@ static p2b_status run(p2b_job *job, task *t)
     p2b_context_open(ctx);
     job->outcome = (p2b_outcome){0};
     ctx->progress = job->progress;
-    job->status = p2b_guard(ctx, run_task, t);
+    job->status = guard(ctx, run_task, t);
     ctx->progress.function = NULL;
     p2b_release_resources(ctx);
-    if (p2b_guard(ctx, write_report, job) != P2B_OK)
+    if (guard(ctx, write_report, job) != P2B_OK)
         job->message = ctx->message;
     return job->status == P2B_OK && job->outcome.differs ? P2B_DIFFERENT : job->status;
 }

@@ -98,7 +98,9 @@ static void add_dim_name(const setting *s)
 {
     static const char FORM[] = "INPUT:AXIS=NAME, such as x:0=batch";
     const char *equals = strrchr(s->value, '=');
-    const char *colon = equals ? memrchr(s->value, ':', (size_t)(equals - s->value)) : NULL;
+    const char *colon = NULL;
+    for (const char *at = s->value; equals && at < equals; at++)
+        colon = *at == ':' ? at : colon;
     expect(s, colon, FORM);
     p2b_dim_name dim = {trimmed(s, s->value, colon), trimmed(s, equals + 1, strchr(equals, 0)),
                         read_integer(s, trimmed(s, colon + 1, equals), FORM)};
@@ -163,7 +165,7 @@ static void add_state_key(const setting *s)
 static double read_amount(const setting *s, const char *text, const char *form)
 {
     char *end;
-    double amount = p2b_read_real(s->ctx, text, &end);
+    double amount = strtod(text, &end);
     expect(s, end != text && !end[strspn(end, " ")] && amount >= 0 && isfinite(amount), form);
     return amount;
 }

@@ -3,8 +3,12 @@
 BUILD_PACKAGES=(build-essential cmake pkg-config libprotobuf-c-dev protobuf-c-compiler libzip-dev libjson-c-dev
     libisal-dev python3-pip)
 
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 install_packages() {
-    local package missing=() sudo=()
+    local package missing=()
     if ! command -v dpkg-query >/dev/null; then
         echo "This is not Debian. Assuming that the equivalents of these are installed: $*" >&2
         return
@@ -14,10 +18,17 @@ install_packages() {
             missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    ((EUID == 0)) || sudo=(sudo)
     echo "Installing ${missing[*]}" >&2
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# The address that apt takes Debian's packages from, with a slash at its end.
+debian_mirror() {
+    local list=(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian')
+    [[ -n $("${list[@]}") ]] || as_root apt-get update -qq >&2
+    "${list[@]}" | grep '^http' | sed -n 1p | grep . ||
+        { echo "apt has no mirror of Debian that HTTP reaches." >&2 && return 1; }
 }
 
 # build FOLDER [CMAKE FLAGS]
@@ -48,4 +59,15 @@ make_environment() {
     fi
     .venv/bin/python -m pip install --quiet --no-deps --requirement tests/acceptance/runtimes.txt
     echo "$wanted" >.venv/made-from # last, so that an interrupted installation starts again
+}
+
+# Sets $release_python to one that has the compiler and the other tools of a release.
+find_release_python() {
+    local folder=$PWD/build-release/tools pins=tools/release/requirements.txt
+    release_python=$folder/bin/python
+    cmp --silent $pins "$folder/made-from" && return
+    install_packages python3-venv
+    python3 -m venv --clear "$folder"
+    "$release_python" -m pip install --quiet --require-hashes --requirement $pins
+    cp $pins "$folder/made-from"
 }

@@ -1,7 +1,6 @@
 #include "bridge/base/destination.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "bridge/base/progress.h"
 #include "bridge/base/text.h"
@@ -11,16 +10,11 @@ enum {
     PIECE_SIZE = 64 * 1024
 };
 
-/* Such a link's text is no path to rely on: the file may have no name, or be open for appending. */
-static bool names_descriptor(p2b_context *ctx, const char *path)
-{
-    return p2b_lists_descriptors(p2b_folder_of(ctx, path));
-}
-
+/* A descriptor's link is no path to rely on: the file may have no name, or be open for appending. */
 static const char *follow_links(p2b_context *ctx, const char *path)
 {
     char text[P2B_LONGEST_PATH];
-    for (int i = 0, kept; i < MOST_LINKS && !names_descriptor(ctx, path) && p2b_read_link(path, text, &kept); i++)
+    for (int i = 0, kept; i < MOST_LINKS && p2b_descriptor_named(path) < 0 && p2b_read_link(path, text, &kept); i++)
         path = p2b_format(ctx, "%.*s%s", kept, path, text);
     return path;
 }
@@ -32,7 +26,7 @@ p2b_destination p2b_destination_of(p2b_context *ctx, const char *path)
     if (!exists && errno != ENOENT) /* also a loop of links, or a link that the system forbids us to follow */
         p2b_fail_errno(ctx, "write", path);
     const char *target = follow_links(ctx, path);
-    bool is_stream = type == P2B_PIPE || type == P2B_CHARACTER_DEVICE || names_descriptor(ctx, target);
+    bool is_stream = type == P2B_PIPE || type == P2B_CHARACTER_DEVICE || p2b_descriptor_named(target) >= 0;
     if (exists && !is_stream && type != P2B_REGULAR_FILE)
         p2b_fail(ctx, P2B_SYSTEM, "cannot write %s: it is %s", path,
                  type == P2B_FOLDER ? "a folder" : "not a regular file");
@@ -42,13 +36,11 @@ p2b_destination p2b_destination_of(p2b_context *ctx, const char *path)
 p2b_file *p2b_open_stream(p2b_context *ctx, const char *path)
 {
     p2b_file *stream = p2b_file_new(ctx, path);
-    const char *target = follow_links(ctx, path);
-    bool is_open = names_descriptor(ctx, target) && p2b_exists(target),
-         may_wait = p2b_path_facts(path).type == P2B_PIPE;
+    int named = p2b_descriptor_named(follow_links(ctx, path));
+    bool may_wait = p2b_path_facts(path).type == P2B_PIPE;
     for (;; p2b_pause()) {
         p2b_poll(ctx);
-        stream->descriptor =
-            is_open ? p2b_copy_descriptor((int)strtol(p2b_name_of(target), NULL, 10)) : p2b_open_to_send(path);
+        stream->descriptor = named >= 0 ? p2b_copy_descriptor(named) : p2b_open_to_send(path);
         if (stream->descriptor >= 0)
             return stream;
         if (errno != ENXIO || !may_wait)

@@ -64,14 +64,16 @@ p2b_file *p2b_file_open(p2b_context *ctx, const char *path)
     return file;
 }
 
-static char *temporary_pattern(p2b_context *ctx, const char *place)
+static char *temporary_pattern(p2b_context *ctx, const char *beside)
 {
-    return p2b_format(ctx, "%s/.pt2bridge-XXXXXX", place ? place : p2b_system_temporary_folder());
+    static const char NAME[] = ".pt2bridge-XXXXXX";
+    char room[P2B_LONGEST_PATH];
+    return beside ? p2b_beside(ctx, beside, NAME) : p2b_format(ctx, "%s/%s", p2b_system_temporary_folder(room), NAME);
 }
 
-const char *p2b_temporary_folder(p2b_context *ctx, const char *place)
+const char *p2b_temporary_folder(p2b_context *ctx, const char *beside)
 {
-    char *pattern = temporary_pattern(ctx, place);
+    char *pattern = temporary_pattern(ctx, beside);
     const char *parent = p2b_folder_of(ctx, pattern);
     p2b_own_folder *own = P2B_NEW(ctx, p2b_own_folder, 1);
     p2b_on_close(ctx, p2b_remove_folder, own);
@@ -143,4 +145,9 @@ const char *p2b_folder_of(p2b_context *ctx, const char *path)
 {
     size_t length = (size_t)(p2b_name_of(path) - path);
     return length ? p2b_substring(ctx, path, length) : ".";
+}
+
+char *p2b_beside(p2b_context *ctx, const char *path, const char *name)
+{
+    return p2b_format(ctx, "%.*s%s", (int)(p2b_name_of(path) - path), path, name);
 }

@@ -21,8 +21,8 @@ void p2b_file_wake(p2b_context *ctx, p2b_file *file);
 void p2b_file_rest(p2b_file *file);
 /* An empty file without a name, in the system's temporary folder. */
 p2b_file *p2b_file_scratch(p2b_context *ctx);
-/* A new folder, in the system's temporary one if `place` is NULL. It goes with its files when the context closes. */
-const char *p2b_temporary_folder(p2b_context *ctx, const char *place);
+/* A new folder beside a path, or for NULL in the system's temporary one. It goes with its files when `ctx` closes. */
+const char *p2b_temporary_folder(p2b_context *ctx, const char *beside);
 /* All its bytes, until the context closes. */
 const char *p2b_file_map(p2b_context *ctx, const p2b_file *file);
 /* Reading past the end is P2B_INVALID. */
@@ -37,5 +37,7 @@ _Noreturn void p2b_fail_errno(p2b_context *ctx, const char *verb, const char *pa
 /* The absolute path with links followed, or `path` itself if nothing is there. */
 const char *p2b_resolve_path(p2b_context *ctx, const char *path);
 const char *p2b_folder_of(p2b_context *ctx, const char *path);
+/* `name` in the folder of `path`. */
+char *p2b_beside(p2b_context *ctx, const char *path, const char *name);
 
 #endif

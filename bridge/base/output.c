@@ -24,14 +24,14 @@ static const char *spare_name(p2b_context *ctx, const char *beside)
     uint64_t token;
     if (!p2b_random_token(&token))
         p2b_fail_errno(ctx, "write", beside);
-    return p2b_format(ctx, "%s/.pt2bridge-%016llx", p2b_folder_of(ctx, beside), (unsigned long long)token);
+    return p2b_beside(ctx, beside, p2b_format(ctx, ".pt2bridge-%016llx", (unsigned long long)token));
 }
 
 static void discard(void *resource)
 {
     p2b_output *output = resource;
     if (output->is_staged)
-        (void)remove(output->staging);
+        p2b_remove_file(output->staging);
 }
 
 /* The file whose readers may read this one, so that a private model stays private. NULL if the umask decides. */
@@ -40,13 +40,7 @@ static const char *access_pattern(const p2b_output *output)
     return output->model && p2b_exists(output->model) ? output->model : output->replaces ? output->target : NULL;
 }
 
-static void restrict_access(const p2b_output *output, const char *pattern)
-{
-    if (pattern)
-        p2b_copy_access(output->draft->descriptor, pattern, output->target);
-}
-
-/* A file without a name leaves nothing behind even if the process is killed. Network file systems have none. */
+/* A file without a name leaves nothing behind even if the process is killed. Only Linux has them, off the network. */
 static void open_draft(p2b_output *output)
 {
     p2b_file *file = output->draft = p2b_file_new(output->ctx, output->path);
@@ -59,7 +53,8 @@ static void open_draft(p2b_output *output)
     }
     if (file->descriptor < 0)
         p2b_fail_errno(output->ctx, "write", output->path);
-    restrict_access(output, pattern);
+    if (pattern)
+        p2b_copy_access(file->descriptor, pattern, output->target);
 }
 
 static p2b_output *new_output(p2b_context *ctx, const char *path, const char *model, bool is_text)
@@ -194,8 +189,10 @@ static void stage(p2b_output *output, bool is_durable)
     }
     if (output->stream)
         return;
-    if (!output->writer)
-        restrict_access(output, access_pattern(output));
+    if (!output->writer && access_pattern(output))
+        p2b_copy_access(file->descriptor, access_pattern(output), output->target);
+    else if (!output->writer)
+        p2b_give_usual_access(file->descriptor, output->aside);
     if (is_durable && !p2b_sync_file(file->descriptor))
         p2b_fail_errno(output->ctx, "write", output->path);
     if (!output->is_staged && !p2b_give_name(file->descriptor, output->staging))
@@ -209,7 +206,7 @@ static void stage(p2b_output *output, bool is_durable)
 
 static void require_other_targets(const p2b_output *a, const p2b_output *b)
 {
-    if (p2b_same_text(p2b_name_of(a->target), p2b_name_of(b->target)) && p2b_same_file(a->folder, b->folder) &&
+    if (p2b_same_name(p2b_name_of(a->target), p2b_name_of(b->target)) && p2b_same_file(a->folder, b->folder) &&
         !p2b_same_file(a->path, P2B_NULL_DEVICE))
         p2b_fail(a->ctx, P2B_USAGE, "the outputs %s and %s are one file", a->path, b->path);
 }
@@ -231,7 +228,7 @@ static _Noreturn void take_back(p2b_output *const *files, size_t count)
         if (files[i]->has_aside)
             p2b_rename(files[i]->aside, files[i]->target);
         else if (!files[i]->is_staged)
-            (void)remove(files[i]->target);
+            p2b_remove_file(files[i]->target);
     errno = cause;
     p2b_fail_errno(files[0]->ctx, "write", files[0]->path);
 }
@@ -243,7 +240,7 @@ static void publish_all(p2b_output *const *files, size_t count, bool is_durable)
             take_back(files + i, count - i);
     for (size_t i = 0; i < count; i++)
         if (files[i]->has_aside)
-            (void)remove(files[i]->aside);
+            p2b_remove_file(files[i]->aside);
     /* It is too late to fail, and no need: without this, a crash leaves the older file or the new one, each whole. */
     for (size_t i = 0; is_durable && i < count; i++)
         p2b_sync_folder(files[i]->folder);

@@ -1,9 +1,8 @@
 #include "bridge/base/text.h"
 
-#include <locale.h>
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 static void append_formatted(p2b_context *ctx, p2b_buffer *buffer, const char *format, va_list arguments)
@@ -68,7 +67,7 @@ p2b_strings p2b_split(p2b_context *ctx, const char *text, char separator)
 {
     p2b_strings parts = {0};
     for (const char *end = text; *end; text = end + 1) {
-        end = strchrnul(text, separator);
+        end = text + strcspn(text, (char[]){separator, 0});
         P2B_PUSH(ctx, parts, p2b_substring(ctx, text, (size_t)(end - text)));
     }
     return parts;
@@ -92,6 +91,22 @@ bool p2b_ends_with(const char *text, const char *suffix)
     return length >= tail && p2b_same_text(text + length - tail, suffix);
 }
 
+bool p2b_holds(const char *start, const char *end, const char *part)
+{
+    for (size_t length = strlen(part); (size_t)(end - start) >= length; start++)
+        if (*start == *part && memcmp(start, part, length) == 0)
+            return true;
+    return false;
+}
+
+char *p2b_lower_case(p2b_context *ctx, const char *text)
+{
+    char *lower = p2b_substring(ctx, text, strlen(text));
+    for (char *at = lower; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return lower;
+}
+
 bool p2b_has_word(const char *words, const char *word)
 {
     for (const char *at = words, *end; *word && (at = strchr(at, *word)); at++)
@@ -100,34 +115,10 @@ bool p2b_has_word(const char *words, const char *word)
     return false;
 }
 
-/* Returns the thread's own locale, for leave_plain_locale. */
-static locale_t enter_plain_locale(p2b_context *ctx)
-{
-    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
-    if (!plain)
-        p2b_fail(ctx, P2B_SYSTEM, "out of memory");
-    return uselocale(plain);
-}
-
-static void leave_plain_locale(locale_t own)
-{
-    freelocale(uselocale(own));
-}
-
-double p2b_read_real(p2b_context *ctx, const char *text, char **end)
-{
-    locale_t own = enter_plain_locale(ctx);
-    double value = strtod(text, end);
-    leave_plain_locale(own);
-    return value;
-}
-
 const char *p2b_write_digits(p2b_context *ctx, double value, int digits)
 {
     char text[32];
-    locale_t own = enter_plain_locale(ctx);
     (void)snprintf(text, sizeof text, "%.*g", digits, value);
-    leave_plain_locale(own);
     return p2b_format(ctx, "%s%s", text, strpbrk(text, ".en") ? "" : ".0");
 }
 

@@ -20,11 +20,12 @@ bool p2b_same_text(const char *a, const char *b);
 /* What follows `prefix` in `text`, or NULL if it does not start that way. */
 const char *p2b_after(const char *text, const char *prefix);
 bool p2b_ends_with(const char *text, const char *suffix);
+bool p2b_holds(const char *start, const char *end, const char *part);
+char *p2b_lower_case(p2b_context *ctx, const char *text);
 /* Whether `word` stands in `words`, with a space or an end on each side. */
 bool p2b_has_word(const char *words, const char *word);
 
-/* Reals with a decimal point, whatever the program's locale is. */
-double p2b_read_real(p2b_context *ctx, const char *text, char **end);
+/* These have a point or an exponent, so they read back as reals. */
 const char *p2b_write_digits(p2b_context *ctx, double value, int digits);
 const char *p2b_write_real(p2b_context *ctx, double value);
 

@@ -23,7 +23,7 @@ static void require_other_file(const p2b_conversion *task)
 
 static void remove_file(void *path)
 {
-    (void)remove(path);
+    p2b_remove_file(path);
 }
 
 /* Where the result lies while it is verified: hidden from others, and where its weights can be found. */
@@ -33,9 +33,9 @@ static const char *place_draft(const p2b_conversion *task, bool needs_archive)
     p2b_destination place = p2b_destination_of(ctx, task->target);
     if (needs_archive)
         p2b_archive_location(ctx, task->source, task->target);
-    const char *folder = p2b_temporary_folder(ctx, place.is_stream ? NULL : p2b_folder_of(ctx, place.target));
+    const char *folder = p2b_temporary_folder(ctx, place.is_stream ? NULL : place.target);
     if (!needs_archive)
-        return p2b_format(ctx, "%s/%s", folder, p2b_name_of(place.target));
+        return p2b_format(ctx, "%s/%s", folder, place.is_stream ? "model" : p2b_name_of(place.target));
     char *draft = p2b_format(ctx, "%s.onnx", folder);
     p2b_on_close(ctx, remove_file, draft);
     P2B_COMMIT(p2b_output_create_part(ctx, draft, 0, task->target)); /* the result will keep this file's readers */

@@ -263,7 +263,7 @@ void p2b_zip_check(p2b_zip_entry *entry, const char *owner)
 static void copy_and_advance(void *receiver, const void *bytes, size_t size)
 {
     char **end = receiver;
-    *end = mempcpy(*end, bytes, size);
+    *end = (char *)memcpy(*end, bytes, size) + size;
 }
 
 const char *p2b_zip_load_into(p2b_context *scratch, p2b_zip_entry *entry, int64_t size_limit)

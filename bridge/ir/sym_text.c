@@ -90,7 +90,7 @@ static p2b_sym *parse_number(parser *p)
     int64_t integer = strtoll(p->at, &end, 10);
     /* An integer beyond int64 is read as a real, which compares with any size as it does. */
     bool is_integer = end != p->at && *end != '.' && *end != 'e' && !errno;
-    double real = is_integer ? 0 : p2b_read_real(p->ctx, p->at, &end);
+    double real = is_integer ? 0 : strtod(p->at, &end);
     if (end == p->at)
         fail_syntax(p);
     p->at = end;
@@ -145,7 +145,7 @@ static p2b_sym *parse_call(parser *p, const char *function)
 /* Later fresh symbols must not get its number. */
 static p2b_sym *parse_fresh(parser *p)
 {
-    size_t digits = strspn(p->at, DIGITS), number = strtoul(p->at, NULL, 10);
+    size_t digits = strspn(p->at, DIGITS), number = strtoull(p->at, NULL, 10);
     if (!digits || number > INT32_MAX)
         fail_syntax(p);
     p->at += digits;

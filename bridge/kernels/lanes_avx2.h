@@ -11,11 +11,15 @@
 #define KERNEL static __attribute__((target("avx2,f16c")))
 #define STEP KERNEL inline __attribute__((always_inline))
 
-static inline bool has_lanes(void)
+/* The system must also save the wide registers. */
+static inline __attribute__((target("xsave"))) bool has_lanes(void)
 {
-    unsigned unused, features = 0;
+    const unsigned needed = bit_OSXSAVE | bit_AVX | bit_F16C, wide_registers = 6;
+    unsigned unused, features = 0, later_features = 0;
     __get_cpuid(1, &unused, &unused, &features, &unused);
-    return __builtin_cpu_supports("avx2") && features & bit_F16C;
+    __get_cpuid_count(7, 0, &unused, &later_features, &unused, &unused);
+    return (features & needed) == needed && later_features & bit_AVX2 &&
+           (_xgetbv(0) & wide_registers) == wide_registers;
 }
 
 STEP floats least(floats a, floats b)

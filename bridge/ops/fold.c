@@ -230,8 +230,10 @@ p2b_number p2b_fold_element(const p2b_node *node, bool is_real, const p2b_number
 {
     if (node->op->id == ONNX_Cast || node->op->id == ONNX_Where)
         return node->op->id == ONNX_Cast ? x[0] : x[0].integer ? x[1] : x[2];
-    if (is_real)
-        return p2b_real_number(compute_real(node->op, x[0].real, x[1].real, x[2].real));
+    if (is_real) {
+        double result = compute_real(node->op, x[0].real, x[1].real, x[2].real);
+        return p2b_real_number(isnan(result) ? NAN : result); /* its sign would tell x86 from ARM */
+    }
     bool follows_divisor = node->op->id == ONNX_Mod && !p2b_integer_attribute(node, "fmod", 0);
     return p2b_integer_number(
         (int64_t)compute_integer(node->op, x[0].integer, x[1].integer, x[2].integer, follows_divisor));

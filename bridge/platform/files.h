@@ -1,4 +1,4 @@
-/* Files, by their paths and by descriptors that no child process inherits.
+/* Files, by their paths and by descriptors that no child process inherits. On Windows a path is UTF-8.
  * In all of this folder, a failure is `false`, NULL or a negative number, and leaves its cause in errno. */
 #ifndef P2B_PLATFORM_FILES_H
 #define P2B_PLATFORM_FILES_H
@@ -7,7 +7,11 @@
 #include <stdint.h>
 #include <stdio.h>
 
+#ifdef _WIN32
+#define P2B_NULL_DEVICE "NUL"
+#else
 #define P2B_NULL_DEVICE "/dev/null"
+#endif
 
 enum {
     P2B_LONGEST_PATH = 4096
@@ -27,21 +31,28 @@ typedef struct {
     int64_t size, hard_links;
 } p2b_file_facts;
 
-/* paths.c. Links are followed. */
+/* Paths. Links are followed. */
 
 p2b_file_facts p2b_path_facts(const char *path);
 p2b_file_facts p2b_descriptor_facts(int descriptor);
 bool p2b_exists(const char *path);
 bool p2b_same_file(const char *path, const char *other);
 const char *p2b_name_of(const char *path);
+/* Whether the two would be one file in a folder, on the system's usual file system. */
+bool p2b_same_name(const char *name, const char *other);
+/* Whether a path from a model, by its text, names a file in or below the folder that it starts from. */
+bool p2b_stays_below(const char *path);
 /* Where a link leads, seen from where `path` is: the result follows the first `*kept` bytes of `path`. */
 bool p2b_read_link(const char *path, char text[P2B_LONGEST_PATH], int *kept);
+/* Its separator is always a slash. */
 bool p2b_absolute_path(const char *path, char absolute[P2B_LONGEST_PATH]);
-/* Whether each entry of the folder is the number of a descriptor of this process. */
-bool p2b_lists_descriptors(const char *folder);
+/* The open descriptor that a path such as /dev/fd/1 stands for, or -1. */
+int p2b_descriptor_named(const char *path);
 /* In one step, also if there is a file at `to`. */
 bool p2b_rename(const char *from, const char *to);
-const char *p2b_system_temporary_folder(void);
+bool p2b_remove_file(const char *path);
+/* The text may lie in `room`. */
+const char *p2b_system_temporary_folder(char room[P2B_LONGEST_PATH]);
 
 typedef struct {
     const char *path;
@@ -53,7 +64,7 @@ bool p2b_make_folder(p2b_own_folder *folder, char *pattern);
 /* Takes a p2b_own_folder, and removes its files too. */
 void p2b_remove_folder(void *resource);
 
-/* files.c */
+/* Files. */
 
 /* Does not wait, even for a pipe. */
 int p2b_open_to_read(const char *path);
@@ -76,13 +87,15 @@ void p2b_sync_folder(const char *path);
 /* A network file system reports write errors here. */
 bool p2b_close(int descriptor);
 
-/* access.c */
+/* Access. */
 
 /* Gives the open file the owner, group, access list and permissions of the file at `pattern`, but no permission that a
  * file at `older` lacks. Whatever cannot be carried over leaves the file more private, never less. */
 void p2b_copy_access(int descriptor, const char *pattern, const char *older);
+/* Gives a file from a folder of our own the access that a new one would get at `unused_path`. */
+void p2b_give_usual_access(int descriptor, const char *unused_path);
 
-/* streams.c: pipes, devices and sockets. */
+/* Streams: pipes, devices and sockets. */
 
 /* Fails with ENXIO while a pipe has no reader. */
 int p2b_open_to_send(const char *path);

@@ -197,8 +197,7 @@ static p2b_term *parse_attribute(p2b_source *s)
     char first = p2b_peek(s);
     const char *close =
         memchr(s->at, ']', s->end - s->at < LONGEST_WRITTEN_OUT ? (size_t)(s->end - s->at) : LONGEST_WRITTEN_OUT);
-    bool is_written_out =
-        !s->has_header && first != '"' && close && memmem(s->at, (size_t)(close - s->at), "Type{", strlen("Type{"));
+    bool is_written_out = !s->has_header && first != '"' && close && p2b_holds(s->at, close, "Type{");
     return is_written_out ? parse_written_out(s) : parse_term(s);
 }
 

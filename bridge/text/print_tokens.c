@@ -1,6 +1,7 @@
 /* The parts of a text that name no value: strings, numbers, types, and tensors, which are streamed. */
 #include <ctype.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "bridge/base/progress.h"
@@ -54,7 +55,7 @@ void p2b_put_real(const p2b_printer *p, double value, p2b_dtype dtype)
     const char *text = isnan(value) ? "nan" : p2b_write_real(p->ctx, value);
     for (int digits = 1; isfinite(value) && digits < 17; digits++) {
         const char *shorter = p2b_write_digits(p->ctx, value, digits);
-        if (p2b_convert(dtype, p2b_real_number(p2b_read_real(p->ctx, shorter, NULL))).real == value &&
+        if (p2b_convert(dtype, p2b_real_number(strtod(shorter, NULL))).real == value &&
             (digits > 5 || !strstr(shorter, "e+"))) {
             text = shorter;
             break;
@@ -68,7 +69,7 @@ static void put_bytes(void *data, const void *bytes, size_t size)
     p2b_printer *p = data;
     char line[2 * BYTES_PER_LINE + 8];
     for (size_t done = 0; done < size;) {
-        char *end = p->column ? line : stpcpy(line, "\n    ");
+        char *end = line + snprintf(line, sizeof line, "%s", p->column ? "" : "\n    ");
         for (; done < size && p->column < BYTES_PER_LINE; done++, p->column++) {
             *end++ = "0123456789abcdef"[((const uint8_t *)bytes)[done] >> 4];
             *end++ = "0123456789abcdef"[((const uint8_t *)bytes)[done] & 15];

@@ -142,7 +142,7 @@ p2b_sym *p2b_scan_number(p2b_source *s)
         P2B_FAIL_AT(s, start, P2B_INVALID, "this integer does not fit 64 bits");
     if (*text && !*end)
         return integer || *text != '-' ? p2b_int(s->ctx, integer) : p2b_real(s->ctx, -0.0);
-    double real = p2b_read_real(s->ctx, text, &end);
+    double real = strtod(text, &end);
     s->at = *text && !*end ? s->at : start;
     return *text && !*end ? p2b_real(s->ctx, real) : NULL;
 }

@@ -261,8 +261,8 @@ static void search_model(p2b_verification *v, const p2b_model *model, int side)
 
 static bool is_named_for(const p2b_verification *v, size_t input, const char *word)
 {
-    return strcasestr(v->a->inputs.at[input]->name, word) ||
-           (v->input_partners && strcasestr(v->b->inputs.at[v->input_partners[input]]->name, word));
+    return strstr(p2b_lower_case(v->ctx, v->a->inputs.at[input]->name), word) ||
+           (v->input_partners && strstr(p2b_lower_case(v->ctx, v->b->inputs.at[v->input_partners[input]]->name), word));
 }
 
 void p2b_find_input_uses(p2b_verification *v)

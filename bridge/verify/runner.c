@@ -26,40 +26,36 @@ static const char FOR_AN_ARCHIVE[] = {
 static const char FOR_ONNX[] = {
 #include "onnx_runner.inc"
     0};
+_Static_assert(sizeof FOR_AN_ARCHIVE < P2B_LONGEST_ARGUMENT && sizeof FOR_ONNX < P2B_LONGEST_ARGUMENT,
+               "a script is passed as an argument");
+
+/* ONNX Runtime reads the first as it loads, and reports to its makers before any call could turn that off. */
+static const char *const VARIABLES[] = {"ORT_DISABLE_TELEMETRY=1", "PYTHONIOENCODING=utf-8", NULL};
 
 struct p2b_runner {
     p2b_context *ctx;
     const p2b_model *model;
     const char *program, *folder;
-    intptr_t process;
-    p2b_file *channel, *log;
+    p2b_process process;
+    p2b_file *log;
     double patience;
     size_t requests, restarts;
-    const char **words;
+    p2b_launch launch;
     p2b_tensors inputs; /* of the latest request */
     bool has_crashed;
     const p2b_json *changes; /* to the weights, with their arrays */
     p2b_tensors changed;
 };
 
-static void stop(void *resource)
+void p2b_stop_runner(p2b_runner *runner)
 {
-    p2b_runner *runner = resource;
-    if (runner->process > 0)
-        p2b_end_process(runner->process);
-    runner->process = 0;
+    if (runner)
+        p2b_end_process(&runner->process);
 }
 
-/* ONNX Runtime reads this as it loads, and reports to its makers before any call could turn that off. */
-static const char **without_telemetry(p2b_context *ctx)
+static void stop(void *runner)
 {
-    p2b_strings variables = {0};
-    for (char **at = p2b_environment(); at && *at; at++)
-        if (!p2b_after(*at, "ORT_DISABLE_TELEMETRY="))
-            P2B_PUSH(ctx, variables, *at);
-    P2B_PUSH(ctx, variables, "ORT_DISABLE_TELEMETRY=1");
-    P2B_PUSH(ctx, variables, NULL);
-    return variables.at;
+    p2b_stop_runner(runner);
 }
 
 /* PyTorch gets a copy of what it would not open: an old archive, one that gained a folder or stray entries, and one
@@ -80,16 +76,10 @@ static const char *loadable_path(const p2b_runner *runner)
 static void launch(p2b_runner *runner)
 {
     p2b_context *ctx = runner->ctx;
-    const char **variables = without_telemetry(ctx);
-    int ends[2];
-    runner->channel = p2b_file_new(ctx, "the runner");
     runner->log = p2b_file_scratch(ctx);
+    runner->launch.log = runner->log->descriptor;
     runner->has_crashed = false;
-    if (!p2b_open_channel(ends))
-        p2b_fail_errno(ctx, "start", runner->program);
-    runner->channel->descriptor = ends[0];
-    runner->process = p2b_start_process(runner->words, variables, ends[1], runner->log->descriptor);
-    if (runner->process < 0)
+    if (!p2b_start_process(&runner->process, &runner->launch))
         p2b_fail_errno(ctx, "start",
                        p2b_format(ctx, "`%s` (name a Python with --python or $PT2BRIDGE_PYTHON)", runner->program));
 }
@@ -97,8 +87,8 @@ static void launch(p2b_runner *runner)
 p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, bool is_reference)
 {
     const char *command = is_reference ? NULL : options->runner;
-    const char *preferred = p2b_variable("PT2BRIDGE_PYTHON");
-    const char *python = options->python ? options->python : preferred ? preferred : "python3";
+    const char *preferred = p2b_variable("PT2BRIDGE_PYTHON", P2B_NEW(ctx, char, P2B_LONGEST_PATH));
+    const char *python = options->python ? options->python : preferred ? preferred : P2B_USUAL_PYTHON;
     p2b_runner *runner = P2B_NEW(ctx, p2b_runner, 1);
     *runner = (p2b_runner){ctx, model, command ? command : python, p2b_temporary_folder(ctx, NULL)};
     double bytes = 0;
@@ -108,18 +98,15 @@ p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b
         options->timeout > 0 ? options->timeout : BASE_SECONDS + (double)(int64_t)(bytes / BYTES_PER_SECOND);
     p2b_strings words = {0};
     static const char *const RUNTIMES[] = {"onnxruntime", "onnxruntime", "openvino", "opencv", "tract", "reference"};
-    const char *script = command ? p2b_format(ctx, "%s \"$@\"", command) : model->archive ? FOR_AN_ARCHIVE : FOR_ONNX;
-    const char *start[] = {command ? "/bin/sh" : python, "-c", script,
-                           command        ? "runner"
-                           : is_reference ? "any"
-                                          : RUNTIMES[options->runtime]};
-    for (size_t i = 0; i < P2B_COUNT(start); i++)
+    const char *start[] = {runner->program, "-c", model->archive ? FOR_AN_ARCHIVE : FOR_ONNX,
+                           is_reference ? "any" : RUNTIMES[options->runtime]};
+    for (size_t i = 0; i < (command ? 1 : P2B_COUNT(start)); i++)
         P2B_PUSH(ctx, words, start[i]);
     for (size_t i = 0; !command && i < options->preloads.count; i++)
         P2B_PUSH(ctx, words, options->preloads.at[i]);
     P2B_PUSH(ctx, words, loadable_path(runner));
     P2B_PUSH(ctx, words, NULL);
-    runner->words = words.at;
+    runner->launch = (p2b_launch){words.at, command != NULL, VARIABLES};
     p2b_on_close(ctx, stop, runner);
     launch(runner);
     return runner;
@@ -138,10 +125,10 @@ static const char *describe_inputs(const p2b_runner *runner)
 static _Noreturn void fail_runner(p2b_runner *runner, const char *problem)
 {
     char *tail = P2B_NEW(runner->ctx, char, LOG_TAIL + 1);
-    stop(runner);
+    p2b_stop_runner(runner);
     int64_t size = p2b_descriptor_facts(runner->log->descriptor).size, length = size < LOG_TAIL ? size : LOG_TAIL;
     p2b_file_read(runner->ctx, runner->log, size - length, tail, (size_t)length);
-    for (char *end = strchr(tail, 0); end > tail && (end[-1] == '\n' || end[-1] == ' ');)
+    for (char *end = strchr(tail, 0); end > tail && strchr("\r\n ", end[-1]);)
         *--end = 0;
     const char *last = strrchr(tail, '\n') ? strrchr(tail, '\n') + 1 : tail;
     p2b_fail(runner->ctx, P2B_SYSTEM, "the runner `%s` %s for %s%s%s%.*s", runner->program, problem,
@@ -153,14 +140,15 @@ static _Noreturn void fail_silent_runner(p2b_runner *runner)
 {
     char ending[100] = "";
     for (double deadline = p2b_seconds() + 1; p2b_seconds() < deadline;)
-        if (p2b_describe_ending(runner->process, ending, sizeof ending, &runner->has_crashed))
+        if (p2b_describe_ending(&runner->process, ending, sizeof ending, &runner->has_crashed))
             break;
     fail_runner(runner, p2b_format(runner->ctx, "ended%s%s without an answer", *ending ? " with " : "", ending));
 }
 
 static void await(p2b_runner *runner, bool to_send, double deadline)
 {
-    while (!p2b_wait_for(runner->channel->descriptor, to_send) || p2b_seconds() > deadline) {
+    int descriptor = to_send ? runner->process.input : runner->process.output;
+    while (!p2b_wait_for(descriptor, to_send) || p2b_seconds() > deadline) {
         p2b_poll(runner->ctx);
         if (p2b_seconds() > deadline)
             fail_runner(runner, p2b_format(runner->ctx, "gave no answer in %g s (see --timeout)", runner->patience));
@@ -170,11 +158,10 @@ static void await(p2b_runner *runner, bool to_send, double deadline)
 /* A line that is no JSON object is something that the runner printed, and is passed over. */
 static json_object *exchange(p2b_runner *runner, p2b_buffer request)
 {
-    int channel = runner->channel->descriptor;
     double deadline = p2b_seconds() + runner->patience;
     for (size_t sent = 0; sent < request.count;) {
         await(runner, true, deadline);
-        int64_t put = p2b_send(channel, request.at + sent, request.count - sent);
+        int64_t put = p2b_send(runner->process.input, request.at + sent, request.count - sent);
         if (put < 0)
             fail_silent_runner(runner);
         sent += (size_t)put;
@@ -182,7 +169,7 @@ static json_object *exchange(p2b_runner *runner, p2b_buffer request)
     for (p2b_buffer line = {0};;) {
         char character;
         await(runner, false, deadline);
-        if (!p2b_receive_byte(channel, &character))
+        if (!p2b_receive_byte(runner->process.output, &character))
             fail_silent_runner(runner);
         if (character == '\n' && line.count && *line.at == '{')
             return p2b_json_parse(runner->ctx, (p2b_span){line.at, line.at + line.count});
@@ -248,7 +235,7 @@ static p2b_answer put_request(p2b_runner *runner, p2b_tensors inputs, p2b_json *
     runner->inputs = needs_outputs ? inputs : (p2b_tensors){0};
     for (size_t i = 0; i < inputs.count; i++)
         P2B_PUSH(ctx, names, p2b_format(ctx, "input_%zu", i));
-    (void)remove(input_path); /* replacing it would wait for the disk */
+    p2b_remove_file(input_path); /* replacing it would wait for the disk */
     P2B_COMMIT(p2b_npz_draft(ctx, input_path, names, inputs));
     conversation talk = {runner, write_request(runner, input_path, output_path, request), output_path, needs_outputs};
     p2b_status status = p2b_guard(ctx, converse, &talk);

@@ -16,6 +16,8 @@ typedef struct {
 
 /* Returns while the model loads. A user's runner serves only B. */
 p2b_runner *p2b_start_runner(p2b_context *ctx, const p2b_model *model, const p2b_options *options, bool is_reference);
+/* Takes NULL too. Until then, Windows lets nobody move the model's files. */
+void p2b_stop_runner(p2b_runner *runner);
 /* Asks for the outputs or, if there are any `values`, for those inner values. */
 p2b_answer p2b_ask(p2b_runner *runner, p2b_tensors inputs, p2b_strings values);
 /* The same, but the first few crashes are errors like any other, and the process starts again. */

@@ -153,6 +153,8 @@ void p2b_verify_models(const p2b_conversion *task)
         p2b_assess_coverage(&v);
     if (v.failed_run || (!v.problem && options->html_report))
         p2b_compare_layers(&v, v.failed_run ? v.failed_run : v.runs.at[0]);
+    p2b_stop_runner(v.reference);
+    p2b_stop_runner(v.candidate);
     task->outcome->differs = v.problem != NULL;
     p2b_report_verification(&v, &task->outcome->text);
 }

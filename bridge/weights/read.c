@@ -19,7 +19,8 @@ enum {
 
 p2b_reader *p2b_reader_new(p2b_context *ctx)
 {
-    const char *wanted = p2b_variable("PT2BRIDGE_KERNELS");
+    char room[P2B_LONGEST_PATH];
+    const char *wanted = p2b_variable("PT2BRIDGE_KERNELS", room);
     bool is_scalar = wanted && p2b_same_text(wanted, p2b_scalar_kernels.name);
     return p2b_duplicate(ctx, &(p2b_reader){ctx, is_scalar ? &p2b_scalar_kernels : p2b_fastest_kernels()}, 1,
                          sizeof(p2b_reader));

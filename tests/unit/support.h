@@ -10,6 +10,7 @@
 
 #include <cmocka.h>
 
+#include "bridge/base/output.h"
 #include "bridge/base/text.h"
 
 extern p2b_context *ctx;
@@ -45,11 +46,14 @@ int tear_down(void **state);
 /* From `low` to `high` inclusive. Each test gets the same sequence. */
 int64_t random_between(int64_t low, int64_t high);
 
+void write_bytes(const char *path, const void *bytes, size_t size);
 void write_file(const char *path, const char *text);
 p2b_buffer read_file(const char *path);
 /* In the current folder, hidden ones included. */
 size_t count_files(void);
 size_t count_descriptors(void);
+/* Not yet committed. */
+p2b_output *draft(const char *path, const char *text);
 /* 0 if there is no such file. */
 uint32_t checksum_of(const char *path);
 

@@ -1,6 +1,4 @@
-#include <fcntl.h>
 #include <onnx.pb-c.h>
-#include <unistd.h>
 #include <zip.h>
 
 #include "bridge/pt2bridge.h"
@@ -20,9 +18,7 @@ static const char *first_input_of(const char *path)
 static void write_unsupported(const char *path)
 {
     p2b_buffer sample = read_file(SAMPLE_ARCHIVE);
-    int descriptor = open(path, O_CREAT | O_WRONLY, 0600);
-    assert_int_equal(write(descriptor, sample.at, sample.count), sample.count);
-    close(descriptor);
+    write_bytes(path, sample.at, sample.count);
     zip_t *zip = zip_open(path, 0, NULL);
     zip_uint64_t index = (zip_uint64_t)zip_name_locate(zip, "model.json", ZIP_FL_NODIR);
     char *graph = P2B_NEW(ctx, char, sample.count);

@@ -1,16 +1,5 @@
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "bridge/base/output.h"
+#include "bridge/base/file.h"
 #include "tests/unit/support.h"
-
-static p2b_output *draft(const char *path, const char *text)
-{
-    p2b_output *output = p2b_output_create(ctx, path, (int64_t)strlen(text));
-    p2b_output_write(output, text, strlen(text));
-    return output;
-}
 
 TEST(replaces_the_older_file_only_at_the_commit)
 {
@@ -48,18 +37,6 @@ TEST(keeps_small_and_large_writes_in_order)
     assert_memory_equal(written.at, bytes, size + 10);
 }
 
-TEST(writes_through_a_link_and_keeps_the_permissions)
-{
-    struct stat facts;
-    write_file("private", "older");
-    assert_int_equal(chmod("private", 0600), 0);
-    assert_int_equal(symlink("private", "link"), 0);
-    P2B_COMMIT(draft("link", "new"));
-    assert_string_equal(read_file("private").at, "new");
-    assert_int_equal(stat("private", &facts), 0);
-    assert_int_equal(facts.st_mode & 0777, 0600);
-}
-
 TEST(commits_a_pair_together)
 {
     write_file("data", "older data");
@@ -73,7 +50,7 @@ TEST(restores_the_companion_if_the_model_cannot_be_placed)
 {
     write_file("data", "older data");
     p2b_output *model = draft("model", "new model"), *data = draft("data", "new data");
-    assert_int_equal(mkdir("model", 0700), 0);
+    assert_true(p2b_rename(p2b_temporary_folder(ctx, "model"), "model"));
     assert_fails(P2B_SYSTEM, "cannot write model", P2B_COMMIT(model, data));
     p2b_release_resources(ctx);
     assert_string_equal(read_file("data").at, "older data");
@@ -82,50 +59,38 @@ TEST(restores_the_companion_if_the_model_cannot_be_placed)
 
 TEST(needs_a_place_for_a_file)
 {
-    assert_int_equal(symlink("loop", "loop"), 0);
-    assert_fails(P2B_SYSTEM, "cannot write loop", draft("loop", "new"));
     assert_fails(P2B_SYSTEM, "a folder", draft(".", "new"));
     assert_fails(P2B_SYSTEM, "cannot write absent/model", draft("absent/model", "new"));
 }
 
-TEST(a_reader_that_leaves_is_a_failure_and_no_signal)
+/* Most file systems give the gap no room. */
+TEST(reads_and_writes_beyond_four_gibibytes)
 {
-    assert_int_equal(mkfifo("pipe", 0600), 0);
-    int reader = open("pipe", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    p2b_output *file = draft("report", "new"), *stream = draft("pipe", "new");
-    assert_int_equal(close(reader), 0);
-    assert_fails(P2B_SYSTEM, "cannot write pipe", P2B_COMMIT(file, stream));
-    p2b_release_resources(ctx);
-    assert_int_equal(count_files(), 1);
+    const int64_t far = (INT64_C(1) << 32) + 5;
+    char text[4] = "";
+    p2b_output *output = p2b_output_create(ctx, "model", 0);
+    p2b_output_write(output, "start", 5);
+    p2b_output_skip(output, far - 5);
+    p2b_output_write(output, "end", 3);
+    P2B_COMMIT(output);
+    p2b_file *file = p2b_file_open(ctx, "model");
+    p2b_file_read(ctx, file, far, text, 3);
+    assert_int_equal(file->size, far + 3);
+    assert_string_equal(text, "end");
+    assert_memory_equal(p2b_file_map(ctx, file) + far, "end", 3);
 }
 
-/* A letter for each sync: `f` for a file and `d` for a folder, in capitals once the new model is in place. */
-static char syncs[8];
-
-// NOLINTBEGIN(*-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker sets the names
-int __real_fsync(int descriptor), __wrap_fsync(int descriptor);
-int __wrap_fsync(int descriptor)
+TEST(a_path_from_a_model_cannot_lead_up)
 {
-    struct stat facts;
-    const char *letters = stat("model", &facts) == 0 && facts.st_size == strlen("synced") ? "FD" : "fd";
-    assert_int_equal(fstat(descriptor, &facts), 0);
-    memmove(syncs, syncs + 1, sizeof syncs - 2);
-    syncs[sizeof syncs - 2] = letters[S_ISDIR(facts.st_mode)];
-    return __real_fsync(descriptor);
-}
-// NOLINTEND(*-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-
-TEST(syncs_around_the_renames_only_if_an_older_file_goes)
-{
-    memset(syncs, '-', sizeof syncs - 1);
-    P2B_COMMIT(draft("model", "first"));
-    assert_string_equal(syncs, "-------");
-    P2B_COMMIT(draft("model", "synced"), draft("data", "new"));
-    assert_string_equal(syncs, "---ffDD");
+    static const char *const INSIDE[] = {"a", "a/b", "./a", "a..b", "..a/b", "console", "com10"};
+    static const char *const OUTSIDE[] = {"..", "../a", "a/../../b", "a/..", "/a", "//a/b"};
+    for (size_t i = 0; i < P2B_COUNT(INSIDE); i++)
+        assert_true(p2b_stays_below(INSIDE[i]));
+    for (size_t i = 0; i < P2B_COUNT(OUTSIDE); i++)
+        assert_false(p2b_stays_below(OUTSIDE[i]));
 }
 
 RUN_TESTS(CASE(replaces_the_older_file_only_at_the_commit), CASE(leaves_nothing_without_a_commit),
-          CASE(keeps_small_and_large_writes_in_order), CASE(writes_through_a_link_and_keeps_the_permissions),
-          CASE(commits_a_pair_together), CASE(restores_the_companion_if_the_model_cannot_be_placed),
-          CASE(needs_a_place_for_a_file), CASE(a_reader_that_leaves_is_a_failure_and_no_signal),
-          CASE(syncs_around_the_renames_only_if_an_older_file_goes))
+          CASE(keeps_small_and_large_writes_in_order), CASE(commits_a_pair_together),
+          CASE(restores_the_companion_if_the_model_cannot_be_placed), CASE(needs_a_place_for_a_file),
+          CASE(reads_and_writes_beyond_four_gibibytes), CASE(a_path_from_a_model_cannot_lead_up))

@@ -8,7 +8,7 @@
 
 static const char *printed(const p2b_module *module)
 {
-    FILE *stream = fopen("printed.ir", "w");
+    FILE *stream = fopen("printed.ir", "wb");
     p2b_print_module(module, stream, true);
     assert_int_equal(fclose(stream), 0);
     return read_file("printed.ir").at;

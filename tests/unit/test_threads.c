@@ -1,8 +1,8 @@
 /* tools/test.sh builds this once more, under ThreadSanitizer. */
-#include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
 
+#include "bridge/platform/system.h"
 #include "tests/unit/support.h"
 
 enum {
@@ -16,8 +16,8 @@ static const char LARGE[] = "# pt2bridge text 1\n"
                             "  return (%y)\n";
 
 typedef struct {
-    pthread_t thread;
-    pthread_barrier_t *start;
+    p2b_thread thread;
+    p2b_semaphore *start;
     p2b_strings files;
     int64_t finished_bytes;
     unsigned statuses;
@@ -33,9 +33,9 @@ static void *convert_all(void *data)
 {
     worker *w = data;
     const char **file = w->files.at;
-    pthread_barrier_wait(w->start);
+    p2b_semaphore_take(w->start);
     p2b_job *job = p2b_job_new();
-    FILE *text = fopen(file[2], "w");
+    FILE *text = fopen(file[2], "wb");
     p2b_job_on_progress(job, note_progress, w);
     w->statuses |= p2b_job_set(job, "tensors", "1") | p2b_job_set(job, "random-tensors", "1");
     w->statuses |= p2b_export(job, SAMPLE_ARCHIVE, file[0]);
@@ -54,20 +54,21 @@ static void *convert_all(void *data)
 TEST(jobs_on_several_threads_give_the_same_files)
 {
     worker workers[THREADS];
-    pthread_barrier_t start;
+    p2b_semaphore start;
     write_file("large.ir", LARGE);
     /* Without TZ, each mktime reads the zone again, under a lock of glibc's that ThreadSanitizer cannot see. */
-    assert_int_equal(setenv("TZ", "UTC", 1), 0);
+    assert_int_equal(putenv("TZ=UTC"), 0);
     tzset();
-    pthread_barrier_init(&start, NULL, THREADS);
+    p2b_semaphore_open(&start, 0);
     for (int i = 0; i < THREADS; i++) {
         const char *names = p2b_format(ctx, "%d.onnx %d.pt2 %d.ir %d-new.pt2 %d-large.onnx", i, i, i, i, i);
         workers[i] = (worker){.start = &start, .files = p2b_split(ctx, names, ' ')};
-        assert_int_equal(pthread_create(&workers[i].thread, NULL, convert_all, &workers[i]), 0);
+        assert_true(p2b_start_thread(&workers[i].thread, convert_all, &workers[i]));
     }
     for (int i = 0; i < THREADS; i++)
-        pthread_join(workers[i].thread, NULL);
-    pthread_barrier_destroy(&start);
+        p2b_semaphore_give(&start);
+    for (int i = 0; i < THREADS; i++)
+        p2b_join_thread(workers[i].thread);
     for (int i = 0; i < THREADS; i++) {
         assert_int_equal(workers[i].statuses, 0);
         assert_true(workers[i].finished_bytes > (int64_t)read_file(workers[i].files.at[4]).count);

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "bridge/platform/command.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/platform.h"
 
 enum {
     MOST_FLAGS = 64,
@@ -104,6 +104,12 @@ static p2b_status run(const command *chosen, p2b_job *job, int count, char **wor
     return status;
 }
 
+static p2b_status lack_memory(void)
+{
+    fputs("pt2bridge: out of memory\n", stderr);
+    return P2B_SYSTEM;
+}
+
 static p2b_status dispatch(int count, char **words)
 {
     const char *first = count > 1 ? words[1] : "";
@@ -128,10 +134,8 @@ static p2b_status dispatch(int count, char **words)
         return P2B_USAGE;
     }
     p2b_job *job = p2b_job_new();
-    if (!job) {
-        fputs("pt2bridge: out of memory\n", stderr);
-        return P2B_SYSTEM;
-    }
+    if (!job)
+        return lack_memory();
     p2b_status status = run(chosen, job, count - 1, words + 1);
     p2b_job_free(job);
     return status;
@@ -139,8 +143,8 @@ static p2b_status dispatch(int count, char **words)
 
 int main(int count, char **words)
 {
-    survive_size_limit();
-    p2b_status status = dispatch(count, words);
+    words = start_command(&count, words);
+    p2b_status status = words ? dispatch(count, words) : lack_memory();
     if (status == P2B_SYSTEM || (fflush(stdout) == 0 && !ferror(stdout)))
         return (int)status;
     fputs("pt2bridge: cannot write to standard output\n", stderr);

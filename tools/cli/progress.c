@@ -1,8 +1,8 @@
 /* What happens while a job runs: a bar on a terminal, and an orderly end on a signal. */
 #include <string.h>
 
+#include "bridge/platform/command.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/platform.h"
 
 enum {
     CELLS = 20

@@ -1,10 +1,19 @@
 # What a wheel holds beside the Python module: the command, the library, and the libraries that it needs.
 
-set_target_properties(shared pt2bridge PROPERTIES INSTALL_RPATH "$ORIGIN")
+if(APPLE)
+    set_target_properties(pt2bridge PROPERTIES INSTALL_RPATH "@loader_path")
+else()
+    set_target_properties(pt2bridge PROPERTIES INSTALL_RPATH "$ORIGIN")
+endif()
+install(TARGETS shared pt2bridge RUNTIME DESTINATION pt2bridge/native LIBRARY DESTINATION pt2bridge/native)
+if(PT2BRIDGE_SOURCES OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux) # those are linked in, or stay where they are
+    return()
+endif()
+
+set_target_properties(shared PROPERTIES INSTALL_RPATH "$ORIGIN")
 # Unlike a RUNPATH, an RPATH also finds what the carried libraries need.
 target_link_options(shared PRIVATE LINKER:--disable-new-dtags)
 target_link_options(pt2bridge PRIVATE LINKER:--disable-new-dtags)
-install(TARGETS shared pt2bridge DESTINATION pt2bridge/native)
 
 # zlib and OpenSSL stay the system's: Python loads them too, and a process holds one library of each name.
 install(CODE [[

@@ -22,11 +22,6 @@ static const char *as_location(p2b_context *ctx, const char *name)
     return location.at;
 }
 
-static const char *beside(p2b_context *ctx, const char *path, const char *name)
-{
-    return p2b_format(ctx, "%.*s%s", (int)(p2b_name_of(path) - path), path, name);
-}
-
 static bool share_folder(p2b_context *ctx, const char *path, const char *other)
 {
     return p2b_same_file(p2b_folder_of(ctx, path), p2b_folder_of(ctx, other));
@@ -54,16 +49,17 @@ static void require_plain_file(p2b_context *ctx, const char *path)
 
 const char *p2b_data_path(p2b_context *ctx, const char *model)
 {
-    return beside(ctx, model, as_location(ctx, p2b_format(ctx, "%s.data", p2b_name_of(model))));
+    return p2b_beside(ctx, model, as_location(ctx, p2b_format(ctx, "%s.data", p2b_name_of(model))));
 }
 
 /* The data is named after the file and not the link, which may later lead to another model. */
 p2b_data_files p2b_data_files_of(p2b_context *ctx, const char *path)
 {
     const char *model = file_behind(ctx, path), *data = p2b_data_path(ctx, model);
-    const char *name = p2b_name_of(data), *copy = beside(ctx, path, name);
+    const char *name = p2b_name_of(data), *copy = p2b_beside(ctx, path, name);
     require_plain_file(ctx, data);
-    const char *behind_copy = p2b_destination_of(ctx, copy).target, *namesake = beside(ctx, path, p2b_name_of(model));
+    const char *behind_copy = p2b_destination_of(ctx, copy).target,
+               *namesake = p2b_beside(ctx, path, p2b_name_of(model));
     if (share_folder(ctx, behind_copy, data) && p2b_same_text(p2b_name_of(behind_copy), name))
         return (p2b_data_files){data};
     require_plain_file(ctx, copy);

@@ -1,6 +1,5 @@
 #include "bridge/formats/onnx/read_tensor.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,10 +42,7 @@ const char *p2b_onnx_type_name(p2b_context *ctx, int64_t number)
 {
     const ProtobufCEnumValue *known =
         protobuf_c_enum_descriptor_get_value(&onnx__tensor_proto__data_type__descriptor, (int)number);
-    char *name = known ? p2b_format(ctx, "%s", known->name) : p2b_format(ctx, "number %lld", (long long)number);
-    for (char *at = name; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
-    return name;
+    return known ? p2b_lower_case(ctx, known->name) : p2b_format(ctx, "number %lld", (long long)number);
 }
 
 static _Noreturn void fail_tensor(const p2b_tensor_reader *r, const p2b_tensor *tensor, const char *problem)
@@ -57,7 +53,7 @@ static _Noreturn void fail_tensor(const p2b_tensor_reader *r, const p2b_tensor *
 static bool is_within(const p2b_tensor_reader *r, const char *path, const char *beside)
 {
     const char *folder = p2b_resolve_path(r->ctx, p2b_folder_of(r->ctx, beside)), *rest = p2b_after(path, folder);
-    return rest && (*rest == '/' || p2b_same_text(folder, "/"));
+    return rest && (*rest == '/' || p2b_ends_with(folder, "/"));
 }
 
 /* The data must be in the model's folder. In a download cache both are links, and the model's target counts. */
@@ -65,9 +61,9 @@ static p2b_file *open_external(p2b_tensor_reader *r, const p2b_tensor *tensor, c
 {
     p2b_context *ctx = r->ctx;
     const char *model = r->wire->file->path;
-    if (*location == '/' || strstr(p2b_format(ctx, "/%s/", location), "/../"))
+    if (!p2b_stays_below(location))
         fail_tensor(r, tensor, p2b_format(ctx, "has its data outside the model's folder, in %s", location));
-    const char *given = p2b_format(ctx, "%s/%s", p2b_folder_of(ctx, model), location);
+    const char *given = p2b_beside(ctx, model, location);
     const char *path = p2b_resolve_path(ctx, given);
     if (path == given)
         fail_tensor(r, tensor,

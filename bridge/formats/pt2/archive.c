@@ -132,14 +132,19 @@ p2b_span p2b_archive_json(const p2b_archive *archive, const char *path)
 /* Folders, and what file managers add. */
 static bool is_clutter(const char *path)
 {
-    const char *name = p2b_name_of(path);
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     return !*name || p2b_after(path, "__MACOSX/") || p2b_after(name, "._") ||
            p2b_has_word(".DS_Store Thumbs.db desktop.ini", name);
 }
 
-static int by_path(const void *a, const void *b)
+/* Where the two part, a shorter number comes first: weight_9 before weight_10. */
+static int by_path(const void *first, const void *second)
 {
-    return strverscmp(*(const char *const *)a, *(const char *const *)b);
+    const char *a = *(const char *const *)first, *b = *(const char *const *)second;
+    while (*a && *a == *b)
+        a++, b++;
+    size_t digits = strspn(a, "0123456789"), other_digits = strspn(b, "0123456789");
+    return digits != other_digits ? (digits > other_digits) - (digits < other_digits) : strcmp(a, b);
 }
 
 p2b_strings p2b_archive_list(const p2b_archive *archive, const char *prefix)

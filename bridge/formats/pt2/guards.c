@@ -53,7 +53,7 @@ static p2b_value *input_by_name(p2b_context *ctx, const char *name, const p2b_gu
     const char *position = p2b_after(name, "flat_args_");
     p2b_value **plain = p2b_map_get(all->named, name);
     if (!plain && position) { /* strict tracing counts the flattened inputs */
-        size_t index = strtoul(position, NULL, 10);
+        size_t index = strtoull(position, NULL, 10);
         return index < all->inputs.count ? all->inputs.at[index] : NULL;
     }
     /* The graph gives a suffix to a name that Python or another input has taken. With both there, either may be meant.
@@ -83,7 +83,7 @@ static p2b_sym *read_size(const p2b_value *input, const char **at)
     char *end;
     if (!input || !digits)
         return p2b_is_kind(input, P2B_SCALAR) ? input->scalar : NULL;
-    long axis = strtol(digits, &end, 10);
+    int64_t axis = strtoll(digits, &end, 10);
     *at = end + (*end == ']');
     return axis >= 0 && axis < input->sizes.count ? input->sizes.at[axis] : NULL;
 }

@@ -174,7 +174,7 @@ static const char *innermost_line(p2b_context *ctx, const char *trace)
         const char *path = at + strlen(BEFORE_PATH);
         at = path + strcspn(path, "\"");
         const char *number = p2b_after(at, BEFORE_NUMBER);
-        bool is_pytorchs = memmem(path, (size_t)(at - path), "/torch/", strlen("/torch/"));
+        bool is_pytorchs = p2b_holds(path, at, "/torch/") || p2b_holds(path, at, "\\torch\\");
         if (number && !(is_pytorchs && is_users)) {
             best = p2b_format(ctx, "%.*s:%.*s", (int)(at - path), path, (int)strspn(number, "0123456789"), number);
             is_users = !is_pytorchs;

@@ -1,5 +1,6 @@
 #include "bridge/formats/python/layer_kinds.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "bridge/ops/aten_schema.h"
@@ -74,7 +75,7 @@ static void add_real(reading *r, const char *parameter, double usual)
     p2b_number number = number_in(r, given(r, parameter));
     bool is_single = r->node->result->dtype != P2B_DOUBLE;
     if (*parameter == 'm') /* it is one minus a float32 */
-        number = p2b_real_number(p2b_read_real(r->ctx, p2b_write_digits(r->ctx, number.real, 4), &(char *){0}));
+        number = p2b_real_number(strtod(p2b_write_digits(r->ctx, number.real, 4), &(char *){0}));
     if (is_single ? (float)number.real != (float)usual : number.real != usual)
         p2b_append(r->ctx, &r->settings, ", %s=%s", parameter,
                    p2b_python_number(r->py, P2B_DOUBLE, number, is_single).text);

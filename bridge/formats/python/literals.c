@@ -1,6 +1,7 @@
 /* Python's literals and names. Text from a model reaches the source only through the first two functions. */
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "bridge/base/unicode.h"
@@ -45,7 +46,7 @@ static const char *shortest_real(p2b_context *ctx, double value, bool is_single)
     const char *text = NULL;
     for (int digits = 6; digits <= 17; digits++) {
         char *end;
-        double read = p2b_read_real(ctx, text = p2b_write_digits(ctx, value, digits), &end);
+        double read = strtod(text = p2b_write_digits(ctx, value, digits), &end);
         if (is_single && fabs(read) <= FLT_MAX ? (float)read == (float)value : read == value)
             break;
     }

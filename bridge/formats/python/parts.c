@@ -97,7 +97,7 @@ static container container_of(const p2b_part *part)
     P2B_EACH (p2b_part *, child, part->children) {
         if (child->tensor || !is_number(child->name) || !part->parent)
             return IN_CLASS;
-        has_gaps |= strtoul(child->name, NULL, 10) >= part->children.count;
+        has_gaps |= strtoull(child->name, NULL, 10) >= part->children.count;
     }
     return has_gaps ? IN_DICT : IN_LIST;
 }

@@ -172,8 +172,8 @@ static void read_shard(reader *r)
 /* A shard lies beside the index, so a name from it cannot lead elsewhere. */
 static void open_shard(reader *r, const char *name)
 {
-    const char *path = p2b_format(r->ctx, "%s/%s", p2b_folder_of(r->ctx, r->checkpoint->path), name);
-    if (strpbrk(name, "/\\:") || !*name || p2b_has_word(". ..", name))
+    const char *path = p2b_beside(r->ctx, r->checkpoint->path, name);
+    if (strpbrk(name, "/\\:") || !*name || p2b_same_text(name, ".") || !p2b_stays_below(name))
         p2b_fail(r->ctx, P2B_INVALID, "the shard `%s` is no plain file name", name);
     if (!p2b_exists(path))
         p2b_fail(r->ctx, P2B_INVALID, "the shard `%s` is missing", name);

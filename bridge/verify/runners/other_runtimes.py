@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 if TYPE_CHECKING:  # the library puts those scripts before this one
     from protocol import Array, Request, Run
-    from variants import variant
+    from variants import root_of, variant
 
 Session = Callable[[dict[str, Array]], list[Any]]
 
@@ -71,10 +70,10 @@ def load_elsewhere(path: str, runtime: str) -> Run:
         for output in model.graph.output:  # OpenCV gives nothing for one that a node reads too
             model.graph.node.append(onnx.helper.make_node("Identity", [output.name], [f"{output.name} as an output"]))
             output.name += " as an output"
-        onnx.load_external_data_for_model(model, "/")
-        with tempfile.NamedTemporaryFile(suffix=".onnx", dir=folder) as file:
-            onnx.save(model, file.name)
-            found = dict(zip(distinct, opener(file.name)(feed), strict=True))
+        onnx.load_external_data_for_model(model, root_of(path))
+        copy = os.path.join(folder, "inner.onnx")
+        onnx.save(model, copy)
+        found = dict(zip(distinct, opener(copy)(feed), strict=True))
         return [found[name] for name in names]
 
     def run(request: Request, arrays: list[Array]) -> list[Array | None]:

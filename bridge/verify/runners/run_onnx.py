@@ -10,7 +10,7 @@ import numpy as np
 if TYPE_CHECKING:  # the library puts those scripts before this one
     from other_runtimes import load_elsewhere
     from protocol import FOREIGN, Array, Request, Run, serve
-    from variants import variant
+    from variants import root_of, variant
 
 
 def load_onnx(path: str, runtime: str) -> Run:
@@ -38,7 +38,7 @@ def load_onnx(path: str, runtime: str) -> Run:
     def session_for(values: tuple[str, ...], grain: float, seed: int) -> Any:
         own = onnxruntime.SessionOptions()
         own.log_severity_level = options.log_severity_level
-        own.add_session_config_entry("session.model_external_initializers_file_folder_path", "/")
+        own.add_session_config_entry("session.model_external_initializers_file_folder_path", root_of(path))
         unchanged = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         own.graph_optimization_level = unchanged if values else options.graph_optimization_level
         model = variant(path, values, grain, seed)

@@ -37,7 +37,7 @@ def keep_only(graph: Any, names: Sequence[str]) -> None:
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
 
 
-def shake(tensors: list[Any], grain: float, seed: int) -> None:
+def shake(tensors: list[Any], root: str, grain: float, seed: int) -> None:
     """Whole numbers stay, since they may be positions."""
     import onnx
 
@@ -48,7 +48,7 @@ def shake(tensors: list[Any], grain: float, seed: int) -> None:
             continue
         dtype = SHAKEN_TYPES[tensor.data_type]
         if place:
-            exact = np.fromfile("/" + place["location"], dtype, count, offset=int(place.get("offset", 0)))
+            exact = np.fromfile(root + place["location"], dtype, count, offset=int(place.get("offset", 0)))
             room -= exact.nbytes
         else:
             exact = onnx.numpy_helper.to_array(tensor).ravel()
@@ -57,8 +57,12 @@ def shake(tensors: list[Any], grain: float, seed: int) -> None:
         tensor.CopyFrom(onnx.numpy_helper.from_array(moved.reshape(tensor.dims), tensor.name))
 
 
+def root_of(path: str) -> str:
+    return os.path.splitdrive(os.path.realpath(path))[0] + os.sep
+
+
 def variant(path: str, values: Sequence[str], grain: float = 0, seed: int = 0) -> Any:
-    """Its external data has paths from the root folder."""
+    """Its external data has paths from `root_of(path)`."""
     import onnx
 
     model = onnx.load(path, format="protobuf", load_external_data=False)
@@ -67,7 +71,7 @@ def variant(path: str, values: Sequence[str], grain: float = 0, seed: int = 0) -
     tensors = list(messages_in(model, "TensorProto"))
     # The caller has checked where the data lies. For a model in memory, a runtime follows no link to a cache.
     for entry in (entry for tensor in tensors for entry in tensor.external_data if entry.key == "location"):
-        entry.value = os.path.realpath(os.path.join(os.path.dirname(path), entry.value)).lstrip("/")
+        entry.value = os.path.relpath(os.path.realpath(os.path.join(os.path.dirname(path), entry.value)), root_of(path))
     if grain:
-        shake(tensors, grain, seed)
+        shake(tensors, root_of(path), grain, seed)
     return model

@@ -1,6 +1,8 @@
 """The `pt2bridge` command of a wheel."""
 
 import os
+import signal
+import subprocess
 import sys
 
 
@@ -14,8 +16,12 @@ def main() -> None:
             sys.exit(5)
         sys.exit(export_model(sys.argv[2:]))
     tool = os.path.join(os.path.dirname(__file__), "native", "pt2bridge")
-    python = os.environ.get("PT2BRIDGE_PYTHON") or sys.executable
-    os.execve(tool, ["pt2bridge", *sys.argv[1:]], {**os.environ, "PT2BRIDGE_PYTHON": python})
+    variables = {**os.environ, "PT2BRIDGE_PYTHON": os.environ.get("PT2BRIDGE_PYTHON") or sys.executable}
+    if sys.platform == "win32":  # where a process cannot become another
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # the command gets Ctrl-C too, and cleans up
+        status = subprocess.call([f"{tool}.exe", *sys.argv[1:]], env=variables)
+        sys.exit(status - (status >> 31 << 32))  # as a signed number, which is all that `exit` takes
+    os.execve(tool, ["pt2bridge", *sys.argv[1:]], variables)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import numbers
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -49,7 +50,8 @@ SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     **dict.fromkeys(("job_set", "export", "import", "verify", "diff"), (c_int, [c_void_p, c_char_p, c_char_p])),
 }
 
-library = ctypes.CDLL(str(Path(__file__).with_name("native") / "libpt2bridge.so"))
+SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
+library = ctypes.CDLL(str(Path(__file__).with_name("native") / f"libpt2bridge{SUFFIX}"))
 for _name, (_result, _parameters) in SIGNATURES.items():
     _function = getattr(library, f"p2b_{_name}")
     _function.restype, _function.argtypes = _result, _parameters

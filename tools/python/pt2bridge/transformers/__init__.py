@@ -1,10 +1,13 @@
 """Exports a model of transformers to a folder that optimum-onnx and onnxruntime-genai load."""
 
+import contextlib
 import importlib.util
 import os
+import secrets
+import shutil
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -78,6 +81,17 @@ def _write_decoder(source: Source, folder: Path, flags: dict[str, Flag]) -> str:
     return report
 
 
+@contextlib.contextmanager
+def _draft_in(folder: Path) -> Iterator[Path]:
+    """Not a private folder, as tempfile's are: on Windows its files would stay private when they move out."""
+    draft = folder / f".pt2bridge-{secrets.token_hex(8)}"
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
 def _write_graphs(source: Source, folder: Path, flags: dict[str, Flag]) -> str:
     model = source.model
     if not model.can_generate():
@@ -111,16 +125,15 @@ def export(
     is_wide = source.model.dtype == torch.float32
     flags = {"quantize": quantize, "target": target, "precision": None if is_wide else "float32"} | flags
     was_training = source.model.training
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".pt2bridge-", dir=folder) as draft:
+    with _draft_in(Path(folder)) as draft:
         try:
             source.model.eval()
-            report = _write_graphs(source, Path(draft), flags)
+            report = _write_graphs(source, draft, flags)
         except RuntimeError as error:
             raise UnsupportedError(f"PyTorch cannot trace {type(source.model).__name__}: {error}", []) from error
         finally:
             source.model.train(was_training)
-        _configs.write_configs(source.model, tokenizer, Path(draft), trust_remote_code)
-        for file in Path(draft).iterdir():
+        _configs.write_configs(source.model, tokenizer, draft, trust_remote_code)
+        for file in draft.iterdir():
             file.replace(Path(folder) / file.name)
     return report

@@ -7,7 +7,7 @@
 
 #include "bridge/base/map.h"
 #include "bridge/verify/npz.h"
-#include "tests/unit/faults.h"
+#include "tests/unit/linux/faults.h"
 #include "tests/unit/support.h"
 
 #define MODEL(rows)                                                                      \
@@ -122,7 +122,8 @@ static long run(const trial *t, fault_kind kind, long turn, bool has_older)
     long turns = end_faults();
     bool is_done = status == P2B_OK;
     bool is_sound = is_done ? p2b_same_text(p2b_job_output(t->job), t->usual_text) : status == P2B_SYSTEM && turn >= 0;
-    /* Each new block of the arena is a chance to cancel, and their number moves with the addresses that malloc gives. */
+    /* Each new block of the arena is a chance to cancel, and their number moves with the addresses that malloc gives.
+     */
     is_sound &= !is_done || kind != CANCELLATION || turn < 0 || turn >= turns;
     is_sound &= count_files() == files + (is_done && !has_older ? t->outputs.count : 0);
     P2B_EACH (const char *, output, t->outputs)

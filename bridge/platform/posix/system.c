@@ -1,16 +1,10 @@
-#include "bridge/platform/system.h"
-
 #include <fnmatch.h>
+#include <locale.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <time.h>
-#include <unistd.h>
 
-enum {
-    HUGE_PAGE = 2 << 20
-};
+#include "bridge/platform/posix/posix.h"
 
 double p2b_seconds(void)
 {
@@ -19,19 +13,9 @@ double p2b_seconds(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-bool p2b_random_token(uint64_t *token)
+const char *p2b_variable(const char *name, char room[P2B_LONGEST_PATH] __attribute__((unused)))
 {
-    return getrandom(token, sizeof *token, 0) >= 0;
-}
-
-const char *p2b_error_text(int error, char *room, size_t size)
-{
-    return strerror_r(error, room, size);
-}
-
-const char *p2b_variable(const char *name)
-{
-    const char *value = secure_getenv(name);
+    const char *value = p2b_has_borrowed_rights() ? NULL : getenv(name);
     return value && *value ? value : NULL;
 }
 
@@ -40,16 +24,17 @@ bool p2b_matches_glob(const char *pattern, const char *text)
     return fnmatch(pattern, text, 0) == 0;
 }
 
-char **p2b_environment(void)
+bool p2b_enter_plain_locale(p2b_locale *earlier)
 {
-    return environ;
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
+    earlier->own = plain ? uselocale(plain) : NULL;
+    return plain;
 }
 
-void p2b_prefer_huge_pages(void *memory, size_t size)
+void p2b_leave_plain_locale(p2b_locale earlier)
 {
-    size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
-    if (size >= skipped + HUGE_PAGE)
-        (void)madvise((char *)memory + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    if (earlier.own)
+        freelocale(uselocale(earlier.own));
 }
 
 const char *p2b_map_pages(int descriptor, size_t size)

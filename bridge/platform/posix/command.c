@@ -1,4 +1,4 @@
-#include "tools/cli/platform.h"
+#include "bridge/platform/command.h"
 
 #include <signal.h>
 #include <sys/stat.h>
@@ -47,9 +47,10 @@ void release_signals(bool obeys)
     alarm(0);
 }
 
-void survive_size_limit(void)
+char **start_command(int *count __attribute__((unused)), char **words)
 {
-    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a limit on the size of files is then a write error like any other */
+    return words;
 }
 
 double now(void)

@@ -2,11 +2,9 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "bridge/platform/files.h"
-#include "bridge/platform/system.h"
+#include "bridge/platform/posix/posix.h"
 
 _Static_assert(P2B_LONGEST_PATH >= PATH_MAX, "realpath needs this much room");
 
@@ -49,6 +47,14 @@ const char *p2b_name_of(const char *path)
     return slash ? slash + 1 : path;
 }
 
+bool p2b_stays_below(const char *path)
+{
+    for (const char *dots = path; (dots = strstr(dots, "..")); dots++)
+        if ((dots == path || dots[-1] == '/') && (!dots[2] || dots[2] == '/'))
+            return false;
+    return *path != '/';
+}
+
 bool p2b_read_link(const char *path, char text[P2B_LONGEST_PATH], int *kept)
 {
     ssize_t length = readlink(path, text, P2B_LONGEST_PATH - 1);
@@ -64,9 +70,13 @@ bool p2b_absolute_path(const char *path, char absolute[P2B_LONGEST_PATH])
     return realpath(path, absolute);
 }
 
-bool p2b_lists_descriptors(const char *folder)
+int p2b_descriptor_named(const char *path)
 {
-    return p2b_same_file(folder, "/proc/self/fd");
+    char folder[P2B_LONGEST_PATH];
+    const char *name = p2b_name_of(path);
+    (void)snprintf(folder, sizeof folder, "%.*s.", (int)(name - path), path);
+    bool is_listed = p2b_same_file(folder, p2b_descriptor_folder) && p2b_exists(path);
+    return is_listed ? (int)strtol(name, NULL, 10) : -1;
 }
 
 bool p2b_rename(const char *from, const char *to)
@@ -74,9 +84,14 @@ bool p2b_rename(const char *from, const char *to)
     return rename(from, to) == 0;
 }
 
-const char *p2b_system_temporary_folder(void)
+bool p2b_remove_file(const char *path)
 {
-    const char *folder = p2b_variable("TMPDIR");
+    return unlink(path) == 0;
+}
+
+const char *p2b_system_temporary_folder(char room[P2B_LONGEST_PATH])
+{
+    const char *folder = p2b_variable("TMPDIR", room);
     return folder ? folder : P_tmpdir;
 }
 

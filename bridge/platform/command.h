@@ -1,11 +1,13 @@
-/* The command's system calls. It cannot reach the library's. */
-#ifndef P2B_CLI_PLATFORM_H
-#define P2B_CLI_PLATFORM_H
+/* The command's system calls. They are no part of the library, whose own the command cannot reach. */
+#ifndef P2B_PLATFORM_COMMAND_H
+#define P2B_PLATFORM_COMMAND_H
 
 #include <stdbool.h>
 
 #define STANDARD_OUTPUT "/dev/stdout"
 
+/* Readies the standard streams, and returns the arguments as the library takes them. NULL without memory. */
+char **start_command(int *count, char **words);
 /* From a fixed moment. */
 double now(void);
 /* Whether it is where standard output goes, and that is no terminal or other device. */
@@ -13,8 +15,6 @@ bool takes_standard_output(const char *path);
 bool output_is_file(void);
 bool errors_go_to_terminal(void);
 
-/* A file-size limit is then a write error like any other. */
-void survive_size_limit(void);
 /* From the first to the last of these, a signal to end is only noted. With `obeys`, it then ends the process. */
 void catch_signals(void);
 bool is_signalled(void);

@@ -1,10 +1,8 @@
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <signal.h>
 #include <unistd.h>
 
-#include "bridge/platform/files.h"
+#include "bridge/platform/posix/posix.h"
 
 enum {
     SLICE_MILLISECONDS = 100
@@ -35,23 +33,13 @@ bool p2b_wait_for(int descriptor, bool to_send)
     return poll(&(struct pollfd){descriptor, to_send ? POLLOUT : POLLIN}, 1, SLICE_MILLISECONDS) > 0;
 }
 
-/* SIGPIPE would end the caller's process, so it is held back and then taken. */
 int64_t p2b_send(int descriptor, const void *bytes, size_t size)
 {
-    sigset_t broken_pipe, earlier;
-    sigemptyset(&broken_pipe);
-    sigaddset(&broken_pipe, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &broken_pipe, &earlier);
-    ssize_t put = write(descriptor, bytes, size);
-    int cause = errno;
-    if (put < (ssize_t)size)
-        sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &earlier, NULL);
-    errno = cause;
-    return put < 0 && (cause == EINTR || cause == EAGAIN) ? 0 : put;
+    ssize_t put = p2b_write_unsignalled(descriptor, bytes, size);
+    return put < 0 && (errno == EINTR || errno == EAGAIN) ? 0 : put;
 }
 
 bool p2b_receive_byte(int descriptor, char *byte)
 {
-    return TEMP_FAILURE_RETRY(read(descriptor, byte, 1)) == 1;
+    return P2B_UNINTERRUPTED(read(descriptor, byte, 1)) == 1;
 }

@@ -1,5 +1,5 @@
 // NOLINTBEGIN(*-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-inconsistent-*): the linker sets the names
-#include "tests/unit/faults.h"
+#include "tests/unit/linux/faults.h"
 
 #include <errno.h>
 #include <fcntl.h>
