@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the unit tests, the end-to-end tests and the acceptance suites, all under ASan and UBSan, and one test under
-# ThreadSanitizer. --packages tests each way of installing and the manual instead, and --published the models from
-# Hugging Face.
+# ThreadSanitizer. --packages tests each way of installing and the manual instead, --platforms the releases under
+# emulation, and --published the models from Hugging Face.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source tools/install.sh
@@ -50,8 +50,17 @@ case "$*" in
     build build
     exec "$python" -m pytest --quiet --capture=no "tests/${1#--}"
     ;;
+--platforms | '--platforms --full')
+    install_packages binutils gcc libc6-dev libc6-arm64-cross qemu-user wine wine64
+    tools/release.sh
+    for platform in build-release/*/build.ninja; do
+        cmake --build "${platform%/*}" -- --quiet # the unit tests
+    done
+    find_python
+    exec "$python" -m pytest --quiet tests/platforms "${@:2}"
+    ;;
 *)
-    echo "Usage: tools/test.sh [--full | --packages | --published]" >&2
+    echo "Usage: tools/test.sh [--full | --packages | --platforms [--full] | --published]" >&2
     echo "Uses \$PT2BRIDGE_PYTHON if it is set, and otherwise installs PyTorch in .venv." >&2
     exit 2
     ;;

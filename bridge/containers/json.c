@@ -209,7 +209,6 @@ static json_tokener *tokener_of(p2b_context *ctx)
         ctx->tokener = json_tokener_new_ex(P2B_MAX_JSON_DEPTH);
         if (!ctx->tokener)
             p2b_fail(ctx, P2B_SYSTEM, "out of memory");
-        json_tokener_set_flags(ctx->tokener, JSON_TOKENER_STRICT | JSON_TOKENER_VALIDATE_UTF8);
     }
     return ctx->tokener;
 }
@@ -232,6 +231,22 @@ static void make_room(p2b_context *ctx, json_tokener *tokener, size_t size)
     }
 }
 
+/* When strict, json-c 0.18 takes a byte beyond ASCII for a control character. So it gets runs of those on their own. */
+static json_object *feed(json_tokener *tokener, p2b_span *rest)
+{
+    json_object *tree;
+    do {
+        const char *end = rest->start;
+        bool is_ascii = end == rest->end || *end >= 0;
+        while (end < rest->end && (*end >= 0) == is_ascii)
+            end++;
+        json_tokener_set_flags(tokener, JSON_TOKENER_VALIDATE_UTF8 | (is_ascii ? JSON_TOKENER_STRICT : 0));
+        tree = json_tokener_parse_ex(tokener, rest->start, (int)(end - rest->start));
+        rest->start = end;
+    } while (rest->start < rest->end && json_tokener_get_error(tokener) == json_tokener_continue);
+    return tree;
+}
+
 json_object *p2b_json_parse(p2b_context *ctx, p2b_span record)
 {
     if (p2b_span_size(record) > P2B_MAX_JSON_RECORD_BYTES)
@@ -240,7 +255,8 @@ json_object *p2b_json_parse(p2b_context *ctx, p2b_span record)
     make_room(ctx, tokener, p2b_span_size(record));
     json_tokener_reset(tokener);
     errno = 0;
-    json_object *tree = json_tokener_parse_ex(tokener, record.start, (int)p2b_span_size(record));
+    p2b_span rest = record;
+    json_object *tree = feed(tokener, &rest);
     if (json_tokener_get_error(tokener) == json_tokener_continue) /* a bare number or word could go on */
         tree = json_tokener_parse_ex(tokener, "", 1);
     bool lacks_memory = errno == ENOMEM; /* json-c has no error code for it before 0.17 */
@@ -250,6 +266,8 @@ json_object *p2b_json_parse(p2b_context *ctx, p2b_span record)
         p2b_fail(ctx, P2B_SYSTEM, "out of memory");
     if (json_tokener_get_error(tokener) != json_tokener_success)
         fail_near(ctx, json_tokener_error_desc(json_tokener_get_error(tokener)), record);
+    if (rest.start < rest.end)
+        fail_near(ctx, "unexpected character", record);
     return tree;
 }
 

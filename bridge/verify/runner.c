@@ -229,16 +229,16 @@ static p2b_answer put_request(p2b_runner *runner, p2b_tensors inputs, p2b_json *
                               bool may_crash)
 {
     p2b_context *ctx = runner->ctx;
-    const char *input_path = p2b_format(ctx, "%s/inputs.npz", runner->folder);
+    const char *input_path = p2b_format(ctx, "%s/inputs_%zu.npz", runner->folder, runner->requests);
     const char *output_path = p2b_format(ctx, "%s/outputs_%zu.npz", runner->folder, runner->requests++);
     p2b_strings names = {0};
     runner->inputs = needs_outputs ? inputs : (p2b_tensors){0};
     for (size_t i = 0; i < inputs.count; i++)
         P2B_PUSH(ctx, names, p2b_format(ctx, "input_%zu", i));
-    p2b_remove_file(input_path); /* replacing it would wait for the disk */
     P2B_COMMIT(p2b_npz_draft(ctx, input_path, names, inputs));
     conversation talk = {runner, write_request(runner, input_path, output_path, request), output_path, needs_outputs};
     p2b_status status = p2b_guard(ctx, converse, &talk);
+    p2b_remove_file(input_path); /* on Windows it stays if the runner still has it open, and goes with the folder */
     if (status == P2B_INVALID)
         fail_runner(runner, p2b_format(ctx, "gave an answer that cannot be read (%s)", ctx->message));
     if (status != P2B_OK && may_crash && runner->has_crashed && runner->restarts++ < MOST_RESTARTS) {

@@ -43,13 +43,22 @@ def test_the_two_directions_are_apart():
     assert not [(a, b) for a, b in INCLUDES if {a.split("/")[0], b.split("/")[0]} == {"exporters", "importers"}]
 
 
-def test_the_command_includes_only_the_public_header():
-    assert {b for a, b in INCLUDES if layer_of(a) == "tools/cli/" != layer_of(b)} == {PUBLIC_HEADER}
+def test_the_command_includes_only_the_public_header_and_its_own_system_calls():
+    assert {b for a, b in INCLUDES if layer_of(a) == "tools/cli/" != layer_of(b)} == {
+        PUBLIC_HEADER,
+        "bridge/platform/command.h",
+    }
 
 
 def test_only_the_platform_files_include_the_system_s_headers():
     users = {a for a, b in ALL_INCLUDES if not (ROOT / b).is_file() and not PORTABLE.fullmatch(b)}
-    assert {source for source in users if layer_of(source) != "bridge/platform/"} == {"tools/cli/platform.c"}
+    assert users
+    assert not [source for source in users if not source.startswith("bridge/platform/")]
+
+
+def test_only_the_platform_files_ask_which_system_it_is():
+    askers = [source for source in SOURCES if re.search("_WIN32|__APPLE__|__linux", (ROOT / source).read_text())]
+    assert {layer_of(source) for source in askers} == {"bridge/platform/"}
 
 
 def test_no_folder_is_crowded():

@@ -77,6 +77,14 @@ TEST(limits_the_depth)
 
 #define WRITTEN(...) p2b_json_joined(ctx, p2b_json_new(ctx, __VA_ARGS__)).at
 
+TEST(only_a_string_may_hold_letters_beyond_ascii)
+{
+    assert_string_equal(p2b_json_text(ctx, p2b_json_get(ctx, parse("{\"é\": \"a模\\n🙂\"}"), "é")), "a模\n🙂");
+    static const char *const WRONG[] = {"{}é", "[é]", "1é", "[\"é\",]", "\"\xc3\"", "\"\\é\"", "\"é"};
+    for (size_t i = 0; i < P2B_COUNT(WRONG); i++)
+        assert_fails(P2B_INVALID, "JSON", parse(WRONG[i]));
+}
+
 TEST(reads_what_it_writes)
 {
     static const double REALS[] = {0.1, -1e-300, 1.0 / 3, 1e22, INFINITY, -INFINITY};
@@ -114,5 +122,6 @@ TEST(a_long_document_is_not_copied_for_each_level_around_it)
 
 RUN_TESTS(CASE(splits_arrays_without_being_misled_by_strings), CASE(rejects_every_cut_of_an_array),
           CASE(finds_fields_at_the_top_level_only), CASE(getters_do_not_convert), CASE(integers_are_exact_or_rejected),
-          CASE(limits_the_depth), CASE(reads_what_it_writes), CASE(the_writer_places_commas_and_escapes_strings),
+          CASE(limits_the_depth), CASE(only_a_string_may_hold_letters_beyond_ascii), CASE(reads_what_it_writes),
+          CASE(the_writer_places_commas_and_escapes_strings),
           CASE(a_long_document_is_not_copied_for_each_level_around_it))

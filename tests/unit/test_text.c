@@ -17,8 +17,9 @@ static const char *printed(const p2b_module *module)
 /* With symbols of its own. */
 static p2b_module *parsed(const char *text)
 {
-    write_file("given.ir", text);
-    return p2b_parse_module(p2b_context_within(ctx), "given.ir");
+    const char *path = p2b_format(ctx, "given-%zu.ir", count_files()); /* earlier ones are still open */
+    write_file(path, text);
+    return p2b_parse_module(p2b_context_within(ctx), path);
 }
 
 static p2b_module *assert_prints_as(const p2b_module *module, const char *text)

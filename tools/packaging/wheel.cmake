@@ -1,7 +1,7 @@
 # What a wheel holds beside the Python module: the command, the library, and the libraries that it needs.
 
 if(APPLE)
-    set_target_properties(pt2bridge PROPERTIES INSTALL_RPATH "@loader_path")
+    set_target_properties(shared PROPERTIES INSTALL_NAME_DIR @loader_path BUILD_WITH_INSTALL_NAME_DIR ON)
 else()
     set_target_properties(pt2bridge PROPERTIES INSTALL_RPATH "$ORIGIN")
 endif()

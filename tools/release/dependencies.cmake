@@ -104,7 +104,8 @@ set(inexact acos acosh asin asinh atan atanh cos cosh erf exp exp2 expm1 log log
 set(parts ${inexact} __cos __sin __tan __rem_pio2 __rem_pio2_large __expo2 exp_data log_data pow_data __math_divzero
           __math_invalid __math_oflow __math_uflow __math_xflow)
 list(TRANSFORM parts REPLACE ".+" "src/math/\\0.c")
-add_sources(musl "${musl}" ${parts})
+list(TRANSFORM parts PREPEND "${musl}/")
+add_library(musl OBJECT ${parts}) # from an archive, the linker might prefer the compiler's own
 list(TRANSFORM inexact PREPEND -fno-builtin-) # or the compiler would call others in their place, such as sincos
 target_compile_options(musl PUBLIC ${inexact} PRIVATE -ffp-contract=off -w -include "${musl}/outside/prelude.h")
 target_include_directories(musl PRIVATE "${musl}/src/internal" "${musl}/arch/generic")
@@ -132,7 +133,7 @@ if(WIN32)
 endif()
 
 target_include_directories(dependencies SYSTEM INTERFACE "${unpacked}/include")
-target_link_libraries(dependencies INTERFACE musl zip json-c protobuf-c isal)
+target_link_libraries(dependencies INTERFACE musl $<TARGET_OBJECTS:musl> zip json-c protobuf-c isal)
 
 if(PT2BRIDGE_TESTS)
     unpack(cmocka)

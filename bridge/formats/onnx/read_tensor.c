@@ -65,6 +65,8 @@ static p2b_file *open_external(p2b_tensor_reader *r, const p2b_tensor *tensor, c
         fail_tensor(r, tensor, p2b_format(ctx, "has its data outside the model's folder, in %s", location));
     const char *given = p2b_beside(ctx, model, location);
     const char *path = p2b_resolve_path(ctx, given);
+    if (path == given && p2b_exists(given))
+        p2b_fail_errno(ctx, "find the full path of", given);
     if (path == given)
         fail_tensor(r, tensor,
                     p2b_format(ctx, "has its data in %s, which is missing from the model's folder", location));

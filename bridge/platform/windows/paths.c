@@ -165,7 +165,11 @@ const char *p2b_system_temporary_folder(char room[P2B_LONGEST_PATH])
     p2b_wide_path folder;
     if (p2b_variable("TMPDIR", room))
         return room;
-    return GetTempPathW(P2B_LONGEST_PATH, folder) && p2b_narrow(folder, room, P2B_LONGEST_PATH) ? room : ".";
+    DWORD length = GetTempPathW(P2B_LONGEST_PATH, folder);
+    if (!length || length >= P2B_LONGEST_PATH)
+        return ".";
+    folder[length - 1] = 0; /* a backslash */
+    return p2b_narrow(folder, room, P2B_LONGEST_PATH) ? room : ".";
 }
 
 bool p2b_make_folder(p2b_own_folder *folder, char *pattern)

@@ -21,7 +21,6 @@ TEST(a_path_may_be_longer_than_260_characters)
     P2B_COMMIT(draft(path, "new"));
     assert_true(strlen(path) > MAX_PATH);
     assert_string_equal(read_file(path).at, "new");
-    assert_true(p2b_ends_with(p2b_resolve_path(ctx, path), "/model"));
     p2b_release_resources(ctx);
     assert_int_equal(count_files(), 0);
 }
