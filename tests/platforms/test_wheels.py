@@ -77,10 +77,8 @@ def test_the_files_for_macos_are_for_its_processor():
         for name in ("pt2bridge", "libpt2bridge.dylib"):
             assert struct.unpack_from("<II", wheel.read(f"pt2bridge/native/{name}")) == (0xFEEDFACF, 0x0100000C)
         command = wheel.read("pt2bridge/native/pt2bridge")
-    assert re.findall(rb"[@/][\w/.-]+\.dylib", command) == [
-        b"@loader_path/libpt2bridge.dylib",
-        b"/usr/lib/libSystem.B.dylib",
-    ]
+    libraries = re.findall(rb"[@/][\w/.-]+\.dylib", command)
+    assert libraries == [b"@loader_path/libpt2bridge.dylib", b"/usr/lib/libSystem.B.dylib"]
 
 
 @pytest.mark.parametrize("platform", [NATIVE, ARM, WINDOWS, MACOS])

@@ -44,10 +44,8 @@ def test_the_two_directions_are_apart():
 
 
 def test_the_command_includes_only_the_public_header_and_its_own_system_calls():
-    assert {b for a, b in INCLUDES if layer_of(a) == "tools/cli/" != layer_of(b)} == {
-        PUBLIC_HEADER,
-        "bridge/platform/command.h",
-    }
+    outside = {b for a, b in INCLUDES if layer_of(a) == "tools/cli/" != layer_of(b)}
+    assert outside == {PUBLIC_HEADER, "bridge/platform/command.h"}
 
 
 def test_only_the_platform_files_include_the_system_s_headers():

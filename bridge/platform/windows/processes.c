@@ -94,7 +94,7 @@ static bool list_variables(preparation *p, const char *const *own, const wchar_t
             return false;
     for (const wchar_t *at = inherited, *own_end = end; *at; at += wcslen(at) + 1)
         if (!is_replaced(at, p->variables, own_end))
-            end = wmemcpy(end, at, wcslen(at)) + wcslen(at) + 1;
+            end = wmemcpy(end, at, wcslen(at) + 1) + wcslen(at) + 1;
     return true;
 }
 
