@@ -231,6 +231,11 @@ static void make_room(p2b_context *ctx, json_tokener *tokener, size_t size)
     }
 }
 
+static _Noreturn void fail_integer(p2b_context *ctx)
+{
+    p2b_fail(ctx, P2B_INVALID, "an integer is past the limit of 2^63 - 1");
+}
+
 /* When strict, json-c 0.18 takes a byte beyond ASCII for a control character. So it gets runs of those on their own. */
 static json_object *feed(json_tokener *tokener, p2b_span *rest)
 {
@@ -260,10 +265,13 @@ json_object *p2b_json_parse(p2b_context *ctx, p2b_span record)
     if (json_tokener_get_error(tokener) == json_tokener_continue) /* a bare number or word could go on */
         tree = json_tokener_parse_ex(tokener, "", 1);
     bool lacks_memory = errno == ENOMEM; /* json-c has no error code for it before 0.17 */
+    bool overflows = errno == ERANGE && json_tokener_get_error(tokener) == json_tokener_error_parse_number;
     json_object_put(ctx->json_tree);
     ctx->json_tree = tree;
     if (lacks_memory)
         p2b_fail(ctx, P2B_SYSTEM, "out of memory");
+    if (overflows) /* an older json-c clamps it instead */
+        fail_integer(ctx);
     if (json_tokener_get_error(tokener) != json_tokener_success)
         fail_near(ctx, json_tokener_error_desc(json_tokener_get_error(tokener)), record);
     if (rest.start < rest.end)
@@ -343,7 +351,7 @@ size_t p2b_json_length(p2b_context *ctx, json_object *array)
 int64_t p2b_json_integer(p2b_context *ctx, json_object *value)
 {
     if (json_object_get_uint64(typed(ctx, value, json_type_int)) > INT64_MAX)
-        p2b_fail(ctx, P2B_INVALID, "an integer is past the limit of 2^63 - 1");
+        fail_integer(ctx);
     return json_object_get_int64(value);
 }
 

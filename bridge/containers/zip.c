@@ -11,6 +11,10 @@
 #include "bridge/base/progress.h"
 #include "bridge/containers/crc.h"
 
+#ifndef ZIP_ER_TRUNCATED_ZIP /* libzip 1.7 does not tell the two apart */
+#define ZIP_ER_TRUNCATED_ZIP ZIP_ER_NOZIP
+#endif
+
 enum {
     BUFFER_SIZE = 256 * 1024 /* stays in the processor's cache between the read, the CRC and the write */
 };
@@ -127,7 +131,8 @@ p2b_zip *p2b_zip_open_within(p2b_context *ctx, p2b_zip *outer, const p2b_file *f
         return zip;
     zip_source_free(source);
     rule_out_system(zip);
-    if (zip_error_code_zip(&zip->error) == ZIP_ER_NOZIP)
+    int cause = zip_error_code_zip(&zip->error);
+    if (cause == ZIP_ER_NOZIP || cause == ZIP_ER_TRUNCATED_ZIP)
         return NULL;
     fail_zip(zip, &zip->error, "the zip directory");
 }

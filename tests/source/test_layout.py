@@ -55,7 +55,7 @@ def test_only_the_platform_files_include_the_system_s_headers():
 
 
 def test_only_the_platform_files_ask_which_system_it_is():
-    askers = [source for source in SOURCES if re.search("_WIN32|__APPLE__|__linux", (ROOT / source).read_text())]
+    askers = [source for source in SOURCES if re.search(r"\b(_WIN32|__APPLE__|__linux)", (ROOT / source).read_text())]
     assert {layer_of(source) for source in askers} == {"bridge/platform/"}
 
 
