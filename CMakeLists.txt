@@ -46,6 +46,8 @@ add_library(dependencies INTERFACE)
 if(PT2BRIDGE_SOURCES)
     get_filename_component(PT2BRIDGE_SOURCES "${PT2BRIDGE_SOURCES}" ABSOLUTE)
     include(tools/release/dependencies.cmake)
+elseif(WIN32)
+    message(FATAL_ERROR "On Windows, install a wheel. docs/releasing.md tells how those are built.")
 else()
     find_package(PkgConfig REQUIRED)
     # Before 1.4, protobuf-c copies nested messages while packing, so weights could not be streamed.

@@ -14,6 +14,9 @@ from emulation import ARM, MACOS, NATIVE, RELEASE, WINDOWS, built, checksum, run
 from support import DIFFERENT, ROOT, save
 
 BOTH_WAYS = "import pt2bridge as p; p.to_onnx('模型.pt2', 'model.onnx'); p.to_archive('model.onnx', 'back.pt2')"
+FROM_A_MODULE = """import pt2bridge, torch
+pt2bridge.export(torch.nn.Linear(4, 3), (torch.ones(2, 4),), "linear.onnx", verify=True)
+print(pt2bridge.verify("linear.onnx", "linear.onnx")["equivalent"])"""
 # Wine lacks parts of the C library that NumPy needs, so this takes Microsoft's, and of what OpenMP asks about cores.
 FOR_PYTORCH = {"WINEDLLOVERRIDES": "ucrtbase=n,b", "KMP_AFFINITY": "disabled"}
 
@@ -65,6 +68,7 @@ def test_on_windows(expected, windows_python, windows_packages):
     assert not list(Path().glob(".pt2bridge*"))
     done = run(WINDOWS, command, "verify", "expected.onnx", "model.onnx", "--atol=1e-9", "--rtol=0", **variables)
     assert done.returncode == DIFFERENT, done.stderr
+    assert "True" in succeed(WINDOWS, python, "-c", FROM_A_MODULE, **variables)
     runner = f"{python} {ROOT / 'examples/reference_runner.py'}"
     succeed(WINDOWS, command, "export", ROOT / "examples/tiny.pt2", "-o", "a & b.onnx")
     report = succeed(WINDOWS, command, "verify", "a & b.onnx", "a & b.onnx", "--runner", runner, **variables)

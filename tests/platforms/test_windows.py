@@ -74,3 +74,18 @@ def test_a_message_names_the_file_and_the_cause(tools):
         SYSTEM,
         "pt2bridge: cannot read 模型.pt2: No such file or directory\n",
     )
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o644])
+def test_a_replaced_model_and_its_data_keep_its_readers(tools, mode):
+    """Wine shows an access list as permissions."""
+    Path("model.onnx").touch()
+    Path("model.onnx").chmod(mode)
+    succeed(WINDOWS, tools[WINDOWS], "export", ROOT / "examples/tiny.pt2", "-o", "model.onnx", "--weights", "file")
+    assert [Path(name).stat().st_mode & 0o077 for name in ("model.onnx", "model.onnx.data")] == [mode & 0o077] * 2
+
+
+def test_weights_stay_in_an_archive_beside_the_model(tools):
+    shutil.copy(ROOT / "examples/tiny.pt2", "Model.pt2")
+    succeed(WINDOWS, tools[WINDOWS], "export", on_drive("model.pt2"), "-o", "model.onnx", "--weights", "archive")
+    succeed(WINDOWS, tools[WINDOWS], "diff", "model.pt2", "model.onnx")

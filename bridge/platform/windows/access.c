@@ -9,7 +9,6 @@ enum {
 
 typedef struct {
     _Alignas(void *) char bytes[LONGEST_LIST];
-    DWORD size;
 } access_list;
 
 /* The owner, and as everywhere the system and its administrators. A folder passes this on. */
@@ -27,9 +26,8 @@ static bool read_list(const char *path, DWORD creation, DWORD flags, access_list
     HANDLE file = p2b_open_handle(path, READ_CONTROL, creation, flags, NULL);
     if (file == INVALID_HANDLE_VALUE)
         return false;
-    bool is_read = GetKernelObjectSecurity(file, DACL_SECURITY_INFORMATION, list->bytes, LONGEST_LIST, &list->size);
+    bool is_read = GetKernelObjectSecurity(file, DACL_SECURITY_INFORMATION, list->bytes, LONGEST_LIST, &(DWORD){0});
     CloseHandle(file);
-    list->size = is_read ? GetSecurityDescriptorLength(list->bytes) : 0;
     return is_read;
 }
 
@@ -42,14 +40,28 @@ static void write_list(int descriptor, access_list *list)
     CloseHandle(file);
 }
 
+/* NULL where everyone may do anything, as on a drive without lists. */
+static const ACL *entries_of(access_list *list)
+{
+    BOOL is_present = FALSE, is_default;
+    ACL *entries = NULL;
+    GetSecurityDescriptorDacl(list->bytes, &is_present, &entries, &is_default);
+    return is_present ? entries : NULL;
+}
+
+static bool grant_the_same(access_list *list, access_list *other)
+{
+    const ACL *a = entries_of(list), *b = entries_of(other);
+    return a && b ? a->AclSize == b->AclSize && memcmp(a, b, a->AclSize) == 0 : a == b;
+}
+
 /* Two lists that differ are not merged: the file then stays private. */
 void p2b_copy_access(int descriptor, const char *pattern, const char *older)
 {
     access_list wanted, allowed;
     if (!read_list(pattern, OPEN_EXISTING, 0, &wanted))
         return;
-    if (!p2b_exists(older) || (read_list(older, OPEN_EXISTING, 0, &allowed) && allowed.size == wanted.size &&
-                               memcmp(allowed.bytes, wanted.bytes, wanted.size) == 0))
+    if (!p2b_exists(older) || (read_list(older, OPEN_EXISTING, 0, &allowed) && grant_the_same(&wanted, &allowed)))
         write_list(descriptor, &wanted);
 }
 
