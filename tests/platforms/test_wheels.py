@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import stat
 import struct
 import sys
 import zipfile
@@ -69,6 +70,7 @@ def test_on_windows(expected, windows_python, windows_packages):
     done = run(WINDOWS, command, "verify", "expected.onnx", "model.onnx", "--atol=1e-9", "--rtol=0", **variables)
     assert done.returncode == DIFFERENT, done.stderr
     assert "True" in succeed(WINDOWS, python, "-c", FROM_A_MODULE, **variables)
+    assert Path("linear.onnx").stat().st_mode & stat.S_IROTH  # although it was drafted in a private folder
     runner = f"{python} {ROOT / 'examples/reference_runner.py'}"
     succeed(WINDOWS, command, "export", ROOT / "examples/tiny.pt2", "-o", "a & b.onnx")
     report = succeed(WINDOWS, command, "verify", "a & b.onnx", "a & b.onnx", "--runner", runner, **variables)

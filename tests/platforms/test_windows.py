@@ -1,6 +1,7 @@
 """The command on Windows, with paths as its users and its models spell them."""
 
 import shutil
+import stat
 from pathlib import Path
 
 import numpy as np
@@ -78,11 +79,12 @@ def test_a_message_names_the_file_and_the_cause(tools):
 
 @pytest.mark.parametrize("mode", [0o600, 0o644])
 def test_a_replaced_model_and_its_data_keep_its_readers(tools, mode):
-    """Wine shows an access list as permissions."""
+    """Wine shows an access list as permissions, of which only those for everyone are true to it."""
     Path("model.onnx").touch()
     Path("model.onnx").chmod(mode)
     succeed(WINDOWS, tools[WINDOWS], "export", ROOT / "examples/tiny.pt2", "-o", "model.onnx", "--weights", "file")
-    assert [Path(name).stat().st_mode & 0o077 for name in ("model.onnx", "model.onnx.data")] == [mode & 0o077] * 2
+    for name in ("model.onnx", "model.onnx.data"):
+        assert Path(name).stat().st_mode & stat.S_IROTH == mode & stat.S_IROTH
 
 
 def test_weights_stay_in_an_archive_beside_the_model(tools):

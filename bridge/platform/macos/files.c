@@ -12,18 +12,6 @@ bool p2b_same_name(const char *name, const char *other)
     return strcasecmp(name, other) == 0;
 }
 
-int p2b_create_unnamed(const char *folder __attribute__((unused)), bool is_private __attribute__((unused)))
-{
-    errno = ENOTSUP;
-    return -1;
-}
-
-bool p2b_give_name(int descriptor __attribute__((unused)), const char *path __attribute__((unused)))
-{
-    errno = ENOTSUP;
-    return false;
-}
-
 bool p2b_claim_space(int descriptor, int64_t size)
 {
     fstore_t claim = {.fst_flags = F_ALLOCATEALL, .fst_posmode = F_PEOFPOSMODE, .fst_length = size};

@@ -54,18 +54,6 @@ int p2b_create(const char *path, bool is_private)
     return create(path, is_private, FILE_ATTRIBUTE_NORMAL);
 }
 
-int p2b_create_unnamed(const char *folder __attribute__((unused)), bool is_private __attribute__((unused)))
-{
-    errno = ENOTSUP;
-    return -1;
-}
-
-bool p2b_give_name(int descriptor __attribute__((unused)), const char *path __attribute__((unused)))
-{
-    errno = ENOTSUP;
-    return false;
-}
-
 int p2b_create_scratch(char *pattern)
 {
     return p2b_fill_pattern(pattern) ? create(pattern, true, FILE_ATTRIBUTE_TEMPORARY | FILE_FLAG_DELETE_ON_CLOSE) : -1;
