@@ -41,7 +41,7 @@ static const char **all_variables(const char *const *own)
 static const char **through_shell(const char *const *words)
 {
     static const char ARGUMENTS[] = " \"$@\"";
-    size_t count = count_of(words), slots = count + 4, length = strlen(*words) + sizeof ARGUMENTS;
+    size_t count = 1 + count_of(words + 1), slots = count + 4, length = strlen(*words) + sizeof ARGUMENTS;
     const char **all = malloc(slots * sizeof *all + length);
     if (!all)
         return NULL;
