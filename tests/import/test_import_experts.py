@@ -14,7 +14,7 @@ def routed():
 
 
 @pytest.mark.parametrize("normalizes", [0, 1])
-@pytest.mark.parametrize("activation", [GATED, {"activation_type": "relu"}, {"activation_type": "silu"}])
+@pytest.mark.parametrize("activation", [GATED, *({"activation_type": x} for x in ("relu", "silu", "gelu", "identity"))])
 def test_float_experts(normalizes, activation):
     sheet, x, router = routed()
     up, down = torch.randn(EXPERTS, INNER * (1 + (activation is GATED)), WIDTH) / 6, torch.randn(EXPERTS, WIDTH, INNER)

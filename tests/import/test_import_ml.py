@@ -70,3 +70,25 @@ def test_a_map_of_classes_becomes_a_tensor_beside_its_labels(estimator):
     np.testing.assert_allclose(chances, estimator.predict_proba(FEATURES), atol=1e-5)
     properties = {entry.key: entry.value for entry in support.convert(imported.path).model.metadata_props}
     assert [value for key, value in properties.items() if "labels" in key] == ["[2,7]"]
+
+
+def stump(labels, weights, transform):
+    nodes = {"treeids": [0] * 3, "nodeids": [0, 1, 2], "featureids": [0] * 3, "values": [0.0] * 3}
+    nodes |= {"modes": ["BRANCH_LEQ", "LEAF", "LEAF"], "truenodeids": [1, 0, 0], "falsenodeids": [2, 0, 0]}
+    leaves = {"treeids": [0, 0], "nodeids": [1, 2], "ids": [0, 0], "weights": weights}
+    settings = {f"nodes_{key}": x for key, x in nodes.items()} | {f"class_{key}": x for key, x in leaves.items()}
+    settings |= {"classlabels_int64s": labels, "post_transform": transform}
+    node = importing.node("TreeEnsembleClassifier", ["x"], ["label", "scores"], **settings)
+    node.domain = "ai.onnx.ml"
+    model = importing.model([node], [importing.value("x", [2, 1])], ["label", "scores"])
+    model.opset_import.add(domain="ai.onnx.ml", version=3)
+    return model
+
+
+@pytest.mark.parametrize("weights", [[0.2, 2.0], [-0.2, 2.0]])
+def test_one_score_for_two_classes_is_transformed_whatever_its_signs(weights):
+    importing.assert_same_answers(stump([0, 1], weights, "LOGISTIC"), [[torch.tensor([[-1.0], [1.0]])]])
+
+
+def test_trees_of_one_class_are_refused():
+    assert "only one class" in importing.refusal(stump([7], [0.2, 0.4], "NONE"))

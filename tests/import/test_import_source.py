@@ -155,3 +155,12 @@ def test_source_is_not_verified():
     model = importing.saved("g (float[4] x) => (float[4] y) { y = Relu (x) }")
     done = support.command("import", model, "-o", "net.py", "--verify")
     assert (done.returncode, "runs no source" in done.stderr, list(Path().glob("net.*"))) == (2, True, [])
+
+
+@pytest.mark.parametrize("momentum", [0.1, 0.01, 0.12345, 0.0003])
+def test_a_batch_norm_keeps_its_momentum(momentum):
+    names = ["weight", "bias", "running_mean", "running_var"]
+    norm = node("BatchNormalization", ["x", *(f"norm.{name}" for name in names)], ["y"], momentum=1 - momentum)
+    model = importing.model([norm], [value("x", [2, 3])], ["y"])
+    model.graph.initializer.extend(importing.proto(f"norm.{name}", torch.rand(3)) for name in names)
+    assert as_source(model)[0].norm.momentum == momentum

@@ -1,5 +1,6 @@
 #include "bridge/formats/python/layer_kinds.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,12 +71,23 @@ static void add_sizes(reading *r, const char *keyword, p2b_value *list, int64_t 
                    p2b_python_sizes(r->ctx, are_equal ? 1 : (int)items.count, numbers));
 }
 
+/* ONNX holds one minus it, as a float32. */
+static double shortest_momentum(p2b_context *ctx, double momentum)
+{
+    for (int digits = 1; digits < DBL_DIG; digits++) {
+        double shorter = strtod(p2b_write_digits(ctx, momentum, digits), NULL);
+        if ((float)(1 - shorter) == (float)(1 - momentum))
+            return shorter;
+    }
+    return momentum;
+}
+
 static void add_real(reading *r, const char *parameter, double usual)
 {
     p2b_number number = number_in(r, given(r, parameter));
     bool is_single = r->node->result->dtype != P2B_DOUBLE;
-    if (*parameter == 'm') /* it is one minus a float32 */
-        number = p2b_real_number(strtod(p2b_write_digits(r->ctx, number.real, 4), &(char *){0}));
+    if (p2b_same_text(parameter, "momentum"))
+        number = p2b_real_number(shortest_momentum(r->ctx, number.real));
     if (is_single ? (float)number.real != (float)usual : number.real != usual)
         p2b_append(r->ctx, &r->settings, ", %s=%s", parameter,
                    p2b_python_number(r->py, P2B_DOUBLE, number, is_single).text);

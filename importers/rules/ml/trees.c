@@ -222,7 +222,7 @@ static p2b_value *regressor(p2b_call *c)
                            combined(c, &f, &all, leaves, p2b_choice(c, "aggregate_function", "SUM AVERAGE MIN MAX")));
 }
 
-/* Converters give two classes one score, which is a probability unless some weight is negative. */
+/* Converters give two classes one score, which is a probability unless it is transformed or some weight is negative. */
 static p2b_value *binary_classifier(p2b_call *c, const forest *f, p2b_value *leaves)
 {
     p2b_listed columns = p2b_listed_numbers(c, "class_ids");
@@ -233,8 +233,9 @@ static p2b_value *binary_classifier(p2b_call *c, const forest *f, p2b_value *lea
         p2b_refuse(c, "runtimes disagree on two classes that have a score or a base value each");
     votes all = read_votes(c, f, "class", 1);
     p2b_value *score = combined(c, f, &all, leaves, "SUM");
-    p2b_value *is_second = ATEN(c, gt, ATEN(c, select, score, 1, 0), all.is_positive ? 0.5 : 0);
-    return LIST(c, p2b_labels_of(c, "classlabels_int64s", is_second), p2b_both_classes(c, score, all.is_positive));
+    bool is_probability = all.is_positive && p2b_same_text(p2b_post_transform(c), "NONE");
+    p2b_value *is_second = ATEN(c, gt, ATEN(c, select, score, 1, 0), is_probability ? 0.5 : 0);
+    return LIST(c, p2b_labels_of(c, "classlabels_int64s", is_second), p2b_both_classes(c, score, is_probability));
 }
 
 static p2b_value *classifier(p2b_call *c)
@@ -242,7 +243,9 @@ static p2b_value *classifier(p2b_call *c)
     forest f;
     p2b_value *leaves = find_leaves(c, &f);
     int64_t classes = p2b_class_count(c, "classlabels_int64s");
-    if (classes <= 2)
+    if (classes == 1)
+        p2b_refuse(c, "it has only one class");
+    if (classes == 2)
         return binary_classifier(c, &f, leaves);
     votes all = read_votes(c, &f, "class", classes);
     p2b_value *scores = combined(c, &f, &all, leaves, "SUM"), *ranked = scores;
@@ -252,7 +255,7 @@ static p2b_value *classifier(p2b_call *c)
 }
 
 const p2b_import_rule p2b_trees_imports[] = {
-    {P2B_ML "TreeEnsembleClassifier", classifier, .limits = "two classes that have a score each"},
+    {P2B_ML "TreeEnsembleClassifier", classifier, .limits = "one class; two classes that have a score each"},
     {P2B_ML "TreeEnsembleRegressor", regressor},
     {0},
 };
