@@ -8,7 +8,7 @@ source tools/install.sh
 PLATFORMS=(linux-x86_64 linux-aarch64 windows-x86_64 macos-arm64)
 sources=$PWD/build-release/sources
 
-# Debian keeps the makers' own archives, so the machine's mirror serves them.
+# These are Debian's source archives, so the machine's own mirror serves them.
 fetch_sources() {
     local mirror sum path
     while read -r sum path; do

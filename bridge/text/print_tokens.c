@@ -69,7 +69,9 @@ static void put_bytes(void *data, const void *bytes, size_t size)
     p2b_printer *p = data;
     char line[2 * BYTES_PER_LINE + 8];
     for (size_t done = 0; done < size;) {
-        char *end = line + snprintf(line, sizeof line, "%s", p->column ? "" : "\n    ");
+        char *end = line;
+        for (const char *start = p->column ? "" : "\n    "; *start;)
+            *end++ = *start++;
         for (; done < size && p->column < BYTES_PER_LINE; done++, p->column++) {
             *end++ = "0123456789abcdef"[((const uint8_t *)bytes)[done] >> 4];
             *end++ = "0123456789abcdef"[((const uint8_t *)bytes)[done] & 15];

@@ -147,12 +147,7 @@ static const char *path_for(const planner *p, const p2b_candidate *layer)
 {
     const char *path = named_by_key(p, layer), *scope = layer->nodes.at[0]->origin->module_path;
     path = path ? path : scope ? as_path(p->ctx, scope) : stem_of(p->ctx, key_of(p, &layer->slots.at[0]));
-    if (path)
-        return path;
-    char *kind = p2b_format(p->ctx, "%s", layer->kind);
-    for (char *at = kind; *at; at++)
-        *at |= ' ';
-    return kind;
+    return path ? path : p2b_lower_case(p->ctx, layer->kind);
 }
 
 static p2b_part *new_part(planner *p, const p2b_candidate *layer, const char *constructor)

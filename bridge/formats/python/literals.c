@@ -45,12 +45,11 @@ static const char *shortest_real(p2b_context *ctx, double value, bool is_single)
     is_single &= (double)(float)value == value;
     const char *text = NULL;
     for (int digits = 6; digits <= 17; digits++) {
-        char *end;
-        double read = strtod(text = p2b_write_digits(ctx, value, digits), &end);
+        double read = strtod(text = p2b_write_digits(ctx, value, digits), NULL);
         if (is_single && fabs(read) <= FLT_MAX ? (float)read == (float)value : read == value)
             break;
     }
-    return strpbrk(text, ".e") ? text : p2b_format(ctx, "%s.0", text);
+    return text;
 }
 
 p2b_code p2b_python_number(const p2b_python *py, p2b_dtype dtype, p2b_number number, bool is_single)
